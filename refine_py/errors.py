@@ -1,0 +1,153 @@
+"""The package's errors and warnings, and the helpers that word them alike."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from types import FrameType, ModuleType
+
+
+class RefineError(Exception):
+    """Base of every error that refine-py raises on purpose."""
+
+
+class InputError(RefineError, ValueError):
+    """The data or an option cannot be used as given."""
+
+
+class SingularSystemError(InputError):
+    """A visit's follow-up items do not determine B."""
+
+
+class ModelFileError(RefineError, ValueError):
+    """A model cannot be saved, or a file is not a model that this release can open."""
+
+
+class MissingExtraError(RefineError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class RefineWarning(UserWarning):
+    """Base of every warning that refine-py gives."""
+
+
+class RankDeficientWarning(RefineWarning):
+    """Follow-up items are collinear, so the ridge was added. R gives this warning too."""
+
+
+class UnstableInverseWarning(RefineWarning):
+    """B is short of rank, so beta is no true inverse. R gives this warning too."""
+
+
+class LostLevelWarning(RefineWarning):
+    """Forecasts of some items are shifted by a constant."""
+
+
+class NoSplitWarning(RefineWarning):
+    """No tree split, so everyone gets the same forecast."""
+
+
+class RoundingTieWarning(RefineWarning):
+    """Values are so large that R breaks ties by rounding error, so its trees may differ."""
+
+
+class DroppedRowsWarning(RefineWarning):
+    """Rows or columns were left out of training."""
+
+
+class MissingForecastWarning(RefineWarning):
+    """Some rows to predict are incomplete, so their forecasts are NaN."""
+
+
+class OutOfRangeWarning(RefineWarning):
+    """Values to predict from were not seen in training."""
+
+
+class TableWarning(RefineWarning):
+    """Part of a table was passed over or reinterpreted."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning, as kept with a model."""
+
+    category: str
+    message: str
+
+
+_notices: contextvars.ContextVar[list[Notice] | None] = contextvars.ContextVar(
+    "notices", default=None
+)
+_silent = contextvars.ContextVar("silent", default=False)
+
+
+def warn(category: type[RefineWarning], message: str) -> None:
+    """Warn at the caller's own line, and add to the notices being collected."""
+    if _silent.get():
+        return
+    if (notices := _notices.get()) is not None:
+        notices.append(Notice(category.__name__, message))
+    package = os.path.dirname(__file__) + os.sep
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+@contextlib.contextmanager
+def collect_notices() -> Iterator[list[Notice]]:
+    """Keep this thread's warnings as well as giving them."""
+    notices: list[Notice] = []
+    token = _notices.set(notices)
+    try:
+        yield notices
+    finally:
+        _notices.reset(token)
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Drop this thread's warnings, for refits on resamples that the user never sees."""
+    token = _silent.set(True)
+    try:
+        yield
+    finally:
+        _silent.reset(token)
+
+
+def listing(values: Iterable[object], most: int = 10) -> str:
+    """`8, 21, 40`, cut short after `most` values."""
+    texts = [str(value) for value in values]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def quoted(values: Iterable[object], most: int = 10) -> str:
+    """`'age', 'sex'`, cut short after `most` values."""
+    return listing((repr(str(value)) for value in values), most)
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `3 rows`."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def check_choice(name: str, value: object, allowed: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in allowed:
+        raise InputError(f"{name} must be one of {quoted(allowed, 20)}, not {value!r}")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f'{module} is not installed; in the refine-py checkout, run: pip install ".[{extra}]"'
+        ) from error

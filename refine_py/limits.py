@@ -1,0 +1,18 @@
+"""Sizes beyond which input is refused. Each is far above any real questionnaire study."""
+
+from refine_py.errors import InputError
+
+TABLE_BYTES = 1 << 30
+TABLE_ROWS = 5_000_000
+TABLE_COLUMNS = 50_000
+ITEMS = 1_000
+VISITS = 200
+COVARIATE_LEVELS = 100
+TREES = 100_000
+RESAMPLES = 100_000
+MODEL_BYTES = 8 << 30
+
+
+def check_limit(count: int, limit: int, what: str, hint: str = "") -> None:
+    if count > limit:
+        raise InputError(f"{what}: {count:,} is beyond the limit of {limit:,}{hint}")
