@@ -1,0 +1,1 @@
+"""From a researcher's own table to a cohort: reading, reshaping, encoding and accounting."""

@@ -1,0 +1,48 @@
+"""Filling scattered missing items from the subject's other items."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from refine_py.arrays import Floats
+from refine_py.linear.ridge import standardize
+
+# A row that lacks more than this share of its items (or more than one) is left incomplete.
+MOST_MISSING = 0.25
+
+
+@dataclass(frozen=True)
+class Imputer:
+    """Each missing item's linear regression on the items present, within the training range."""
+
+    mean: Floats
+    spread: Floats
+    correlation: Floats
+    bounds: Floats  # 2 x items
+
+    def fill(self, answers: Floats) -> Floats:
+        missing = np.isnan(answers)
+        width = answers.shape[1]
+        gaps = missing.sum(axis=1)
+        rows = np.flatnonzero((gaps > 0) & (gaps <= min(max(1, MOST_MISSING * width), width - 1)))
+        filled = answers.copy()
+        for row in rows:
+            gap, known = missing[row], ~missing[row]
+            scores = (answers[row, known] - self.mean[known]) / self.spread[known]
+            weights = np.linalg.solve(self.correlation[np.ix_(known, known)], scores)
+            expected = self.correlation[np.ix_(gap, known)] @ weights
+            values = self.mean[gap] + self.spread[gap] * expected
+            filled[row, gap] = np.clip(values, *self.bounds[:, gap])
+        return filled
+
+
+def learn_imputer(answers: Floats) -> Imputer:
+    """From training rows, in which every item has at least one value."""
+    parts = standardize(np.where(np.isnan(answers), np.nanmean(answers, axis=0), answers))
+    rows, width = answers.shape
+    # As many imaginary uncorrelated subjects as items keep a small cohort's estimate invertible.
+    correlation = (parts.values.T @ parts.values + width * np.eye(width)) / (rows + width)
+    bounds = np.array([np.nanmin(answers, axis=0), np.nanmax(answers, axis=0)])
+    return Imputer(parts.mean, parts.spread, correlation, bounds)

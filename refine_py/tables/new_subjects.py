@@ -1,0 +1,116 @@
+"""Reading the baselines of subjects to forecast, in the way that a model remembers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from refine_py.cohort import Columns
+from refine_py.errors import InputError, TableWarning, listing, quoted, warn
+from refine_py.tables.formats import open_sheet
+from refine_py.tables.recipe import Recipe
+from refine_py.tables.records import Layout, Records, baseline_records, merge_labels
+from refine_py.tables.rows import Reading, Rows, extract, shown, without_repeats
+from refine_py.tables.sheet import FileOptions, Sheet
+from refine_py.tables.visits import find_visit, order_visits
+
+
+def recipe_for(columns: Columns) -> Recipe:
+    """The recipe of a model that was fitted on a matrix: every column is a number."""
+    covariates = tuple(columns.names[index] for index in columns.z_idx)
+    return Recipe(Layout(columns.items, covariates), levels={})
+
+
+def read_new_subjects(
+    recipe: Recipe,
+    data: Any,
+    covariates_file: Any,
+    options: FileOptions,
+    positional: Sequence[str] | None,
+    **given: Any,
+) -> Records:
+    """Baseline rows from a table in the training layout, or from one that holds baselines alone.
+
+    `given` overrides fields of the layout. `positional` holds the made-up names of a model that
+    was fitted without any, in the order in which the table must then have its columns.
+    """
+    layout = replace(recipe.layout, **{name: value for name, value in given.items() if value})
+    expected = [*layout.id, *layout.items, *layout.wide_columns, *layout.covariates]
+    sheet = open_sheet(data, [*expected, *filter(None, [layout.visit])], options)
+    extra = None
+    if covariates_file is not None:
+        extra = open_sheet(covariates_file, [*layout.id, *layout.covariates], options)
+    keys = _key_columns(sheet, layout, needed=bool(given["id"]) or extra is not None)
+    visit = None
+    if layout.visit and (given["visit"] or sheet.has(layout.visit)):
+        visit = sheet.find([layout.visit], "--visit")[0]
+    if positional is not None and not all(map(sheet.has, positional)):
+        sheet = _named_by_position(sheet, positional, [*keys, *filter(None, [visit])])
+
+    wide = sum(map(sheet.has, layout.wide_columns)) >= max(1, sum(map(sheet.has, layout.items)))
+    grid = {
+        sheet.find([column], "an item of the model")[0]: (item, layout.baseline)
+        for item, column in zip(
+            layout.items, layout.wide_columns if wide else layout.items, strict=True
+        )
+    }
+    role = "a covariate of the model (pass --covariates-file if it is in a second file)"
+    own = [name for name in layout.covariates if extra is None or not extra.has(name)]
+    covariates = {name: sheet.find([name], role)[0] for name in own}
+    as_text = {name: name in recipe.levels for name in layout.covariates}
+    reading = Reading(layout.missing, options.decimal, as_text)
+    rows = merge_labels(extract(sheet, keys, visit, grid, layout.items, covariates, reading))
+    if not rows.answered.any():
+        raise InputError(f"{sheet.name} has no row with answers")
+
+    labels = list(dict.fromkeys(rows.visits))
+    if given["baseline"] or recipe.layout.visit or visit is None:
+        first = find_visit(layout.baseline, labels, "--baseline")
+    else:
+        first = order_visits(labels, (), None, already_ordered=False)[0]
+    baseline = without_repeats(rows.take(rows.visits == first), layout.keep)
+    if keys:
+        _warn_without_baseline(rows, baseline, first)
+    return baseline_records(replace(layout, id=tuple(keys)), baseline, extra, reading)
+
+
+def _key_columns(sheet: Sheet, layout: Layout, needed: bool) -> list[str]:
+    if needed or any(map(sheet.has, layout.id)):
+        return sheet.find(layout.id or ["id"], "--id")
+    if sheet.has("id") and "id" not in (*layout.items, *layout.covariates):
+        return sheet.find(["id"], "--id")
+    if layout.id:
+        warn(
+            TableWarning,
+            f"{sheet.name} has no column {quoted(layout.id)}, so subjects are numbered by row; "
+            "pass --id if it has another name",
+        )
+    return []
+
+
+def _named_by_position(sheet: Sheet, names: Sequence[str], taken: Sequence[str]) -> Sheet:
+    free = [column for column in sheet.columns if column not in taken]
+    if len(free) != len(names):
+        raise InputError(
+            f"the model was fitted without column names, so {sheet.name} must have its "
+            f"{len(names)} columns, in order, beside the id; it has {len(free)}. "
+            "`refine-py convert --names` gives an R model names"
+        )
+    if sheet.sep and all(column.lstrip("-").replace(".", "").isdigit() for column in free):
+        raise InputError(f"{sheet.name} starts with numbers; give it a header line")
+    misplaced = [
+        name for name, column in zip(names, free, strict=True) if name != column and name in free
+    ]
+    if misplaced:
+        raise InputError(f"{sheet.name} is matched by position, but {quoted(misplaced)} has moved")
+    renamed = iter(names)
+    columns = [column if column in taken else next(renamed) for column in sheet.columns]
+    return replace(sheet, frame=sheet.frame.set_axis(columns, axis=1))
+
+
+def _warn_without_baseline(rows: Rows, baseline: Rows, first: str) -> None:
+    strays = rows.keys[~rows.index.isin(baseline.index) & rows.answered]
+    if len(strays):
+        ids = listing(dict.fromkeys(shown(strays)))
+        warn(TableWarning, f"id {ids} has no row at the baseline visit, {first!r}, so no forecast")

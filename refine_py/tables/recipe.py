@@ -1,0 +1,74 @@
+"""What is learned from a training table and applied, unchanged, to every later one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from refine_py import limits
+from refine_py.arrays import Floats
+from refine_py.cohort import Columns
+from refine_py.errors import InputError, OutOfRangeWarning, TableWarning, quoted, warn
+from refine_py.tables.imputation import Imputer
+from refine_py.tables.records import Layout, Records
+
+
+@dataclass(frozen=True)
+class Recipe:
+    layout: Layout
+    # By text covariate. The first level is the reference and gets no column, as in R.
+    levels: dict[str, tuple[str, ...]]
+    imputer: Imputer | None = None
+    incomplete: str = "drop"
+
+    @property
+    def columns(self) -> Columns:
+        names = list(self.layout.items)
+        for name in self.layout.covariates:
+            levels = self.levels.get(name)
+            names += [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
+        return Columns(tuple(names), tuple(range(len(self.layout.items), len(names))), True)
+
+    def encode(self, records: Records, impute: bool) -> Floats:
+        """The baseline matrix: items, then covariates. A level not seen in training is NaN."""
+        answers = records.answers
+        if impute:
+            if self.imputer is None:
+                raise InputError("only a model fitted from a table can impute missing items")
+            answers = self.imputer.fill(answers)
+        parts = [answers]
+        for name in self.layout.covariates:
+            values = records.covariates[name]
+            levels = self.levels.get(name)
+            parts.append(values[:, None] if levels is None else _dummies(name, values, levels))
+        return np.hstack(parts)
+
+
+def learn_levels(name: str, values: Any) -> tuple[str, ...]:
+    """The distinct texts in alphabetical order, each under its first spelling."""
+    spelling: dict[str, str] = {}
+    for text in pd.unique(values[values != ""]):
+        spelling.setdefault(text.casefold(), text)
+    hint = "; is it an id, a date or free text?"
+    limits.check_limit(len(spelling), limits.COVARIATE_LEVELS, f"levels of {name!r}", hint)
+    if len(spelling) < 2:
+        warn(TableWarning, f"covariate {name!r} is the same for every subject and is not used")
+    return tuple(spelling[key] for key in sorted(spelling))
+
+
+def _dummies(name: str, values: Any, levels: tuple[str, ...]) -> Floats:
+    codes, distinct = pd.factorize(values)
+    known = {level.casefold(): number for number, level in enumerate(levels)}
+    numbers = np.array([known.get(text.casefold(), -1) for text in distinct], dtype=np.int64)
+    unseen = [text for text, number in zip(distinct, numbers, strict=True) if text and number < 0]
+    if unseen:
+        warn(
+            OutOfRangeWarning,
+            f"covariate {name!r} has the level {quoted(unseen)}, which training did not have "
+            f"({quoted(levels)}); it counts as missing. Correct it, or fit again with that level",
+        )
+    # A last row of NaN serves the missing and the unseen.
+    return np.vstack([np.eye(len(levels)), np.full(len(levels), np.nan)])[numbers[codes], 1:]

@@ -1,0 +1,114 @@
+"""Visit labels: which mean the same visit, and the order in which they happen."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from refine_py.errors import InputError, TableWarning, quoted, warn
+
+_DAYS = {
+    **dict.fromkeys(("h", "hr", "hour"), 1 / 24),
+    **dict.fromkeys(("d", "day"), 1.0),
+    **dict.fromkeys(("w", "wk", "week"), 7.0),
+    **dict.fromkeys(("m", "mo", "mth", "month"), 30.4375),
+    **dict.fromkeys(("y", "yr", "year"), 365.25),
+}
+# Words that place a visit in a study's course. Numbered visits stand at NUMBERED.
+BASELINE, NUMBERED = 2, 3
+_STAGES = {
+    **dict.fromkeys(("screening", "screen", "consent"), 0),
+    **dict.fromkeys(("enrollment", "enrolment", "intake"), 1),
+    **dict.fromkeys(("baseline", "base", "bl", "pre", "pretest", "before"), BASELINE),
+    **dict.fromkeys(("mid", "midpoint"), 4),
+    **dict.fromkeys(("post", "posttest", "after", "discharge", "eot"), 5),
+    **dict.fromkeys(("followup", "follow", "fu"), 6),
+    **dict.fromkeys(("final", "exit"), 7),
+}
+_ARM = re.compile(r"[\s_]arm[\s_]\d+$", re.IGNORECASE)
+_TOKEN = re.compile(r"(?:^-)?\d+(?:[.,]\d+)?|[^\W\d_]+")
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b")
+
+
+def _tokens(label: str) -> list[float | str]:
+    found = _TOKEN.findall(_ARM.sub("", label).casefold())
+    return [token if token.isalpha() else float(token.replace(",", ".")) for token in found]
+
+
+def visit_key(label: str) -> str:
+    """Equal for labels of one visit: `Week 2` and `week_02`, or one REDCap event in two arms."""
+    return " ".join(map(str, _tokens(label))) or label
+
+
+def shared_label(labels: Sequence[str]) -> str:
+    """One name for labels that have the same key."""
+    several_arms = len({arm[0].casefold() for text in labels if (arm := _ARM.search(text))}) > 1
+    return _ARM.sub("", labels[0]) if several_arms else labels[0]
+
+
+def _timing(label: str) -> tuple[int, tuple[float, ...], tuple[str, ...]]:
+    """A label's stage, its numbers (in days if it names a unit), and its form."""
+    tokens = _tokens(label)
+    amounts = tuple(token for token in tokens if isinstance(token, float))
+    words = [token for token in tokens if isinstance(token, str)]
+    stages = [_STAGES[word] for word in words if word in _STAGES]
+    units = [_DAYS[unit] for word in words if (unit := word.removesuffix("s")) in _DAYS]
+    stage = min(stages, default=NUMBERED)
+    if len(units) == len(amounts) > 0:
+        days = sum(unit * amount for unit, amount in zip(units, amounts, strict=True))
+        return min(stage, NUMBERED), (days,), ("days",)
+    if stages and len(amounts) < 2:
+        return stage, amounts, ("stage",)
+    return stage, amounts, tuple(words)
+
+
+def _natural_order(labels: Sequence[str]) -> list[str] | None:
+    """The labels in order of time, or None where they do not show it."""
+    timings = {label: _timing(label) for label in labels}
+    numbered = [timing for timing in timings.values() if timing[0] == NUMBERED]
+    if any(_DATE.match(label) for label in labels) or not all(timing[1] for timing in numbered):
+        return None
+    if len({timing[2] for timing in numbered}) > 1:
+        return None
+    if len({timing[:2] for timing in timings.values()}) < len(labels):
+        return None
+    return sorted(labels, key=lambda label: timings[label][:2])
+
+
+def find_visit(wanted: str, labels: Sequence[str], flag: str) -> str:
+    for label in labels:
+        if visit_key(label) == visit_key(wanted):
+            return label
+    raise InputError(
+        f"there is no visit {wanted!r} for {flag}; the visits are {quoted(labels, 20)}"
+    )
+
+
+def order_visits(
+    labels: Sequence[str], visits: Sequence[str], baseline: str | None, already_ordered: bool
+) -> list[str]:
+    """The baseline and then the visits to forecast. `visits` chooses and orders them by name."""
+    first = None if baseline is None else find_visit(baseline, labels, "--baseline")
+    if visits:
+        chosen = [find_visit(visit, labels, "--visits") for visit in visits]
+        return list(dict.fromkeys([first or chosen[0], *chosen]))
+    ordered = list(labels) if already_ordered or len(labels) == 1 else _natural_order(labels)
+    if ordered is None:
+        if first is None:
+            raise InputError(
+                f"the order of the visits {quoted(labels, 20)} cannot be told from their names; "
+                "list them in order with --visits, or name the first with --baseline"
+            )
+        rest = [label for label in labels if label != first]
+        return [first, *(_natural_order(rest) or rest)]
+    if first is None:
+        named = [label for label in ordered if _timing(label)[0] == BASELINE]
+        first = named[0] if named and not already_ordered else ordered[0]
+    earlier, later = ordered[: ordered.index(first)], ordered[ordered.index(first) + 1 :]
+    if earlier and later:
+        warn(
+            TableWarning,
+            f"visit {quoted(earlier)} comes before the baseline, {first!r}, and is left out; "
+            "to use it, list the visits with --visits",
+        )
+    return [first, *(later or earlier)]

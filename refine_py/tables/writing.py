@@ -1,0 +1,27 @@
+"""Writing tables that a spreadsheet will open."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+\.?\d*")
+
+
+def _as_text(cell: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running users' text as a formula."""
+    risky = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if risky else cell
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """UTF-8, with every digit of each number."""
+    safe = table.copy(deep=False)
+    for place, dtype in enumerate(table.dtypes):
+        if dtype.kind == "O":
+            safe.isetitem(place, table.iloc[:, place].map(_as_text))
+    safe.rename(columns=_as_text).to_csv(path, index=False, lineterminator="\n")
