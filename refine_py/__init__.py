@@ -1,0 +1,82 @@
+"""REFINE in Python: forecast a whole questionnaire from baseline, with R's numbers for the same seed."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from refine_py.errors import (
+    DroppedRowsWarning,
+    InputError,
+    LostLevelWarning,
+    MissingExtraError,
+    MissingForecastWarning,
+    ModelFileError,
+    NoSplitWarning,
+    OutOfRangeWarning,
+    RankDeficientWarning,
+    RefineError,
+    RefineWarning,
+    RoundingTieWarning,
+    SingularSystemError,
+    TableWarning,
+    UnstableInverseWarning,
+)
+from refine_py.version import __version__
+
+if TYPE_CHECKING:
+    from refine_py.estimator import RefineRegressor, forward_correlation_scorer
+    from refine_py.evaluation import evaluate
+    from refine_py.functions import (
+        refine_fit,
+        refine_fit_B,
+        refine_fit_h_rf,
+        refine_predict,
+        refine_predict_h_rf,
+        refine_split_baseline,
+    )
+    from refine_py.r_linalg import pinv_svd
+    from refine_py.r_random import RRandom
+    from refine_py.refine_model import RefineModel, load_model
+    from refine_py.simulate import generate_synthetic_data, simulate_study
+    from refine_py.tables.study import Study, read_study
+    from refine_py.totals import Total
+
+# Each name is imported on first use, so that the command line starts without NumPy or Numba.
+_HOMES = {
+    "estimator": "RefineRegressor forward_correlation_scorer",
+    "evaluation": "evaluate",
+    "functions": "refine_fit refine_fit_B refine_fit_h_rf refine_predict refine_predict_h_rf "
+    "refine_split_baseline",
+    "r_linalg": "pinv_svd",
+    "r_random": "RRandom",
+    "refine_model": "RefineModel load_model",
+    "simulate": "generate_synthetic_data simulate_study",
+    "tables.study": "Study read_study",
+    "totals": "Total",
+}
+
+__all__ = [
+    "DroppedRowsWarning", "InputError", "LostLevelWarning", "MissingExtraError",
+    "MissingForecastWarning", "ModelFileError", "NoSplitWarning", "OutOfRangeWarning", "RRandom",
+    "RankDeficientWarning", "RefineError", "RefineModel", "RefineRegressor", "RefineWarning",
+    "RoundingTieWarning", "SingularSystemError", "Study", "TableWarning", "Total",
+    "UnstableInverseWarning", "__version__", "evaluate", "forward_correlation_scorer",
+    "generate_synthetic_data", "load_model", "pinv_svd", "read_study", "refine_fit", "refine_fit_B",
+    "refine_fit_h_rf", "refine_predict", "refine_predict_h_rf", "refine_split_baseline",
+    "simulate_study",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("evaluation", "interop", "report"):
+        return importlib.import_module(f"refine_py.{name}")
+    for home, names in _HOMES.items():
+        if name in names.split():
+            globals()[name] = getattr(importlib.import_module(f"refine_py.{home}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'refine_py' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
