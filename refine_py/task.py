@@ -20,6 +20,7 @@ class Task:
     subjects: Ints
     usable: Bools  # columns that are not empty
     kept: Bools  # rows to train on
+    names: Sequence[str]
     where: str  # starts each message: "visit 14"
 
 
@@ -54,7 +55,7 @@ def make_task(
             DroppedRowsWarning,
             f"{cause} of {len(X)}, who count in B but not in the forest, as in R; {remedy}",
         )
-    return Task(X, Y, subjects, usable, kept, where)
+    return Task(X, Y, subjects, usable, kept, names, where)
 
 
 def cross_fit(

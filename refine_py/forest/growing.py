@@ -139,6 +139,19 @@ def rows_that_have(ranks: Pointer, rows: Pointer, count: int, out: Pointer) -> i
 
 
 @step
+def retire_empty_columns(problem: Problem, work: Workspace, size: int) -> bool:
+    """Retire each column of which the bag has no value. False if every incomplete one goes."""
+    any_donor = False
+    for column in range(problem.columns):
+        if problem.incomplete[column]:
+            ranks = starting_at(problem.ranks, column * problem.rows)
+            has_donor = rows_that_have(ranks, work.bag, size, work.spare) > 0
+            work.dead_below[column] = LIVE if has_donor else -1
+            any_donor |= has_donor
+    return any_donor
+
+
+@step
 def draw_stand_ins(
     problem: Problem, work: Workspace, rows: Pointer, count: int, riders: Pointer, riding: int
 ) -> None:
@@ -405,6 +418,8 @@ def grow_tree(problem: Problem, work: Workspace, grove: Grove, tree: int, first_
     start_stream(work.sampling, grove.sampling_seeds[tree])
     start_stream(work.splitting, grove.splitting_seeds[tree])
     size, riding = draw_bag(problem, work, starting_at(grove.draws, tree * problem.rows))
+    if problem.any_missing and not retire_empty_columns(problem, work, size):
+        return 0
     leaf_of_row = starting_at(grove.leaf_of_row, tree * problem.rows)
     push(work.stack, 0, (0, size, 0, riding, problem.bag_size, 0))
     height, node, leaves = 1, first_node, 0
@@ -452,7 +467,7 @@ def grow_tree(problem: Problem, work: Workspace, grove: Grove, tree: int, first_
 
 @kernel
 def grow_trees(problem: Problem, work: Workspace, grove: Grove) -> None:
-    nodes = 0
+    nodes = np.int64(0)
     for tree in range(len(grove.node_counts)):
         grown = grow_tree(bare(problem), bare(work), bare(grove), tree, nodes)
         grove.node_counts[tree] = grown

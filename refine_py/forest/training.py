@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from refine_py.arrays import Floats, Ints
+from refine_py.arrays import Bools, Floats, Ints
 from refine_py.errors import (
+    DroppedRowsWarning,
+    InputError,
     NoSplitWarning,
     RoundingTieWarning,
     counted,
@@ -45,6 +47,10 @@ def fit_forest(task: Task, options: ForestOptions, seed: int, threads: int) -> F
         rows=problem.rows,
     )
     node_counts, column, threshold = _grow(problem, bags, seed, threads)
+    if not (grown := node_counts > 0).all():
+        _warn_lost_trees(task, grown)
+        node_counts = node_counts[grown]
+        bags = bags._replace(draws=bags.draws[grown], leaf_of_row=bags.leaf_of_row[grown])
     used_columns = np.flatnonzero(usable)
     if not usable.all():
         column = np.where(column == LEAF, LEAF, used_columns[column]).astype(np.int32)
@@ -53,14 +59,14 @@ def fit_forest(task: Task, options: ForestOptions, seed: int, threads: int) -> F
     def average(start: int, stop: int) -> None:
         average_leaves(trees, bags, start, stop, make_block(trees, problem.rows))
 
-    list(in_pieces(average, options.ntree, 10 * _batch_size(problem), threads))
+    list(in_pieces(average, len(node_counts), 10 * _batch_size(problem), threads))
     out_of_bag = np.full(Y.shape, np.nan)
     out_of_bag[kept] = _out_of_bag(trees, bags, threads)
     held_out = out_of_bag
     if len(np.unique(task.subjects)) < len(task.subjects):
         held_out = out_of_bag.copy()
         held_out[kept] = _out_of_bag(trees, _by_subject(bags, task.subjects[kept]), threads)
-    if len(column) == options.ntree:
+    if len(column) == len(node_counts):
         _warn_no_split(problem, Y[kept], where)
     elif Y.shape[1] == 1:
         _warn_rounding_ties(Y[kept], options, where)
@@ -118,6 +124,18 @@ def _by_subject(bags: Bags, subjects: Ints) -> Bags:
     subject = np.unique(subjects, return_inverse=True)[1]
     draws = [np.bincount(subject, weights=drawn)[subject] for drawn in bags.draws]
     return bags._replace(draws=np.array(draws, dtype=np.int32))
+
+
+def _warn_lost_trees(task: Task, grown: Bools) -> None:
+    known = np.where(task.usable, (~np.isnan(task.X)).sum(axis=0), len(task.X))
+    message = (
+        f"{task.where}: {int((~grown).sum())} of {counted(len(grown), 'tree')} could not be grown, "
+        f"as in R, because their bags have no value of a column; {task.names[known.argmin()]!r} is "
+        f"known for only {counted(int(known.min()), 'subject')}, so leave it out"
+    )
+    if not grown.any():
+        raise InputError(message)
+    warn(DroppedRowsWarning, message)
 
 
 def _warn_no_split(problem: Problem, Y: Floats, where: str) -> None:

@@ -1,0 +1,127 @@
+"""Finding the user's own copy of the author's R code, and reporting what is in use."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import importlib.metadata
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from r_reference import pin, session
+from r_reference.errors import BridgeError, BridgeUnavailableError, VersionWarning
+from r_reference.exchange import Handle
+
+HOW_TO_GET = (
+    f"It is published at {pin.UPSTREAM} under {pin.UPSTREAM_LICENCE}, and is not part of "
+    "refine-py. Point REFINE_R_SOURCE at your copy of it, or install it as the R package REFINE."
+)
+
+
+@dataclass(frozen=True)
+class Author:
+    code: Handle
+    origin: str
+    is_pinned: bool
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
+
+
+@functools.cache
+def _load(source: str) -> Author:
+    session.require_package("randomForestSRC")
+    files = sorted(Path(source).glob("R/*.[Rr]")) if source else []
+    if source and Path(source, "R", "REFINE.R") not in files:
+        raise BridgeUnavailableError(
+            f"REFINE_R_SOURCE is {source!r}, but the author's R/REFINE.R is not there. {HOW_TO_GET}"
+        )
+    if not source and not session.package_version("REFINE"):
+        raise BridgeUnavailableError(f"The author's R code was not found. {HOW_TO_GET}")
+    loaded = session.call("load_author", tuple(map(str, files)))
+    if source:
+        digests = {f"R/{file.name}": _digest(file.read_bytes()) for file in files}
+        return Author(loaded["code"], f"checkout {source}", digests == pin.SOURCE_SHA256)
+    is_pinned = _digest("".join(loaded["text"][0].split()).encode()) == pin.DEPARSED_SHA256
+    return Author(loaded["code"], f"R package REFINE {session.package_version('REFINE')}", is_pinned)
+
+
+def _current() -> Author:
+    with session.lock:
+        return _load(os.path.expanduser(os.environ.get("REFINE_R_SOURCE", "")))
+
+
+def _source_concern(author: Author) -> str | None:
+    if author.is_pinned:
+        return None
+    return (
+        f"The author's code ({author.origin}) differs from commit {pin.UPSTREAM_COMMIT[:7]}, "
+        "which refine-py matches, so the numbers may differ too."
+    )
+
+
+def _forest_concern(version: str) -> str | None:
+    if version in pin.SAME_TREES:
+        return None
+    fault = pin.OTHER_TREES.get(version, "has not been checked and may grow other trees")
+    return f"randomForestSRC {version} {fault}; refine-py matches {' and '.join(pin.SAME_TREES)}."
+
+
+def author_code() -> Handle:
+    """The author's functions, with a warning for each version that parity is not stated for."""
+    author = _current()
+    forest_version = session.require_package("randomForestSRC")
+    for concern in filter(None, (_source_concern(author), _forest_concern(forest_version))):
+        warnings.warn(concern, VersionWarning, stacklevel=session.outside_level())
+    return author.code
+
+
+def versions() -> dict[str, str]:
+    """What the bridge runs on."""
+    author = _current()
+    return {
+        "R": session.r_version(),
+        "rpy2": importlib.metadata.version("rpy2"),
+        "arrow": session.require_package("arrow"),
+        "randomForestSRC": session.require_package("randomForestSRC"),
+        "REFINE": pin.UPSTREAM_COMMIT[:7] if author.is_pinned else "not the pinned commit",
+    }
+
+
+@dataclass(frozen=True)
+class Finding:
+    part: str
+    found: bool
+    detail: str
+    concern: str | None = None
+
+
+def diagnose() -> list[Finding]:
+    """Each prerequisite in turn, up to the first that is missing."""
+
+    def rpy2() -> tuple[str, None]:
+        version = session.r_version()
+        return f"{importlib.metadata.version('rpy2')}, running R {version}", None
+
+    def forest() -> tuple[str, str | None]:
+        version = session.require_package("randomForestSRC")
+        return version, _forest_concern(version)
+
+    checks: dict[str, Callable[[], tuple[str, str | None]]] = {
+        "R": lambda: (session.find_r(), None),
+        "rpy2": rpy2,
+        "arrow": lambda: (session.require_package("arrow"), None),
+        "randomForestSRC": forest,
+        "REFINE": lambda: (_current().origin, _source_concern(_current())),
+    }
+    findings = []
+    for part, check in checks.items():
+        try:
+            findings.append(Finding(part, True, *check()))
+        except BridgeError as error:
+            return [*findings, Finding(part, False, str(error))]
+    return findings

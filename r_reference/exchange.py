@@ -1,0 +1,112 @@
+"""Values to and from R. Numbers cross as Arrow, bit for bit; null is R's NA, and NaN stays NaN."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Handle:
+    """An object that stays in R."""
+
+    environment: Any
+
+
+def as_table(data: Any) -> tuple[pa.Table, bool]:
+    """A matrix or data frame as Arrow columns, and whether their names are the user's."""
+    if isinstance(data, pd.DataFrame):
+        named = list(data.columns) != list(range(data.shape[1]))
+        columns = [pa.array(column, from_pandas=False) for _, column in data.items()]
+        return pa.table(columns, names=[str(name) for name in data.columns]), named
+    if hasattr(data, "columns"):
+        return pa.table(data), True
+    matrix = np.asarray(data)
+    if matrix.ndim == 1:
+        matrix = matrix[:, None]
+    columns = [_column(matrix[:, index]) for index in range(matrix.shape[1])]
+    return pa.table(columns, names=[str(index) for index in range(len(columns))]), False
+
+
+def _column(values: Any) -> pa.Array:
+    if values.dtype == object:
+        values = [None if value is pd.NA else value for value in values]
+    return pa.array(values, from_pandas=False)
+
+
+def _for_r(column: Any) -> Any:
+    """R's integers have 32 bits, one of which patterns is NA; wider ones cross as doubles."""
+    if pa.types.is_integer(column.type):
+        values = column.drop_null().to_numpy()
+        fits = not len(values) or (values.min() > -(2**31) and values.max() < 2**31)
+        return column.cast(pa.int32() if fits else pa.float64())
+    if pa.types.is_floating(column.type) or pa.types.is_null(column.type):
+        return column.cast(pa.float64())
+    return column
+
+
+def _stream(r: Any, table: pa.Table) -> Any:
+    table = pa.table([_for_r(column) for column in table.columns], names=table.column_names)
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return r.ByteSexpVector.from_memoryview(memoryview(sink.getvalue()).cast("B"))
+
+
+def to_r(r: Any, value: Any) -> Any:
+    """What the harness's `materialize` turns into the R value. `r` is `rpy2.rinterface`."""
+
+    def tagged(kind: str, content: Any, extra: Any = r.NULL) -> Any:
+        return r.ListSexpVector([r.StrSexpVector([kind]), content, extra])
+
+    def listed(entries: Any, names: Any) -> Any:
+        content = r.ListSexpVector([to_r(r, entry) for entry in entries])
+        return tagged("list", content, r.StrSexpVector([str(name) for name in names]))
+
+    if value is None or isinstance(value, r.Sexp):
+        return tagged("plain", r.NULL if value is None else value)
+    if isinstance(value, Handle):
+        return tagged("handle", value.environment)
+    if isinstance(value, bool | np.bool_):
+        return tagged("plain", r.BoolSexpVector([bool(value)]))
+    if isinstance(value, numbers.Real):
+        return tagged("plain", r.FloatSexpVector([float(value)]))
+    if isinstance(value, str):
+        return tagged("plain", r.StrSexpVector([value]))
+    if isinstance(value, Mapping):
+        return listed(value.values(), value.keys())
+    if isinstance(value, tuple):
+        return listed(value, ())
+    if callable(value):
+        # rfsrc's sampsize may be a function of the number of rows.
+        return tagged("plain", r.rternalize(lambda rows: float(value(rows[0]))))
+    if hasattr(value, "columns") or np.ndim(value) == 2:
+        table, named = as_table(value)
+        return tagged("matrix", _stream(r, table), r.BoolSexpVector([named]))
+    column = pa.array(value, from_pandas=False) if isinstance(value, pd.Series) else _column(np.asarray(value))
+    return tagged("vector", _stream(r, pa.table({"values": column})))
+
+
+def from_r(encoded: Any, arrow: bool = False) -> Any:
+    """The harness's `encode` as dicts, lists and arrays; with `arrow`, as Arrow, keeping NA."""
+    kind, names, content = encoded[0][0], list(encoded[1]), encoded[2]
+    if kind == "null":
+        return None
+    if kind == "handle":
+        return Handle(content)
+    if kind == "list":
+        entries = [from_r(entry, arrow) for entry in content]
+        return dict(zip(names, entries, strict=True)) if names else entries
+    # Through NumPy: bytes() of an R vector would copy it an element at a time.
+    table = pa.ipc.open_stream(np.asarray(content).tobytes()).read_all()
+    if kind == "vector":
+        return table.column(0) if arrow else table.column(0).to_numpy().copy()
+    if arrow:
+        return table.rename_columns(names) if names else table
+    return np.column_stack([column.to_numpy() for column in table.columns])
