@@ -87,8 +87,11 @@ _notices: contextvars.ContextVar[list[Notice] | None] = contextvars.ContextVar(
 _silent = contextvars.ContextVar("silent", default=False)
 
 
-def warn(category: type[RefineWarning], message: str) -> None:
-    """Warn at the caller's own line, and add to the notices being collected."""
+def warn(category: type[RefineWarning], message: str, ids: str = "") -> None:
+    """Warn at the caller's own line, and add to the notices being collected.
+
+    `ids` says whom it concerns. It is shown, but kept out of the notice, which may be shared.
+    """
     if _silent.get():
         return
     if (notices := _notices.get()) is not None:
@@ -98,7 +101,7 @@ def warn(category: type[RefineWarning], message: str) -> None:
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(f"{message} ({ids})" if ids else message, category, stacklevel=level)
 
 
 @contextlib.contextmanager

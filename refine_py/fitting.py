@@ -42,7 +42,7 @@ def fit(
         stages = fit_linear_stages(cohort, options.linear)
         watcher().begin("Growing trees", len(stages) * options.forest.ntree)
         fits = tuple(
-            _fit_visit(cohort, visit, stage, options, options.forest.draw_seed(stream), threads)
+            fit_visit(cohort, visit, stage, options, options.forest.draw_seed(stream), threads)
             for visit, stage in zip(cohort.visits, stages, strict=True)
         )
     model = Model(
@@ -71,7 +71,7 @@ def current_versions() -> dict[str, str]:
     }
 
 
-def _fit_visit(
+def fit_visit(
     cohort: Cohort, visit: Visit, stage: LinearStage, options: Options, seed: int, threads: int
 ) -> VisitModel:
     names = [cohort.columns.names[index] for index in cohort.columns.learner_order]
@@ -119,7 +119,7 @@ def _forecast_fold(
     cohort: Cohort, visit: Visit, stage: LinearStage, options: Options, held: Bools
 ) -> Floats:
     forest = replace(options.forest, ntree=min(options.forest.ntree, 200))
-    fitted = _fit_visit(cohort, visit.subset(~held), stage, replace(options, forest=forest), 1, 1)
+    fitted = fit_visit(cohort, visit.subset(~held), stage, replace(options, forest=forest), 1, 1)
     return fitted.stage.decode(fitted.learner.predict(cohort.features_at(visit.subset(held))))
 
 

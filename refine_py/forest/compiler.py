@@ -14,7 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 4
 
@@ -50,68 +50,83 @@ def aligned_zeros(rows: int, width: int) -> Any:
     return block[skip : skip + rows * width]
 
 
-# A loop over a dozen targets is too short for LLVM's vectoriser, so the kernels spell vectors out.
-# LLVM maps these onto whatever the processor has, and rounds each lane as it would a scalar.
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+class Vector(types.Type):
+    """Floats that are added and multiplied side by side.
+
+    A loop over a dozen targets is too short for LLVM's vectoriser, so the kernels spell vectors
+    out. LLVM maps them onto the processor's registers, and rounds each lane as it would a scalar.
+    """
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes, self.llvm = lanes, ir.VectorType(ir.DoubleType(), lanes)
+        super().__init__(name=f"refine_py.Vector({lanes})")
 
 
-class _VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="refine_py.vector")
-
-
-_vector = _VectorType()
-
-
-@register_model(_VectorType)
+@register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
 
 
-def _address(builder: Any, args: Any) -> Any:
-    return builder.bitcast(builder.gep(args[0], [args[1]]), _VECTOR.as_pointer())
+def _address(builder: Any, args: Any, vector: Vector) -> Any:
+    return builder.bitcast(builder.gep(args[0], [args[1]]), vector.llvm.as_pointer())
+
+
+def _in_every_lane(builder: Any, value: Any, vector: Vector) -> Any:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    first = builder.insert_element(vector.llvm(ir.Undefined), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, vector.lanes)(None))
+
+
+@intrinsic(prefer_literal=True)
+def zeros(_: Any, lanes: Any) -> Any:
+    """A vector of zeros. `lanes` is a constant."""
+    vector = Vector(lanes.literal_value)
+    return vector(lanes), lambda *_: vector.llvm(None)
 
 
 @intrinsic
-def load(_: Any, pointer: Any, index: Any) -> Any:
-    """The vector at `pointer[index : index + LANES]`."""
+def load(_: Any, pointer: Any, index: Any, like: Any) -> Any:
+    """The vector that starts at `pointer[index]`, as wide as `like`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(builder, args), align=8, typ=_VECTOR)
+        return builder.load(_address(builder, args, like), align=8, typ=like.llvm)
 
-    return _vector(pointer, types.intp), emit
+    return like(pointer, types.intp, like), emit
 
 
 @intrinsic
 def store(_: Any, pointer: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _address(builder, args), align=8)
+        builder.store(args[2], _address(builder, args, vector), align=8)
         return context.get_dummy_value()
 
-    return types.none(pointer, types.intp, _vector), emit
+    return types.none(pointer, types.intp, vector), emit
 
 
 @intrinsic
-def spread(_: Any, value: Any) -> Any:
-    """A vector with `value` in every lane."""
+def add_to(_: Any, pointer: Any, index: Any, vector: Any) -> Any:
+    """`pointer[index : index + lanes] += vector`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.Constant(_VECTOR, ir.Undefined)
-        for lane in range(LANES):
-            vector = builder.insert_element(vector, args[0], cgutils.int32_t(lane))
-        return vector
+        address = _address(builder, args, vector)
+        before = builder.load(address, align=8, typ=vector.llvm)
+        builder.store(builder.fadd(before, args[2]), address, align=8)
+        return context.get_dummy_value()
 
-    return _vector(types.float64), emit
+    return types.none(pointer, types.intp, vector), emit
 
 
 @intrinsic
 def lane_sum(_: Any, vector: Any) -> Any:
+    """The sum of a vector of LANES lanes."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         a, b, c, d = (builder.extract_element(args[0], cgutils.int32_t(i)) for i in range(LANES))
         return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
 
-    return types.float64(_vector), emit
+    return types.float64(Vector(LANES)), emit
 
 
 @intrinsic
@@ -119,29 +134,57 @@ def where_above(_: Any, tested: Any, bound: Any, value: Any) -> Any:
     """`value` in the lanes where `tested > bound`, and 0 in the others."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        above = builder.fcmp_ordered(">", args[0], args[1])
-        return builder.select(above, args[2], ir.Constant(_VECTOR, [0.0] * LANES))
+        above = builder.fcmp_ordered(">", args[0], _in_every_lane(builder, args[1], tested))
+        return builder.select(above, args[2], tested.llvm(None))
 
-    return _vector(_vector, _vector, _vector), emit
+    return tested(tested, types.float64, tested), emit
 
 
 def _define_operator(python_operator: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return getattr(builder, instruction)(*args)
+    """`vector op vector` and `vector op number`."""
 
-        return _vector(_vector, _vector), emit
+    @type_callable(python_operator)
+    def typer(context: Any) -> Any:
+        def result(left: Any, right: Any) -> Any:
+            return left if isinstance(left, Vector) and right in (left, types.float64) else None
 
-    @overload(python_operator, jit_options={"forceinline": True, "_nrt": False})
-    def for_vectors(left, right):  # type: ignore[no-untyped-def]
-        return (lambda left, right: apply(left, right)) if left == right == _vector else None
+        return result
+
+    @lower_builtin(python_operator, Vector, Vector)
+    @lower_builtin(python_operator, Vector, types.float64)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        right = _in_every_lane(builder, args[1], signature.return_type)
+        return getattr(builder, instruction)(args[0], right)
 
 
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
+
+
+def over_stripes(stripe_step: Any) -> Any:
+    """A step that runs `stripe_step(arguments, first_lane, zero_vector)` across `width` targets.
+
+    A stripe is as wide as the registers allow, so most questionnaires take a single pass.
+    """
+
+    @step
+    def across(width: int, arguments: tuple[Any, ...]) -> None:
+        lane = 0
+        while width - lane == 16 or width - lane > 20:
+            stripe_step(arguments, lane, zeros(16))
+            lane += 16
+        if width - lane == 20:
+            stripe_step(arguments, lane, zeros(20))
+        elif width - lane == 12:
+            stripe_step(arguments, lane, zeros(12))
+        elif width - lane == 8:
+            stripe_step(arguments, lane, zeros(8))
+        elif width - lane == 4:
+            stripe_step(arguments, lane, zeros(4))
+
+    return across
 
 
 @intrinsic

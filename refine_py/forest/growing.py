@@ -6,6 +6,7 @@ The steps share one file because Numba's cache only notices edits in the file of
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,9 @@ from refine_py.forest.compiler import (
     lane_sum,
     load,
     lowest_bit,
-    spread,
+    add_to,
+    over_stripes,
+    zeros,
     starting_at,
     step,
     store,
@@ -178,6 +181,22 @@ def choose_targets(problem: Problem, work: Workspace) -> None:
         work.counted[work.pool[turn]] = 1.0
 
 
+@over_stripes
+@step
+def gather_deviations(arguments: tuple[Any, ...], lane: int, zero: Any) -> None:
+    targets, width, rows, count, weights, deviations, sums_out, squares_out = arguments
+    origin = load(targets, rows[0] * width + lane, zero)
+    sums = squares = zero
+    for entry in range(count):
+        deviation = load(targets, rows[entry] * width + lane, zero) - origin
+        weighted = deviation * weights[entry]
+        store(deviations, entry * width + lane, weighted)
+        sums = sums + weighted
+        squares = squares + weighted * deviation
+    store(sums_out, lane, sums)
+    store(squares_out, lane, squares)
+
+
 @step
 def describe_targets(
     problem: Problem, work: Workspace, rows: Pointer, count: int, total: float
@@ -187,29 +206,21 @@ def describe_targets(
     Deviations are from the first row, which gives an accurate variance in a single pass.
     """
     width = problem.width
-    origin = starting_at(problem.targets, rows[0] * width)
-    sums, squares = work.mean, work.scale
-    for lane in range(0, width, LANES):
-        store(sums, lane, spread(0.0))
-        store(squares, lane, spread(0.0))
+    sums, squares, weights = work.mean, work.scale, work.node_weight
     for entry in range(count):
-        values = starting_at(problem.targets, rows[entry] * width)
-        weight = work.node_weight[entry] = work.weight[rows[entry]]
-        for lane in range(0, width, LANES):
-            deviation = load(values, lane) - load(origin, lane)
-            weighted = deviation * spread(weight)
-            store(work.deviations, entry * width + lane, weighted)
-            store(sums, lane, load(sums, lane) + weighted)
-            store(squares, lane, load(squares, lane) + weighted * deviation)
-
-    active, share, least = spread(0.0), spread(1.0 / total), spread(LEAST_VARIANCE)
+        weights[entry] = work.weight[rows[entry]]
+    gather_deviations(
+        width, (problem.targets, width, rows, count, weights, work.deviations, sums, squares)
+    )
+    active = zero = zeros(LANES)
+    share = 1.0 / total
     for lane in range(0, width, LANES):
-        mean = load(sums, lane) * share
-        variance = load(squares, lane) * share - mean * mean
-        counted = load(work.counted, lane)
+        mean = load(sums, lane, zero) * share
+        variance = load(squares, lane, zero) * share - mean * mean
+        counted = load(work.counted, lane, zero)
         store(work.mean, lane, mean)
-        store(work.scale, lane, where_above(variance, least, counted / variance))
-        active = active + where_above(variance, least, counted)
+        store(work.scale, lane, where_above(variance, LEAST_VARIANCE, counted / variance))
+        active = active + where_above(variance, LEAST_VARIANCE, counted)
     if problem.target_count == 1:
         work.scale[0] = 1.0
     return lane_sum(active)
@@ -224,11 +235,15 @@ def place_rows(work: Workspace, ranks: Pointer, levels: int, rows: Pointer, coun
 
     A bit set does this without sorting; its summary keeps small nodes of a big cohort cheap.
     """
+    words = (levels + 63) >> 6
     for entry in range(count):
         rank = np.int64(ranks[rows[entry]])
         work.bin_of_row[entry] = rank
         work.words[rank >> 6] |= 1 << (rank & 63)
-        work.summary[rank >> 12] |= 1 << (rank >> 6 & 63)
+    # A small node marks its rows' words, and a large one simply marks them all.
+    for entry in range(min(count, words)):
+        word = np.int64(work.bin_of_row[entry] >> 6) if count < words else entry
+        work.summary[word >> 6] |= 1 << (word & 63)
     distinct = words_used = 0
     for group in range((levels + 4095) >> 12):
         in_use = work.summary[group]
@@ -291,20 +306,25 @@ def bin_rows(problem: Problem, work: Workspace, column: int, rows: Pointer, coun
     return levels if count_bits(present) > 1 else 1
 
 
+@over_stripes
+@step
+def add_to_bins(arguments: tuple[Any, ...], lane: int, zero: Any) -> None:
+    deviations, weights, width, count, bin_of_row, bins, bin_sums, bin_weight = arguments
+    for number in range(bins):
+        store(bin_sums, number * width + lane, zero)
+        bin_weight[number] = 0.0
+    for entry in range(count):
+        number = bin_of_row[entry]
+        bin_weight[number] += weights[entry]
+        add_to(bin_sums, number * width + lane, load(deviations, entry * width + lane, zero))
+
+
 @step
 def sum_bins(problem: Problem, work: Workspace, bins: int, count: int) -> None:
-    width = problem.width
-    for lane in range(0, bins * width, LANES):
-        store(work.bin_sums, lane, spread(0.0))
-    for number in range(bins):
-        work.bin_weight[number] = 0.0
-    for entry in range(count):
-        number = work.bin_of_row[entry]
-        work.bin_weight[number] += work.node_weight[entry]
-        sums = starting_at(work.bin_sums, number * width)
-        deviations = starting_at(work.deviations, entry * width)
-        for lane in range(0, width, LANES):
-            store(sums, lane, load(sums, lane) + load(deviations, lane))
+    width, sums, weights = problem.width, work.bin_sums, work.bin_weight
+    add_to_bins(
+        width, (work.deviations, work.node_weight, width, count, work.bin_of_row, bins, sums, weights)
+    )
 
 
 @step
@@ -321,12 +341,12 @@ def best_cut(
     for number in range(bins - 1):
         weight += work.bin_weight[number]
         sums = starting_at(work.bin_sums, number * width)
-        squares = spread(0.0)
+        squares = zero = zeros(LANES)
         for lane in range(0, width, LANES):
-            running = load(sums, lane)
-            store(sums, width + lane, load(sums, width + lane) + running)
-            left = running - load(work.mean, lane) * spread(weight)
-            squares = squares + left * left * load(work.scale, lane)
+            running = load(sums, lane, zero)
+            add_to(sums, width + lane, running)
+            left = running - load(work.mean, lane, zero) * weight
+            squares = squares + left * left * load(work.scale, lane, zero)
         pairs = weight * (total - weight)
         score = lane_sum(squares) * (factor / pairs)
         # An empty bin repeats the score before it, or leaves a side empty: it never wins.

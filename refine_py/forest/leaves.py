@@ -10,10 +10,10 @@ from refine_py.forest.compiler import (
     bare,
     kernel,
     load,
-    spread,
+    add_to,
+    zeros,
     starting_at,
     step,
-    store,
 )
 from refine_py.forest.records import LEAF
 
@@ -62,7 +62,7 @@ def first_leaf(trees: Trees, tree: int) -> int:
 def add_leaf(trees: Trees, leaf: int, sums: Pointer) -> None:
     values = starting_at(trees.leaf_values, leaf * trees.target_count)
     for lane in range(0, trees.width, LANES):
-        store(sums, lane, load(sums, lane) + load(values, lane))
+        add_to(sums, lane, load(values, lane, zeros(LANES)))
 
 
 @kernel
@@ -95,8 +95,8 @@ def average_leaves(forest: Trees, training: Bags, start: int, stop: int, scratch
             weights[leaf_of_row[row]] += draws[row]
             sums = starting_at(block.sums, leaf_of_row[row] * width)
             for lane in range(0, width, LANES):
-                values = load(bags.targets, row * width + lane)
-                store(sums, lane, load(sums, lane) + values * spread(draws[row]))
+                values = load(bags.targets, row * width + lane, zeros(LANES))
+                add_to(sums, lane, values * float(draws[row]))
         for leaf in range(first_leaf(trees, tree + 1) - first):
             sums = starting_at(block.sums, leaf * width)
             means = starting_at(trees.leaf_values, (first + leaf) * trees.target_count)

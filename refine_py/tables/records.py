@@ -265,7 +265,8 @@ def _with_followups(records: Records, baseline: Rows, rows: Rows, labels: Sequen
     if lost := list(dict.fromkeys(key for keys in strays.values() for key in keys)):
         warn(
             TableWarning,
-            f"{counted(len(lost), 'subject')} with follow-up but no baseline row left out (id "
-            f"{listing(lost)}); ids are compared as text, so check their spelling",
+            f"{counted(len(lost), 'subject')} with follow-up but no baseline row left out; "
+            "ids are compared as text, so check their spelling",
+            f"id {listing(lost)}",
         )
     return replace(records, visits=tuple(visits), without_baseline=strays)

@@ -181,15 +181,14 @@ def without_repeats(rows: Rows, keep: str | None) -> Rows:
     if not repeats.any():
         return rows
     places = zip(shown(rows.keys[repeats]), rows.visits[repeats], strict=True)
-    cause = "more than one row for " + listing(
-        dict.fromkeys(f"id {key} at visit {visit}" for key, visit in places), 20
-    )
+    ids = listing(dict.fromkeys(f"id {key} at visit {visit}" for key, visit in places), 20)
     if keep is None:
         raise InputError(
-            f"there is {cause}. Pass --keep first or --keep last to choose, or add a column to "
-            "--id if ids repeat across sites or studies"
+            f"there is more than one row for {ids}. Pass --keep first or --keep last to choose, "
+            "or add a column to --id if ids repeat across sites or studies"
         )
-    warn(TableWarning, f"there is {cause}; the {keep} is kept")
+    lost = counted(int(repeats.sum()), "repeated row")
+    warn(TableWarning, f"{lost} left out, keeping the {keep} of each", ids)
     return rows.take(~repeats)
 
 
@@ -197,10 +196,11 @@ def lookup_covariates(baseline: Rows, other: Rows, source: str, keep: str | None
     """Each baseline row's covariates from a second table, whose rows for an id must agree."""
     absent = ~baseline.index.isin(other.index)
     if absent.any():
-        cause = f"{source} has no row for id {listing(shown(baseline.keys[absent]))}"
+        cause = f"{source} has no row for {counted(int(absent.sum()), 'subject')}"
+        ids = f"id {listing(shown(baseline.keys[absent]))}"
         if absent.all():
-            raise InputError(f"{cause}; its ids look like {listing(shown(other.keys), 3)}")
-        warn(TableWarning, cause)
+            raise InputError(f"{cause} ({ids}); its ids look like {listing(shown(other.keys), 3)}")
+        warn(TableWarning, cause, ids)
     found = {}
     for name, values in other.covariates.items():
         known = ~is_missing(values)
