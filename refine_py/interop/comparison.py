@@ -1,0 +1,164 @@
+"""The port beside the author's R code, on the same data and seed."""
+
+from __future__ import annotations
+
+import re
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import r_reference
+from refine_py.arrays import Floats
+from refine_py.errors import InputError, RankDeficientWarning, UnstableInverseWarning
+from refine_py.functions import load_kernels, refine_fit, refine_predict, training_input
+from refine_py.r_random import RRandom, resolve_seed
+from refine_py.tables.study import Study
+
+# For the command line, which reaches the bridge only through this package.
+BridgeError, diagnose = r_reference.BridgeError, r_reference.diagnose
+
+TOLERANCE = 1e-8
+# Where the ridge was added to collinear items, beta is rounding noise in R too.
+COLLINEAR_TOLERANCE = 1e-3
+R_OPTIONS = (
+    "ridge", "pinv_tol", "ntree", "nodesize", "mtry", "bootstrap", "samptype", "na_action",
+    "rf_params",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`table` has a row for each visit: the differences, whether they agree, and the times."""
+
+    table: pd.DataFrame
+    seed: int
+    versions: dict[str, str]
+
+    @property
+    def agrees(self) -> bool:
+        return bool(self.table["agrees"].all())
+
+    def __str__(self) -> str:
+        formats = dict.fromkeys(("B", "a", "beta", "predictions", "tolerance"), "{:.0e}".format)
+        table = self.table.to_string(formatters=formats, float_format="{:.2f}".format)
+        used = ", ".join(f"{name} {version}" for name, version in self.versions.items())
+        lines = [f"Seed {self.seed}; {used}", "", table, ""]
+        if (self.table["tolerance"] > TOLERANCE).any():
+            lines.append("Where items are collinear, only the predictions are held to agree.")
+        lines.append("Python and R agree." if self.agrees else "Python and R DISAGREE.")
+        return "\n".join(lines)
+
+
+def difference(ours: Floats, theirs: Floats) -> float:
+    """max|ours - R| / max(1, max|R|); infinite if the shapes or the missing rows differ."""
+    if ours.shape != theirs.shape or not np.array_equal(np.isnan(ours), np.isnan(theirs)):
+        return np.inf
+    known = ~np.isnan(theirs)
+    return float(np.abs(ours - theirs)[known].max(initial=0) / np.abs(theirs[known]).max(initial=1))
+
+
+def rank_warnings(caught: Iterable[warnings.WarningMessage]) -> list[tuple[str, int]]:
+    """The warnings that both languages give, as ("items" or "B", rank), however each words them."""
+    found = []
+    for warning in caught:
+        rank = re.search(r"rank[ =](\d+)", str(warning.message))
+        shared = (RankDeficientWarning, UnstableInverseWarning, r_reference.RWarning)
+        if rank and issubclass(warning.category, shared):
+            found.append(("items" if "ridge=" in str(warning.message) else "B", int(rank[1])))
+    return found
+
+
+def _timed(call: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return call(*arguments, **options), time.perf_counter() - start
+
+
+def _run(
+    fit: Callable[..., Any], predict: Callable[..., Any], data: Any, new: Floats, **options: Any
+) -> dict[str, Any]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model, fit_seconds = _timed(fit, *data, **options)
+        forecasts, predict_seconds = _timed(predict, model, new, n_jobs=options["n_jobs"])
+    for warning in caught:
+        if warning.category is not r_reference.RWarning:
+            warnings.warn(warning.message, stacklevel=3)
+    return {
+        "B": model.B_list[0],
+        "a": model.a_list[0],
+        "beta": model.beta_list[0],
+        "predictions": forecasts[0],
+        "warnings": rank_warnings(caught),
+        "fit": fit_seconds,
+        "predict": predict_seconds,
+    }
+
+
+def compare(
+    Y0: Any,
+    followups: Any = None,
+    z_idx: Any = None,
+    *,
+    Y0_new: Any = None,
+    seed: int | None = None,
+    index_base: int = 0,
+    n_jobs: int | None = -1,
+    **options: Any,
+) -> Comparison:
+    """Fit and predict in both languages. The input and R's options are those of `refine_fit`.
+
+    Visits are fitted one by one from a shared stream, which times each and changes no number.
+    """
+    if unknown := options.keys() - set(R_OPTIONS):
+        raise InputError(f"R has no option {min(unknown)!r}; it has {', '.join(R_OPTIONS)}")
+    data = training_input(Y0, followups, z_idx, index_base)
+    cohort = data.cohort if isinstance(data, Study) else data
+    new = cohort.baseline if Y0_new is None else cohort.columns.match(Y0_new, "Y0_new")
+    number = resolve_seed(seed)[1]
+    if number is None:
+        raise InputError("compare needs a whole number as its seed")
+    versions = r_reference.versions()
+    load_kernels()
+
+    baseline = pd.DataFrame(cohort.baseline, columns=list(cohort.columns.names))
+    our_stream, r_stream, rows = RRandom(number), RRandom(number), []
+    options["n_jobs"] = n_jobs
+    for visit in cohort.visits:
+        answers = pd.DataFrame(visit.values, columns=list(visit.items))
+        one = baseline, {visit.label: {"Yt": answers, "idx0": visit.rows}}, cohort.columns.z_idx
+        ours = _run(refine_fit, refine_predict, one, new, seed=our_stream, **options)
+        theirs = _run(
+            r_reference.refine_fit, r_reference.refine_predict, one, new, seed=r_stream, **options
+        )
+        gaps = {
+            name: difference(ours[name], theirs[name]) for name in ("B", "a", "beta", "predictions")
+        }
+        varying = int((np.ptp(visit.values, axis=0) > 0).sum())
+        collinear = any(kind == "items" and rank < varying for kind, rank in theirs["warnings"])
+        tolerance = COLLINEAR_TOLERANCE if collinear else TOLERANCE
+        worst = gaps["predictions"] if collinear else max(gaps.values())
+        same_warnings = ours["warnings"] == theirs["warnings"]
+        if collinear:
+            # B's rank is then decided by the same rounding noise as beta.
+            same_warnings = ours["warnings"][:1] == theirs["warnings"][:1]
+        rows.append(
+            gaps
+            | {"tolerance": tolerance, "same_warnings": same_warnings}
+            | {
+                "agrees": worst <= tolerance
+                and same_warnings
+                and our_stream.state == r_stream.state
+            }
+            | {
+                f"{side}_{step}_s": run[step]
+                for step in ("fit", "predict")
+                for side, run in (("python", ours), ("r", theirs))
+            }
+        )
+    index = pd.Index([visit.label for visit in cohort.visits], name="visit")
+    return Comparison(pd.DataFrame(rows, index), number, versions)

@@ -1,0 +1,273 @@
+"""A reader of R's serialisation format that keeps data and passes over code.
+
+rdata, which reads the tables, stops at the byte-compiled functions inside a fitted forest.
+Nothing here evaluates anything, and no length in the file is believed before its bytes arrive.
+"""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import lzma
+import struct
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from refine_py.errors import ModelFileError
+
+MOST_BYTES = 32 << 30
+MOST_DEPTH = 200
+# A small file cannot unpack to a huge one, or to endless small objects.
+BYTES_ALLOWED, BYTES_PER_BYTE = 256 << 20, 200
+OBJECTS_ALLOWED, OBJECTS_PER_BYTE = 1_000_000, 0.2
+PIECE = 1 << 22
+
+SYMBOL, PAIRLIST, ENVIRONMENT, CALL, CHARACTERS, LIST = 1, 2, 4, 6, 9, 19
+STRINGS, EXPRESSIONS, BYTECODE, POINTER, WEAK_REFERENCE, S4 = 16, 20, 21, 22, 23, 25
+ALTREP, SHARED_CALL, SHARED_CALL_AGAIN, REFERENCE = 238, 244, 243, 255
+CHAINS = {PAIRLIST, 3, 5, CALL, 17}  # also closures, promises and dots
+CALLS_WITH_ATTRIBUTES = {239, 240}
+PRIMITIVES = {7, 8}
+NAMED_ENVIRONMENTS = {247, 248, 249}
+SINGLETONS = {241, 242, 250, 251, 252, 253, 254}  # NULL and R's own environments and markers
+NUMBERS = {10: ">i4", 13: ">i4", 14: ">f8", 15: ">c16", 24: "u1"}
+IS_OBJECT, HAS_ATTRIBUTES, HAS_TAG = 1 << 8, 1 << 9, 1 << 10
+LATIN1 = 1 << 14
+
+_OPENERS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+
+
+@dataclass
+class RValue:
+    """A vector: an array, or a list of texts or of other values. Code and NULL are None."""
+
+    content: Any
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+def read_classed_list(path: Path) -> RValue:
+    """What `saveRDS` wrote, which must be a list with a class, as a fit is."""
+    with path.open("rb") as file:
+        start = file.read(5)
+    opener: Any = next((it for magic, it in _OPENERS.items() if start.startswith(magic)), open)
+    try:
+        with opener(path, "rb") as stream:
+            return _Reader(stream, path.stat().st_size).read_file()
+    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        raise ModelFileError(f"it is cut short or damaged ({error})") from error
+
+
+class _Reader:
+    def __init__(self, stream: IO[bytes], file_size: int) -> None:
+        self.stream = stream
+        self.bytes_left = min(MOST_BYTES, BYTES_ALLOWED + BYTES_PER_BYTE * file_size)
+        self.objects_left = OBJECTS_ALLOWED + OBJECTS_PER_BYTE * file_size
+        self.references: list[str | None] = []
+
+    def read_file(self) -> RValue:
+        form = self.stream.read(2)
+        if form == b"RD":
+            raise ModelFileError("it is a workspace from save(); load it in R and use saveRDS(fit)")
+        if form == b"A\n":
+            raise ModelFileError("it was saved with ascii=TRUE; save it again without that")
+        if form != b"X\n" or (version := self.integer()) not in (2, 3):
+            raise ModelFileError("it was not written by R's saveRDS")
+        self.bytes(8)
+        if version == 3:
+            self.bytes(self.integer(), keep=False)
+        flags = self.integer()
+        if flags & 0xFF != LIST or not flags & IS_OBJECT:
+            raise ModelFileError("it holds something other than a fit from refine_fit")
+        value = self.value(True, 0, flags)
+        # Reading to the end makes the decompressor verify its checksum.
+        if self.stream.read(1):
+            raise ModelFileError("it has bytes after the end of the fit")
+        return value
+
+    def spend(self, size: int) -> None:
+        self.bytes_left -= size
+        if size < 0 or self.bytes_left < 0:
+            raise ModelFileError("it is damaged, or unpacks to far more than a fit would")
+
+    def bytes(self, size: int, keep: bool = True) -> bytearray:
+        self.spend(size)
+        content = bytearray()
+        while size:
+            piece = self.stream.read(min(size, PIECE))
+            if not piece:
+                raise ModelFileError("it is cut short")
+            size -= len(piece)
+            if keep:
+                content += piece
+        return content
+
+    def integer(self) -> int:
+        self.objects_left -= 0.5
+        if self.objects_left < 0:
+            raise ModelFileError("it holds far more objects than a fit would")
+        word = self.stream.read(4)
+        if len(word) < 4:
+            raise ModelFileError("it is cut short")
+        return int(struct.unpack(">i", word)[0])
+
+    def length(self) -> int:
+        length = self.integer()
+        if length == -1:
+            length = (self.integer() << 32) + (self.integer() & 0xFFFFFFFF)
+        if length < 0:
+            raise ModelFileError("it is damaged: a length is negative")
+        return length
+
+    def value(self, keep: bool, depth: int, flags: int | None = None) -> Any:
+        """The next object. Without `keep`, its numbers are passed over."""
+        _check_depth(depth)
+        flags = self.integer() if flags is None else flags
+        kind, depth = flags & 0xFF, depth + 1
+        if kind in SINGLETONS:
+            return None
+        if kind == REFERENCE:
+            index = flags >> 8 or self.integer()
+            if not 0 < index <= len(self.references):
+                raise ModelFileError("it is damaged: a reference points nowhere")
+            return self.references[index - 1]
+        if kind == SYMBOL:
+            name = self.value(True, depth)
+            self.references.append(name if isinstance(name, str) else None)
+            return self.references[-1]
+        if kind in CHAINS:
+            return self.chain(flags, keep and kind == PAIRLIST, depth)
+        if kind == ALTREP:
+            return self.compact_vector(keep, depth)
+        if kind == ENVIRONMENT or kind in NAMED_ENVIRONMENTS:
+            return self.pass_environment(kind, depth)
+        content = self.content(kind, flags, keep, depth)
+        attributes = self.value(keep, depth) if flags & HAS_ATTRIBUTES else None
+        if kind == CHARACTERS:
+            return content
+        return RValue(content, _as_attributes(attributes)) if keep and content is not None else None
+
+    def content(self, kind: int, flags: int, keep: bool, depth: int) -> Any:
+        if kind == CHARACTERS:
+            size = self.integer()
+            encoding = "latin-1" if flags & LATIN1 else "utf-8"
+            return None if size == -1 else self.bytes(size).decode(encoding, "replace")
+        if kind in NUMBERS:
+            dtype = np.dtype(NUMBERS[kind])
+            return np.frombuffer(self.bytes(self.length() * dtype.itemsize, keep), dtype)
+        if kind in (STRINGS, LIST, EXPRESSIONS):
+            return [self.value(keep, depth) for _ in range(self.length())]
+        if kind in PRIMITIVES:
+            self.bytes(self.integer(), keep=False)
+        elif kind == BYTECODE:
+            self.integer()
+            self.pass_bytecode(depth)
+        elif kind in (POINTER, WEAK_REFERENCE):
+            self.references.append(None)
+            for _ in range(2 * (kind == POINTER)):
+                self.value(False, depth)
+        elif kind != S4:
+            raise ModelFileError(f"it is damaged: R has no type {kind}")
+        return None
+
+    def chain(self, flags: int, keep: bool, depth: int) -> list[tuple[Any, Any]] | None:
+        """A pairlist's (tag, value) pairs. Calls and functions have the same form."""
+        pairs = []
+        while flags & 0xFF in CHAINS:
+            if flags & HAS_ATTRIBUTES:
+                self.value(False, depth)
+            tag = self.value(keep, depth) if flags & HAS_TAG else None
+            pairs.append((tag, self.value(keep, depth)))
+            flags = self.integer()
+        pairs.append((None, self.value(keep, depth, flags)))
+        return pairs if keep else None
+
+    def compact_vector(self, keep: bool, depth: int) -> RValue | None:
+        """One of R's compact forms: a sequence such as 1:10, or a wrapper around a vector."""
+        form, state, attributes = (self.value(keep, depth) for _ in range(3))
+        name = form[0][1] if isinstance(form, list) else None
+        inner = state[0][1] if isinstance(state, list) else state
+        if not isinstance(name, str) or not isinstance(inner, RValue):
+            return None
+        content = inner.content
+        if name in ("compact_intseq", "compact_realseq"):
+            if (
+                not isinstance(content, np.ndarray)
+                or content.shape != (3,)
+                or content.dtype.kind != "f"
+            ):
+                raise ModelFileError("it is damaged: a sequence is malformed")
+            if not (np.abs(content) < 2**53).all():
+                raise ModelFileError("it is damaged: a sequence is endless")
+            count, first, step = map(int, content)
+            self.spend(16 * count)
+            content = first + step * np.arange(count)
+        elif name == "deferred_string" and isinstance(content, np.ndarray):
+            self.spend(64 * len(content))
+            content = [f"{number:.15g}" for number in content]
+        elif not name.startswith("wrap_"):
+            return None
+        elif (
+            isinstance(content, list)
+            and content
+            and isinstance(content[0], RValue)
+            and state is inner
+        ):
+            content = content[0].content
+        return RValue(content, _as_attributes(attributes))
+
+    def pass_environment(self, kind: int, depth: int) -> None:
+        self.references.append(None)
+        self.integer()
+        for _ in range(4 if kind == ENVIRONMENT else self.length()):
+            self.value(False, depth)
+
+    def pass_bytecode(self, depth: int) -> None:
+        _check_depth(depth)
+        self.value(False, depth)
+        for _ in range(self.length()):
+            kind = self.integer()
+            if kind == BYTECODE:
+                self.pass_bytecode(depth + 1)
+            else:
+                self.pass_constant(kind, depth + 1)
+
+    def pass_constant(self, kind: int, depth: int) -> None:
+        """A constant of compiled code, whose calls have a format of their own."""
+        _check_depth(depth)
+        while kind in (PAIRLIST, CALL, SHARED_CALL, *CALLS_WITH_ATTRIBUTES):
+            if kind == SHARED_CALL:
+                self.integer()
+                kind = self.integer()
+            if kind in CALLS_WITH_ATTRIBUTES:
+                self.value(False, depth)
+            self.value(False, depth)
+            self.pass_constant(self.integer(), depth + 1)
+            kind = self.integer()
+        if kind == SHARED_CALL_AGAIN:
+            self.integer()
+        else:
+            self.value(False, depth)
+
+
+def _check_depth(depth: int) -> None:
+    if depth > MOST_DEPTH:
+        raise ModelFileError("it is nested far more deeply than a fit would be")
+
+
+def _as_attributes(pairs: Any) -> dict[str, Any]:
+    return {tag: it for tag, it in pairs if isinstance(tag, str)} if isinstance(pairs, list) else {}
+
+
+def plain(value: Any) -> Any:
+    """Named lists as dicts, other lists as lists, and numbers as arrays with their dimensions."""
+    if not isinstance(value, RValue):
+        return value if isinstance(value, str) else None
+    names, shape = plain(value.attributes.get("names")), plain(value.attributes.get("dim"))
+    if isinstance(value.content, np.ndarray):
+        return value.content if shape is None else value.content.reshape(shape, order="F")
+    entries = [plain(entry) for entry in value.content]
+    return dict(zip(names, entries, strict=True)) if isinstance(names, list) else entries
