@@ -1,0 +1,65 @@
+"""Running trials here through joblib, or on a Dask cluster, and yielding each as it finishes."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any
+
+import joblib
+
+from refine_py.errors import InputError, import_extra
+from refine_py.evaluation.catalogue import Entry
+from refine_py.evaluation.trial import Outcome, Trial, failure, run_trial
+from refine_py.tables.study import Study
+
+CONNECT_SECONDS = 10
+
+
+def run_locally(
+    study: Study, entries: Mapping[str, Entry], trials: Sequence[Trial], workers: int
+) -> Generator[Outcome, None, None]:
+    pending = {(trial.method, trial.resample): trial for trial in trials}
+    alone = False
+    while pending:
+        # After a worker process dies, the next trial runs by itself, until the cause is found.
+        batch = list(pending.values())[: 1 if alone else None]
+        parallel = joblib.Parallel(
+            workers, return_as="generator_unordered", batch_size=1, max_nbytes=None
+        )
+        try:
+            for outcome in parallel(
+                joblib.delayed(run_trial)(study, entries[it.method], it) for it in batch
+            ):
+                del pending[outcome.method, outcome.resample]
+                yield outcome
+        except BrokenProcessPool as error:
+            if alone:
+                yield failure(pending.pop((batch[0].method, batch[0].resample)), error)
+            alone = not alone
+
+
+def _identity(value: Any) -> Any:
+    return value
+
+
+def run_on_cluster(
+    study: Study, entries: Mapping[str, Entry], trials: Sequence[Trial], address: str
+) -> Generator[Outcome, None, None]:
+    distributed = import_extra("distributed", "dask")
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address}: {error}") from error
+    with client:
+        # A task, unlike the scattered data of joblib's Dask backend, outlives a lost worker.
+        shared = client.submit(_identity, study, pure=False)
+        futures = {
+            client.submit(run_trial, shared, entries[trial.method], trial, pure=False): trial
+            for trial in trials
+        }
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                yield future.result()
+            except distributed.KilledWorker as error:
+                yield failure(futures[future], error)

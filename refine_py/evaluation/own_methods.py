@@ -1,0 +1,44 @@
+"""REFINE, its variants, and the two plain baselines, as methods."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from refine_py.errors import InputError
+from refine_py.evaluation.interface import Draw, Forecast
+from refine_py.fitting import fit
+from refine_py.linear.ridge import choose_penalty, ridge, standardize
+from refine_py.model import Options, predict
+
+
+def refine(draw: Draw, options: Options) -> Iterator[Forecast]:
+    model = fit(draw.cohort, options, draw.seed, n_jobs=1)
+    for visit, stabilized in zip(
+        model.fits, predict(model, draw.new, 1, decode=False), strict=True
+    ):
+        attributions = stabilized[:, :, None] * visit.stage.beta
+        yield Forecast(visit.stage.decode(stabilized), attributions, stabilized)
+
+
+def ridge_regression(draw: Draw) -> Iterator[Forecast]:
+    """Plain ridge of the follow-up on the baseline, both standardised, with one penalty a visit."""
+    for visit in draw.visits:
+        features, answers = standardize(draw.features(visit)), standardize(visit.values)
+        penalty = choose_penalty(features.values, answers.values, visit.rows)
+        slopes = ridge(features.values, answers.values, penalty)[0] * answers.spread
+        new = (draw.new - features.mean) / features.spread
+        yield Forecast(
+            new @ slopes + answers.mean, (new[:, :, None] * slopes)[:, : draw.item_count]
+        )
+
+
+def carry_forward(draw: Draw) -> Iterator[Forecast]:
+    items = draw.new[:, : draw.item_count]
+    for visit in draw.visits:
+        positions = draw.cohort.baseline_positions(visit)
+        if positions is None:
+            raise InputError(f"visit {visit.label} has items that the baseline lacks")
+        same_item = np.eye(draw.item_count)[:, positions]
+        yield Forecast(items[:, positions], items[:, :, None] * same_item, items)

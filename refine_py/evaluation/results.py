@@ -1,0 +1,118 @@
+"""An evaluation's results, and their summary."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from refine_py.errors import counted
+from refine_py.evaluation.trial import METRICS, Outcome
+from refine_py.files import replacing
+from refine_py.tables.writing import write_csv
+
+REFERENCE = "refine"
+ALL_VISITS = "(all)"
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    # A row for each method, resample and visit. A failure's scores are NaN.
+    results: pd.DataFrame
+    failures: pd.DataFrame
+    # The built-in methods that could not run, with the reason.
+    missing: dict[str, str]
+    seed: int
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.results["method"].unique())
+
+    @property
+    def visits(self) -> list[str]:
+        return list(self.results["visit"].unique())
+
+    def summary(self) -> pd.DataFrame:
+        """For each method, visit and metric: the mean, and the paired difference from REFINE.
+
+        Intervals hold the middle 95% of the resamples. The visit "(all)" is the mean over visits,
+        and the sum for seconds.
+        """
+        by_trial = self.results.groupby(["method", "resample"], sort=False)
+        overall = (
+            by_trial[list(METRICS)].mean().assign(seconds=by_trial["seconds"].sum(min_count=1))
+        )
+        rows = pd.concat([self.results, overall.reset_index().assign(visit=ALL_VISITS)])
+        values = rows.melt(["method", "resample", "visit"], list(METRICS), "metric")
+        keys = ["resample", "visit", "metric"]
+        reference = values[values["method"] == REFERENCE].set_index(keys)["value"]
+        values["difference"] = (
+            values["value"] - values.join(reference.rename("own"), on=keys)["own"]
+        )
+        groups = values.groupby(["method", "visit", "metric"], sort=False)
+        columns = {"resamples": groups["value"].count()}
+        for source, names in (
+            ("value", ("mean", "lower", "upper")),
+            ("difference", ("difference", "difference_lower", "difference_upper")),
+        ):
+            statistics = (
+                groups[source].mean(),
+                groups[source].quantile(0.025),
+                groups[source].quantile(0.975),
+            )
+            columns |= dict(zip(names, statistics, strict=True))
+        return pd.DataFrame(columns).reset_index()
+
+    def overview(self, column: str = "mean") -> pd.DataFrame:
+        """Methods x metrics over all visits, of one column of the summary."""
+        summary = self.summary()
+        overall = summary[summary["visit"] == ALL_VISITS]
+        table = overall.pivot(index="method", columns="metric", values=column)
+        return table.loc[self.methods, list(METRICS)].rename_axis(columns=None)
+
+    def failure_counts(self) -> pd.Series:
+        return self.failures["method"].value_counts().reindex(self.methods, fill_value=0)
+
+    def write(self, folder: Path) -> None:
+        tables = {"results": self.results, "summary": self.summary(), "failures": self.failures}
+        for name, table in tables.items():
+            with replacing(folder / f"{name}.csv") as scratch:
+                write_csv(table, scratch)
+
+    def __str__(self) -> str:
+        table = self.overview().assign(failed=self.failure_counts())
+        resamples = counted(self.results["resample"].nunique(), "resample")
+        lines = [f"Means over {resamples} and all visits (seed {self.seed})"]
+        lines.append(table.to_string(float_format="{:.3f}".format, na_rep="-"))
+        firsts = self.failures.drop_duplicates("method")
+        lines += [f"{it.method} failed, first with {it.error}" for it in firsts.itertuples()]
+        lines += [f"Not run: {name}: {reason}" for name, reason in self.missing.items()]
+        return "\n".join(lines)
+
+
+def collect(
+    outcomes: Iterable[Outcome],
+    methods: Sequence[str],
+    visits: Sequence[str],
+    missing: dict[str, str],
+    seed: int,
+) -> Evaluation:
+    """Outcomes in a fixed order, whichever finished first."""
+    distinct = {(methods.index(it.method), it.resample): it for it in outcomes}
+    ordered = [distinct[key] for key in sorted(distinct)]
+    blank = [[math.nan] * len(METRICS)] * len(visits)
+    rows = [
+        (it.method, it.resample, visit, *scores)
+        for it in ordered
+        for visit, scores in zip(visits, it.scores or blank, strict=True)
+    ]
+    failures = [(it.method, it.resample, it.error) for it in ordered if it.error is not None]
+    return Evaluation(
+        pd.DataFrame(rows, columns=["method", "resample", "visit", *METRICS]),
+        pd.DataFrame(failures, columns=["method", "resample", "error"]),
+        missing,
+        seed,
+    )

@@ -1,0 +1,124 @@
+"""One method on one resample: draw the subjects, fit, and score on those left out."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from refine_py.arrays import Floats, Ints
+from refine_py.cohort import Visit
+from refine_py.errors import InputError, silenced
+from refine_py.evaluation import metrics
+from refine_py.evaluation.catalogue import Entry
+from refine_py.evaluation.interface import Draw, Forecast
+from refine_py.linear.ridge import standardize
+from refine_py.progress import watched_by
+from refine_py.r_random import RRandom
+from refine_py.tables.study import Study, prepare
+
+METRICS = ("forward", "backward", "cosine", "r2", "seconds")
+# With fewer held-out subjects than this, a correlation says nothing.
+LEAST_HELD_OUT = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    method: str
+    resample: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    method: str
+    resample: int
+    # For each visit, the values of METRICS. Empty if the method failed.
+    scores: list[list[float]] = field(default_factory=list)
+    error: str | None = None
+
+
+def run_trial(study: Study, entry: Entry, trial: Trial) -> Outcome:
+    """One thread for each trial, so that neither its result nor its neighbours depend on the host."""
+    try:
+        entry.prepare()
+        with threadpool_limits(1), silenced(), watched_by(None):
+            return Outcome(trial.method, trial.resample, _scores(study, entry, trial.seed))
+    except Exception as error:
+        return failure(trial, error)
+
+
+def failure(trial: Trial, error: BaseException) -> Outcome:
+    return Outcome(trial.method, trial.resample, error=f"{type(error).__name__}: {error}")
+
+
+def _scores(study: Study, entry: Entry, seed: int) -> list[list[float]]:
+    records, count = study.records, len(study.subjects)
+    drawn = study.subjects[RRandom(seed).sample(count, count, replace=True)]
+    training = prepare(records, study.recipe.incomplete, study.missing_covariates, drawn)
+    baselines = training.recipe.encode(records, impute=study.recipe.incomplete == "impute")
+    forecastable = ~np.isnan(baselines).any(axis=1)
+    place = np.where(forecastable, np.cumsum(forecastable) - 1, -1)
+    left_out = np.setdiff1d(study.subjects, drawn)
+
+    start = time.perf_counter()
+    forecasts = list(entry.method(Draw(training.cohort, baselines[forecastable], seed)))
+    seconds = (time.perf_counter() - start) / len(records.visits)
+    if len(forecasts) != len(records.visits):
+        raise InputError(f"it gave {len(forecasts)} forecasts for {len(records.visits)} visits")
+
+    scores = []
+    for forecast, recorded, fitted in zip(
+        forecasts, records.visits, training.cohort.visits, strict=True
+    ):
+        # Only answers that were really given are scored, never imputed ones.
+        complete = ~np.isnan(recorded.values).any(axis=1)
+        held = _placed(recorded.subset(np.isin(recorded.rows, left_out) & complete), place)
+        seen = _placed(fitted, place[training.subjects])
+        _check(forecast, int(forecastable.sum()), len(study.items), len(held.items))
+        positions = training.cohort.baseline_positions(fitted)
+        scores.append([*_measure(forecast, seen, held, positions), seconds])
+    return scores
+
+
+def _placed(visit: Visit, place: Ints) -> Visit:
+    """The visit with its rows as rows of `Draw.new`."""
+    return replace(visit, rows=place[visit.rows]).subset(place[visit.rows] >= 0)
+
+
+def _check(forecast: Forecast, rows: int, items: int, answers: int) -> None:
+    shapes = {
+        "prediction": (rows, answers),
+        "attributions": (rows, items, answers),
+        "representation": (rows, items),
+    }
+    for name, shape in shapes.items():
+        values = getattr(forecast, name)
+        if values is not None and (np.shape(values) != shape or not np.isfinite(values).all()):
+            raise InputError(
+                f"its {name} must be finite, with shape {shape}; it has {np.shape(values)}"
+            )
+
+
+def _measure(
+    forecast: Forecast, seen: Visit, held: Visit, positions: list[int] | None
+) -> list[float]:
+    if len(held.rows) < LEAST_HELD_OUT:
+        return [math.nan] * 4
+    backward = cosine = math.nan
+    terms: Floats | None = None
+    if forecast.attributions is not None:
+        terms = np.asarray(forecast.attributions) / standardize(seen.values).spread
+        cosine = metrics.diagonal_cosine(metrics.contribution_matrix(terms[held.rows]), positions)
+    if forecast.representation is not None:
+        terms = np.asarray(forecast.representation)[:, :, None]
+    if terms is not None:
+        backward = metrics.backward_correlation(
+            seen.values, terms[seen.rows], seen.rows, held.values, terms[held.rows]
+        )
+    predicted = np.asarray(forecast.prediction)[held.rows]
+    forward = metrics.forward_correlation(held.values, predicted)
+    return [forward, backward, cosine, metrics.mean_r2(held.values, predicted)]
