@@ -77,7 +77,9 @@ def forest_difference(X, Y, options, new, seed):
         theirs = r_reference.run_r(GROW_IN_R, X, Y, options, new, seed=r_stream)
         forest = refine_py.refine_fit_h_rf(X, Y, rf_params=options, seed=stream)
     predictions = refine_py.refine_predict_h_rf(forest, new, seed=stream)
-    column, threshold = map(np.concatenate, zip(*map(forest.tree, range(forest.ntree)), strict=True))
+    column, threshold = map(
+        np.concatenate, zip(*map(forest.tree, range(forest.ntree)), strict=True)
+    )
     ours_nodes = zip(column, np.nan_to_num(threshold), strict=True)
     their_nodes = zip(theirs["column"], np.nan_to_num(theirs["threshold"]), strict=True)
     for node, (ours, expected) in enumerate(zip(ours_nodes, their_nodes, strict=False)):
@@ -89,7 +91,9 @@ def forest_difference(X, Y, options, new, seed):
     if not np.allclose(predictions, theirs["predictions"], **tolerance):
         return "the predictions differ"
     if theirs["out_of_bag"] is not None:
-        kept = ~np.isnan(X[:, forest.used_columns]).any(axis=1) | (options["na.action"] != "na.omit")
+        kept = ~np.isnan(X[:, forest.used_columns]).any(axis=1) | (
+            options["na.action"] != "na.omit"
+        )
         if not np.allclose(forest.oob_prediction[kept], theirs["out_of_bag"], **tolerance):
             return "the out-of-bag predictions differ"
     return None if stream.state == r_stream.state else "the random streams end apart"

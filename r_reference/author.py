@@ -47,7 +47,9 @@ def _load(source: str) -> Author:
         digests = {f"R/{file.name}": _digest(file.read_bytes()) for file in files}
         return Author(loaded["code"], f"checkout {source}", digests == pin.SOURCE_SHA256)
     is_pinned = _digest("".join(loaded["text"][0].split()).encode()) == pin.DEPARSED_SHA256
-    return Author(loaded["code"], f"R package REFINE {session.package_version('REFINE')}", is_pinned)
+    return Author(
+        loaded["code"], f"R package REFINE {session.package_version('REFINE')}", is_pinned
+    )
 
 
 def _current() -> Author:

@@ -89,7 +89,11 @@ def to_r(r: Any, value: Any) -> Any:
     if hasattr(value, "columns") or np.ndim(value) == 2:
         table, named = as_table(value)
         return tagged("matrix", _stream(r, table), r.BoolSexpVector([named]))
-    column = pa.array(value, from_pandas=False) if isinstance(value, pd.Series) else _column(np.asarray(value))
+    column = (
+        pa.array(value, from_pandas=False)
+        if isinstance(value, pd.Series)
+        else _column(np.asarray(value))
+    )
     return tagged("vector", _stream(r, pa.table({"values": column})))
 
 

@@ -123,12 +123,16 @@ def refine_fit(
     )
 
 
-def refine_predict(model: RModel, Y0_new: Any, *, seed: Any = None, n_jobs: int | None = -1) -> list[Any]:
+def refine_predict(
+    model: RModel, Y0_new: Any, *, seed: Any = None, n_jobs: int | None = -1
+) -> list[Any]:
     """Predict in R, which matches columns by position. Rows that R drops come back as NaN."""
     rows = _matrix(Y0_new)
     answer = session.call("predict_model", author_code(), model.handle, rows, seed=seed)
     table = as_table(rows)[0]
-    missing = np.column_stack([np.isnan(column.cast(pa.float64()).to_numpy()) for column in table.columns])
+    missing = np.column_stack(
+        [np.isnan(column.cast(pa.float64()).to_numpy()) for column in table.columns]
+    )
     missing = missing[:, np.concatenate([model.x_idx, model.z_idx])]
     results = []
     for predictions, used in zip(answer["predictions"], answer["used"], strict=True):
@@ -140,6 +144,8 @@ def refine_predict(model: RModel, Y0_new: Any, *, seed: Any = None, n_jobs: int 
 
 def generate_synthetic_data(N: int, d: int, q: int, T: int, *, seed: Any = None) -> dict[str, Any]:
     """R's simulated cohort, with 0-based indices."""
-    data = session.call("call_author", author_code(), "generate_synthetic_data", (N, d, q, T), seed=seed)
+    data = session.call(
+        "call_author", author_code(), "generate_synthetic_data", (N, d, q, T), seed=seed
+    )
     followups = [{"Yt": visit["Yt"], "idx0": visit["idx0"] - 1} for visit in data["followups"]]
     return {"Y0": data["Y0"], "followups": followups, "z_idx": data["z_idx"] - 1}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from refine_py.errors import (
     DroppedRowsWarning,
+    EvaluationWarning,
     InputError,
     LostLevelWarning,
     MissingExtraError,
@@ -57,7 +58,7 @@ _HOMES = {
 }
 
 __all__ = [
-    "DroppedRowsWarning", "InputError", "LostLevelWarning", "MissingExtraError",
+    "DroppedRowsWarning", "EvaluationWarning", "InputError", "LostLevelWarning", "MissingExtraError",
     "MissingForecastWarning", "ModelFileError", "NoSplitWarning", "OutOfRangeWarning", "RRandom",
     "RankDeficientWarning", "RefineError", "RefineModel", "RefineRegressor", "RefineWarning",
     "RoundingTieWarning", "SingularSystemError", "Study", "TableWarning", "Total",

@@ -73,6 +73,10 @@ class TableWarning(RefineWarning):
     """Part of a table was passed over or reinterpreted."""
 
 
+class EvaluationWarning(RefineWarning):
+    """A method is not installed, or failed on some resamples."""
+
+
 @dataclass(frozen=True)
 class Notice:
     """A warning, as kept with a model."""

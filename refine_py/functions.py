@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ from refine_py.forest.threads import thread_count
 from refine_py.forest.training import fit_forest
 from refine_py.linear.stage import LinearOptions, fit_linear_stages
 from refine_py.model import Model, Options, predict
+from refine_py.progress import watched_by
 from refine_py.r_random import Seed, resolve_seed
 from refine_py.refine_model import RefineModel
 from refine_py.tables.study import Study
@@ -218,3 +220,11 @@ def refine_predict_h_rf(
         )
     _draw_as_r_does(seed, 1)
     return predictions
+
+
+@functools.cache
+def load_kernels() -> None:
+    """Compile or load the kernels now, so that a timing that follows leaves that out."""
+    values = np.arange(20.0)
+    with watched_by(None):
+        refine_predict_h_rf(refine_fit_h_rf(values, values, ntree=1, seed=1), values)

@@ -95,6 +95,10 @@ class RefineModel(Model):
         }
         return pd.concat(tables, names=["visit", "item"])
 
+    def interval_half_widths(self, level: float) -> list[Floats]:
+        """For each visit, how far each item's and total's forecast interval reaches either way."""
+        return [found.half_width(level) for found in self._accuracies()]
+
     def uncertainty(
         self, resamples: int | None = None, level: float | None = None, seed: int | None = None
     ) -> dict[str, Uncertainty]:
@@ -114,8 +118,8 @@ class RefineModel(Model):
             )
         return dict(zip(self.visits, self.uncertainties, strict=True))
 
-    def _assess(self) -> None:
-        """Work out whatever is not yet known and still can be."""
+    def assess(self) -> None:
+        """Work out the accuracy and the verdicts now, if the training data are still at hand."""
         if self.training is not None and self.options is not None:
             self._accuracies()
             # A refitted decoder depends on the forest, which the bootstrap does not regrow.
@@ -124,7 +128,7 @@ class RefineModel(Model):
 
     def coefficients(self) -> pd.DataFrame:
         """A row for each entry of beta, with its standardised value and its uncertainty."""
-        self._assess()
+        self.assess()
         tables = []
         for number, fit in enumerate(self.fits):
             stage = fit.stage
@@ -145,7 +149,7 @@ class RefineModel(Model):
 
     def summary(self) -> pd.DataFrame:
         """A row for each visit: subjects, mean held-out accuracy, and the verdict on beta."""
-        self._assess()
+        self.assess()
         table = pd.DataFrame(index=pd.Index(self.visits, name="visit"))
         table["subjects"] = [fit.subjects for fit in self.fits]
         for row, name in enumerate(MEASURES if self.accuracies else ()):
@@ -223,11 +227,7 @@ class RefineModel(Model):
         if keep is not None:
             check_choice("keep", keep, ("first", "last"))
         check_choice("incomplete", incomplete := incomplete or recipe.incomplete, INCOMPLETE)
-        widths = (
-            [found.half_width(interval) for found in self._accuracies()]
-            if interval is not None
-            else None
-        )
+        widths = None if interval is None else self.interval_half_widths(interval)
         records = read_new_subjects(
             recipe,
             data,
@@ -270,7 +270,7 @@ class RefineModel(Model):
         self, Y0_new: Any, level: float = 0.9, *, n_jobs: int | None = -1
     ) -> list[pd.DataFrame]:
         """For each visit, `forecast`, `lower` and `upper` of each item and total, for matrix input."""
-        widths = [found.half_width(level) for found in self._accuracies()]
+        widths = self.interval_half_widths(level)
         forecasts = predict(self, self.columns.match(Y0_new, "Y0_new"), n_jobs)
         tables = []
         for fit, values, width in zip(self.fits, forecasts, widths, strict=True):
@@ -290,7 +290,7 @@ class RefineModel(Model):
     def save(self, path: PathLike) -> None:
         """Write the model file, with its verdicts and intervals. A failure leaves the old file."""
         check_savable(self)
-        self._assess()
+        self.assess()
         with replacing(path) as scratch, scratch.open("wb") as stream:
             write_model(self, stream)
 

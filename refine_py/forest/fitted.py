@@ -54,6 +54,10 @@ class Forest:
     def leaf_values(self) -> Floats:
         return self.trees.leaf_values[:-LANES].reshape(-1, self.dY)
 
+    @property
+    def split_thresholds(self) -> Floats:
+        return self.trees.threshold[self.trees.column != LEAF]
+
     def tree(self, number: int) -> tuple[Ints, Floats]:
         """One tree in preorder: split columns (-1 at a leaf) and thresholds (NaN at a leaf)."""
         number = range(self.ntree)[number]
@@ -109,7 +113,8 @@ def checked_forest(
     """A forest from arrays that came from a file. Preorder alone fixes the trees' shapes."""
     if column.ndim != 1 or not column.size:
         raise ModelFileError("a forest has no trees")
-    if not np.isin(column, [LEAF, *np.intersect1d(used_columns, range(p))]).all():
+    in_range = ((used_columns >= 0) & (used_columns < p)).all()
+    if not in_range or not np.isin(column, [LEAF, *used_columns]).all():
         raise ModelFileError("a tree splits on a column that its forest does not have")
     is_leaf = column == LEAF
     # A tree ends where leaves first outnumber splits by one more than ever before.

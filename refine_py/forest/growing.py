@@ -13,19 +13,19 @@ import numpy as np
 from refine_py.forest.compiler import (
     LANES,
     Pointer,
+    add_to,
     bare,
     count_bits,
     kernel,
     lane_sum,
     load,
     lowest_bit,
-    add_to,
     over_stripes,
-    zeros,
     starting_at,
     step,
     store,
     where_above,
+    zeros,
 )
 from refine_py.forest.records import (
     FRAME_SIZE,
@@ -323,7 +323,8 @@ def add_to_bins(arguments: tuple[Any, ...], lane: int, zero: Any) -> None:
 def sum_bins(problem: Problem, work: Workspace, bins: int, count: int) -> None:
     width, sums, weights = problem.width, work.bin_sums, work.bin_weight
     add_to_bins(
-        width, (work.deviations, work.node_weight, width, count, work.bin_of_row, bins, sums, weights)
+        width,
+        (work.deviations, work.node_weight, width, count, work.bin_of_row, bins, sums, weights),
     )
 
 

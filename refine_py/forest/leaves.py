@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from refine_py.forest.compiler import (
     LANES,
     Pointer,
+    add_to,
     bare,
     kernel,
     load,
-    add_to,
-    zeros,
     starting_at,
     step,
+    zeros,
 )
 from refine_py.forest.records import LEAF
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from refine_py.errors import ModelFileError
 from refine_py.forest.fitted import Forest
-from refine_py.forest.records import LEAF
 from refine_py.learners import Blend, External, Learner, Linear
 from refine_py.model import Model
 from refine_py.model_file.archive import write_archive
@@ -87,10 +86,9 @@ def _learner_arrays(learner: Learner) -> dict[str, Any]:
     if isinstance(learner, Linear):
         return _fields(learner, "used_columns", "bounds", "slopes", "intercept")
     assert isinstance(learner, Forest)
-    column = learner.trees.column
     return {
         "used_columns": learner.used_columns,
-        "split_columns": column.astype(np.min_scalar_type(-learner.p)),
-        "thresholds": learner.trees.threshold[column != LEAF],
+        "split_columns": learner.trees.column.astype(np.min_scalar_type(-learner.p)),
+        "thresholds": learner.split_thresholds,
         "leaf_values": learner.leaf_values,
     }

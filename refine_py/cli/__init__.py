@@ -1,0 +1,21 @@
+"""The command line. It imports nothing heavy until a command runs."""
+
+from __future__ import annotations
+
+import sys
+
+from refine_py.cli.commands import app
+from refine_py.cli.terminal import show_error
+from refine_py.errors import RefineError
+
+
+def main() -> None:
+    try:
+        app(prog_name="refine-py")
+    except RefineError as error:
+        show_error(str(error))
+    except OSError as error:
+        show_error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        show_error("out of memory; lower --ntree, or raise --nodesize")
+    sys.exit(1)

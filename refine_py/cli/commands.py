@@ -1,0 +1,160 @@
+"""Each command's flags and help. The module that does its work is imported only to run it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from refine_py.cli.flags import (
+    Data,
+    FitFlags,
+    Jobs,
+    RFlags,
+    RowFlags,
+    Seed,
+    StudyFlags,
+    Text,
+    TotalFlags,
+    with_groups,
+)
+from refine_py.version import __version__
+
+app = typer.Typer(
+    help="Forecast a whole questionnaire from baseline, with R's numbers for the same seed.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+Folder = Annotated[Path, typer.Option(help="The folder to write to.", file_okay=False)]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"refine-py {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None: ...
+
+
+@app.command()
+def demo(out: Folder = Path("refine-demo"), seed: Seed = 1, n_jobs: Jobs = -1) -> None:
+    """Simulate a questionnaire study, fit it, and forecast its subjects."""
+    from refine_py.cli import fitting
+
+    fitting.demo(out, seed, n_jobs)
+
+
+@app.command()
+@with_groups
+def fit(
+    data: Data,
+    out: Folder,
+    table: StudyFlags,
+    options: FitFlags,
+    totals: TotalFlags,
+    seed: Seed = None,
+    resamples: Annotated[int, typer.Option(help="Bootstrap resamples for beta's intervals.")] = 500,
+    n_jobs: Jobs = -1,
+) -> None:
+    """Fit a study, and write model.refine, coefficients.csv, left_out.csv and report.html."""
+    from refine_py.cli import fitting
+
+    fitting.fit(data, out, table, options, totals, seed, resamples, n_jobs)
+
+
+@app.command()
+@with_groups
+def predict(
+    model: Annotated[Path, typer.Argument(help="A model file.")],
+    data: Annotated[
+        Path, typer.Argument(help="Baselines alone, or a file in the training layout.")
+    ],
+    out: Annotated[Path, typer.Option(help="The CSV file to write.", dir_okay=False)],
+    table: RowFlags,
+    interval: Annotated[float | None, typer.Option(help="Add intervals, such as 0.9.")] = None,
+    n_jobs: Jobs = -1,
+) -> None:
+    """Forecast subjects from their baselines. Table flags default to those of the fit."""
+    from refine_py.cli import fitting
+
+    fitting.predict(model, data, out, table, interval, n_jobs)
+
+
+@app.command()
+@with_groups
+def evaluate(
+    data: Data,
+    out: Folder,
+    table: StudyFlags,
+    options: FitFlags,
+    methods: Annotated[
+        Text,
+        typer.Option(
+            help="Any of refine, refine-refit, refine-linear, refine-blend, ridge, carry-forward, "
+            "xgboost, gpboost, mgcv and aicnn. By default, all that are installed."
+        ),
+    ] = None,
+    resamples: Annotated[int, typer.Option(help="How often to draw the subjects.")] = 100,
+    seed: Seed = None,
+    n_jobs: Jobs = -1,
+    scheduler: Annotated[Text, typer.Option(help="A Dask scheduler.", metavar="ADDRESS")] = None,
+) -> None:
+    """Run the paper's evaluation. The same command resumes an interrupted run."""
+    from refine_py.cli import evaluating
+
+    evaluating.evaluate(data, out, table, options, methods, resamples, seed, n_jobs, scheduler)
+
+
+@app.command()
+@with_groups
+def compare(
+    data: Data,
+    table: StudyFlags,
+    options: RFlags,
+    seed: Seed = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for comparison.csv.", file_okay=False)
+    ] = None,
+    n_jobs: Jobs = -1,
+) -> None:
+    """Fit in Python and in R, and show the differences. Exits with 3 if they disagree."""
+    from refine_py.cli import beside_r
+
+    beside_r.compare(data, table, options, seed, out, n_jobs)
+
+
+@app.command()
+def convert(
+    rds: Annotated[Path, typer.Argument(metavar="FIT.rds", help="What saveRDS(fit) wrote.")],
+    model: Annotated[Path, typer.Argument(help="The model file to write.")],
+    names: Annotated[Text, typer.Option(help="All of Y0's column names, in order.")] = None,
+    visits: Annotated[Text, typer.Option(help="A label for each follow-up visit.")] = None,
+) -> None:
+    """Turn a model fitted in R into a model file, without R and without refitting."""
+    from refine_py.cli import beside_r
+
+    beside_r.convert(rds, model, names, visits)
+
+
+@app.command()
+def r_shim(
+    out: Annotated[Path, typer.Argument(help="The R file to write.")] = Path("refine_py.R"),
+) -> None:
+    """Write the R file that a script sources in place of library(REFINE)."""
+    from refine_py.cli import beside_r
+
+    beside_r.write_shim(out)
+
+
+@app.command()
+def doctor() -> None:
+    """Show what the bridge to R finds, and how to get what it lacks."""
+    from refine_py.cli import beside_r
+
+    beside_r.doctor()

@@ -1,0 +1,43 @@
+"""The command evaluate."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from refine_py import evaluation
+from refine_py.cli.flags import FitFlags, StudyFlags
+from refine_py.cli.inputs import protect_inputs, study_from, this_command
+from refine_py.cli.terminal import show, working
+from refine_py.files import replacing
+from refine_py.report.evaluation_page import evaluation_report
+
+OUTPUTS = ("results.csv", "summary.csv", "failures.csv", "report.html")
+
+
+def evaluate(
+    data: list[str],
+    out: Path,
+    table: StudyFlags,
+    options: FitFlags,
+    methods: str | None,
+    resamples: int,
+    seed: int | None,
+    n_jobs: int,
+    scheduler: str | None,
+) -> None:
+    protect_inputs([out / name for name in OUTPUTS], [*data, table.covariates_file, table.mapping])
+    with working():
+        result = evaluation.evaluate(
+            study_from(data, table, options),
+            methods,
+            resamples=resamples,
+            seed=seed,
+            out=out,
+            n_jobs=n_jobs,
+            scheduler=scheduler,
+            **options.options(),
+        )
+        page = evaluation_report(result, this_command(seed is not None, result.seed))
+        with replacing(out / "report.html") as scratch:
+            scratch.write_text(page, encoding="utf-8")
+    show(f"{result}\n\nWrote {', '.join(OUTPUTS)} in {out}")

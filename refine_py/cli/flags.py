@@ -1,0 +1,180 @@
+"""The groups of flags that several commands share."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from refine_py.errors import InputError
+
+TABLE, FILE, R_OPTIONS, BEYOND_R = "The table", "The file", "R's options", "Beyond R"
+
+
+def flag(panel: str, text: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, rich_help_panel=panel, metavar=metavar)
+
+
+Text = str | None
+Data = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="DATA...",
+        help="A CSV, Excel, Parquet, Feather, SPSS, Stata, SAS or R file; or a file for each "
+        "visit, baseline first, each optionally labelled as VISIT=FILE.",
+    ),
+]
+Seed = Annotated[
+    int | None, typer.Option(help="As R's set.seed. By default one is drawn and shown.")
+]
+Jobs = Annotated[int, typer.Option("--n-jobs", "--jobs", help="Cores to use; -1 is all.")]
+
+
+@dataclass
+class RowFlags:
+    """How to find the rows and read their cells, at fit and at predict."""
+
+    id: Annotated[Text, flag(TABLE, "The column or columns that identify a subject.", "NAMES")] = (
+        None
+    )
+    visit: Annotated[Text, flag(TABLE, "The column of visits in a long table.", "NAME")] = None
+    baseline: Annotated[Text, flag(TABLE, "The baseline visit, if not the first.", "VISIT")] = None
+    covariates_file: Annotated[
+        Path | None, flag(TABLE, "A second file, with covariates by id.")
+    ] = None
+    missing: Annotated[Text, flag(TABLE, "Codes that mean missing, such as 777,999.", "CODES")] = (
+        None
+    )
+    keep: Annotated[Text, flag(TABLE, "Which repeated row to keep.", "first|last")] = None
+    incomplete: Annotated[
+        Text,
+        flag(TABLE, "What to do with rows that lack items; drop by default.", "drop|impute|error"),
+    ] = None
+    sep: Annotated[Text, flag(FILE, "The separator, if not a comma, semicolon, tab or bar.")] = None
+    decimal: Annotated[Text, flag(FILE, "The decimal mark, where it is ambiguous.", ".|,")] = None
+    encoding: Annotated[Text, flag(FILE, "The text encoding, if not UTF-8, such as cp1252.")] = None
+    sheet: Annotated[Text, flag(FILE, "The worksheet, or the data frame in an R workspace.")] = None
+
+
+@dataclass
+class StudyFlags(RowFlags):
+    items: Annotated[Text, flag(TABLE, "Names or globs, such as 'cesd*,!cesdTotal'.", "NAMES")] = (
+        None
+    )
+    covariates: Annotated[Text, flag(TABLE, "Baseline covariates, such as age,sex.", "NAMES")] = (
+        None
+    )
+    categorical: Annotated[Text, flag(TABLE, "Covariates whose numbers are groups.", "NAMES")] = (
+        None
+    )
+    visits: Annotated[
+        Text, flag(TABLE, "The visits to use, in order, baseline first.", "VISITS")
+    ] = None
+    pattern: Annotated[
+        Text, flag(TABLE, "A wide table's column names, such as '{item}_{visit}'.")
+    ] = None
+    mapping: Annotated[
+        Path | None, flag(TABLE, "For a wide table: a file of column,item,visit.")
+    ] = None
+
+
+@dataclass
+class RFlags:
+    ntree: Annotated[int, flag(R_OPTIONS, "Trees for each visit.")] = 1000
+    nodesize: Annotated[int, flag(R_OPTIONS, "A node splits if it has twice this many rows.")] = 5
+    mtry: Annotated[int | None, flag(R_OPTIONS, "Columns tried at each split.")] = None
+    bootstrap: Annotated[Text, flag(R_OPTIONS, "Whether trees resample.", "by.root|none")] = None
+    samptype: Annotated[Text, flag(R_OPTIONS, "With replacement or without.", "swr|swor")] = None
+    na_action: Annotated[
+        Text,
+        flag(
+            R_OPTIONS,
+            "Keep subjects who lack a covariate, and treat them as R does.",
+            "na.omit|na.impute",
+        ),
+    ] = None
+    ridge: Annotated[float, flag(R_OPTIONS, "Added only if follow-up items are collinear.")] = 1e-6
+    pinv_tol: Annotated[float | None, flag(R_OPTIONS, "The smallest singular value kept.")] = None
+    rf_param: Annotated[
+        list[str] | None,
+        flag(R_OPTIONS, "nsplit, nodedepth, sampsize, ytry or seed. Repeatable.", "NAME=NUMBER"),
+    ] = None
+
+    def options(self) -> dict[str, Any]:
+        options = given(self)
+        try:
+            pairs = named(options.pop("rf_param", []), "--rf-param")
+            return options | {"rf_params": {name: float(value) for name, value in pairs.items()}}
+        except ValueError as error:
+            raise InputError(f"--rf-param takes NAME=NUMBER, such as nsplit=0: {error}") from error
+
+
+@dataclass
+class FitFlags(RFlags):
+    learner: Annotated[
+        Text, flag(BEYOND_R, "blend often forecasts best.", "forest|blend|linear")
+    ] = None
+    reconstruction: Annotated[
+        Text,
+        flag(BEYOND_R, "aligned and pooled steady the coefficients.", "ols|ridge|aligned|pooled"),
+    ] = None
+    intercept: Annotated[Text, flag(BEYOND_R, "restore mends a lost level.", "r|restore")] = None
+    decoder: Annotated[Text, flag(BEYOND_R, "refit is the paper's ablation.", "inverse|refit")] = (
+        None
+    )
+
+
+@dataclass
+class TotalFlags:
+    total: Annotated[
+        list[str] | None,
+        flag(BEYOND_R, "A total score, such as 'cesd=cesd*'. Repeatable.", "NAME=ITEMS"),
+    ] = None
+    reverse: Annotated[Text, flag(BEYOND_R, "Items that count in reverse in totals.", "NAMES")] = (
+        None
+    )
+    scale: Annotated[
+        Text, flag(BEYOND_R, "The ends of the scale, if the data do not reach them.", "LOW,HIGH")
+    ] = None
+
+
+def given(flags: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(flags).items() if value is not None}
+
+
+def named(entries: list[str], flag_name: str) -> dict[str, str]:
+    parts = [entry.partition("=") for entry in entries]
+    pairs = {name.strip(): value for name, _, value in parts if name and value}
+    if len(pairs) < len(entries):
+        raise InputError(
+            f"{flag_name} takes NAME=VALUE, with no name twice, not {' '.join(entries)}"
+        )
+    return pairs
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each field of a dataclass parameter as a flag, and hand the command the dataclass."""
+    parameters = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {
+        it.name: it.annotation for it in parameters if dataclasses.is_dataclass(it.annotation)
+    }
+    flat = [it for it in parameters if it.name not in groups]
+    for group in groups.values():
+        flat += inspect.signature(group).parameters.values()
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(
+                **{it.name: values.pop(it.name) for it in dataclasses.fields(group)}
+            )
+        command(**values)
+
+    flat = [it.replace(kind=inspect.Parameter.KEYWORD_ONLY) for it in flat]
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {it.name: it.annotation for it in flat}
+    return run

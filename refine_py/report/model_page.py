@@ -1,0 +1,74 @@
+"""The report on a fitted model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from refine_py.learners import Blend
+from refine_py.progress import watcher
+from refine_py.refine_model import RefineModel
+from refine_py.report import model_plots
+from refine_py.report.rendering import render, svg
+
+# Each kind of warning, for a reader who has not seen the command.
+HEADLINES = {
+    "RankDeficientWarning": "Some follow-up items carry no information of their own",
+    "UnstableInverseWarning": "The coefficients cannot be worked out reliably",
+    "LostLevelWarning": "Some forecasts are too high or too low for everyone",
+    "NoSplitWarning": "Everyone gets the same forecast",
+    "RoundingTieWarning": "R may give slightly different forecasts",
+    "DroppedRowsWarning": "Some data were left out",
+    "TableWarning": "Part of the file was passed over or reinterpreted",
+}
+
+
+def _visit_section(model: RefineModel, number: int) -> dict[str, Any]:
+    fit = model.fits[number]
+
+    def draw(figure: Figure) -> None:
+        panels = [model_plots.plot_beta, model_plots.plot_item_accuracy, model_plots.plot_observed]
+        count = 3 if model.training else 2 if model.accuracies else 1
+        axes = figure.subplots(1, count, squeeze=False, width_ratios=[1.6, 0.8, 1][:count])[0]
+        for plot, ax in zip(panels, axes, strict=False):
+            plot(model, fit.label, ax=ax)  # type: ignore[operator]
+
+    figure = svg((12.5, min(max(3.6, 1.5 + 0.17 * model.dX), 7)), draw)
+    watcher().advance(1)
+    table = model.accuracy().loc[fit.label] if model.accuracies else None
+    if table is not None:
+        table = table.assign(half_width=model.interval_half_widths(0.9)[number])
+    return {
+        "fit": fit,
+        "uncertainty": model.uncertainties[number] if model.uncertainties else None,
+        "forest_weight": fit.learner.forest_weight if isinstance(fit.learner, Blend) else None,
+        "figure": figure,
+        "accuracy": table,
+    }
+
+
+def model_report(
+    model: RefineModel, command: str | None = None, reword: Callable[[str], str] = str
+) -> str:
+    """The page for a fitted model, as HTML. It names no subject. Advice passes through `reword`."""
+    summary = model.summary()
+    watcher().begin("Drawing the report", len(model.fits))
+    overview = None
+    if model.accuracies:
+        overview = svg((6.5, 2.8), lambda it: model_plots.plot_accuracy(model, ax=it.subplots()))
+    notices: dict[str, list[str]] = {}
+    for notice in model.notices:
+        notices.setdefault(HEADLINES.get(notice.category, "Note"), []).append(notice.message)
+    return render(
+        "model.html",
+        model=model,
+        covariates=[model.columns.names[index] for index in model.z_idx],
+        summary=summary,
+        overview=overview,
+        notices=notices,
+        sections=[_visit_section(model, number) for number in range(len(model.fits))],
+        command=command,
+        reword=reword,
+    )
