@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pytest
 
 import r_reference
 import refine_py
@@ -42,8 +43,9 @@ def forest_problem(seed):
             column[:] = np.round(column * steps) if steps else column
     if columns > 2 and rng.random() < 0.3:
         X[:, 1] = rng.choice([X[:, 0], -X[:, 0], np.full(rows, 2.5)])
-    if targets > 1:
-        Y *= 10.0 ** rng.choice([0, 0, 0, -4, 3], size=targets)
+    # Tiny targets probe the variance floor and the tie margin. A round factor would put some
+    # variances exactly on the floor, where R's own rounding decides (docs/parity.md).
+    Y *= 10.0 ** rng.choice([0, 0, 0, -3.93, 3 if targets > 1 else 0.5], size=targets)
     new = X[rng.permutation(rows)[:40]] + rng.choice([0, 0.3], size=(min(rows, 40), columns))
     options = {
         "ntree": int(rng.integers(2, 9)),
@@ -74,7 +76,13 @@ def forest_difference(X, Y, options, new, seed):
     r_stream, stream = refine_py.RRandom(seed), refine_py.RRandom(seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        theirs = r_reference.run_r(GROW_IN_R, X, Y, options, new, seed=r_stream)
+        try:
+            theirs = r_reference.run_r(GROW_IN_R, X, Y, options, new, seed=r_stream)
+        except r_reference.RError:
+            # R stops when no tree can be grown.
+            with pytest.raises(refine_py.InputError):
+                refine_py.refine_fit_h_rf(X, Y, rf_params=options, seed=stream)
+            return None
         forest = refine_py.refine_fit_h_rf(X, Y, rf_params=options, seed=stream)
     predictions = refine_py.refine_predict_h_rf(forest, new, seed=stream)
     column, threshold = map(

@@ -21,7 +21,7 @@ class RForest:
     handle: Handle = field(repr=False)
 
     def trees(self) -> list[tuple[Any, Any]]:
-        """Each tree in preorder: 0-based split columns (-1 at a leaf) and thresholds (NaN there)."""
+        """Each tree in preorder: split columns from 0 (-1 at a leaf), and thresholds."""
         nodes = session.call("describe_forest", self.handle)
         columns = np.concatenate([[0], nodes["used"]])[nodes["parmID"]] - 1
         starts = np.flatnonzero(np.diff(nodes["treeID"])) + 1

@@ -46,7 +46,8 @@ def _start() -> tuple[Any, Any]:
     home = find_r()
     if importlib.util.find_spec("rpy2") is None:
         raise BridgeUnavailableError(
-            f'rpy2 is not installed. In the refine-py checkout, run: pip install ".[r]". {NEW_ENVIRONMENT}'
+            'rpy2 is not installed. In the refine-py checkout, run: pip install ".[r]". '
+            + NEW_ENVIRONMENT
         )
     try:
         from rpy2 import rinterface

@@ -1,4 +1,4 @@
-"""REFINE in Python: forecast a whole questionnaire from baseline, with R's numbers for the same seed."""
+"""REFINE in Python: questionnaire forecasts from baseline, with R's numbers for the same seed."""
 
 from __future__ import annotations
 
@@ -58,7 +58,8 @@ _HOMES = {
 }
 
 __all__ = [
-    "DroppedRowsWarning", "EvaluationWarning", "InputError", "LostLevelWarning", "MissingExtraError",
+    "DroppedRowsWarning", "EvaluationWarning",
+    "InputError", "LostLevelWarning", "MissingExtraError",
     "MissingForecastWarning", "ModelFileError", "NoSplitWarning", "OutOfRangeWarning", "RRandom",
     "RankDeficientWarning", "RefineError", "RefineModel", "RefineRegressor", "RefineWarning",
     "RoundingTieWarning", "SingularSystemError", "Study", "TableWarning", "Total",

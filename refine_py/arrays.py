@@ -13,7 +13,8 @@ from refine_py.errors import InputError, quoted
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
-Bools = NDArray[np.bool_]
+# Loosely typed, because NumPy's stubs allow that any() along an axis is a scalar.
+Bools = Any
 
 LARGEST_R_INTEGER = 2**31 - 1
 
@@ -49,7 +50,7 @@ def as_matrix(data: Any, name: str) -> Floats:
         elif hasattr(data, "iloc"):
             data = _frame_values(data.to_frame(), name)
         elif np.ma.isMaskedArray(data):
-            data = data.astype(np.float64).filled(np.nan)
+            data = np.ma.filled(data.astype(np.float64), np.nan)
         if np.iscomplexobj(data):
             raise TypeError("it holds complex numbers")
         matrix = np.asarray(data, dtype=np.float64, order="C")

@@ -87,11 +87,11 @@ class Cohort:
 
     def items_at(self, visit: Visit) -> Floats:
         """X0: the baseline items of a visit's subjects."""
-        return self.baseline[np.ix_(visit.rows, self.columns.x_idx)]
+        return self.baseline[visit.rows[:, None], self.columns.x_idx]
 
     def features_at(self, visit: Visit) -> Floats:
         """[X0, Z] of a visit's subjects."""
-        return self.baseline[np.ix_(visit.rows, self.columns.learner_order)]
+        return self.baseline[visit.rows[:, None], self.columns.learner_order]
 
     def baseline_positions(self, visit: Visit) -> list[int] | None:
         """Where each of a visit's items stands in X0; None unless all are baseline items."""

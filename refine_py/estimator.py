@@ -39,7 +39,7 @@ def _mean_over_columns(
 
 
 def forward_correlation(y_true: Any, y_pred: Any) -> float:
-    """The mean correlation between answers and forecasts over visits and items, allowing dropout."""
+    """The mean correlation between answers and forecasts over the columns, allowing dropout."""
     return _mean_over_columns(correlations, y_true, y_pred)
 
 

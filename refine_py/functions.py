@@ -192,7 +192,8 @@ def refine_fit_h_rf(
     features, targets = as_matrix(X, "X"), as_matrix(Y, "Y")
     if len(features) != len(targets) or not features.size or not targets.size:
         raise InputError(
-            f"X and Y need the same rows, and at least one; they are {features.shape} and {targets.shape}"
+            f"X and Y need the same rows, and at least one; they are "
+            f"{features.shape} and {targets.shape}"
         )
     names = column_names(X) or [f"x{index + 1}" for index in range(features.shape[1])]
     task = make_task(
@@ -207,7 +208,7 @@ def refine_fit_h_rf(
 def refine_predict_h_rf(
     h_model: Forest, X_new: Any, *, seed: Seed = None, n_jobs: int | None = -1
 ) -> Floats:
-    """A forest's predictions. Within a `RefineModel`, its columns are the items, then covariates."""
+    """A forest's predictions. Within a model, its columns are the items and then covariates."""
     if not isinstance(h_model, Forest):
         raise InputError(f"h_model must be a forest, not {type(h_model).__name__}")
     columns = Columns(h_model.names or ("",) * h_model.p, (), h_model.names is not None)

@@ -110,7 +110,7 @@ def fit_least_squares(task: Task) -> Linear:
 def _fit_persistence(
     task: Task, followup: Floats, stage: LinearStage, positions: Sequence[int] | None
 ) -> Linear:
-    """Ridge of the follow-up, shrunk toward each item's own baseline value and the shared factor."""
+    """Ridge of the follow-up, shrunk toward each item's baseline value and the shared factor."""
     filled = _filled_features(task)
     features, answers = standardize(filled), standardize(followup[task.kept])
     prior = np.zeros((filled.shape[1], followup.shape[1]))
@@ -157,7 +157,7 @@ def fit_blend(
     by_linear = cross_fit(linear_on, task.subjects, forest.dY, folds=20)
 
     # Errors count in the follow-up's own standard deviations, so that no item's units dominate.
-    to_answers = stage.beta / stage.followup_spread
+    to_answers = stage.beta / standardize(followup).spread
     linear_error, gap = (task.Y - by_linear) @ to_answers, (by_forest - by_linear) @ to_answers
     known = np.isfinite(gap).all(axis=1)
     disagreement = np.vdot(gap[known], gap[known])

@@ -81,7 +81,7 @@ def predict(
     decode: bool = True,
     ids: list[str] | None = None,
 ) -> list[Floats]:
-    """Each visit's forecasts, or without `decode` its stabilised items, for rows in training order."""
+    """Each visit's forecasts, or without `decode` its stabilised items."""
     threads, order = thread_count(n_jobs), model.columns.learner_order
     widths = [len(fit.items) if decode else len(fit.stage.a) for fit in model.fits]
     results = [np.empty((len(baseline), width)) for width in widths]

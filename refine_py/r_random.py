@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 import secrets
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -40,7 +41,7 @@ class RRandom:
         for _ in range(51 + _WORDS):
             word = (69069 * word + 1) % 2**32
             words.append(word)
-        self._twister = np.random.MT19937(0)
+        self._twister: np.random.MT19937 = np.random.MT19937(0)
         self.state = [_WORDS, *words[51:]]
 
     @property
@@ -65,11 +66,11 @@ class RRandom:
         return np.maximum(words * _TO_UNIT, _SMALLEST_UNIFORM)
 
     def rnorm(self, n: int = 1) -> Floats:
-        """R's `rnorm(n)`, to the last digit or two."""
-        from scipy.special import ndtri
-
+        """R's `rnorm(n)`."""
         coarse, fine = self.runif(2 * as_count(n, "n", 0)).reshape(-1, 2).T
-        return ndtri((np.floor(2**27 * coarse) + fine) / 2**27)
+        shares = (np.floor(2**27 * coarse) + fine) / 2**27
+        # Python's quantile is Wichura's, as R's is. SciPy's differs in the last digit.
+        return np.fromiter(map(NormalDist().inv_cdf, shares.tolist()), np.float64, len(shares))
 
     def sample(self, n: Any, size: int | None = None, replace: bool = False) -> Any:
         """R's `sample(n, size, replace)`, counted from 0. Given a sequence, draws its elements."""

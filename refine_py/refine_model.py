@@ -178,7 +178,7 @@ class RefineModel(Model):
         ]
         table = self.summary().drop(columns="carry_forward_correlation", errors="ignore")
         table = table.reset_index().rename(columns=_HEADINGS)
-        lines += ["", table.to_string(index=False, float_format="{:.2f}".format, na_rep="-")]
+        lines += ["", table.to_string(index=False, float_format="{:z.2f}".format, na_rep="-")]
         explanations = {found.verdict: found.explanation for found in self.uncertainties or ()}
         lines += [f"\n{verdict}: {text}" for verdict, text in explanations.items()]
         return "\n".join(lines)
@@ -269,7 +269,7 @@ class RefineModel(Model):
     def predict_interval(
         self, Y0_new: Any, level: float = 0.9, *, n_jobs: int | None = -1
     ) -> list[pd.DataFrame]:
-        """For each visit, `forecast`, `lower` and `upper` of each item and total, for matrix input."""
+        """For each visit, the `forecast`, `lower` and `upper` of each item and total."""
         widths = self.interval_half_widths(level)
         forecasts = predict(self, self.columns.match(Y0_new, "Y0_new"), n_jobs)
         tables = []

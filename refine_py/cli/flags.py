@@ -157,7 +157,7 @@ def named(entries: list[str], flag_name: str) -> dict[str, str]:
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer each field of a dataclass parameter as a flag, and hand the command the dataclass."""
+    """Show Typer each field of a dataclass parameter as a flag, and pass on the dataclass."""
     parameters = inspect.signature(command).parameters.values()
     groups: dict[str, Any] = {
         it.name: it.annotation for it in parameters if dataclasses.is_dataclass(it.annotation)

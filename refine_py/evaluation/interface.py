@@ -22,7 +22,7 @@ class Draw:
 
     @property
     def visits(self) -> tuple[Visit, ...]:
-        """Each has `label`, `items`, `values`, and `rows`, which repeat for a subject drawn twice."""
+        """Each has `label`, `items`, `values`, and `rows`, repeated for a subject drawn twice."""
         return self.cohort.visits
 
     @property
@@ -46,9 +46,9 @@ class Forecast:
 
     # Rows x follow-up items.
     prediction: Floats
-    # Rows x baseline items x follow-up items: each baseline item's additive part in each forecast.
+    # Rows x baseline items x follow-up items: each baseline item's part in each forecast.
     attributions: Floats | None = None
-    # Rows x baseline items, if the method has an item-aligned one. Otherwise the attributions serve.
+    # Rows x baseline items, if it has an item-aligned one. Otherwise the attributions serve.
     representation: Floats | None = None
 
     @classmethod

@@ -65,7 +65,8 @@ def _train(codes: Floats, answers: Floats, member: Floats, seed: int) -> tuple[A
     width = codes.shape[1]
     start = [layer(width, HIDDEN), layer(HIDDEN, width), layer(width, answers.shape[1])]
     layers = adam(autograd.grad(loss), start, num_iters=len(batches), step_size=STEP)
-    return lambda batch: np.exp(log_reconstruction(layers, batch)), *layers[2]
+    head, bias = layers[2]
+    return lambda batch: np.exp(log_reconstruction(layers, batch)), head, bias
 
 
 def aicnn(draw: Draw) -> Iterator[Forecast]:

@@ -42,7 +42,7 @@ class Outcome:
 
 
 def run_trial(study: Study, entry: Entry, trial: Trial) -> Outcome:
-    """One thread for each trial, so that neither its result nor its neighbours depend on the host."""
+    """On one thread, so that workers do not crowd each other and no result depends on the host."""
     try:
         entry.prepare()
         with threadpool_limits(1), silenced(), watched_by(None):

@@ -39,7 +39,7 @@ class Forest:
         # A memory-mapped pickle is read-only, which Numba would compile for all over again.
         self.__dict__.update(state)
         *arrays, target_count, width = self.trees
-        writable = [np.require(array, requirements="CWE") for array in arrays]
+        writable = [np.require(np.asarray(array), requirements=["C", "W"]) for array in arrays]
         self.trees = Trees._make([*writable, target_count, width])
 
     @property

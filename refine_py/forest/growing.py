@@ -388,7 +388,7 @@ def find_split(
     live = live_columns(problem, work, depth)
     for turn in range(min(problem.mtry, live)):
         position = pick(work.splitting, live - turn)
-        column = np.int64(work.pool[position])
+        column: Any = np.int64(work.pool[position])
         work.pool[position] = work.pool[live - turn - 1]
         if problem.any_missing:
             rows = work.spare

@@ -23,6 +23,7 @@ from refine_py.forest.records import (
     LEAF,
     Grove,
     Problem,
+    Workspace,
     make_problem,
     make_workspace,
     stream_seeds,
@@ -81,7 +82,7 @@ def _batch_size(problem: Problem) -> int:
 def _grow(problem: Problem, bags: Bags, seed: int, threads: int) -> list[Any]:
     """All trees' node counts, split columns and thresholds."""
     sampling, splitting = stream_seeds(seed, len(bags.draws))
-    idle_workspaces = []
+    idle_workspaces: list[Workspace] = []
 
     def grow_batch(start: int, stop: int) -> tuple[Any, Any, Any]:
         room = (stop - start) * 2 * min(problem.rows, problem.bag_size)
@@ -130,8 +131,9 @@ def _warn_lost_trees(task: Task, grown: Bools) -> None:
     known = np.where(task.usable, (~np.isnan(task.X)).sum(axis=0), len(task.X))
     message = (
         f"{task.where}: {int((~grown).sum())} of {counted(len(grown), 'tree')} could not be grown, "
-        f"as in R, because their bags have no value of a column; {task.names[known.argmin()]!r} is "
-        f"known for only {counted(int(known.min()), 'subject')}, so leave it out"
+        f"as in R, because their bags have no value of a column; "
+        f"{task.names[int(known.argmin())]!r} is known for only "
+        f"{counted(int(known.min()), 'subject')}, so leave it out"
     )
     if not grown.any():
         raise InputError(message)

@@ -165,9 +165,9 @@ def _leaf_means(forest: Mapping[str, Any], leaf_rows: Ints, tree: Ints, trees: i
     members = members.reshape(trees, -1)[np.unique(tree)].ravel()
     if (counts < 1).any() or counts.sum() != len(members) or (members < 0).any():
         raise ModelFileError("a tree's leaves do not match its bag")
-    starts = np.cumsum(counts) - counts
+    starts, targets = np.cumsum(counts) - counts, forest["yvar"]
     sums = [
         np.add.reduceat(np.asarray(target, dtype=np.float64).ravel()[members], starts)
-        for target in forest["yvar"].values()
+        for target in (targets.values() if isinstance(targets, Mapping) else [targets])
     ]
     return np.column_stack(sums) / counts[:, None]

@@ -132,7 +132,8 @@ def _warn_if_short_of_rank(cohort: Cohort, visit: Visit, B: Floats, centred: Flo
     warn(
         UnstableInverseWarning,
         f"visit {visit.label}: B has rank {rank} of {min(B.shape)}, so beta is no true inverse "
-        f'and its entries cannot be read. {cause}; leave such items out, or use reconstruction="aligned".',
+        f"and its entries cannot be read. {cause}; leave such items out, or use "
+        'reconstruction="aligned".',
     )
 
 

@@ -24,7 +24,7 @@ SOME_AGREEMENT = 0.5
 STEADY_AGREEMENT = 0.6
 
 VERDICTS = {
-    "reliable": "Two halves of the cohort give much the same matrix. Its clear entries can be read.",
+    "reliable": "Two halves of the cohort give much the same matrix. Read its clear entries.",
     "mostly prior": (
         "Two halves agree, but the prior sets most of the matrix. Read how persistent the items "
         "are as a whole, and not the effects of one item on another."

@@ -1,4 +1,4 @@
-"""What model.json holds. Changing a field here, or in a dataclass named here, changes the format."""
+"""What model.json holds. A change here, or to a dataclass named here, changes the format."""
 
 from __future__ import annotations
 

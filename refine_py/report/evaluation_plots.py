@@ -26,7 +26,7 @@ TITLES = {
 MARKERS = "osD^vP<>X*"
 
 
-def _look(evaluation: Evaluation, method: str) -> dict[str, Any]:
+def _look(evaluation: Evaluation, method: str) -> Any:
     # The ablations come last, so that the methods that share a panel never share a colour.
     order = sorted(evaluation.methods, key=lambda name: name in ABLATIONS)
     place = order.index(method)

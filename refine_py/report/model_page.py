@@ -12,6 +12,7 @@ from refine_py.progress import watcher
 from refine_py.refine_model import RefineModel
 from refine_py.report import model_plots
 from refine_py.report.rendering import render, svg
+from refine_py.report.style import LONGEST_LABEL
 
 # Each kind of warning, for a reader who has not seen the command.
 HEADLINES = {
@@ -28,14 +29,21 @@ HEADLINES = {
 def _visit_section(model: RefineModel, number: int) -> dict[str, Any]:
     fit = model.fits[number]
 
-    def draw(figure: Figure) -> None:
-        panels = [model_plots.plot_beta, model_plots.plot_item_accuracy, model_plots.plot_observed]
-        count = 3 if model.training else 2 if model.accuracies else 1
-        axes = figure.subplots(1, count, squeeze=False, width_ratios=[1.6, 0.8, 1][:count])[0]
-        for plot, ax in zip(panels, axes, strict=False):
-            plot(model, fit.label, ax=ax)  # type: ignore[operator]
+    panels = [model_plots.plot_beta, model_plots.plot_item_accuracy, model_plots.plot_observed]
+    # In inches. Fixed margins draw in half the time of matplotlib's automatic layout.
+    names = [*model.items, *fit.items, *(score.name for score in model.scores)]
+    labels = 0.2 + 0.08 * min(max(map(len, names)), LONGEST_LABEL)
+    tall = min(max(2.6, 0.17 * model.dX), 6)
+    edges = [(labels + 0.3, 4.4), (2 * labels + 5.1, 2.3), (2 * labels + 8.2, 2.9)]
+    width, height = 2 * labels + 11.3, tall + labels + 0.7
 
-    figure = svg((12.5, min(max(3.6, 1.5 + 0.17 * model.dX), 7)), draw)
+    def draw(figure: Figure) -> None:
+        count = 3 if model.training else 2 if model.accuracies else 1
+        for plot, (left, wide) in zip(panels[:count], edges, strict=False):
+            box = left / width, (labels + 0.3) / height, wide / width, tall / height
+            plot(model, fit.label, ax=figure.add_axes(box))
+
+    figure = svg((width, height), draw, layout=None)
     watcher().advance(1)
     table = model.accuracy().loc[fit.label] if model.accuracies else None
     if table is not None:

@@ -55,7 +55,7 @@ def plot_accuracy(model: RefineModel, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_item_accuracy(model: RefineModel, visit: object, *, ax: Axes | None = None) -> Axes:
-    """A visit's held-out R2 for each item and total, beside carry-forward. Under -1 is drawn at -1."""
+    """A visit's held-out R2 by item and total, beside carry-forward. Under -1 is drawn at -1."""
     ax = ready(ax)
     table = model.accuracy().loc[model.visits[model.visit_number(visit)]].clip(lower=LOWEST_R2)
     rows = np.arange(len(table))

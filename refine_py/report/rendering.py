@@ -16,19 +16,21 @@ from matplotlib.figure import Figure
 from refine_py.version import __version__
 
 
-def svg(size: tuple[float, float], draw: Callable[[Figure], object]) -> Markup:
+def svg(
+    size: tuple[float, float], draw: Callable[[Figure], object], layout: Any = "constrained"
+) -> Markup:
     # Text stays text, which matplotlib escapes; the browser has the glyphs that its font lacks.
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "refine-py", "font.size": 9.5}
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure, text = Figure(size, layout="constrained"), io.StringIO()
+        figure, text = Figure(size, layout=layout), io.StringIO()
         draw(figure)
         metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(text, format="svg", dpi=130, metadata=metadata)
     return Markup(text.getvalue()[text.getvalue().index("<svg") :])
 
 
-def _number(value: float, form: str = ".2f") -> str:
+def _number(value: float, form: str = "z.2f") -> str:
     return format(value, form) if math.isfinite(value) else "n/a"
 
 

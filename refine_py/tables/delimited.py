@@ -7,6 +7,7 @@ import io
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -45,7 +46,7 @@ def read_delimited(path: Path, expected: Sequence[str], options: FileOptions) ->
         raise InputError(f"{path.name} is not a readable table: {error}") from error
 
 
-def _reader(text: str, skipped: int, sep: str) -> csv.Reader:
+def _reader(text: str, skipped: int, sep: str) -> Any:
     lines = itertools.islice(io.StringIO(text), skipped, None)
     return csv.reader(lines, delimiter=sep, skipinitialspace=True)
 

@@ -103,7 +103,7 @@ def _read_feather(path: Path, expected: Sequence[str], options: FileOptions) -> 
 
 
 def _read_statistics_file(path: Path, expected: Sequence[str], options: FileOptions) -> Sheet:
-    """SPSS, Stata or SAS. The library gives codes for labels, and NaN for declared missing codes."""
+    """SPSS, Stata or SAS. The library gives labels as codes, and declared missing codes as NaN."""
     import pyreadstat
 
     kind = path.suffix.lower()[1:]

@@ -86,7 +86,7 @@ def read_records(data: Any, request: Request) -> Records:
             "say where the visits are, in one way: --visit for a column of a long table, "
             "--pattern or --mapping for a wide table, or a file for each visit"
         )
-    if not request.items and request.visit is not None or by_file and not request.items:
+    if not request.items and (request.visit is not None or by_file):
         raise InputError("name the questionnaire's items with --items, such as --items 'cesd*'")
     if not request.id and (
         request.visit is not None or by_file or request.covariates_file is not None
@@ -152,7 +152,7 @@ def _read_sheets(
     request: Request,
     by_file: bool,
 ) -> tuple[Layout, Reading, Rows, dict[tuple[str, str], str]]:
-    """The first sheet fixes the names; the last result is a wide table's column by (item, visit)."""
+    """The first sheet fixes the names. The last result is each (item, visit)'s wide column."""
     first = sheets[0][1]
     keys = first.find(request.id, "--id")
     visit = first.find([request.visit], "--visit", keys)[0] if request.visit else None

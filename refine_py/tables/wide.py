@@ -32,7 +32,8 @@ def read_mapping(mapping: Any, options: FileOptions) -> Grid:
     for column, item, visit in rows:
         if not (column and item and visit) or column in grid:
             raise InputError(
-                f"the mapping's row {quoted((column, item, visit))} is incomplete or repeats a column"
+                f"the mapping's row {quoted((column, item, visit))} is incomplete, "
+                "or repeats a column"
             )
         grid[column] = item, visit
     if not grid:
@@ -107,11 +108,8 @@ def _splits(
     for joint in re.finditer(f"(?=({between}))", inner[1], re.IGNORECASE) if inner else ():
         parts = joint.string[: joint.start()], joint.string[joint.end(1) :]
         item, visit = parts if first == "item" else parts[::-1]
-        if visits:
-            fits = visit_key(visit) in wanted_visits
-        else:
-            # With nothing between them, only a number can be told from the rest of a longer name.
-            fits = bool(between) or visit.isdigit()
+        # With nothing between them, only a number can be told from the rest of a longer name.
+        fits = visit_key(visit) in wanted_visits if visits else between or visit.isdigit()
         visit = visit.strip(" _.")
         if fits and item and visit and any(matches(w, [item]) for w in items if w[0] != "!"):
             found.append((item, visit))

@@ -1,0 +1,206 @@
+"""Speed and memory beside R and scikit-learn: `nox -s benchmark`. It needs Linux."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import pickle
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import r_reference
+import refine_py
+from benchmarks.markdown import print_table
+from benchmarks.shapes import PAPER, SHAPES
+from refine_py.interop.comparison import TOLERANCE, difference
+
+CORES = len(os.sched_getaffinity(0))
+Entry = tuple[str, str, int]  # shape, contender, threads
+
+
+def race(entries: Sequence[Entry], rounds: int) -> dict[Entry, dict[str, Any]]:
+    """Medians. The entries take turns, so that a drift in the machine's speed touches them alike."""
+    runs: dict[Entry, list[dict[str, Any]]] = {entry: [] for entry in entries}
+    cohorts = {shape: SHAPES[shape].study().cohort for shape, _, _ in entries}
+    for _ in range(rounds):
+        for (shape, contender, threads), results in runs.items():
+            cohort = cohorts[shape]
+            followups = [{"Yt": visit.values, "idx0": visit.rows} for visit in cohort.visits]
+            limits = dict.fromkeys(
+                ("RF_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)
+            )
+            with tempfile.TemporaryDirectory() as folder:
+                data = cohort.baseline, followups, cohort.columns.z_idx
+                Path(folder, "input").write_bytes(pickle.dumps(data))
+                command = [
+                    sys.executable,
+                    "-m",
+                    "benchmarks.contender",
+                    contender,
+                    str(threads),
+                    folder,
+                ]
+                subprocess.run(command, check=True, env=os.environ | limits)
+                results.append(pickle.loads(Path(folder, "output").read_bytes()))
+    measures = ("fit", "predict", "peak", "added")
+    return {
+        entry: results[0]
+        | {name: statistics.median(it[name] for it in results) for name in measures}
+        for entry, results in runs.items()
+    }
+
+
+def versus(slow: dict[str, Any], fast: dict[str, Any], measure: str) -> str:
+    return f"**{slow[measure] / fast[measure]:.1f}** ({slow[measure]:.2f} / {fast[measure]:.2f} s)"
+
+
+def shapes(rounds: int) -> None:
+    against_r, all_cores, ratios = [], [], []
+    for shape in PAPER:
+        entries = [
+            (shape, "port", 1),
+            (shape, "R", 1),
+            (shape, "port", CORES),
+            (shape, "scikit-learn", CORES),
+        ]
+        one, r, every, sklearn = map(race(entries, rounds).__getitem__, entries)
+        gap = max(map(difference, one["answers"], r["answers"]))
+        if gap > TOLERANCE or not all(map(np.array_equal, one["answers"], every["answers"])):
+            raise SystemExit(f"{shape}: the answers differ from R's ({gap:.1e}) or between threads")
+        ratios.append([r[step] / one[step] for step in ("fit", "predict")])
+        against_r.append(
+            {
+                "Shape": shape,
+                "Fit, R / port": versus(r, one, "fit"),
+                "Predict, R / port": versus(r, one, "predict"),
+                "Peak memory, port / R": f"**{one['peak'] / r['peak']:.2f}** "
+                f"({one['peak']:,.0f} / {r['peak']:,.0f} MB)",
+                "Difference from R": f"{gap:.0e}",
+            }
+        )
+        all_cores.append(
+            {
+                "Shape": shape,
+                "Fit, scikit-learn / port": versus(sklearn, every, "fit"),
+                "Predict, scikit-learn / port": versus(sklearn, every, "predict"),
+                f"Fit, 1 thread / {CORES}": versus(one, every, "fit"),
+                f"Predict, 1 thread / {CORES}": versus(one, every, "predict"),
+            }
+        )
+    print_table("One thread against one", against_r)
+    fit, predict = np.exp(np.log(ratios).mean(axis=0))
+    print(f"\nGeometric means: fit {fit:.1f}, predict {predict:.1f}")
+    print_table(f"On {CORES} cores", all_cores)
+
+
+def growth(rounds: int) -> None:
+    rows = []
+    for shape in ("STAR*D", "continuous"):
+        entries = [(shape, "port", CORES), (f"{shape} x10", "port", CORES)]
+        small, large = map(race(entries, rounds).__getitem__, entries)
+        memory = f"**{large['added'] / small['added']:.1f}** ({large['added']:,.0f} / {small['added']:,.0f} MB)"
+        rows.append({"Items": shape, "Fit": versus(large, small, "fit"), "Memory added": memory})
+    print_table("Ten times the subjects", rows)
+
+
+def seconds(call: Any, rounds: int) -> float:
+    times = []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def scoring(rounds: int) -> None:
+    rows = []
+    for shape, size in PAPER.items():
+        study = size.study()
+        with tempfile.TemporaryDirectory() as folder:
+            refine_py.refine_fit(study, seed=1).save(Path(folder, "model"))
+            model = refine_py.load_model(Path(folder, "model"))
+        patients = iter(study.cohort.baseline[:, None])
+        latency = seconds(lambda m=model, p=patients: refine_py.refine_predict(m, next(p)), 101)
+        rows.append({"Measure": f"One patient, {shape}", "Result": f"{1000 * latency:.1f} ms"})
+    many = study.cohort.baseline[np.arange(1_000_000) % len(study.ids)]
+    tracemalloc.start()
+    result = sum(values.nbytes for values in refine_py.refine_predict(model, many))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    memory = f"{peak / result:.2f} ({peak / 1e6:.0f} / {result / 1e6:.0f} MB)"
+    rows.append({"Measure": f"A million rows, {shape}: peak / result", "Result": memory})
+    print_table("Scoring from a loaded model", rows)
+
+
+def interrupt_delay() -> float:
+    code = (
+        "import refine_py; from benchmarks.shapes import SHAPES; s = SHAPES['continuous x10'].study();"
+        "print(flush=True); refine_py.refine_fit(s)"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", code],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        # A shell that runs this in the background would otherwise have it ignore the signal.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        process.stdout.readline()
+        time.sleep(4)
+        process.send_signal(signal.SIGINT)
+        return seconds(process.wait, 1)
+
+
+def startup(rounds: int) -> None:
+    def python(*arguments: str, **env: str) -> Any:
+        command = [sys.executable, *arguments]
+        return subprocess.run(command, check=True, capture_output=True, env=os.environ | env)
+
+    def compile_afresh() -> None:
+        with tempfile.TemporaryDirectory() as cache:
+            python(
+                "-c",
+                "from refine_py.functions import load_kernels; load_kernels()",
+                NUMBA_CACHE_DIR=cache,
+            )
+
+    with tempfile.TemporaryDirectory() as out:
+        times = {
+            "`--help`": seconds(lambda: python("-m", "refine_py", "--help"), rounds),
+            "The demo, once compiled": seconds(
+                lambda: python("-m", "refine_py", "demo", "--out", out), rounds
+            ),
+            "First compilation, with imports": seconds(compile_afresh, rounds),
+            "Ctrl-C to exit, 37,000 subjects": statistics.median(
+                interrupt_delay() for _ in range(rounds)
+            ),
+        }
+    print_table(
+        "Start-up", [{"Measure": name, "Seconds": f"{it:.2f}"} for name, it in times.items()]
+    )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (shapes, growth, scoring, startup)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
+    print(*processor, f"{CORES} cores;", r_reference.versions())
+    for name in arguments.parts or parts:
+        parts[name](arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+# /// script
+# dependencies = ["nox>=2025.2.9", "py-rattler>=0.12"]
+# ///
+"""`nox` runs lint, types and tests, and needs no R. `nox --list` shows the other sessions."""
+
+import asyncio
+import os
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["lint", "types", "tests"]
+nox.options.reuse_venv = "yes"
+
+ROOT = Path(__file__).parent
+PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
+TEST_TOOLS = nox.project.dependency_groups(PROJECT, "test")
+R_SPECIFICATION = ROOT / "r_reference" / "environment.txt"
+R_PREFIX = ROOT / ".nox" / "r"
+
+
+@nox.session
+def lint(session):
+    """Check style and formatting."""
+    session.install("ruff~=0.17.8")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+
+
+@nox.session
+def types(session):
+    """Check the source's types."""
+    session.install("-e", ".", "mypy~=2.5.0")
+    session.run("mypy")
+
+
+@nox.session
+def tests(session):
+    """Run the tests that need no R, R's recorded answers among them."""
+    session.install("-e", ".[dask]", *TEST_TOOLS)
+    session.run("pytest", "-n", "2", *session.posargs)
+
+
+@nox.session
+def package(session):
+    """Install a built wheel and a git URL outside the checkout, and run the main job from each."""
+    session.install("build", "pytest")
+    session.run("pytest", "--noconftest", "tests/installed", *session.posargs)
+
+
+def build_r_environment():
+    from rattler import VirtualPackage, install, solve
+
+    lines = R_SPECIFICATION.read_text().splitlines()
+    specs = [line for line in lines if line and not line.startswith("#")]
+
+    async def build():
+        records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
+        await install(records, R_PREFIX, execute_link_scripts=True, show_progress=False)
+
+    asyncio.run(build())
+
+
+def python_with_r(session, install="."):
+    """Build the R environment if need be, and return a function that runs its own Python."""
+    built_from = R_PREFIX / R_SPECIFICATION.name
+    if not built_from.exists() or built_from.read_text() != R_SPECIFICATION.read_text():
+        session.log("Building the R environment from conda-forge (about 2 GB)")
+        build_r_environment()
+        built_from.write_text(R_SPECIFICATION.read_text())
+    env = {"PATH": f"{R_PREFIX / 'bin'}{os.pathsep}{os.environ['PATH']}", "R_HOME": None}
+
+    def python(*arguments, **options):
+        session.run(str(R_PREFIX / "bin" / "python"), *arguments, env=env, external=True, **options)
+
+    python("-m", "pip", "install", "-e", install, *TEST_TOOLS, silent=True)
+    return python
+
+
+def require_author_source(session):
+    if not os.environ.get("REFINE_R_SOURCE"):
+        session.error("set REFINE_R_SOURCE to your copy of the author's code; see docs/parity.md")
+
+
+@nox.session(python=False)
+def parity(session):
+    """Compare live with R and randomForestSRC. Takes --seed N and --cases N."""
+    python_with_r(session)("-m", "pytest", "parity_tests/live", *session.posargs)
+
+
+@nox.session(python=False)
+def upstream(session):
+    """Compare live with the author's code in REFINE_R_SOURCE. Takes --seed N and --cases N."""
+    require_author_source(session)
+    python_with_r(session)("-m", "pytest", "parity_tests/upstream", *session.posargs)
+
+
+@nox.session(python=False)
+def record(session):
+    """Record R's answers anew, replacing those in parity_tests/recorded."""
+    require_author_source(session)
+    python_with_r(session)("-m", "parity_tests.record")
+
+
+@nox.session(python=False)
+def comparators(session):
+    """Test the paper's comparators: XGBoost, GPBoost, mgcv and the AICNN-style network."""
+    python_with_r(session, ".[compare]")("-m", "pytest", "tests/comparators", *session.posargs)
+
+
+@nox.session(python=False)
+def benchmark(session):
+    """Time the port beside R and scikit-learn. Takes the names of parts to run alone."""
+    require_author_source(session)
+    python_with_r(session)("-m", "benchmarks.speed", *session.posargs)
+
+
+@nox.session(python=False)
+def studies(session):
+    """Measure the options (-- options FOLDER) or the paper's claims (-- claims FOLDER OUT)."""
+    if session.posargs[:1] not in (["options"], ["claims"]):
+        session.error("say which: nox -s studies -- options FOLDER, or -- claims FOLDER OUT")
+    which, *arguments = session.posargs
+    python_with_r(session, ".[compare]")("-m", f"benchmarks.{which}", *arguments)

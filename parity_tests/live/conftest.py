@@ -1,0 +1,9 @@
+import pytest
+
+import r_reference
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _r_is_there():
+    """Without R these tests fail; they never skip."""
+    assert r_reference.run_r('function() requireNamespace("randomForestSRC")')[0]

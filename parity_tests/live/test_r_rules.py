@@ -1,0 +1,45 @@
+"""R's random stream, means and rank, against base R."""
+
+import numpy as np
+import pytest
+
+from parity_tests.record import STREAM_IN_R, stream_in_python
+from r_reference import run_r
+from refine_py import RRandom
+from refine_py.r_linalg import column_means, independent_columns
+
+
+@pytest.mark.parametrize("seed", [0, 1, 42, -1, 2**31 - 1, -(2**31) + 1, 987654321])
+def test_random_stream(seed):
+    theirs = run_r(STREAM_IN_R, seed=seed)
+    for name, values in stream_in_python(seed).items():
+        np.testing.assert_array_equal(values, theirs[name])
+    assert (
+        run_r("function() globalenv()$.Random.seed[-1]", seed=seed).tolist() == RRandom(seed).state
+    )
+
+
+def test_a_stream_passes_between_the_languages():
+    shared, alone = RRandom(3), RRandom(3)
+    drawn = [
+        *shared.runif(5),
+        *run_r("function() stats::runif(900)", seed=shared),
+        *shared.runif(5),
+    ]
+    assert drawn == alone.runif(910).tolist()
+
+
+def test_rank(case_seed):
+    rng = np.random.default_rng(case_seed)
+    rows, columns, inner = rng.integers(1, 9, 3)
+    matrix = rng.normal(size=(rows, inner)) @ rng.normal(size=(inner, columns))
+    matrix += rng.choice([0, 1e-12, 1e-9, 1e-5]) * rng.normal(size=matrix.shape)
+    matrix *= rng.choice([0, 1e-9, 1, 1, 1, 1, 1e9], size=columns)
+    counted = run_r("function(A) with(qr(A), pivot[seq_len(rank)] - 1L)", matrix)
+    assert independent_columns(matrix) == counted.tolist()
+
+
+@pytest.mark.parametrize("rows", [3, 7, 72, 147, 1001])
+def test_a_constant_column_centres_to_zero_as_in_r(rows):
+    constants = np.tile([0.1, 0.7, 1 / 3, 3.0, 1e9 + 0.1], (rows, 1))
+    np.testing.assert_array_equal(column_means(constants), run_r("colMeans", constants))

@@ -1,0 +1,33 @@
+"""Running the examples in the README and the manual."""
+
+import re
+import shlex
+from pathlib import Path
+
+from tests.command import run
+
+ROOT = Path(__file__).parents[1]
+FENCE = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def code_blocks(page, language):
+    blocks = FENCE.findall((ROOT / page).read_text(encoding="utf-8"))
+    return [code for kind, code in blocks if kind == language]
+
+
+def run_page(page):
+    """Run a page's Python and its `refine-py` commands in order, and return how many ran.
+
+    Blocks marked `text` are for reading only.
+    """
+    scope, count = {}, 0
+    for language, code in FENCE.findall((ROOT / page).read_text(encoding="utf-8")):
+        if language == "python":
+            exec(compile(code, page, "exec"), scope)
+            count += 1
+        elif language == "sh":
+            for line in code.replace("\\\n", " ").splitlines():
+                if line.startswith("refine-py "):
+                    run(*shlex.split(line, comments=True)[1:])
+                    count += 1
+    return count
