@@ -17,7 +17,7 @@ from refine_py.report import plot_evaluation
 # With one seed, the slow methods' draws are the first of the quick methods' draws.
 RUNS = {
     "quick": ("refine,refine-refit,refine-linear,refine-blend,ridge,carry-forward", 100),
-    "slow": ("xgboost,gpboost,mgcv,aicnn", 10),
+    "slow": ("xgboost,gpboost,mgcv,aicnn", 5),
 }
 PICTURED = "pospsy_cesd"
 

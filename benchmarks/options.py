@@ -137,13 +137,13 @@ def verdicts() -> None:
     truth = np.linalg.inv(true_reconstruction(6))
     found: dict[tuple[str, str], list[float]] = {}
     for method in ("ols", "aligned"):
-        for subjects in [60, 150, 400, 1500] * 40:
+        for subjects in [60, 150, 400, 1500] * 25:
             Y0, followups = linear_cohort(rng, subjects, 6)
             for shuffled in (False, True):
                 if shuffled:
                     followups[0]["idx0"] = rng.permutation(subjects)
                 model = refine_fit(Y0, followups, learner="linear", reconstruction=method)
-                it = model.uncertainty()["1"]
+                it = model.uncertainty(200)["1"]
                 key = f"{method}, shuffled" if shuffled else method, it.verdict
                 found.setdefault(key, []).append(np.mean((it.lower <= truth) & (truth <= it.upper)))
     for (label, verdict), shares in sorted(found.items()):

@@ -19,6 +19,13 @@ class Handle:
     environment: Any
 
 
+@dataclass(frozen=True)
+class Lookup:
+    """A function of 1, 2, 3, ... given by its results, so that R need not call back into Python."""
+
+    results: list[float]
+
+
 def as_table(data: Any) -> tuple[pa.Table, bool]:
     """A matrix or data frame as Arrow columns, and whether their names are the user's."""
     if isinstance(data, pd.DataFrame):
@@ -83,9 +90,8 @@ def to_r(r: Any, value: Any) -> Any:
         return listed(value.values(), value.keys())
     if isinstance(value, tuple):
         return listed(value, ())
-    if callable(value):
-        # rfsrc's sampsize may be a function of the number of rows.
-        return tagged("plain", r.rternalize(lambda rows: float(value(rows[0]))))
+    if isinstance(value, Lookup):
+        return tagged("lookup", r.FloatSexpVector(value.results))
     if hasattr(value, "columns") or np.ndim(value) == 2:
         table, named = as_table(value)
         return tagged("matrix", _stream(r, table), r.BoolSexpVector([named]))

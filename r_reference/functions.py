@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from r_reference import session
 from r_reference.author import author_code, versions
-from r_reference.exchange import Handle, as_table
+from r_reference.exchange import Handle, Lookup, as_table
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,13 @@ def refine_fit(
     if z_idx is not None and np.asarray(z_idx).dtype.kind == "U":
         names = as_table(Y0)[0].column_names
         z_idx = [names.index(name) + index_base for name in np.ravel(z_idx)]
-    visits = followups.values() if isinstance(followups, Mapping) else followups
+    visits = list(followups.values() if isinstance(followups, Mapping) else followups)
+    extras = dict(rf_params or {})
+    if "na_action" in extras:
+        extras["na.action"] = extras.pop("na_action")
+    if callable(size := extras.get("sampsize")):
+        most = max(len(visit["Yt"]) for visit in visits)
+        extras["sampsize"] = Lookup([float(size(rows)) for rows in range(1, most + 1)])
     arguments = {
         "Y0": _matrix(Y0),
         "followups": tuple(
@@ -103,10 +109,7 @@ def refine_fit(
         "bootstrap": bootstrap,
         "samptype": samptype,
         "na.action": na_action,
-        "rf_params": {
-            "na.action" if name == "na_action" else name: value
-            for name, value in (rf_params or {}).items()
-        },
+        "rf_params": extras,
     }
     fitted = session.call("fit_model", author_code(), arguments, seed=seed)
     return RModel(

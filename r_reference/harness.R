@@ -76,6 +76,7 @@ materialize <- function(argument) {
   switch(argument[[1L]],
     plain = content,
     handle = content$object,
+    lookup = function(n) content[[n]],
     matrix = decode_matrix(content, argument[[3L]]),
     vector = decode_vector(content),
     list = {

@@ -14,10 +14,10 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 
 def column_means(matrix: Floats) -> Floats:
-    """Means accurate enough that a constant column centres to exactly zero, as in R."""
-    rough = matrix.mean(axis=0)
-    # One correction stands in for R's extended precision, which not every platform has.
-    return rough + (matrix - rough).mean(axis=0)
+    """Means summed in extended precision as in R, so that a constant column centres to zero."""
+    means = (matrix.sum(axis=0, dtype=np.longdouble) / len(matrix)).astype(np.float64)
+    # Where long double is no wider than double, the sum alone would leave 1e-17 behind.
+    return np.where((matrix == matrix[0]).all(axis=0), matrix[0], means)
 
 
 def independent_columns(matrix: Floats) -> list[int]:

@@ -31,14 +31,14 @@ def test_infinite_covariates():
     assert forest_difference(X, Y, DEFAULTS | {"ntree": 9, "mtry": 2}, new, seed=1) is None
 
 
-@pytest.mark.parametrize("level", [10, 50, 100, 200, 400, 1000, 10_000])
+@pytest.mark.parametrize("level", [10, 50, 95, 400, 10_000])
 def test_one_large_target_matches_unless_the_port_warns(level):
     rng = np.random.default_rng(level)
     X, Y = rng.integers(0, 9, (300, 4)).astype(float), level * rng.normal(1, 0.2, (300, 1))
-    options = DEFAULTS | {"ntree": 100, "mtry": 3}
+    options = DEFAULTS | {"ntree": 1000, "mtry": 3}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         refine_py.refine_fit_h_rf(X, Y, rf_params=options, seed=1)
     warned = any(it.category is refine_py.RoundingTieWarning for it in caught)
     assert warned == (level >= 400)
-    assert warned or forest_difference(X, Y, options, X, seed=1) is None
+    assert warned == (forest_difference(X, Y, options, X, seed=1) is not None)

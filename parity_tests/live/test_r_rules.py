@@ -40,6 +40,7 @@ def test_rank(case_seed):
 
 
 @pytest.mark.parametrize("rows", [3, 7, 72, 147, 1001])
-def test_a_constant_column_centres_to_zero_as_in_r(rows):
+def test_means_are_rs_to_the_last_bit(rows):
     constants = np.tile([0.1, 0.7, 1 / 3, 3.0, 1e9 + 0.1], (rows, 1))
-    np.testing.assert_array_equal(column_means(constants), run_r("colMeans", constants))
+    matrix = np.hstack([constants, np.random.default_rng(rows).normal(size=(rows, 20))])
+    np.testing.assert_array_equal(column_means(matrix), run_r("colMeans", matrix))

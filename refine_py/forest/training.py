@@ -16,7 +16,7 @@ from refine_py.errors import (
     warn,
 )
 from refine_py.forest.fitted import BLOCK_ROWS, Forest, block_sums, link_trees, make_block
-from refine_py.forest.growing import LEAST_VARIANCE, TIE_MARGIN, grow_trees
+from refine_py.forest.growing import LEAST_VARIANCE, grow_trees
 from refine_py.forest.leaves import Bags, Trees, average_leaves, sum_out_of_bag
 from refine_py.forest.options import ForestOptions
 from refine_py.forest.records import (
@@ -30,11 +30,12 @@ from refine_py.forest.records import (
 )
 from refine_py.forest.threads import in_pieces
 from refine_py.progress import watcher
-from refine_py.r_linalg import EPSILON
 from refine_py.task import Task
 
 # Rows x targets x columns tried, summed over a batch of trees: about 30 ms of work.
 BATCH_EFFORT = 8_000_000
+# R scores one target by its plain sums, whose rounding error soon passes the tie margin.
+LARGEST_SAFE_SINGLE_TARGET = 100
 
 
 def fit_forest(task: Task, options: ForestOptions, seed: int, threads: int) -> Forest:
@@ -70,7 +71,7 @@ def fit_forest(task: Task, options: ForestOptions, seed: int, threads: int) -> F
     if len(column) == len(node_counts):
         _warn_no_split(problem, Y[kept], where)
     elif Y.shape[1] == 1:
-        _warn_rounding_ties(Y[kept], options, where)
+        _warn_rounding_ties(Y[kept], where)
     return Forest(trees, X.shape[1], used_columns, out_of_bag, held_out)
 
 
@@ -155,9 +156,8 @@ def _warn_no_split(problem: Problem, Y: Floats, where: str) -> None:
     warn(NoSplitWarning, f"{where}: no tree split, so everyone gets the same forecast: {cause}")
 
 
-def _warn_rounding_ties(Y: Floats, options: ForestOptions, where: str) -> None:
-    # R scores one target by its plain sums, and ties are common in the smallest nodes.
-    if 4 * options.nodesize * float(np.mean(Y**2)) * EPSILON > TIE_MARGIN / 4:
+def _warn_rounding_ties(Y: Floats, where: str) -> None:
+    if np.mean(Y**2) > LARGEST_SAFE_SINGLE_TARGET**2:
         warn(
             RoundingTieWarning,
             f"{where}: with a single item of values this large, R breaks tied splits by rounding "

@@ -112,10 +112,12 @@ invisible(list2env(envir = environment(), local(envir = new.env(parent = baseenv
       ))
     },
     refine_predict_h_rf = function(h_model, X_new) {
-      ask(
+      predictions <- ask(
         "predict_forest", h_model = forest_arrays(h_model), X_new = numbers(X_new),
         n_jobs = threads()
       )
+      colnames(predictions) <- paste0("y", seq_len(ncol(predictions)))
+      predictions
     },
     refine_split_baseline = function(Y0, z_idx = NULL) {
       columns <- ask("split", Y0 = numbers(Y0), z_idx = indices(z_idx))

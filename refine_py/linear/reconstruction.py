@@ -99,10 +99,14 @@ def reconstruct(
         priors, pooled_share, pooled_penalty = _pool(
             cohort, xs, ys, priors, like[0].pooled_penalty if like else None
         )
+    # Inverting B magnifies its noise, so the aligned prior is left only on clear evidence.
+    cautious = method != "ridge"
     estimates = []
     for number, (visit, x, y, prior) in enumerate(zip(cohort.visits, xs, ys, priors, strict=True)):
         unexplained = x - y @ prior
-        penalty = (like and like[number].penalty) or choose_penalty(y, unexplained, visit.rows)
+        penalty = (like and like[number].penalty) or choose_penalty(
+            y, unexplained, visit.rows, cautious
+        )
         departure, share = ridge(y, unexplained, penalty)
         B = (prior + departure) * baselines[number].spread / followups[number].spread[:, None]
         estimates.append(Reconstruction(B, share * pooled_share, penalty, pooled_penalty))
@@ -134,7 +138,7 @@ def _pool(
     features = np.concatenate([size * y for size, y in zip(sizes, ys, strict=True)])
     targets = np.concatenate([x - y @ prior for x, y, prior in zip(xs, ys, priors, strict=True)])
     subjects = np.concatenate([visit.rows for visit in cohort.visits])
-    penalty = penalty or choose_penalty(features, targets, subjects)
+    penalty = penalty or choose_penalty(features, targets, subjects, cautious=True)
     shared, share = ridge(features, targets, penalty)
     pooled = [prior + size * shared for prior, size in zip(priors, sizes, strict=True)]
     return pooled, share, penalty

@@ -32,21 +32,30 @@ def standardize(matrix: Floats) -> Standardized:
     return Standardized(centred / spread, mean, spread)
 
 
-def choose_penalty(features: Floats, targets: Floats, subjects: Ints) -> float:
-    """The penalty with the least squared error on held-out subjects."""
+def choose_penalty(
+    features: Floats, targets: Floats, subjects: Ints, cautious: bool = False
+) -> float:
+    """The penalty with the least squared error on held-out subjects.
+
+    If `cautious`, the strongest whose error is within one standard error of that one's.
+    """
     fold = fold_numbers(subjects, FOLDS)
     gram, cross = features.T @ features, features.T @ targets
-    errors = np.zeros(len(PENALTIES))
-    for number in range(fold.max() + 1):
+    errors = np.empty((fold.max() + 1, len(PENALTIES)))
+    for number, error in enumerate(errors):
         held, truth = features[fold == number], targets[fold == number]
         strengths, axes = np.linalg.eigh(gram - held.T @ held)
         trained = axes.T @ (cross - held.T @ truth)
         turned = held @ axes
         # The squared error, expanded so that each penalty costs no pass over the rows.
         gain = 1 / (strengths + PENALTIES[:, None] * len(features))
-        errors += ((gain @ ((turned.T @ turned) * (trained @ trained.T))) * gain).sum(axis=1)
-        errors -= 2 * gain @ (trained * (turned.T @ truth)).sum(axis=1)
-    return float(PENALTIES[np.argmin(errors)])
+        error[:] = ((gain @ ((turned.T @ turned) * (trained @ trained.T))) * gain).sum(axis=1)
+        error -= 2 * gain @ (trained * (turned.T @ truth)).sum(axis=1)
+    best = np.argmin(errors.sum(axis=0))
+    if cautious:
+        excess = errors - errors[:, [best]]
+        best = np.flatnonzero(excess.mean(axis=0) <= excess.std(axis=0) / np.sqrt(len(errors)))[-1]
+    return float(PENALTIES[best])
 
 
 def ridge(features: Floats, targets: Floats, penalty: float) -> tuple[Floats, float]:
