@@ -81,10 +81,18 @@ def _rank_cause(visit: Visit, gram: Floats) -> str:
     )
 
 
+@dataclass(frozen=True)
+class Resample:
+    """What a bootstrap refit keeps from the fit to all the data, and its source of randomness."""
+
+    original: Sequence[Reconstruction]
+    generator: np.random.Generator
+
+
 def reconstruct(
-    cohort: Cohort, method: str, added_ridge: float, like: Sequence[Reconstruction] | None = None
+    cohort: Cohort, method: str, added_ridge: float, resample: Resample | None = None
 ) -> list[Reconstruction]:
-    """B for every visit. Penalties are chosen from the data, or kept from `like`."""
+    """B for every visit. Penalties are chosen from the data, or kept by a `resample`."""
     if method == "ols":
         return [least_squares(cohort, visit, added_ridge) for visit in cohort.visits]
     baselines = [standardize(cohort.items_at(visit)) for visit in cohort.visits]
@@ -96,21 +104,30 @@ def reconstruct(
     ]
     pooled_share, pooled_penalty = 1.0, None
     if method == "pooled":
-        priors, pooled_share, pooled_penalty = _pool(
-            cohort, xs, ys, priors, like[0].pooled_penalty if like else None
-        )
+        priors, pooled_share, pooled_penalty = _pool(cohort, xs, ys, priors, resample)
     # Inverting B magnifies its noise, so the aligned prior is left only on clear evidence.
     cautious = method != "ridge"
     estimates = []
     for number, (visit, x, y, prior) in enumerate(zip(cohort.visits, xs, ys, priors, strict=True)):
         unexplained = x - y @ prior
-        penalty = (like and like[number].penalty) or choose_penalty(
-            y, unexplained, visit.rows, cautious
-        )
-        departure, share = ridge(y, unexplained, penalty)
+        kept = resample.original[number].penalty if resample else None
+        penalty = kept or choose_penalty(y, unexplained, visit.rows, cautious)
+        departure, share = _departure(y, unexplained, penalty, resample)
         B = (prior + departure) * baselines[number].spread / followups[number].spread[:, None]
         estimates.append(Reconstruction(B, share * pooled_share, penalty, pooled_penalty))
     return estimates
+
+
+def _departure(
+    features: Floats, targets: Floats, penalty: float, resample: Resample | None
+) -> tuple[Floats, float]:
+    if resample is None:
+        return ridge(features, targets, penalty)
+    # Resampling alone would treat the prior as certain. The penalty implies how far off it may be.
+    noise = resample.generator.normal(size=(features.shape[1], targets.shape[1]))
+    shift = noise * targets.std(axis=0) / np.sqrt(penalty * len(features))
+    departure, share = ridge(features, targets - features @ shift, penalty)
+    return departure + shift, share
 
 
 def _prior(cohort: Cohort, visit: Visit, x: Floats, y: Floats, method: str) -> Floats:
@@ -128,7 +145,11 @@ def _prior(cohort: Cohort, visit: Visit, x: Floats, y: Floats, method: str) -> F
 
 
 def _pool(
-    cohort: Cohort, xs: list[Floats], ys: list[Floats], priors: list[Floats], penalty: float | None
+    cohort: Cohort,
+    xs: list[Floats],
+    ys: list[Floats],
+    priors: list[Floats],
+    resample: Resample | None,
 ) -> tuple[list[Floats], float, float]:
     """Add to each prior one departure that all visits share, scaled by the visit's persistence."""
     if len({visit.items for visit in cohort.visits}) > 1:
@@ -138,7 +159,8 @@ def _pool(
     features = np.concatenate([size * y for size, y in zip(sizes, ys, strict=True)])
     targets = np.concatenate([x - y @ prior for x, y, prior in zip(xs, ys, priors, strict=True)])
     subjects = np.concatenate([visit.rows for visit in cohort.visits])
-    penalty = penalty or choose_penalty(features, targets, subjects, cautious=True)
-    shared, share = ridge(features, targets, penalty)
+    kept = resample.original[0].pooled_penalty if resample else None
+    penalty = kept or choose_penalty(features, targets, subjects, cautious=True)
+    shared, share = _departure(features, targets, penalty, resample)
     pooled = [prior + size * shared for prior, size in zip(priors, sizes, strict=True)]
     return pooled, share, penalty

@@ -9,9 +9,10 @@ import numpy as np
 
 from refine_py import limits
 from refine_py.arrays import Bools, Floats, Ints, as_count, as_number
-from refine_py.cohort import Cohort
+from refine_py.cohort import Cohort, Visit
 from refine_py.errors import InputError, silenced
-from refine_py.linear.reconstruction import Reconstruction, reconstruct
+from refine_py.linear.reconstruction import Resample, reconstruct
+from refine_py.linear.ridge import standardize
 from refine_py.linear.stage import LinearOptions, LinearStage
 from refine_py.progress import watcher
 from refine_py.r_linalg import pinv_svd
@@ -22,6 +23,7 @@ GOOD_AGREEMENT = 0.8
 SOME_AGREEMENT = 0.5
 # Halves must agree this well in all but a tenth of the splits: near a singular B, many do by luck.
 STEADY_AGREEMENT = 0.6
+PERSISTENCE_Z = 3.3  # p < 0.001
 
 VERDICTS = {
     "reliable": "Two halves of the cohort give much the same matrix. Read its clear entries.",
@@ -92,7 +94,7 @@ def assess_coefficients(
 
 
 def _betas(
-    cohort: Cohort, copies: Ints, options: LinearOptions, like: list[Reconstruction] | None = None
+    cohort: Cohort, copies: Ints, options: LinearOptions, resample: Resample | None = None
 ) -> list[Floats]:
     """Each visit's beta with each subject present `copies` times; NaN if it cannot be fitted."""
     visits = [v.subset(np.repeat(np.arange(len(v.rows)), copies[v.rows])) for v in cohort.visits]
@@ -101,7 +103,7 @@ def _betas(
         return failed
     try:
         resampled = replace(cohort, visits=tuple(visits))
-        estimates = reconstruct(resampled, options.reconstruction, options.ridge, like)
+        estimates = reconstruct(resampled, options.reconstruction, options.ridge, resample)
     except InputError:
         return failed
     return [pinv_svd(estimate.B, options.pinv_tol) for estimate in estimates]
@@ -115,12 +117,12 @@ def _bootstrap(
     cohort: Cohort, options: LinearOptions, resamples: int, generator: np.random.Generator
 ) -> list[Floats]:
     subjects = _subjects(cohort)
-    chosen = reconstruct(cohort, options.reconstruction, options.ridge)
+    resample = Resample(reconstruct(cohort, options.reconstruction, options.ridge), generator)
     draws = []
     for _ in range(resamples):
         drawn = generator.choice(subjects, len(subjects))
         copies = np.bincount(drawn, minlength=len(cohort.baseline))
-        draws.append(_betas(cohort, copies, options, chosen))
+        draws.append(_betas(cohort, copies, options, resample))
         watcher().advance(1)
     return [np.array(visit) for visit in zip(*draws, strict=True)]
 
@@ -148,7 +150,10 @@ def _summarize(
     if len(fitted):
         lower, upper = np.quantile(fitted, [(1 - level) / 2, (1 + level) / 2], axis=0)
     supported = (lower > 0) | (upper < 0)
-    verdict = _verdict(cosines, stage.prior_share, bool(supported.any()))
+    has_signal = bool(supported.any())
+    if stage.prior_share:
+        has_signal &= _items_persist(cohort, cohort.visits[place])
+    verdict = _verdict(cosines, stage.prior_share, has_signal)
     if stage.prior_share > 0.5:
         # Resampling cannot move what the prior fixes, so narrow intervals there prove nothing.
         supported &= np.equal.outer(cohort.columns.items, cohort.visits[place].items)
@@ -164,9 +169,20 @@ def _summarize(
     )
 
 
-def _verdict(cosines: Floats, prior_share: float, any_supported: bool) -> str:
+def _items_persist(cohort: Cohort, visit: Visit) -> bool:
+    """Under a prior, a chance correlation between the visits is enough to make halves agree."""
+    positions = cohort.baseline_positions(visit)
+    if positions is None:
+        return True
+    before, after = standardize(cohort.items_at(visit)[:, positions]), standardize(visit.values)
+    products = (before.values * after.values).mean(axis=1)
+    standard_error = products.std() / np.sqrt(len(np.unique(visit.rows)))
+    return bool(abs(products.mean()) > PERSISTENCE_Z * standard_error)
+
+
+def _verdict(cosines: Floats, prior_share: float, has_signal: bool) -> str:
     worst_tenth, median = np.quantile(cosines, [0.1, 0.5])
-    if median < SOME_AGREEMENT or not any_supported:
+    if median < SOME_AGREEMENT or not has_signal:
         return "unreliable"
     if median < GOOD_AGREEMENT or worst_tenth < STEADY_AGREEMENT:
         return "uncertain"

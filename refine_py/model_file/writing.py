@@ -9,20 +9,19 @@ import numpy as np
 
 from refine_py.errors import ModelFileError
 from refine_py.forest.fitted import Forest
-from refine_py.learners import Blend, External, Learner, Linear
+from refine_py.learners import Blend, Learner, Linear
 from refine_py.model import Model
 from refine_py.model_file.archive import write_archive
 from refine_py.model_file.manifest import Manifest
 
 
 def check_savable(model: Model) -> None:
-    for fit in model.fits:
-        if isinstance(fit.learner, External):
-            raise ModelFileError(
-                f"a model whose learner is {type(fit.learner.regressor).__name__} cannot be saved, "
-                'because the file holds no code. Use learner="forest", "linear" or "blend", or '
-                "keep the model with joblib.dump"
-            )
+    if model.options is not None and not isinstance(model.options.learner, str):
+        raise ModelFileError(
+            f"a model whose learner is {type(model.options.learner).__name__} cannot be saved, "
+            'because the file holds no code. Use learner="forest", "linear" or "blend", or '
+            "keep the model with joblib.dump"
+        )
 
 
 def write_model(model: Model, stream: IO[bytes]) -> None:

@@ -15,13 +15,13 @@ _DAYS = {
     **dict.fromkeys(("y", "yr", "year"), 365.25),
 }
 # Words that place a visit in a study's course. Numbered visits stand at NUMBERED.
-BASELINE, NUMBERED = 2, 3
+BASELINE, NUMBERED, MID, POST = 2, 3, 4, 5
 _STAGES = {
     **dict.fromkeys(("screening", "screen", "consent"), 0),
     **dict.fromkeys(("enrollment", "enrolment", "intake"), 1),
     **dict.fromkeys(("baseline", "base", "bl", "pre", "pretest", "before"), BASELINE),
-    **dict.fromkeys(("mid", "midpoint"), 4),
-    **dict.fromkeys(("post", "posttest", "after", "discharge", "eot"), 5),
+    **dict.fromkeys(("mid", "midpoint"), MID),
+    **dict.fromkeys(("post", "posttest", "after", "discharge", "eot"), POST),
     **dict.fromkeys(("followup", "follow", "fu"), 6),
     **dict.fromkeys(("final", "exit"), 7),
 }
@@ -56,7 +56,7 @@ def _timing(label: str) -> tuple[int, tuple[float, ...], tuple[str, ...]]:
     stage = min(stages, default=NUMBERED)
     if len(units) == len(amounts) > 0:
         days = sum(unit * amount for unit, amount in zip(units, amounts, strict=True))
-        return min(stage, NUMBERED), (days,), ("days",)
+        return stage, (days,), ("days",)
     if stages and len(amounts) < 2:
         return stage, amounts, ("stage",)
     return stage, amounts, tuple(words)
@@ -65,6 +65,18 @@ def _timing(label: str) -> tuple[int, tuple[float, ...], tuple[str, ...]]:
 def _natural_order(labels: Sequence[str]) -> list[str] | None:
     """The labels in order of time, or None where they do not show it."""
     timings = {label: _timing(label) for label in labels}
+    stages = {timing[0] for timing in timings.values()}
+    if NUMBERED in stages and stages & {MID, POST}:
+        return None
+    if NUMBERED in stages:
+        # "3 month follow-up" then stands among "week 2" and "month 6" by its time.
+        timings |= {
+            label: (NUMBERED, *it[1:])
+            for label, it in timings.items()
+            if it[0] > NUMBERED and it[2] == ("days",)
+        }
+    if len({it[2] for it in timings.values() if it[0] > POST and it[1]}) > 1:
+        return None
     numbered = [timing for timing in timings.values() if timing[0] == NUMBERED]
     if any(_DATE.match(label) for label in labels) or not all(timing[1] for timing in numbered):
         return None

@@ -1,0 +1,48 @@
+"""The package as users get it, outside the checkout: `nox -s package`."""
+
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from parity_tests.shared import SHARED
+
+ROOT = Path(__file__).parents[2]
+
+
+def call(*command, cwd):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def wheel(folder):
+    call(sys.executable, "-m", "build", "--outdir", folder, cwd=ROOT)
+    (built,) = folder.glob("*-py3-none-any.whl")
+    wanted = {"r_reference/harness.R", "r_reference/environment.txt", "refine_py/interop/refine.R"}
+    with zipfile.ZipFile(built) as archive:
+        assert wanted <= set(archive.namelist())
+    return built
+
+
+@pytest.mark.parametrize("source", [wheel, lambda _: f"git+{ROOT.as_uri()}"], ids=["wheel", "git"])
+def test_the_main_job_runs(tmp_path, source):
+    call(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    call("env/bin/pip", "install", source(tmp_path), cwd=tmp_path)
+    assert "held-out R2" in call("env/bin/refine-py", "demo", cwd=tmp_path)
+    assert (tmp_path / "refine-demo" / "report.html").stat().st_size > 10_000
+    if (study := SHARED / "data" / "pospsy_cesd.csv").exists():
+        flags = ["--id", "id", "--visit", "visit", "--items", "cesd*", "--covariates", "age,educ"]
+        call("env/bin/refine-py", "fit", study, *flags, "--out", "run", cwd=tmp_path)
+        shown = call(
+            "env/bin/refine-py",
+            "predict",
+            "run/model.refine",
+            study,
+            "--out",
+            "p.csv",
+            cwd=tmp_path,
+        )
+        assert "295 subjects at 5 visits" in shown

@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from refine_py.interop import SHIM_PATH
+from refine_py.interop.comparison import difference
+from tests.command import run
+from tests.studies import FLAGS
+
+
+@pytest.mark.parametrize("command", ["doctor", "compare"])
+def test_without_r_there_is_one_message_saying_how_to_get_it(csv, command):
+    arguments = [command] if command == "doctor" else [command, csv, *FLAGS]
+    env = os.environ | {"R_HOME": "", "PATH": ""}
+    done = subprocess.run(
+        [sys.executable, "-m", "refine_py", *arguments], env=env, capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert (done.stdout + done.stderr).count("R is not on the PATH. Install R") == 1
+    assert "Traceback" not in done.stderr
+
+
+def test_without_rpy2_the_extra_is_named(tmp_path):
+    (tmp_path / "library" / "base").mkdir(parents=True)
+    code = "import sys; sys.modules['rpy2'] = None; from refine_py.cli import main; main()"
+    env = os.environ | {"R_HOME": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", code, "doctor"], env=env, capture_output=True, text=True
+    )
+    assert 'pip install ".[r]"' in done.stdout
+
+
+def test_the_r_file_is_written_with_the_lines_that_load_it(tmp_path):
+    assert "RETICULATE_PYTHON" in run("r-shim", tmp_path / "port.R").out
+    assert (tmp_path / "port.R").read_bytes() == SHIM_PATH.read_bytes()
+
+
+def test_a_difference_is_relative_to_rs_largest_value():
+    assert difference(np.array([0.1, np.nan]), np.array([0.35, np.nan])) == pytest.approx(0.25)
+    assert difference(np.array([11.0]), np.array([10.0])) == pytest.approx(0.1)
+    assert difference(np.array([np.nan]), np.array([1.0])) == np.inf

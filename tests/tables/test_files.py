@@ -1,0 +1,175 @@
+"""The same study, however it is saved."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyreadstat
+import pytest
+import rdata
+
+from refine_py import InputError, TableWarning, limits
+from tests.studies import assert_same_numbers, read
+
+WRITERS = {
+    "tsv": lambda table, path: table.to_csv(path, sep="\t", index=False),
+    "xlsx": lambda table, path: table.to_excel(path, index=False, startrow=2, startcol=1),
+    "parquet": lambda table, path: table.to_parquet(path),
+    "feather": lambda table, path: table.to_feather(path),
+    "sav": lambda table, path: pyreadstat.write_sav(table, str(path)),
+    "dta": lambda table, path: pyreadstat.write_dta(table, str(path)),
+    "xpt": lambda table, path: pyreadstat.write_xport(table, str(path)),
+    "rds": lambda table, path: rdata.write_rds(path, table),
+    "RData": lambda table, path: rdata.write_rda(path, {"study": table, "note": "text"}),
+}
+
+
+@pytest.fixture
+def table(table):
+    return table.assign(age=table["age"] + 0.25).astype({"id": object, "sex": object})
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_formats(table, tmp_path, suffix):
+    WRITERS[suffix](table, tmp_path / f"study.{suffix}")
+    study = read(tmp_path / f"study.{suffix}")
+    assert_same_numbers(study, read(table))
+    assert (study.ids[0], study.visits) == ("P0001", ["4", "8"])
+
+
+@pytest.mark.parametrize(
+    "convert", [pl.from_pandas, pa.Table.from_pandas, lambda it: it.set_index(["id", "week"])]
+)
+def test_frames_in_memory(table, convert):
+    assert_same_numbers(read(convert(table)), read(table))
+
+
+def header(change):
+    return lambda text: change(text.split("\n")[0]) + text[text.index("\n") :]
+
+
+AS_SAVED = {
+    "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": lambda text: "\n".join(
+        ",".join(f'"{cell.replace(".", ",")}"' for cell in line.split(",")) for line in text.split()
+    ),
+    "byte-order mark": lambda text: "\ufeff" + text,
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "upper case": header(str.upper),
+    "spaces in the header": header(lambda line: line.replace(",", " , ").replace("item", "Item ")),
+    "spaces in cells": lambda text: text.replace(",", " , "),
+    "empty rows": lambda text: "\n" + text.replace("\n", "\n\n,,,,,,,\n"),
+    "trailing separators": lambda text: text.replace("\n", ",,\n"),
+    "title": lambda text: 'Mood study, "final" export\nid,\n\n' + text,
+    "separator hint": lambda text: "sep=;\n" + text.replace(",", ";"),
+    "description row": header(
+        lambda line: line + "\nSubject,Week,Years,Sex,1. Sad,2. Tired,,Guilt"
+    ),
+    "footer": lambda text: text + "\nExported for review\n",
+    "joined exports": lambda text: text.replace(
+        "\nP0002,4", "\n" + text.split("\n")[0] + "\nP0002,4"
+    ),
+    "visits as decimals": lambda text: text.replace("P0002,4,", "P0002,4.0,"),
+}
+
+
+@pytest.mark.parametrize("way", AS_SAVED)
+@pytest.mark.filterwarnings("ignore::refine_py.TableWarning")
+def test_a_file_as_people_save_it(table, csv, way):
+    csv.write_bytes(AS_SAVED[way](csv.read_text()).encode())
+    assert_same_numbers(read(csv), read(table))
+
+
+def test_another_encoding_is_asked_for(table, csv):
+    table.replace("female", "féminin").to_csv(csv, index=False, encoding="cp1252")
+    with pytest.raises(InputError, match="--encoding cp1252"):
+        read(csv)
+    assert read(csv, encoding="cp1252").recipe.levels == {"sex": ("féminin", "male")}
+
+
+@pytest.mark.parametrize(("sep", "cell"), [(",", "1,250"), (";", "1.250"), (";", "1,250")])
+def test_a_number_that_reads_two_ways_needs_the_flag(table, csv, sep, cell):
+    table.assign(age=[cell] + ["40"] * (len(table) - 1)).to_csv(csv, sep=sep, index=False)
+    with pytest.raises(InputError, match=f"line 2: '{cell}' in column 'age'.*--decimal"):
+        read(csv)
+    for mark in ".,":
+        assert read(csv, decimal=mark).Y0["age"].iloc[0] == (1.25 if mark in cell else 1250)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda text: text.replace(".25", ",25", 1), "line 2 has 9 fields"),
+        (lambda text: text.replace("P0002,0,", "P0002,", 1), "line 3 has 7 fields"),
+        (lambda text: text.replace("P0002", '"P0002', 1), "line 3: a quote"),
+        (lambda text: text.replace("item02", "item01"), "more than one column named 'item01'"),
+        (lambda text: text.replace("week", "weeks"), "did you mean 'weeks'"),
+        (lambda text: text.replace(".25", "y", 1), "--missing.*--categorical"),
+        (lambda text: text.replace(".25", " years"), "--categorical"),
+        (lambda text: text[:-2] + "often\n", "'often' in column 'item04'.*--missing"),
+        (lambda text: text[:-2] + "inf\n", "not a finite number"),
+        (lambda text: text.split("\n")[0], "no row with answers"),
+        (lambda text: "", "is empty"),
+    ],
+)
+def test_what_cannot_be_read_is_named(csv, change, cause):
+    csv.write_text(change(csv.read_text()))
+    with pytest.raises(InputError, match=cause):
+        read(csv)
+
+
+@pytest.mark.parametrize("suffix", [it for it in WRITERS if it != "tsv"])
+def test_a_damaged_file_gets_a_clear_error(tmp_path, suffix):
+    (tmp_path / f"study.{suffix}").write_bytes(b"not a table")
+    with pytest.raises(InputError, match="cannot be read as"):
+        read(tmp_path / f"study.{suffix}")
+
+
+def test_a_workbooks_sheet_is_found_or_asked_for(table, tmp_path):
+    path = tmp_path / "study.xlsx"
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"About": ["notes"]}).to_excel(book, sheet_name="Read me")
+        table.to_excel(book, sheet_name="Final")
+    assert len(read(path).ids) == 90
+    with pd.ExcelWriter(path, mode="a") as book:
+        table[table["id"] < "P0050"].to_excel(book, sheet_name="Draft")
+    with pytest.raises(InputError, match=r"'Final', 'Draft'.*--sheet"):
+        read(path)
+    assert len(read(path, sheet="draft").ids) == 49
+
+
+@pytest.mark.filterwarnings("ignore::refine_py.DroppedRowsWarning")
+def test_labels_are_codes_and_declared_codes_are_missing(table, tmp_path):
+    blank = table.astype({"item01": float})
+    blank.loc[[0, 100], "item01"] = np.nan
+    coded = blank.fillna(777)
+    labels = {"item01": {0: "never", 3: "always", 777: "refused"}}
+    path = str(tmp_path / "study.sav")
+    pyreadstat.write_sav(
+        coded, path, variable_value_labels=labels, missing_ranges={"item01": [777]}
+    )
+    assert_same_numbers(read(path), read(blank))
+    assert_same_numbers(read(coded, missing=[777, 999]), read(blank))
+    assert_same_numbers(
+        read(coded.astype(object).replace(777, "Refused"), missing="refused"), read(blank)
+    )
+
+
+def test_a_factor_is_read_as_codes_only_if_its_order_means_something(table):
+    labels = ["never", "rarely", "often", "always"]
+    factor = pd.Categorical.from_codes(table["item01"], labels, ordered=True)
+    with pytest.warns(TableWarning, match="1 for 'never'"):
+        study = read(table.assign(item01=factor))
+    assert_same_numbers(study, read(table.assign(item01=table["item01"] + 1)))
+    with pytest.raises(InputError, match="export the codes"):
+        read(table.assign(item01=factor.as_unordered()))
+
+
+@pytest.mark.parametrize(
+    "limit", ["TABLE_BYTES", "TABLE_ROWS", "TABLE_COLUMNS", "ITEMS", "VISITS", "COVARIATE_LEVELS"]
+)
+def test_limits(csv, monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 1)
+    with pytest.raises(InputError, match="beyond the limit of 1"):
+        read(csv)
