@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 
 from refine_py.cli.commands import app
@@ -10,6 +11,8 @@ from refine_py.errors import RefineError
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="refine-py")
     except RefineError as error:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from refine_py.arrays import Bools, Floats
-from refine_py.errors import InputError, TableWarning, warn
+from refine_py.errors import InputError, TableWarning, counted, warn
 from refine_py.tables.sheet import Sheet
 
 # What programs write for a missing value. "None" is absent: it is an answer to many questions.
@@ -30,7 +31,7 @@ _GROUPED = {
 def cell_text(cell: Any) -> str:
     """A cell as the user would type it: 7.0 is 7, and a missing cell is empty."""
     if isinstance(cell, str):
-        return " ".join(cell.split())
+        return unicodedata.normalize("NFC", " ".join(cell.split()))
     if cell is None or cell is pd.NA or cell is pd.NaT or cell != cell:
         return ""
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
@@ -44,7 +45,16 @@ def texts(column: pd.Series) -> Any:
 
 
 def _tidy(cell: str) -> str:
-    return cell_text(cell).casefold().replace("\N{MINUS SIGN}", "-")
+    text = cell_text(cell)
+    # Wide digits are digits, but NFKC would also turn a 2 with footnote 1 into 21.
+    if all(unicodedata.category(char) != "No" for char in text):
+        text = unicodedata.normalize("NFKC", text)
+    return text.casefold().replace("\N{MINUS SIGN}", "-")
+
+
+def level_key(text: str) -> str:
+    """Equal for spellings of one level: `Male`, `male` and `male.`."""
+    return _tidy(text).rstrip(".")
 
 
 class CellReader:
@@ -130,7 +140,7 @@ class CellReader:
         first = np.flatnonzero(other)[0]
         raise InputError(
             f"{self.sheet.place(cells.index[first])}: {cell_text(cells.iloc[first])!r} in column "
-            f"{column!r} is not a finite number ({other.sum()} such cells). If it marks a missing "
+            f"{column!r} is not a finite number ({counted(int(other.sum()), 'such cell')}). If it marks a missing "
             f"answer, add it to --missing; {remedy or 'if it is a label, export the codes instead'}"
         )
 

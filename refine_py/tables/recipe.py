@@ -12,6 +12,7 @@ from refine_py import limits
 from refine_py.arrays import Floats
 from refine_py.cohort import Columns
 from refine_py.errors import InputError, OutOfRangeWarning, TableWarning, quoted, warn
+from refine_py.tables.cells import level_key
 from refine_py.tables.imputation import Imputer
 from refine_py.tables.records import Layout, Records
 
@@ -51,7 +52,7 @@ def learn_levels(name: str, values: Any) -> tuple[str, ...]:
     """The distinct texts in alphabetical order, each under its first spelling."""
     spelling: dict[str, str] = {}
     for text in pd.unique(values[values != ""]):
-        spelling.setdefault(text.casefold(), text)
+        spelling.setdefault(level_key(text), text)
     hint = "; is it an id, a date or free text?"
     limits.check_limit(len(spelling), limits.COVARIATE_LEVELS, f"levels of {name!r}", hint)
     if len(spelling) < 2:
@@ -61,8 +62,8 @@ def learn_levels(name: str, values: Any) -> tuple[str, ...]:
 
 def _dummies(name: str, values: Any, levels: tuple[str, ...]) -> Floats:
     codes, distinct = pd.factorize(values)
-    known = {level.casefold(): number for number, level in enumerate(levels)}
-    numbers = np.array([known.get(text.casefold(), -1) for text in distinct], dtype=np.int64)
+    known = {level_key(level): number for number, level in enumerate(levels)}
+    numbers = np.array([known.get(level_key(text), -1) for text in distinct], dtype=np.int64)
     unseen = [text for text, number in zip(distinct, numbers, strict=True) if text and number < 0]
     if unseen:
         warn(

@@ -12,7 +12,7 @@ import pandas as pd
 from refine_py import limits
 from refine_py.arrays import Floats
 from refine_py.errors import InputError, TableWarning, counted, listing, warn
-from refine_py.tables.cells import CellReader, texts
+from refine_py.tables.cells import CellReader, cell_text, level_key, texts
 from refine_py.tables.sheet import Sheet
 from refine_py.tables.visits import visit_key
 from refine_py.tables.wide import Grid
@@ -20,6 +20,7 @@ from refine_py.tables.wide import Grid
 MOST_DESCRIPTION_ROWS = 3
 # Beyond this share, rows without an id are a layout (merged cells), not a few slips.
 MOST_WITHOUT_ID = 0.1
+SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,9 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
     )
 
 
-def _without_descriptions(sheet: Sheet, columns: Sequence[str], reading: Reading) -> Sheet:
+def _without_descriptions(
+    sheet: Sheet, columns: Sequence[str], key_columns: Sequence[str], reading: Reading
+) -> Sheet:
     """Drop rows of question text or units between the header and the numbers."""
     top = replace(sheet, frame=sheet.frame.head(MOST_DESCRIPTION_ROWS + 1))
     words = np.zeros((len(top.frame), len(columns)), dtype=bool)
@@ -93,10 +96,17 @@ def _without_descriptions(sheet: Sheet, columns: Sequence[str], reading: Reading
             values, other = CellReader(top, (), reading.missing, mark).parse(column)
             words[:, place] |= other
             numbers[:, place] |= ~np.isnan(values)
-    count = int(numbers.any(axis=1).argmax()) if numbers.any() else 0
-    if not words[:count].any():
+    words &= numbers.any(axis=0)
+    count = 0
+    for row in range(int(numbers.any(axis=1).argmax()) if numbers.any() else 0):
+        cells = top.frame.iloc[row]
+        distinct = {cells[column] for column in np.array(columns)[words[row]]}
+        has_id = any(char.isdigit() for key in key_columns for char in cell_text(cells[key]))
+        # One word in a subject's row, however often, is an answer to be dealt with.
+        if len(distinct) > (has_id or not key_columns):
+            count = row + 1
+    if not count:
         return sheet
-    count = int(np.flatnonzero(words[:count].any(axis=1))[-1]) + 1
     warn(
         TableWarning,
         f"{sheet.place(listing(sheet.frame.index[:count]))} holds text where numbers belong, "
@@ -122,7 +132,7 @@ def extract(
     limits.check_limit(len(items), limits.ITEMS, "items", "; does --items match too much?")
     as_text = reading.as_text or {}
     numeric = [*grid, *(column for name, column in covariates.items() if not as_text.get(name))]
-    sheet = _without_descriptions(sheet, list(grid) or numeric, reading)
+    sheet = _without_descriptions(sheet, list(grid) or numeric, key_columns, reading)
     cells = CellReader(sheet, numeric, reading.missing, reading.decimal)
     values = {column: cells.numbers(column) for column in grid}
     by_name = {name: cells.covariate(it, as_text.get(name)) for name, it in covariates.items()}
@@ -133,7 +143,9 @@ def extract(
 
     if key_columns:
         keys = np.column_stack([texts(sheet.frame[column]) for column in key_columns])
-        usable = _have(sheet, (keys != "").all(axis=1), filled, "id")
+        usable = _have(sheet, (keys != "").all(axis=1), filled, "id") & _not_summaries(
+            sheet, keys[:, 0]
+        )
     else:
         keys, usable = np.arange(1, count + 1).astype(str).astype(object)[:, None], np.True_
     labels = None
@@ -154,6 +166,16 @@ def extract(
         visits = np.full(count, labelled.get(key, ""), dtype=object) if labels is None else labels
         parts.append(Rows(keys, visits, answers, by_name).take(np.broadcast_to(usable, count)))
     return join_rows(parts)
+
+
+def _not_summaries(sheet: Sheet, ids: Any) -> Any:
+    """False for a spreadsheet's closing rows of totals or means."""
+    kept = np.ones(len(ids), dtype=bool)
+    kept[-10:] = [level_key(text).rstrip(":") not in SUMMARY_WORDS for text in ids[-10:]]
+    if not kept.all():
+        place = sheet.place(listing(sheet.frame.index[~kept]))
+        warn(TableWarning, f"{place} summarises the rows above it, and is passed over")
+    return kept
 
 
 def _have(sheet: Sheet, present: Any, filled: Any, what: str) -> Any:

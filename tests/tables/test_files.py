@@ -66,6 +66,9 @@ AS_SAVED = {
     "description row": header(
         lambda line: line + "\nSubject,Week,Years,Sex,1. Sad,2. Tired,,Guilt"
     ),
+    "total row": lambda text: text + "Total,392,4000,male,99,98,97,96\n",
+    "levels typed by hand": lambda text: text.replace("female", "Female.", 3),
+    "wide digits": lambda text: text.replace(".25", ".\uff12\uff15"),
     "footer": lambda text: text + "\nExported for review\n",
     "joined exports": lambda text: text.replace(
         "\nP0002,4", "\n" + text.split("\n")[0] + "\nP0002,4"
@@ -79,6 +82,16 @@ AS_SAVED = {
 def test_a_file_as_people_save_it(table, csv, way):
     csv.write_bytes(AS_SAVED[way](csv.read_text()).encode())
     assert_same_numbers(read(csv), read(table))
+
+
+def test_a_first_subjects_bad_cell_is_not_taken_for_a_description(table):
+    people = table[:90].astype({"age": object, "item01": object})
+    people.loc[0, "age"] = "about 60"
+    with pytest.raises(InputError, match="'about 60' in column 'age'"):
+        read(table, covariates_file=people)
+    people.loc[0, "item01"] = "2\N{SUPERSCRIPT ONE}"
+    with pytest.raises(InputError, match="column 'item01' is not a finite number"):
+        read(people, items="item01")
 
 
 def test_another_encoding_is_asked_for(table, csv):
