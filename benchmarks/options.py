@@ -35,6 +35,18 @@ TOTALS = {"pospsy_cesd": Total("cesd*", "cesd04,cesd08,cesd12,cesd16"), "sai": T
 ), "etip_pgwbi": Total()}  # fmt: skip
 
 
+def within_intervals(model: Any, tests: list[Any], forecasts: list[Any]) -> Any:
+    covered = []
+    for test, forecast, width in zip(
+        tests, forecasts, model.interval_half_widths(0.9), strict=True
+    ):
+        truth, guess = (
+            with_totals(it, test.items, model.scores) for it in (test.values, forecast[test.rows])
+        )
+        covered.append(np.abs(truth - guess) <= width)
+    return np.vstack(covered)
+
+
 def one_split(study: Study, name: str, seed: int) -> tuple[dict[str, float], dict[str, Any]]:
     """Mean held-out R2 by method, and whether each held-out answer fell in its 90% interval."""
     order = np.random.default_rng(seed).permutation(study.subjects)
@@ -63,13 +75,7 @@ def one_split(study: Study, name: str, seed: int) -> tuple[dict[str, float], dic
         forecasts = refine_predict(model, new)
         scores[label] = score(forecasts)
         if label in ("reference", "blend"):
-            covered[label] = np.vstack([
-                np.abs(
-                    with_totals(it.values, it.items, model.scores)
-                    - with_totals(forecast[it.rows], it.items, model.scores)
-                ) <= width
-                for it, forecast, width in zip(tests, forecasts, model.interval_half_widths(0.9), strict=True)
-            ])  # fmt: skip
+            covered[label] = within_intervals(model, tests, forecasts)
     return scores, covered
 
 
@@ -86,12 +92,14 @@ def forecasts(studies: dict[str, Study]) -> None:
             row[f"Items, {label}"] = f"{shares[: len(study.items)].mean():.1%}"
             row[f"Total, {label}"] = f"{shares[-1]:.1%}" if name in TOTALS else "-"
         coverage.append(row)
+
+    def gain(label: str) -> float:
+        return float(np.mean([it[label] - it["reference"] for it in accuracy.values()]))
+
     rows = [
         {"Method": label}
         | {name: f"{scores[label]:.3f}" for name, scores in accuracy.items()}
-        | {
-            "Mean gain": f"{np.mean([it[label] - it['reference'] for it in accuracy.values()]):+z.3f}"
-        }
+        | {"Mean gain": f"{gain(label):+z.3f}"}
         for label in next(iter(accuracy.values()))
     ]
     print_table(f"Held-out R2 over {SPLITS} splits", rows)

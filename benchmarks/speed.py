@@ -30,7 +30,7 @@ Entry = tuple[str, str, int]  # shape, contender, threads
 
 
 def race(entries: Sequence[Entry], rounds: int) -> dict[Entry, dict[str, Any]]:
-    """Medians. The entries take turns, so that a drift in the machine's speed touches them alike."""
+    """Medians. The entries take turns, so that a drift in the machine's speed touches all."""
     runs: dict[Entry, list[dict[str, Any]]] = {entry: [] for entry in entries}
     cohorts = {shape: SHAPES[shape].study().cohort for shape, _, _ in entries}
     for _ in range(rounds):
@@ -109,7 +109,8 @@ def growth(rounds: int) -> None:
     for shape in ("STAR*D", "continuous"):
         entries = [(shape, "port", CORES), (f"{shape} x10", "port", CORES)]
         small, large = map(race(entries, rounds).__getitem__, entries)
-        memory = f"**{large['added'] / small['added']:.1f}** ({large['added']:,.0f} / {small['added']:,.0f} MB)"
+        more, less = large["added"], small["added"]
+        memory = f"**{more / less:.1f}** ({more:,.0f} / {less:,.0f} MB)"
         rows.append({"Items": shape, "Fit": versus(large, small, "fit"), "Memory added": memory})
     print_table("Ten times the subjects", rows)
 
@@ -145,8 +146,8 @@ def scoring(rounds: int) -> None:
 
 def interrupt_delay() -> float:
     code = (
-        "import refine_py; from benchmarks.shapes import SHAPES; s = SHAPES['continuous x10'].study();"
-        "print(flush=True); refine_py.refine_fit(s)"
+        "from refine_py import refine_fit; from benchmarks.shapes import SHAPES;"
+        "study = SHAPES['continuous x10'].study(); print(flush=True); refine_fit(study)"
     )
     with subprocess.Popen(
         [sys.executable, "-c", code],

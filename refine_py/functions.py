@@ -127,6 +127,8 @@ def refine_predict(
         raise InputError(
             f"model must come from refine_fit or load_model, not {type(model).__name__}"
         )
+    if isinstance(Y0_new, Study):
+        Y0_new = Y0_new.Y0
     forecasts = predict(model, model.columns.match(Y0_new, "Y0_new"), n_jobs)
     _draw_as_r_does(seed, len(forecasts))
     return forecasts

@@ -140,8 +140,9 @@ class CellReader:
         first = np.flatnonzero(other)[0]
         raise InputError(
             f"{self.sheet.place(cells.index[first])}: {cell_text(cells.iloc[first])!r} in column "
-            f"{column!r} is not a finite number ({counted(int(other.sum()), 'such cell')}). If it marks a missing "
-            f"answer, add it to --missing; {remedy or 'if it is a label, export the codes instead'}"
+            f"{column!r} is not a finite number ({counted(int(other.sum()), 'such cell')}). "
+            "If it marks a missing answer, add it to --missing; "
+            f"{remedy or 'if it is a label, export the codes instead'}"
         )
 
     def text(self, column: str) -> Any:

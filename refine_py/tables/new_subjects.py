@@ -68,7 +68,7 @@ def read_new_subjects(
     if given["baseline"] or recipe.layout.visit or visit is None:
         first = find_visit(layout.baseline, labels, "--baseline")
     else:
-        first = order_visits(labels, (), None, already_ordered=False)[0]
+        first = order_visits(labels, (), None, else_as_given=False)[0]
     baseline = without_repeats(rows.take(rows.visits == first), layout.keep)
     if keys:
         _warn_without_baseline(rows, baseline, first)

@@ -96,9 +96,14 @@ def read_records(data: Any, request: Request) -> Records:
     expected = [*request.id, *request.covariates, *request.items, *(mapping or ())]
     expected += [request.visit] if request.visit else []
     expected += [pattern_glob(request.pattern)] if request.pattern else []
-    if by_file and request.baseline is not None:
-        first = visit_key(request.baseline)
-        sources.sort(key=lambda source: visit_key(source[0]) != first)
+    if by_file:
+        # The baseline's file comes first, because it holds the covariates.
+        named = dict(sources)
+        chosen = order_visits(list(named), request.visits, request.baseline, else_as_given=True)
+        sources, request = (
+            [(it, named[it]) for it in chosen],
+            replace(request, visits=tuple(chosen)),
+        )
     sheets = [(label, open_sheet(source, expected, request.file)) for label, source in sources]
     extra = None
     if request.covariates_file is not None:
@@ -117,7 +122,7 @@ def read_records(data: Any, request: Request) -> Records:
     if mapping is not None:
         listed = [visit_key(visit) for _, visit in mapping.values()]
         labels.sort(key=lambda label: listed.index(visit_key(label)))
-    order = order_visits(labels, request.visits, request.baseline, by_file or mapping is not None)
+    order = order_visits(labels, request.visits, request.baseline, mapping is not None)
     if len(order) < 2:
         raise InputError(f"there is only one visit, {order[0]!r}; a fit needs a follow-up too")
     rows = without_repeats(rows.take(pd.Index(rows.visits).isin(order)), request.keep)

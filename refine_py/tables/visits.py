@@ -26,7 +26,7 @@ _STAGES = {
     **dict.fromkeys(("final", "exit"), 7),
 }
 _ARM = re.compile(r"[\s_]arm[\s_]\d+$", re.IGNORECASE)
-_TOKEN = re.compile(r"(?:^-)?\d+(?:[.,]\d+)?|[^\W\d_]+")
+_TOKEN = re.compile(r"(?:(?<![^\s_])-)?\d+(?:[.,]\d+)?|[^\W\d_]+")
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b")
 
 
@@ -97,14 +97,19 @@ def find_visit(wanted: str, labels: Sequence[str], flag: str) -> str:
 
 
 def order_visits(
-    labels: Sequence[str], visits: Sequence[str], baseline: str | None, already_ordered: bool
+    labels: Sequence[str], visits: Sequence[str], baseline: str | None, else_as_given: bool
 ) -> list[str]:
-    """The baseline and then the visits to forecast. `visits` chooses and orders them by name."""
+    """The baseline and then the visits to forecast. `visits` chooses and orders them by name.
+
+    With `else_as_given`, the labels' own order serves where their names show none.
+    """
     first = None if baseline is None else find_visit(baseline, labels, "--baseline")
     if visits:
         chosen = [find_visit(visit, labels, "--visits") for visit in visits]
         return list(dict.fromkeys([first or chosen[0], *chosen]))
-    ordered = list(labels) if already_ordered or len(labels) == 1 else _natural_order(labels)
+    ordered = _natural_order(labels)
+    if ordered is None and first is None and (else_as_given or len(labels) == 1):
+        return list(labels)
     if ordered is None:
         if first is None:
             raise InputError(
@@ -115,7 +120,7 @@ def order_visits(
         return [first, *(_natural_order(rest) or rest)]
     if first is None:
         named = [label for label in ordered if _timing(label)[0] == BASELINE]
-        first = named[0] if named and not already_ordered else ordered[0]
+        first = named[0] if named else ordered[0]
     earlier, later = ordered[: ordered.index(first)], ordered[ordered.index(first) + 1 :]
     if earlier and later:
         warn(

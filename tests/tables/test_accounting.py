@@ -96,7 +96,7 @@ def test_forecasts_keep_ids_and_match_columns_by_name(model, table):
     assert list(expected) == ["id", "week", *model.items]
     assert expected["id"].tolist() == table["id"][:90].tolist() * 2
     np.testing.assert_array_equal(
-        expected[model.items], np.vstack(rp.refine_predict(model, read(table).Y0))
+        expected[model.items], np.vstack(rp.refine_predict(model, read(table)))
     )
     baseline = table[:90].drop(columns="week").iloc[:, ::-1].rename(columns=str.upper)
     assert model.predict(baseline).rename(columns=str.lower).equals(expected)

@@ -24,6 +24,7 @@ def test_subjects_stand_in_the_order_of_their_baseline_rows(tmp_path):
         "week 0|Week 2|week 10",
         "baseline_arm_1|week_2_arm_1|week_10_arm_1|3_months_arm_1|1_year_arm_1",
         "T1|T2|T10",
+        "Day -7|Day -1|Day 1|Day-2",
         "BL|V2|V11",
         "pre|mid|post|follow-up",
         "pre|post|fu1|fu2",
@@ -112,6 +113,14 @@ def test_a_file_for_each_visit_with_covariates_in_another(table):
     }
     files[8] = files[8].iloc[::-1, ::-1].rename(columns=str.upper)
     assert_same_numbers(read(files, visit=None, covariates_file=table[::-1]), read(table))
+
+
+def test_files_are_put_in_the_order_of_their_names(table, tmp_path):
+    for week, rows in table.groupby("week"):
+        rows.to_csv(tmp_path / f"month{8 + week}.csv")
+    study = read(sorted(tmp_path.iterdir()), visit=None)
+    assert (study.baseline, study.visits) == ("month8", ["month12", "month16"])
+    assert_same_numbers(study, read(table))
 
 
 def test_a_second_file_must_match_and_agree(table):

@@ -24,7 +24,11 @@ FILES = {
         {"items": "*,!group,!center,!severe", "covariates": "male,age"},
     ),
     "etip_pgwbi": ("etip_35.sav", {"id": "ID", **PGWBI}, {"items": "pgwbi*"}),
-    "sai": ("sai.rda", {"id": "study,id", "visit": "time", "items": "*", "keep": "first"}, {"items": "*,!study"}),
+    "sai": (
+        "sai.rda",
+        {"id": "study,id", "visit": "time", "items": "*", "keep": "first"},
+        {"items": "*,!study"},
+    ),
 }  # fmt: skip
 
 
