@@ -15,7 +15,7 @@ import time
 import tracemalloc
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,17 +29,24 @@ CORES = len(os.sched_getaffinity(0))
 Entry = tuple[str, str, int]  # shape, contender, threads
 
 
-def race(entries: Sequence[Entry], rounds: int) -> dict[Entry, dict[str, Any]]:
+class Rounds(NamedTuple):
+    quick: int
+    slow: int  # for R, scikit-learn and the largest cohorts
+
+
+def race(entries: Sequence[Entry], rounds: Rounds) -> dict[Entry, dict[str, Any]]:
     """Medians. The entries take turns, so that a drift in the machine's speed touches all."""
     runs: dict[Entry, list[dict[str, Any]]] = {entry: [] for entry in entries}
     cohorts = {shape: SHAPES[shape].study().cohort for shape, _, _ in entries}
-    for _ in range(rounds):
+    for turn in range(max(rounds)):
         for (shape, contender, threads), results in runs.items():
+            slow = contender != "port" or shape.endswith("x10")
+            if turn >= (rounds.slow if slow else rounds.quick):
+                continue
             cohort = cohorts[shape]
             followups = [{"Yt": visit.values, "idx0": visit.rows} for visit in cohort.visits]
-            limits = dict.fromkeys(
-                ("RF_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)
-            )
+            # BLAS rounds differently on more threads, and has next to nothing to do here.
+            limits = dict.fromkeys(("RF_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
             with tempfile.TemporaryDirectory() as folder:
                 data = cohort.baseline, followups, cohort.columns.z_idx
                 Path(folder, "input").write_bytes(pickle.dumps(data))
@@ -65,7 +72,7 @@ def versus(slow: dict[str, Any], fast: dict[str, Any], measure: str) -> str:
     return f"**{slow[measure] / fast[measure]:.1f}** ({slow[measure]:.2f} / {fast[measure]:.2f} s)"
 
 
-def shapes(rounds: int) -> None:
+def shapes(rounds: Rounds) -> None:
     against_r, all_cores, ratios = [], [], []
     for shape in PAPER:
         entries = [
@@ -104,7 +111,7 @@ def shapes(rounds: int) -> None:
     print_table(f"On {CORES} cores", all_cores)
 
 
-def growth(rounds: int) -> None:
+def growth(rounds: Rounds) -> None:
     rows = []
     for shape in ("STAR*D", "continuous"):
         entries = [(shape, "port", CORES), (f"{shape} x10", "port", CORES)]
@@ -124,7 +131,7 @@ def seconds(call: Any, rounds: int) -> float:
     return statistics.median(times)
 
 
-def scoring(rounds: int) -> None:
+def scoring(rounds: Rounds) -> None:
     rows = []
     for shape, size in PAPER.items():
         study = size.study()
@@ -162,7 +169,7 @@ def interrupt_delay() -> float:
         return seconds(process.wait, 1)
 
 
-def startup(rounds: int) -> None:
+def startup(rounds: Rounds) -> None:
     def python(*arguments: str, **env: str) -> Any:
         command = [sys.executable, *arguments]
         return subprocess.run(command, check=True, capture_output=True, env=os.environ | env)
@@ -177,13 +184,13 @@ def startup(rounds: int) -> None:
 
     with tempfile.TemporaryDirectory() as out:
         times = {
-            "`--help`": seconds(lambda: python("-m", "refine_py", "--help"), rounds),
+            "`--help`": seconds(lambda: python("-m", "refine_py", "--help"), rounds.quick),
             "The demo, once compiled": seconds(
-                lambda: python("-m", "refine_py", "demo", "--out", out), rounds
+                lambda: python("-m", "refine_py", "demo", "--out", out), rounds.quick
             ),
-            "First compilation, with imports": seconds(compile_afresh, rounds),
+            "First compilation, with imports": seconds(compile_afresh, rounds.quick),
             "Ctrl-C to exit, 37,000 subjects": statistics.median(
-                interrupt_delay() for _ in range(rounds)
+                interrupt_delay() for _ in range(rounds.quick)
             ),
         }
     print_table(
@@ -196,11 +203,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--slow-rounds", type=int, default=3)
     arguments = parser.parse_args()
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
     print(*processor, f"{CORES} cores;", r_reference.versions())
     for name in arguments.parts or parts:
-        parts[name](arguments.rounds)
+        parts[name](Rounds(arguments.rounds, arguments.slow_rounds))
 
 
 if __name__ == "__main__":

@@ -206,6 +206,14 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             return pd.Series(values[:, 0], _index(X), name=self._y_name)
         return values[:, 0] if self._y_ndim == 1 else values
 
+    def predict_interval(self, X: Any, level: float = 0.9) -> pd.DataFrame:
+        """Columns of (value, visit, item): the `forecast`, `lower` and `upper` bounds."""
+        baseline = self._baseline(X)
+        tables = self.model_.predict_interval(baseline, level, n_jobs=self.n_jobs)
+        table = pd.concat(tables, axis=1, keys=self.model_.visits, names=["visit"])
+        table = table.reorder_levels(["value", "visit", "item"], axis=1)
+        return table if _index(X) is None else table.set_axis(_index(X))
+
     def score(self, X: Any, y: Any) -> float:
         """The mean R2 over visits and items, each on the subjects who answered it."""
         predicted = self.predict(X)

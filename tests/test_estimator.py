@@ -65,6 +65,14 @@ def test_labelled_parts_and_contributions_add_up_to_the_forecast(study, options)
     assert list(fitted.B_["4"].columns) == list(fitted.a_["4"].index) == study.items
 
 
+def test_intervals_surround_the_forecasts(study):
+    fitted = regressor().fit(study.Y0, study.y)
+    found = fitted.predict_interval(study.Y0, 0.8)
+    assert found["forecast"].equals(fitted.predict(study.Y0))
+    widths = np.concatenate(fitted.model_.interval_half_widths(0.8))
+    np.testing.assert_allclose(found["upper"].iloc[0] - found["lower"].iloc[0], 2 * widths)
+
+
 def test_scores_skip_missed_visits(study):
     fitted = regressor().fit(study.Y0, study.y)
     forecasts = fitted.predict(study.Y0)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from refine_py import limits
 from refine_py.arrays import Floats, Ints
 from refine_py.cohort import Columns
 from refine_py.errors import InputError, ModelFileError, counted
@@ -81,6 +82,8 @@ def model_from_r(
 ) -> RefineModel:
     items, covariates = _integers(fit["x_idx"]) - 1, _integers(fit["z_idx"]) - 1
     width, count = len(items) + len(covariates), len(fit["B_list"])
+    if width > limits.TABLE_COLUMNS or count > limits.VISITS:
+        raise ModelFileError("it has more columns or visits than a model may")
     columns = Columns(tuple(f"x{k + 1}" for k in range(width)), tuple(covariates.tolist()), False)
     if columns.x_idx != items.tolist() or not len(items) or not count:
         raise ModelFileError("its items and covariates do not make up its columns")

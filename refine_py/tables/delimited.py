@@ -43,7 +43,9 @@ def read_delimited(path: Path, expected: Sequence[str], options: FileOptions) ->
         skipped, sep = _find_header(path.name, text, expected, options)
         return _read_rows(path.name, text, skipped, sep)
     except csv.Error as error:
-        raise InputError(f"{path.name} is not a readable table: {error}") from error
+        raise InputError(
+            f"{path.name} is not a readable table ({error}); look for a quote that is not closed"
+        ) from error
 
 
 def _reader(text: str, skipped: int, sep: str) -> Any:

@@ -31,7 +31,10 @@ def open_sheet(source: Any, expected: Sequence[str], options: FileOptions) -> Sh
     if is_frame(source):
         return _from_frame("the table", as_pandas(source))
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"expected a file name or a data frame, not {type(source).__name__}")
+        raise InputError(
+            f"expected a file name or a data frame, not {type(source).__name__}; "
+            "arrays go to refine_fit and refine_predict"
+        )
     path = Path(source)
     if not path.exists() or path.is_dir():
         raise InputError(f"there is no file {str(path)!r}")

@@ -154,6 +154,7 @@ SEQUENCE = (
         (HEADER + serialize(np.arange(3)), "something other"),
         (HEADER + serialize({"x": np.arange(3)}, **{"class": ("lm",)}), "something other"),
         (fit_file(x_idx=np.array([1, 7])), "do not make up its columns"),
+        (fit_file(x_idx=np.arange(60_000)), "more columns or visits"),
         (fit_file(a_list=[]), "not a whole fit"),
         (fit_file(extra=words(19, 1) * 5000), "nested"),
         (fit_file(extra=words(14, 2**31 - 1)), "far more than a fit"),
