@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-THRESHOLD = "problem.levels[problem.level_start[column] + cut]"
-NEXT_LEVEL = "problem.levels[problem.level_start[column] + cut + 1]"
+THRESHOLD = "problem.levels[grove.level[:nodes]]"
+NEXT_LEVEL = "problem.levels[grove.level[:nodes] + 1]"
 FORESTS, RANK = "test_forests.py::test_generated_forest", "test_r_rules.py::test_rank"
 FAULTS = {
-    "no tie margin": ("forest/growing.py", "TIE_MARGIN = 1e-9", "TIE_MARGIN = 0.0", FORESTS),
-    "wider tie margin": ("forest/growing.py", "TIE_MARGIN = 1e-9", "TIE_MARGIN = 2e-9", FORESTS),
+    "no tie margin": ("forest/scoring.py", "TIE_MARGIN = 1e-9", "TIE_MARGIN = 0.0", FORESTS),
+    "wider tie margin": ("forest/scoring.py", "TIE_MARGIN = 1e-9", "TIE_MARGIN = 2e-9", FORESTS),
     "midpoint threshold": (
-        "forest/growing.py",
+        "forest/training.py",
         THRESHOLD,
         f"({THRESHOLD} + {NEXT_LEVEL}) / 2",
         FORESTS,

@@ -9,10 +9,10 @@ import numpy as np
 
 from refine_py.arrays import Floats, Ints
 from refine_py.errors import ModelFileError
-from refine_py.forest.compiler import LANES, aligned_zeros, padded
 from refine_py.forest.leaves import Block, Trees, link_nodes, sum_trees
 from refine_py.forest.records import LEAF
 from refine_py.forest.threads import in_pieces
+from refine_py.forest.vectors import LANES, aligned_zeros, padded
 
 # More rows share the cost of visiting each node; fewer stay in the processor's cache.
 BLOCK_ROWS = 4096

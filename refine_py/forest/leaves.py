@@ -4,18 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from refine_py.forest.compiler import (
-    LANES,
-    Pointer,
-    add_to,
-    bare,
-    kernel,
-    load,
-    starting_at,
-    step,
-    zeros,
-)
+from refine_py.forest.compiler import Pointer, bare, kernel, starting_at, step
 from refine_py.forest.records import LEAF
+from refine_py.forest.vectors import LANES, add_to, load, zeros
 
 
 class Trees(NamedTuple):

@@ -7,14 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from refine_py.arrays import Floats
-from refine_py.forest.compiler import aligned_zeros, padded
 from refine_py.forest.options import ForestOptions
+from refine_py.forest.vectors import COUNT_LANES, LANES, WIDEST_STRIPE, aligned_zeros, padded
 
 MISSING = -1
 LEAF = -1
+LIVE = 2**31 - 1
 WHOLE, WITH_REPLACEMENT, WITHOUT_REPLACEMENT = 0, 1, 2
 STREAM_SLOTS = 32
 FRAME_SIZE = 6
+# The columns that are scored in one pass over a node's rows. Their bins alternate, in slots.
+GROUP = 4
+BIN_SIZE = WIDEST_STRIPE + LANES
+# How far down a list of rows their targets are fetched, before they are needed.
+ROWS_AHEAD = 8
 
 
 class Problem(NamedTuple):
@@ -38,6 +44,7 @@ class Problem(NamedTuple):
     nsplit: int
     ytry: int
     most_bins: int
+    entries: int  # room for a node's rows, its cuts, and a vector that runs past them
 
 
 class Workspace(NamedTuple):
@@ -56,17 +63,16 @@ class Workspace(NamedTuple):
     pool: Any
     dead_below: Any  # by column: the depth of the node in which it was found constant
     counted: Any  # by target: 1 if it counts in this node
-    node_weight: Any
-    deviations: Any
-    mean: Any
-    scale: Any  # by target: what its squared sums are multiplied by; 0 if inactive
-    bin_of_row: Any
-    bin_of_place: Any
+    mean: Any  # by target: the node's mean, less its first row
+    node_ranks: Any  # one column's, for the node's rows
     cuts: Any
-    rank_at: Any
-    top_rank: Any  # by bin
-    bin_weight: Any
-    bin_sums: Any
+    group: Any  # by member of the group: its column
+    bin_counts: Any  # by member
+    bin_of_row: Any  # members x entries
+    rank_at: Any  # members x entries: the largest rank in each bin
+    bin_sums: Any  # by slot; zero between uses
+    spread: Any  # by slot: the scaled squares of the sums left of the cut; zero between uses
+    left_weight: Any  # by slot
     words: Any  # a bit for each rank
     summary: Any  # a bit for each word in use
     places_before: Any  # by word
@@ -79,7 +85,7 @@ class Grove(NamedTuple):
     splitting_seeds: Any
     node_counts: Any
     column: Any
-    threshold: Any
+    level: Any  # where a split's threshold is in `levels`
     draws: Any  # trees x rows: how often the row is in the bag
     leaf_of_row: Any  # trees x rows
 
@@ -98,7 +104,10 @@ def make_problem(X: Floats, Y: Floats, options: ForestOptions, columns_offered: 
     targets.reshape(rows, width)[:, : Y.shape[1]] = Y
     replace = WITH_REPLACEMENT if options.samptype == "swr" else WITHOUT_REPLACEMENT
     nsplit = options.nsplit or rows
+    most_bins = min(nsplit + 1, max(map(len, levels)))
     bag_size = options.bag_size(rows)
+    # With missing values, a row stands in the bag as often as it was drawn.
+    longest_list = max(rows, bag_size) if incomplete.any() else rows
     return Problem(
         ranks=ranks,
         level_start=np.cumsum([0, *map(len, levels)], dtype=np.int64),
@@ -117,7 +126,8 @@ def make_problem(X: Floats, Y: Floats, options: ForestOptions, columns_offered: 
         mtry=options.columns_to_try(columns_offered, columns),
         nsplit=nsplit,
         ytry=options.targets_to_try(Y.shape[1]),
-        most_bins=min(nsplit, rows) + 1,
+        most_bins=most_bins,
+        entries=longest_list + most_bins + max(COUNT_LANES, ROWS_AHEAD),
     )
 
 
@@ -125,9 +135,8 @@ def make_workspace(problem: Problem) -> Workspace:
     def integers(size: int) -> Any:
         return np.zeros(size, dtype=np.int32)
 
-    rows, width, bins = problem.rows, problem.width, problem.most_bins
-    entries = 1 + (max(rows, problem.bag_size) if problem.any_missing else rows)
-    words = rows // 64 + 1
+    rows, width, entries = problem.rows, problem.width, problem.entries
+    slots, words = GROUP * problem.most_bins, rows // 64 + 1
     return Workspace(
         sampling=np.zeros(STREAM_SLOTS + 2, dtype=np.int64),
         splitting=np.zeros(STREAM_SLOTS + 2, dtype=np.int64),
@@ -142,17 +151,16 @@ def make_workspace(problem: Problem) -> Workspace:
         pool=integers(max(width, problem.columns + 1)),
         dead_below=integers(problem.columns),
         counted=np.ones(width),
-        node_weight=np.zeros(entries),
-        deviations=aligned_zeros(entries, width),
         mean=aligned_zeros(1, width),
-        scale=aligned_zeros(1, width),
-        bin_of_row=integers(entries),
-        bin_of_place=integers(rows + 1),
-        cuts=integers(bins),
-        rank_at=integers(rows),
-        top_rank=integers(bins + 1),
-        bin_weight=np.zeros(bins),
-        bin_sums=aligned_zeros(bins + 1, width),
+        node_ranks=integers(entries),
+        cuts=integers(problem.most_bins),
+        group=np.zeros(GROUP, dtype=np.int64),
+        bin_counts=np.zeros(GROUP, dtype=np.int64),
+        bin_of_row=integers(GROUP * entries),
+        rank_at=integers(GROUP * entries),
+        bin_sums=aligned_zeros(slots, BIN_SIZE),
+        spread=np.zeros(slots),
+        left_weight=np.zeros(slots),
         words=np.zeros(words, dtype=np.int64),
         summary=np.zeros(words // 64 + 1, dtype=np.int64),
         places_before=integers(words),

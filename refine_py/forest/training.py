@@ -16,7 +16,7 @@ from refine_py.errors import (
     warn,
 )
 from refine_py.forest.fitted import BLOCK_ROWS, Forest, block_sums, link_trees, make_block
-from refine_py.forest.growing import LEAST_VARIANCE, grow_trees
+from refine_py.forest.growing import grow_trees
 from refine_py.forest.leaves import Bags, Trees, average_leaves, sum_out_of_bag
 from refine_py.forest.options import ForestOptions
 from refine_py.forest.records import (
@@ -28,6 +28,7 @@ from refine_py.forest.records import (
     make_workspace,
     stream_seeds,
 )
+from refine_py.forest.scoring import LEAST_VARIANCE
 from refine_py.forest.threads import in_pieces
 from refine_py.progress import watcher
 from refine_py.task import Task
@@ -92,7 +93,7 @@ def _grow(problem: Problem, bags: Bags, seed: int, threads: int) -> list[Any]:
             splitting_seeds=splitting[start:stop],
             node_counts=np.empty(stop - start, dtype=np.int64),
             column=np.empty(room, dtype=np.int32),
-            threshold=np.empty(room),
+            level=np.empty(room, dtype=np.int64),
             draws=bags.draws[start:stop],
             leaf_of_row=bags.leaf_of_row[start:stop],
         )
@@ -103,7 +104,9 @@ def _grow(problem: Problem, bags: Bags, seed: int, threads: int) -> list[Any]:
         grow_trees(problem, workspace, grove)
         idle_workspaces.append(workspace)
         nodes = grove.node_counts.sum()
-        return grove.node_counts, grove.column[:nodes].copy(), grove.threshold[:nodes].copy()
+        column = grove.column[:nodes].copy()
+        threshold = np.where(column == LEAF, 0.0, problem.levels[grove.level[:nodes]])
+        return grove.node_counts, column, threshold
 
     batches = []
     for batch in in_pieces(grow_batch, len(sampling), _batch_size(problem), threads):

@@ -1,4 +1,8 @@
+import os
 import pickle
+import shutil
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -103,6 +107,25 @@ def test_a_kernel_runs_where_no_cache_can_be_written():
     assert compiler.kernel(scope["double"])(4) == 8
 
 
+def test_an_edit_in_any_kernel_file_replaces_the_cache(tmp_path):
+    shutil.copy(compiler.__file__, tmp_path)
+    (tmp_path / "entry.py").write_text(
+        "import compiler, part\n"
+        "answer = compiler.kernel(lambda: part.answer())\n"
+        "print(answer(), len(answer.stats.cache_hits))"
+    )
+
+    def run(value):
+        (tmp_path / "part.py").write_text(
+            f"import compiler\nanswer = compiler.step(lambda: {value})"
+        )
+        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        command = [sys.executable, "-B", "entry.py"]
+        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).split()
+
+    assert [run(1), run(1), run(2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
+
+
 def test_kernels_stay_within_their_arrays():
     """Guard words around every scratch array are intact after extreme trees."""
     guarded = []
@@ -123,7 +146,7 @@ def test_kernels_stay_within_their_arrays():
             X = np.c_[np.arange(rows), rng.integers(0, 3, rows), rng.normal(size=rows)]
             X[rng.random(rows) < rng.choice([0, 0.2]), 1] = np.nan
             options = {
-                "nsplit": rng.choice([0, 1, 10, 500]),
+                "nsplit": rng.choice([0, 1, 10, 32, 33, 500]),
                 "sampsize": rng.choice([rows, 3 * rows]),
             }
             options |= {
