@@ -36,7 +36,7 @@ def step(function: Callable[..., Any]) -> Any:
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
-def outline(function: Callable[..., Any]) -> Any:
+def pasted_step(function: Callable[..., Any]) -> Any:
     """A step with one caller that calls long steps.
 
     Pasted into its caller as source, it spares LLVM from optimising those steps once more.

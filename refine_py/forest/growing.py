@@ -6,7 +6,7 @@ import numpy as np
 
 from refine_py.forest.bagging import draw_bag, draw_stand_ins, retire_empty_columns, rows_that_have
 from refine_py.forest.binning import bin_rows
-from refine_py.forest.compiler import Pointer, bare, kernel, outline, starting_at, step
+from refine_py.forest.compiler import Pointer, bare, kernel, pasted_step, starting_at, step
 from refine_py.forest.records import FRAME_SIZE, GROUP, LEAF, LIVE, Grove, Problem, Workspace
 from refine_py.forest.scoring import (
     NO_SCORE,
@@ -87,7 +87,7 @@ def push(stack: Pointer, height: int, node: tuple[int, int, int, int, int, int])
     frame[0], frame[1], frame[2], frame[3], frame[4], frame[5] = node
 
 
-@outline
+@pasted_step
 def grow_tree(problem: Problem, work: Workspace, grove: Grove, tree: int, first_node: int) -> int:
     """Grow one tree depth first, left before right, and return its number of nodes."""
     start_stream(work.sampling, grove.sampling_seeds[tree])

@@ -12,7 +12,7 @@ from refine_py.forest.vectors import COUNT_LANES, LANES, WIDEST_STRIPE, aligned_
 
 MISSING = -1
 LEAF = -1
-LIVE = 2**31 - 1
+LIVE = 2**31 - 1  # in `dead_below`: no node above found the column constant
 WHOLE, WITH_REPLACEMENT, WITHOUT_REPLACEMENT = 0, 1, 2
 STREAM_SLOTS = 32
 FRAME_SIZE = 6

@@ -67,6 +67,7 @@ def any_target_varies(
 def measure_spread(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
     """Add a stripe of targets to each cut's `spread`, and return how many of them are active.
 
+    One pass over the rows serves all the group's columns, whose sums do not wait on each other.
     Deviations are from the first row, which gives an accurate variance in a single pass.
     """
     problem, work, members, rows, count, total = arguments
@@ -116,7 +117,7 @@ def best_cut(work: Workspace, member: int, total: float, active: float) -> tuple
     Deviations from the mean sum to zero, so L^2/n_left + R^2/n_right = L^2 n / (n_left n_right).
     """
     # No score is negative, so their bits are in order too, and integers are chosen faster.
-    best_slot, best_bits, to_beat = member, 0, -1
+    best_slot, best_bits, to_beat = member, np.float64(NO_SCORE).view(np.int64), -1
     factor = total / max(active, 1.0)
     for slot in range(member, work.bin_counts[member] * GROUP, GROUP):
         pairs = work.left_weight[slot] * (total - work.left_weight[slot])

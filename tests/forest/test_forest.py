@@ -15,6 +15,7 @@ from refine_py import (
     refine_fit_h_rf,
     refine_predict_h_rf,
 )
+from refine_py.errors import silenced
 from refine_py.forest import compiler, growing, leaves, training
 from refine_py.forest.records import stream_seeds
 from refine_py.forest.threads import in_pieces
@@ -78,6 +79,14 @@ def test_missing_targets(problem):
 def test_one_large_target_warns_that_r_may_differ(problem):
     with pytest.warns(RoundingTieWarning):
         refine_fit_h_rf(problem[0], problem[1][:, 0] + 500, 2, seed=1)
+
+
+def test_scores_that_overflow_never_make_an_empty_leaf(problem):
+    X, Y = problem
+    Y[:, 0] = np.sign(Y[:, 0]) * 1e308
+    with np.errstate(all="ignore"), silenced():
+        forest = refine_fit_h_rf(np.round(X), Y, 20, seed=1)
+    assert np.isfinite(forest.leaf_values[:, 1:]).all()
 
 
 def test_kernels_compile_once_whatever_the_input(problem):
