@@ -45,8 +45,8 @@ def race(entries: Sequence[Entry], rounds: Rounds) -> dict[Entry, dict[str, Any]
                 continue
             cohort = cohorts[shape]
             followups = [{"Yt": visit.values, "idx0": visit.rows} for visit in cohort.visits]
-            # BLAS rounds differently on more threads, and has next to nothing to do here.
-            limits = dict.fromkeys(("RF_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+            pools = ("RF_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+            limits = dict.fromkeys(pools, str(threads))
             with tempfile.TemporaryDirectory() as folder:
                 data = cohort.baseline, followups, cohort.columns.z_idx
                 Path(folder, "input").write_bytes(pickle.dumps(data))

@@ -17,6 +17,7 @@ from refine_py.errors import (
     quoted,
     warn,
 )
+from refine_py.linear.blas import one_blas_thread
 from refine_py.linear.reconstruction import (
     RECONSTRUCTIONS,
     Reconstruction,
@@ -62,6 +63,7 @@ class LinearStage:
     followup_spread: Floats | None = None
     prior_share: float = 0.0
 
+    @one_blas_thread()
     def encode(self, followup: Floats) -> Floats:
         return followup @ self.B + self.a
 
@@ -84,6 +86,7 @@ class LinearStage:
         return replace(self, beta=beta, level=mean - (features.mean - self.a) @ beta)
 
 
+@one_blas_thread()
 def fit_linear_stages(cohort: Cohort, options: LinearOptions) -> list[LinearStage]:
     estimates: Iterable[Reconstruction]
     if options.reconstruction == "ols":

@@ -8,17 +8,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from refine_py import limits
-from refine_py.arrays import Bools, Floats, Ints, as_count, as_number
+from refine_py.arrays import Bools, Floats, as_count, as_number
 from refine_py.cohort import Cohort, Visit
 from refine_py.errors import InputError, silenced
-from refine_py.linear.reconstruction import Resample, reconstruct
+from refine_py.linear.blas import one_blas_thread
+from refine_py.linear.resampling import SPLITS, Refitter
 from refine_py.linear.ridge import standardize
 from refine_py.linear.stage import LinearOptions, LinearStage
 from refine_py.progress import watcher
-from refine_py.r_linalg import pinv_svd
 
 DEFAULT_RESAMPLES = 500
-SPLITS = 25
 GOOD_AGREEMENT = 0.8
 SOME_AGREEMENT = 0.5
 # Halves must agree this well in all but a tenth of the splits: near a singular B, many do by luck.
@@ -83,59 +82,14 @@ def assess_coefficients(
     results = []
     for group in groups:
         part = replace(cohort, visits=tuple(cohort.visits[k] for k in group))
-        with silenced():
-            betas = _bootstrap(part, options, resamples, generator)
-            halves = _halves(part, options, generator)
+        refitter = Refitter(part, options)
+        with silenced(), one_blas_thread():
+            betas, halves = refitter.bootstrap(resamples, generator), refitter.halves(generator)
         results += [
             _summarize(part, stages[k], place, betas[place], halves[place], level)
             for place, k in enumerate(group)
         ]
     return results
-
-
-def _betas(
-    cohort: Cohort, copies: Ints, options: LinearOptions, resample: Resample | None = None
-) -> list[Floats]:
-    """Each visit's beta with each subject present `copies` times; NaN if it cannot be fitted."""
-    visits = [v.subset(np.repeat(np.arange(len(v.rows)), copies[v.rows])) for v in cohort.visits]
-    failed = [np.full((len(cohort.columns.items), len(v.items)), np.nan) for v in visits]
-    if min(len(visit.rows) for visit in visits) < 2:
-        return failed
-    try:
-        resampled = replace(cohort, visits=tuple(visits))
-        estimates = reconstruct(resampled, options.reconstruction, options.ridge, resample)
-    except InputError:
-        return failed
-    return [pinv_svd(estimate.B, options.pinv_tol) for estimate in estimates]
-
-
-def _subjects(cohort: Cohort) -> Ints:
-    return np.unique(np.concatenate([visit.rows for visit in cohort.visits]))
-
-
-def _bootstrap(
-    cohort: Cohort, options: LinearOptions, resamples: int, generator: np.random.Generator
-) -> list[Floats]:
-    subjects = _subjects(cohort)
-    resample = Resample(reconstruct(cohort, options.reconstruction, options.ridge), generator)
-    draws = []
-    for _ in range(resamples):
-        drawn = generator.choice(subjects, len(subjects))
-        copies = np.bincount(drawn, minlength=len(cohort.baseline))
-        draws.append(_betas(cohort, copies, options, resample))
-        watcher().advance(1)
-    return [np.array(visit) for visit in zip(*draws, strict=True)]
-
-
-def _halves(cohort: Cohort, options: LinearOptions, generator: np.random.Generator) -> list[Floats]:
-    """For each visit, splits x 2 betas. Each half chooses its own penalties."""
-    subjects = _subjects(cohort)
-    draws = []
-    for _ in range(SPLITS):
-        for half in np.array_split(generator.permutation(subjects), 2):
-            draws.append(_betas(cohort, np.bincount(half, minlength=len(cohort.baseline)), options))
-        watcher().advance(1)
-    return [np.array(visit).reshape(SPLITS, 2, -1) for visit in zip(*draws, strict=True)]
 
 
 def _summarize(
