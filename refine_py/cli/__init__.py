@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import sys
 
@@ -11,6 +13,9 @@ from refine_py.errors import RefineError
 
 
 def main() -> None:
+    # The libraries' objects live until exit, and searching them for garbage takes up to a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

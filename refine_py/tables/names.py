@@ -38,7 +38,8 @@ def matches(wanted: str, names: Sequence[str]) -> list[int]:
     """The positions that `wanted` means: the closest spelling of a name, or all of a glob."""
     spellings: tuple[Callable[[str], str], ...] = (str, folded, _unspaced)
     for spell in spellings:
-        if found := [place for place, name in enumerate(names) if spell(name) == spell(wanted)]:
+        spelled = spell(wanted)
+        if found := [place for place, name in enumerate(names) if spell(name) == spelled]:
             return found
     for spell in spellings[1:] if is_glob(wanted) else ():
         pattern = re.compile(fnmatch.translate(spell(wanted)))
