@@ -158,11 +158,15 @@ def _make_visit(label: str, given: Any, subjects: int, columns: Columns, index_b
         raise InputError(f"{where} has no subject or no item; leave the visit out")
     width = values.shape[1]
     limits.check_limit(width, limits.ITEMS, f"{where}: items")
-    items = column_names(given["Yt"])
-    if items is None:
-        same_form = width == len(columns.items)
-        items = columns.items if same_form else tuple(f"y{index + 1}" for index in range(width))
+    items = column_names(given["Yt"]) or unnamed_items(columns.items, range(width))
     return Visit(label, items, rows, values)
+
+
+def unnamed_items(baseline_items: tuple[str, ...], positions: Sequence[int]) -> tuple[str, ...]:
+    """Names for a visit's bare columns: the baseline's if they are as many, or else y1, y2, ..."""
+    if len(positions) == len(baseline_items):
+        return baseline_items
+    return tuple(f"y{position + 1}" for position in positions)
 
 
 def as_indices(given: Any, size: int, index_base: int, name: str, noun: str) -> Ints:

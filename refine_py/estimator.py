@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from refine_py.accuracy import correlations, defined_mean, r_squared
 from refine_py.arrays import LARGEST_R_INTEGER, Floats, as_matrix, as_pandas, column_names, is_frame
-from refine_py.cohort import Visit, split_columns
+from refine_py.cohort import Visit, split_columns, unnamed_items
 from refine_py.errors import InputError, quoted
 from refine_py.functions import refine_fit
 from refine_py.model import predict
@@ -125,8 +125,8 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         for label, (positions, names) in blocks.items():
             values = answers[:, positions]
             rows = np.flatnonzero(~np.isnan(values).all(axis=1))
-            unnamed = items if len(positions) == len(items) else [f"y{k + 1}" for k in positions]
-            visits.append(Visit(label, tuple(names or unnamed), rows, values[rows]))
+            asked = tuple(names or unnamed_items(items, positions))
+            visits.append(Visit(label, asked, rows, values[rows]))
         self._y_positions = [positions for positions, _ in blocks.values()]
         records = _records(table, Layout(items, covariates), _text_columns(table), tuple(visits))
 

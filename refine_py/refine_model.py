@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -250,20 +251,12 @@ class RefineModel(Model):
                 'incomplete="drop" to leave such forecasts blank, or "impute" to fill the items'
             )
         labels = [*(records.layout.id or ["id"]), records.layout.visit or "visit"]
-        tables = []
-        for number, forecasts in enumerate(predict(self, matrix, n_jobs, ids=ids)):
-            fit = self.fits[number]
-            values = pd.DataFrame(
-                with_totals(forecasts, fit.items, self.scores), None, self._outputs(fit)
-            )
-            parts = [
-                pd.DataFrame(records.keys).assign(visit=fit.label).set_axis(labels, axis=1),
-                values,
-            ]
-            if widths is not None:
-                parts.append((values - widths[number]).add_suffix("_lower"))
-                parts.append((values + widths[number]).add_suffix("_upper"))
-            tables.append(pd.concat(parts, axis=1))
+        tables, by_visit = [], self._tables(matrix, widths, n_jobs, ids)
+        for label, parts in zip(self.visits, by_visit, strict=True):
+            keys = pd.DataFrame(records.keys).assign(visit=label).set_axis(labels, axis=1)
+            forecast = parts.pop("forecast")
+            bounds = [bound.add_suffix(f"_{name}") for name, bound in parts.items()]
+            tables.append(pd.concat([keys, forecast, *bounds], axis=1))
         return pd.concat(tables, ignore_index=True)
 
     def predict_interval(
@@ -271,15 +264,25 @@ class RefineModel(Model):
     ) -> list[pd.DataFrame]:
         """For each visit, the `forecast`, `lower` and `upper` of each item and total."""
         widths = self.interval_half_widths(level)
-        forecasts = predict(self, self.columns.match(Y0_new, "Y0_new"), n_jobs)
-        tables = []
-        for fit, values, width in zip(self.fits, forecasts, widths, strict=True):
-            centre = pd.DataFrame(
-                with_totals(values, fit.items, self.scores), None, self._outputs(fit)
-            )
-            bounds = {"forecast": centre, "lower": centre - width, "upper": centre + width}
-            tables.append(pd.concat(bounds, axis=1, names=["value", "item"]))
-        return tables
+        tables = self._tables(self.columns.match(Y0_new, "Y0_new"), widths, n_jobs)
+        return [pd.concat(parts, axis=1, names=["value", "item"]) for parts in tables]
+
+    def _tables(
+        self,
+        baseline: Floats,
+        widths: list[Floats] | None,
+        n_jobs: int | None,
+        ids: list[str] | None = None,
+    ) -> Iterator[dict[str, pd.DataFrame]]:
+        """For each visit, the items' and totals' `forecast`, and with `widths` its bounds."""
+        for number, values in enumerate(predict(self, baseline, n_jobs, ids=ids)):
+            fit = self.fits[number]
+            scored = with_totals(values, fit.items, self.scores)
+            centre = pd.DataFrame(scored, columns=self._outputs(fit))
+            parts = {"forecast": centre}
+            if widths is not None:
+                parts |= {"lower": centre - widths[number], "upper": centre + widths[number]}
+            yield parts
 
     def visit_number(self, visit: object) -> int:
         """A visit's place in the lists, from its label."""

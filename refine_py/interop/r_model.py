@@ -10,7 +10,7 @@ import numpy as np
 
 from refine_py import limits
 from refine_py.arrays import Floats, Ints
-from refine_py.cohort import Columns
+from refine_py.cohort import Columns, unnamed_items
 from refine_py.errors import InputError, ModelFileError, counted
 from refine_py.files import PathLike
 from refine_py.fitting import current_versions
@@ -114,8 +114,8 @@ def model_from_r(
         forest = forest_from_r(h_model)
         if (forest.p, forest.dY) != (width, len(items)) or not answers:
             raise ModelFileError("a forest does not match the model's columns")
-        unnamed = columns.items if answers == len(items) else [f"y{k + 1}" for k in range(answers)]
-        asked = (_usable(item_names[number][0], answers) if item_names else None) or tuple(unnamed)
+        unnamed = unnamed_items(columns.items, range(answers))
+        asked = (_usable(item_names[number][0], answers) if item_names else None) or unnamed
         subjects = h_model["rf"]["forest"]["n"] if "rf" in h_model else h_model["n"]
         label = labels[number] if labels else str(number + 1)
         fits.append(VisitModel(label, asked, int(_integers(subjects)[0]), stage, forest))
