@@ -95,11 +95,17 @@ def block_sums(trees: Trees, block: Block) -> Floats:
     return block.sums.reshape(block.rows, trees.width)[:, : trees.target_count]
 
 
-def link_trees(node_counts: Ints, column: Any, threshold: Floats, target_count: int) -> Trees:
+def link_trees(
+    node_counts: Ints, column: Any, threshold: Floats, target_count: int, threads: int = 1
+) -> Trees:
     """Trees whose leaf values are yet to be filled in."""
     tree_start = np.concatenate([[0], np.cumsum(node_counts)]).astype(np.int64)
     link = np.empty(len(column), dtype=np.int32)
-    link_nodes(tree_start, column, link)
+
+    def link_some(start: int, stop: int) -> None:
+        link_nodes(tree_start[start : stop + 1], column, link)
+
+    list(in_pieces(link_some, len(node_counts), len(node_counts), threads))
     leaves = (len(column) + len(node_counts)) // 2
     leaf_values = np.zeros(leaves * target_count + LANES)
     return Trees(

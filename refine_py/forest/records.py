@@ -28,7 +28,7 @@ class Problem(NamedTuple):
 
     ranks: Any  # columns x rows: each value's place among its column's distinct values
     level_start: Any  # where each column's distinct values start in `levels`
-    levels: Any
+    levels: Any  # first a 0, which stands as every leaf's threshold
     incomplete: Any  # for each column, whether any rank is MISSING
     targets: Any  # rows x width, padded with zeros
     rows: int
@@ -110,8 +110,8 @@ def make_problem(X: Floats, Y: Floats, options: ForestOptions, columns_offered: 
     longest_list = max(rows, bag_size) if incomplete.any() else rows
     return Problem(
         ranks=ranks,
-        level_start=np.cumsum([0, *map(len, levels)], dtype=np.int64),
-        levels=np.concatenate(levels),
+        level_start=np.cumsum([1, *map(len, levels)], dtype=np.int64),
+        levels=np.concatenate([[0.0], *levels]),
         incomplete=incomplete.astype(np.int64),
         targets=targets,
         rows=rows,

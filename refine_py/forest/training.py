@@ -29,12 +29,12 @@ from refine_py.forest.records import (
     stream_seeds,
 )
 from refine_py.forest.scoring import LEAST_VARIANCE
-from refine_py.forest.threads import in_pieces
+from refine_py.forest.threads import in_pieces, joined
 from refine_py.progress import watcher
 from refine_py.task import Task
 
-# Rows x targets x columns tried, summed over a batch of trees: about 30 ms of work.
-BATCH_EFFORT = 8_000_000
+# Rows x targets x columns tried, summed over a batch of trees: about 20 ms of work.
+BATCH_EFFORT = 4_000_000
 # R scores one target by its plain sums, whose rounding error soon passes the tie margin.
 LARGEST_SAFE_SINGLE_TARGET = 100
 
@@ -57,7 +57,7 @@ def fit_forest(task: Task, options: ForestOptions, seed: int, threads: int) -> F
     used_columns = np.flatnonzero(usable)
     if not usable.all():
         column = np.where(column == LEAF, LEAF, used_columns[column]).astype(np.int32)
-    trees = link_trees(node_counts, column, threshold, Y.shape[1])
+    trees = link_trees(node_counts, column, threshold, Y.shape[1], threads)
 
     def average(start: int, stop: int) -> None:
         average_leaves(trees, bags, start, stop, make_block(trees, problem.rows))
@@ -104,15 +104,13 @@ def _grow(problem: Problem, bags: Bags, seed: int, threads: int) -> list[Any]:
         grow_trees(problem, workspace, grove)
         idle_workspaces.append(workspace)
         nodes = grove.node_counts.sum()
-        column = grove.column[:nodes].copy()
-        threshold = np.where(column == LEAF, 0.0, problem.levels[grove.level[:nodes]])
-        return grove.node_counts, column, threshold
+        return grove.node_counts, grove.column[:nodes].copy(), problem.levels[grove.level[:nodes]]
 
     batches = []
     for batch in in_pieces(grow_batch, len(sampling), _batch_size(problem), threads):
         batches.append(batch)
         watcher().advance(len(batch[0]))
-    return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+    return [joined(parts, threads) for parts in zip(*batches, strict=True)]
 
 
 def _out_of_bag(trees: Trees, bags: Bags, threads: int) -> Floats:
