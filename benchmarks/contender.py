@@ -46,13 +46,14 @@ def main(name: str, threads: str, folder: str) -> None:
     data, n_jobs = pickle.loads(Path(folder, "input").read_bytes()), int(threads)
     predict(fit(*data, ntree=2, seed=1, n_jobs=n_jobs), data[0][:2], n_jobs=n_jobs)
     idle = peak_megabytes()
-    start = time.perf_counter()
+    start, worked = time.perf_counter(), time.process_time()
     model = fit(*data, ntree=1000, seed=1, n_jobs=n_jobs)
-    fitted = time.perf_counter()
+    fitted, worked = time.perf_counter(), time.process_time() - worked
     forecasts = predict(model, data[0], n_jobs=n_jobs)
     result = {
         "fit": fitted - start,
         "predict": time.perf_counter() - fitted,
+        "busy": worked / (fitted - start),
         "peak": peak_megabytes(),
         "added": peak_megabytes() - idle,
         "answers": [

@@ -41,7 +41,9 @@ def race(entries: Sequence[Entry], rounds: Rounds) -> dict[Entry, dict[str, Any]
     for turn in range(max(rounds)):
         for (shape, contender, threads), results in runs.items():
             slow = contender != "port" or shape.endswith("x10")
-            if turn >= (rounds.slow if slow else rounds.quick):
+            # The slow entries' few rounds are spread evenly among the others.
+            due = round((turn + 1) * (rounds.slow if slow else rounds.quick) / max(rounds))
+            if len(results) >= due:
                 continue
             cohort = cohorts[shape]
             followups = [{"Yt": visit.values, "idx0": visit.rows} for visit in cohort.visits]
@@ -60,7 +62,7 @@ def race(entries: Sequence[Entry], rounds: Rounds) -> dict[Entry, dict[str, Any]
                 ]
                 subprocess.run(command, check=True, env=os.environ | limits)
                 results.append(pickle.loads(Path(folder, "output").read_bytes()))
-    measures = ("fit", "predict", "peak", "added")
+    measures = ("fit", "predict", "busy", "peak", "added")
     return {
         entry: results[0]
         | {name: statistics.median(it[name] for it in results) for name in measures}
@@ -77,11 +79,11 @@ def shapes(rounds: Rounds) -> None:
     for shape in PAPER:
         entries = [
             (shape, "port", 1),
-            (shape, "R", 1),
             (shape, "port", CORES),
+            (shape, "R", 1),
             (shape, "scikit-learn", CORES),
         ]
-        one, r, every, sklearn = map(race(entries, rounds).__getitem__, entries)
+        one, every, r, sklearn = map(race(entries, rounds).__getitem__, entries)
         gap = max(map(difference, one["answers"], r["answers"]))
         if gap > TOLERANCE or not all(map(np.array_equal, one["answers"], every["answers"])):
             raise SystemExit(f"{shape}: the answers differ from R's ({gap:.1e}) or between threads")
@@ -102,6 +104,7 @@ def shapes(rounds: Rounds) -> None:
                 "Fit, scikit-learn / port": versus(sklearn, every, "fit"),
                 "Predict, scikit-learn / port": versus(sklearn, every, "predict"),
                 f"Fit, 1 thread / {CORES}": versus(one, every, "fit"),
+                "Cores busy": f"{every['busy']:.2f}",
                 f"Predict, 1 thread / {CORES}": versus(one, every, "predict"),
             }
         )
@@ -202,7 +205,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (shapes, growth, scoring, startup)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--slow-rounds", type=int, default=3)
     arguments = parser.parse_args()
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
