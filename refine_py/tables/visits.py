@@ -26,7 +26,7 @@ _STAGES = {
     **dict.fromkeys(("final", "exit"), 7),
 }
 _ARM = re.compile(r"[\s_]arm[\s_]\d+$", re.IGNORECASE)
-_TOKEN = re.compile(r"(?:(?<![^\s_])-)?\d+(?:[.,]\d+)?|[^\W\d_]+")
+_TOKEN = re.compile(r"(?:(?<![^\s_])-)?\d+(?:[.,]\d+)?(?:e[+-]\d+)?|[^\W\d_]+")
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b")
 
 

@@ -24,6 +24,7 @@ def test_subjects_stand_in_the_order_of_their_baseline_rows(tmp_path):
         "week 0|Week 2|week 10",
         "baseline_arm_1|week_2_arm_1|week_10_arm_1|3_months_arm_1|1_year_arm_1",
         "T1|T2|T10",
+        "0E+00|5E-01|4E+00|1.2E+01",
         "Day -7|Day -1|Day 1|Day-2",
         "BL|V2|V11",
         "pre|mid|post|follow-up",
