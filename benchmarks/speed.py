@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import os
 import pickle
 import re
@@ -14,6 +15,7 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +25,7 @@ import r_reference
 import refine_py
 from benchmarks.markdown import print_table
 from benchmarks.shapes import PAPER, SHAPES
+from refine_py.cohort import Cohort
 from refine_py.interop.comparison import TOLERANCE, difference
 
 CORES = len(os.sched_getaffinity(0))
@@ -32,6 +35,17 @@ Entry = tuple[str, str, int]  # shape, contender, threads
 class Rounds(NamedTuple):
     quick: int
     slow: int  # for R, scikit-learn and the largest cohorts
+
+
+def run_once(cohort: Cohort, contender: str, threads: int) -> dict[str, Any]:
+    followups = [{"Yt": visit.values, "idx0": visit.rows} for visit in cohort.visits]
+    limits = dict.fromkeys(("RF_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+    with tempfile.TemporaryDirectory() as folder:
+        data = cohort.baseline, followups, cohort.columns.z_idx
+        Path(folder, "input").write_bytes(pickle.dumps(data))
+        command = [sys.executable, "-m", "benchmarks.contender", contender, str(threads), folder]
+        subprocess.run(command, check=True, env=os.environ | limits)
+        return pickle.loads(Path(folder, "output").read_bytes())
 
 
 def race(entries: Sequence[Entry], rounds: Rounds) -> dict[Entry, dict[str, Any]]:
@@ -45,24 +59,8 @@ def race(entries: Sequence[Entry], rounds: Rounds) -> dict[Entry, dict[str, Any]
             due = round((turn + 1) * (rounds.slow if slow else rounds.quick) / max(rounds))
             if len(results) >= due:
                 continue
-            cohort = cohorts[shape]
-            followups = [{"Yt": visit.values, "idx0": visit.rows} for visit in cohort.visits]
-            pools = ("RF_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-            limits = dict.fromkeys(pools, str(threads))
-            with tempfile.TemporaryDirectory() as folder:
-                data = cohort.baseline, followups, cohort.columns.z_idx
-                Path(folder, "input").write_bytes(pickle.dumps(data))
-                command = [
-                    sys.executable,
-                    "-m",
-                    "benchmarks.contender",
-                    contender,
-                    str(threads),
-                    folder,
-                ]
-                subprocess.run(command, check=True, env=os.environ | limits)
-                results.append(pickle.loads(Path(folder, "output").read_bytes()))
-    measures = ("fit", "predict", "busy", "peak", "added")
+            results.append(run_once(cohorts[shape], contender, threads))
+    measures = ("fit", "predict", "peak", "added")
     return {
         entry: results[0]
         | {name: statistics.median(it[name] for it in results) for name in measures}
@@ -103,15 +101,31 @@ def shapes(rounds: Rounds) -> None:
                 "Shape": shape,
                 "Fit, scikit-learn / port": versus(sklearn, every, "fit"),
                 "Predict, scikit-learn / port": versus(sklearn, every, "predict"),
-                f"Fit, 1 thread / {CORES}": versus(one, every, "fit"),
-                "Cores busy": f"{every['busy']:.2f}",
-                f"Predict, 1 thread / {CORES}": versus(one, every, "predict"),
             }
         )
     print_table("One thread against one", against_r)
     fit, predict = np.exp(np.log(ratios).mean(axis=0))
     print(f"\nGeometric means: fit {fit:.1f}, predict {predict:.1f}")
     print_table(f"On {CORES} cores", all_cores)
+
+
+def two_threads(rounds: Rounds) -> None:
+    """Ratios within a round, beside what the machine gives two fits that share nothing."""
+    rows = []
+    for shape, size in PAPER.items():
+        port = functools.partial(run_once, size.study().cohort, "port")
+        ratios = []
+        for _ in range(2 * rounds.quick):
+            two, one = port(2), port(1)
+            with ThreadPoolExecutor(2) as pool:
+                apart = statistics.mean(it["fit"] for it in pool.map(port, (1, 1)))
+            fit, predict = (one[step] / two[step] for step in ("fit", "predict"))
+            ratios.append([fit, two["busy"], 2 * one["fit"] / apart, predict])
+        names = ("Fit", "Cores busy", "Two separate fits", "Predict")
+        quartiles = np.quantile(ratios, [0.5, 0.25, 0.75], axis=0).T
+        cells = ["**{:.2f}** ({:.2f} to {:.2f})".format(*it) for it in quartiles]
+        rows.append({"Shape": shape, **dict(zip(names, cells, strict=True))})
+    print_table("Two threads against one", rows)
 
 
 def growth(rounds: Rounds) -> None:
@@ -202,7 +216,7 @@ def startup(rounds: Rounds) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (shapes, growth, scoring, startup)}
+    parts = {part.__name__: part for part in (shapes, two_threads, growth, scoring, startup)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--rounds", type=int, default=9)
