@@ -12,11 +12,11 @@ from refine_py.errors import InputError
 from refine_py.linear.reconstruction import Resample, reconstruct
 from refine_py.linear.stage import LinearOptions
 from refine_py.progress import watcher
-from refine_py.r_linalg import pinv_svd
+from refine_py.r_linalg import RANK_TOLERANCE, pinv_svd
 
 SPLITS = 25
-# Ten times R's rank tolerance: above this, R adds no ridge, and rounding decides nothing.
-WELL_CONDITIONED = 1e-6
+# Above this, R adds no ridge, and rounding decides nothing.
+WELL_CONDITIONED = 10 * RANK_TOLERANCE
 
 
 class Refitter:
@@ -39,10 +39,12 @@ class Refitter:
 
     def by_weighting(self, copies: Ints) -> list[Floats]:
         """Least squares from weighted sums, which is quick. Empty if R's rules might differ."""
+        if self.options.reconstruction != "ols":
+            return []
         estimates = []
         for visit, joined in zip(self.cohort.visits, self.joined, strict=True):
             weights, answers = copies[visit.rows].astype(float), len(visit.items)
-            if self.options.reconstruction != "ols" or not weights.any():
+            if not weights.any():
                 return []
             with np.errstate(over="ignore", invalid="ignore"):
                 sums, products = weights @ joined, (joined.T * weights) @ joined
