@@ -23,7 +23,7 @@ def run_page(page):
     scope, count = {}, 0
     for language, code in FENCE.findall((ROOT / page).read_text(encoding="utf-8")):
         if language == "python":
-            exec(compile(code, page, "exec"), scope)
+            exec(compile(code, str(page), "exec"), scope)
             count += 1
         elif language == "sh":
             for line in code.replace("\\\n", " ").splitlines():

@@ -141,12 +141,11 @@ def test_doctor_is_content():
     assert "The bridge is ready" in run("doctor").out
 
 
-def test_the_migration_page(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["docs", "tests/released/0.1.0/examples"])
+def test_the_migration_page(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     run("r-shim")
-    rscript(
-        "\n".join(code_blocks("docs/migration.md", "r")).replace("library(REFINE)", AUTHOR),
-        tmp_path,
-    )
-    run_page("docs/migration.md")
+    page += "/migration.md"
+    rscript("\n".join(code_blocks(page, "r")).replace("library(REFINE)", AUTHOR), tmp_path)
+    run_page(page)
     assert (tmp_path / "fit.refine").exists()

@@ -1,0 +1,104 @@
+"""Programs written against a release keep working, and what they stored opens whole."""
+
+import json
+import subprocess
+import sys
+import zipfile
+
+import joblib
+import pandas as pd
+import pytest
+
+import refine_py as rp
+from tests.examples import run_page
+from tests.released import stored
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::refine_py.RefineWarning"),
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning"),
+]
+RELEASE = stored.HERE / "0.1.0"
+ANSWERS = json.loads((RELEASE / "answers.json").read_text())
+MODEL_FILES = [name for name in ANSWERS if name.endswith(".refine")]
+
+
+def assert_answers(thing, name):
+    found = stored.answers(thing)
+    for part, columns in ANSWERS[name].items():
+        expected = pd.DataFrame(columns)
+        table = pd.DataFrame(found[part])
+        # New columns may follow the old ones.
+        pd.testing.assert_frame_equal(
+            table.iloc[:, : len(columns)], expected, check_dtype=False, rtol=1e-9, obj=part
+        )
+
+
+@pytest.mark.parametrize("name", MODEL_FILES)
+def test_a_model_file_opens_whole_and_is_saved_again_unchanged(name, tmp_path):
+    def members(path):
+        with zipfile.ZipFile(path) as archive:
+            return {member: archive.read(member) for member in archive.namelist()}
+
+    model = rp.load_model(RELEASE / name)
+    assert_answers(model, name)
+    model.save(tmp_path / name)
+    assert members(tmp_path / name) == members(RELEASE / name)
+
+
+@pytest.mark.parametrize("name", stored.FITS)
+def test_a_new_fit_gives_the_releases_numbers(name):
+    model = stored.fit(**stored.FITS[name])
+    model.versions["refine-py"] = RELEASE.name
+    assert_answers(model, name)
+
+
+@pytest.mark.parametrize("name", [name for name in ANSWERS if name not in MODEL_FILES])
+def test_a_joblib_dump_opens_whole_and_can_be_dumped_again(name, tmp_path):
+    thing = joblib.load(RELEASE / "objects.joblib")[name]
+    joblib.dump(thing, tmp_path / "again")
+    assert_answers(thing, name)
+    assert_answers(joblib.load(tmp_path / "again", mmap_mode="r"), name)
+
+
+def test_a_joblib_dump_opens_before_anything_is_imported(tmp_path):
+    code = "import joblib, sys; joblib.load(sys.argv[1])['blend'].save(sys.argv[2])"
+    command = [sys.executable, "-c", code, RELEASE / "objects.joblib", tmp_path / "model"]
+    subprocess.run(command, check=True)
+    assert_answers(rp.load_model(tmp_path / "model"), "blend.refine")
+
+
+@pytest.mark.parametrize("name", stored.EVALUATIONS)
+def test_an_interrupted_journal_resumes(name, tmp_path):
+    lines = (RELEASE / f"{name}.jsonl").read_text().splitlines(keepends=True)
+    (tmp_path / "progress.jsonl").write_text("".join(lines[:3]))
+    results = stored.evaluate(name, tmp_path).results
+    outcomes = {(it["method"], it["resample"]): it["scores"] for it in map(json.loads, lines[1:])}
+    for (method, resample), rows in results.groupby(["method", "resample"]):
+        # Equal times show that the first resample was taken from the journal, and not run again.
+        compared = 5 if resample == 1 else 4
+        assert rows.iloc[:, 3 : 3 + compared].to_numpy().ravel() == pytest.approx(
+            [score for visit in outcomes[method, resample] for score in visit[:compared]]
+        )
+    assert len(results) == 8
+
+
+@pytest.mark.parametrize("page", ["readme", "tutorial", "input", "api", "trust", "evaluation"])
+def test_the_releases_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run_page(RELEASE / "examples" / f"{page}.md") > 0
+
+
+def test_every_public_name_argument_and_flag_is_still_there():
+    current = stored.surface()
+    for name, before in json.loads((RELEASE / "surface.json").read_text()).items():
+        assert name in current
+        positional = [it for it in before if it[1] == "POSITIONAL_OR_KEYWORD"]
+        for old, new in zip(positional, current[name], strict=False):
+            assert old[:2] == new[:2], name
+        now = {it[0]: it[2] for it in current[name]}
+        for argument, _, default in before:
+            required = default == "<class 'inspect._empty'>"
+            assert argument in now, (name, argument)
+            assert required or now[argument] == default, (name, argument)
+        added = [it for it in current[name] if it[0] not in {old[0] for old in before}]
+        assert all(it[2] != "<class 'inspect._empty'>" or "VAR" in it[1] for it in added), name
