@@ -13,11 +13,11 @@ from benchmarks.known_truth import linear_cohort, nonlinear_cohort, true_reconst
 from benchmarks.markdown import print_table
 from benchmarks.public_studies import STUDIES, load_study
 from refine_py import RefineWarning, Study, Total, refine_fit, refine_fit_B, refine_predict
+from refine_py.core.totals import with_totals
 from refine_py.evaluation import Draw
 from refine_py.evaluation.metrics import mean_r2
 from refine_py.evaluation.own_methods import carry_forward, ridge_regression
 from refine_py.tables.study import prepare
-from refine_py.totals import with_totals
 
 SPLITS, HELD_OUT = 30, 0.25
 RECONSTRUCTIONS = ("ols", "ridge", "aligned", "pooled")

@@ -25,7 +25,7 @@ import r_reference
 import refine_py
 from benchmarks.markdown import print_table
 from benchmarks.shapes import PAPER, SHAPES
-from refine_py.cohort import Cohort
+from refine_py.core.cohort import Cohort
 from refine_py.interop.comparison import TOLERANCE, difference
 
 CORES = len(os.sched_getaffinity(0))
@@ -195,7 +195,7 @@ def startup(rounds: Rounds) -> None:
         with tempfile.TemporaryDirectory() as cache:
             python(
                 "-c",
-                "from refine_py.functions import load_kernels; load_kernels()",
+                "from refine_py.api.functions import load_kernels; load_kernels()",
                 NUMBA_CACHE_DIR=cache,
             )
 

@@ -23,12 +23,12 @@ from refine_py.errors import (
     TableWarning,
     UnstableInverseWarning,
 )
+from refine_py.released import serve_old_modules
 from refine_py.version import __version__
 
 if TYPE_CHECKING:
-    from refine_py.estimator import RefineRegressor, forward_correlation_scorer
-    from refine_py.evaluation import evaluate
-    from refine_py.functions import (
+    from refine_py.api.estimator import RefineRegressor, forward_correlation_scorer
+    from refine_py.api.functions import (
         refine_fit,
         refine_fit_B,
         refine_fit_h_rf,
@@ -36,25 +36,26 @@ if TYPE_CHECKING:
         refine_predict_h_rf,
         refine_split_baseline,
     )
-    from refine_py.r_linalg import pinv_svd
-    from refine_py.r_random import RRandom
-    from refine_py.refine_model import RefineModel, load_model
-    from refine_py.simulate import generate_synthetic_data, simulate_study
+    from refine_py.api.model import RefineModel, load_model
+    from refine_py.api.simulate import generate_synthetic_data, simulate_study
+    from refine_py.base.r_linalg import pinv_svd
+    from refine_py.base.r_random import RRandom
+    from refine_py.core.totals import Total
+    from refine_py.evaluation import evaluate
     from refine_py.tables.study import Study, read_study
-    from refine_py.totals import Total
 
 # Each name is imported on first use, so that the command line starts without NumPy or Numba.
 _HOMES = {
-    "estimator": "RefineRegressor forward_correlation_scorer",
+    "api.estimator": "RefineRegressor forward_correlation_scorer",
     "evaluation": "evaluate",
-    "functions": "refine_fit refine_fit_B refine_fit_h_rf refine_predict refine_predict_h_rf "
+    "api.functions": "refine_fit refine_fit_B refine_fit_h_rf refine_predict refine_predict_h_rf "
     "refine_split_baseline",
-    "r_linalg": "pinv_svd",
-    "r_random": "RRandom",
-    "refine_model": "RefineModel load_model",
-    "simulate": "generate_synthetic_data simulate_study",
+    "base.r_linalg": "pinv_svd",
+    "base.r_random": "RRandom",
+    "api.model": "RefineModel load_model",
+    "api.simulate": "generate_synthetic_data simulate_study",
     "tables.study": "Study read_study",
-    "totals": "Total",
+    "core.totals": "Total",
 }
 
 __all__ = [
@@ -68,6 +69,9 @@ __all__ = [
     "refine_fit_h_rf", "refine_predict", "refine_predict_h_rf", "refine_split_baseline",
     "simulate_study",
 ]  # fmt: skip
+
+
+serve_old_modules()
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ import importlib
 import os
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import FrameType, ModuleType
 
@@ -144,11 +144,6 @@ def quoted(values: Iterable[object], most: int = 10) -> str:
 def counted(count: int, noun: str) -> str:
     """`1 row`, `3 rows`."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
-
-
-def check_choice(name: str, value: object, allowed: Collection[str]) -> None:
-    if not isinstance(value, str) or value not in allowed:
-        raise InputError(f"{name} must be one of {quoted(allowed, 20)}, not {value!r}")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -6,7 +6,7 @@ import pytest
 from parity_tests.record import STREAM_IN_R, stream_in_python
 from r_reference import run_r
 from refine_py import RRandom
-from refine_py.r_linalg import column_means, independent_columns
+from refine_py.base.r_linalg import column_means, independent_columns
 
 
 @pytest.mark.parametrize("seed", [0, 1, 42, -1, 2**31 - 1, -(2**31) + 1, 987654321])

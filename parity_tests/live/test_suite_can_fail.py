@@ -12,16 +12,26 @@ THRESHOLD = "problem.levels[grove.level[:nodes]]"
 NEXT_LEVEL = "problem.levels[grove.level[:nodes] + 1]"
 FORESTS, RANK = "test_forests.py::test_generated_forest", "test_r_rules.py::test_rank"
 FAULTS = {
-    "no tie margin": ("forest/scoring.py", "TIE_MARGIN = 1e-9", "TIE_MARGIN = 0.0", FORESTS),
-    "wider tie margin": ("forest/scoring.py", "TIE_MARGIN = 1e-9", "TIE_MARGIN = 2e-9", FORESTS),
+    "no tie margin": (
+        "core/learners/forest/scoring.py",
+        "TIE_MARGIN = 1e-9",
+        "TIE_MARGIN = 0.0",
+        FORESTS,
+    ),
+    "wider tie margin": (
+        "core/learners/forest/scoring.py",
+        "TIE_MARGIN = 1e-9",
+        "TIE_MARGIN = 2e-9",
+        FORESTS,
+    ),
     "midpoint threshold": (
-        "forest/training.py",
+        "core/learners/forest/training.py",
         THRESHOLD,
         f"({THRESHOLD} + {NEXT_LEVEL}) / 2",
         FORESTS,
     ),
     "NumPy's rank": (
-        "r_linalg.py",
+        "base/r_linalg.py",
         "    peaks = ",
         "    return list(range(np.linalg.matrix_rank(matrix)))\n    peaks = ",
         RANK,

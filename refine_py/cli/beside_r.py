@@ -9,13 +9,13 @@ from pathlib import Path
 import typer
 
 from refine_py import interop
+from refine_py.base.files import replacing
 from refine_py.cli.flags import RFlags, StudyFlags
 from refine_py.cli.inputs import protect_inputs, study_from
 from refine_py.cli.terminal import show, working
 from refine_py.errors import RefineError
-from refine_py.files import replacing
 from refine_py.interop.comparison import BridgeError, diagnose
-from refine_py.tables.writing import write_csv
+from refine_py.tables.files.csv_output import write_csv
 
 DISAGREEMENT = 3
 

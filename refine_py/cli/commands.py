@@ -45,9 +45,9 @@ def _root(
 @app.command()
 def demo(out: Folder = Path("refine-demo"), seed: Seed = 1, n_jobs: Jobs = -1) -> None:
     """Simulate a questionnaire study, fit it, and forecast its subjects."""
-    from refine_py.cli import fitting
+    from refine_py.cli import modelling
 
-    fitting.demo(out, seed, n_jobs)
+    modelling.demo(out, seed, n_jobs)
 
 
 @app.command()
@@ -63,9 +63,9 @@ def fit(
     n_jobs: Jobs = -1,
 ) -> None:
     """Fit a study, and write model.refine, coefficients.csv, left_out.csv and report.html."""
-    from refine_py.cli import fitting
+    from refine_py.cli import modelling
 
-    fitting.fit(data, out, table, options, totals, seed, resamples, n_jobs)
+    modelling.fit(data, out, table, options, totals, seed, resamples, n_jobs)
 
 
 @app.command()
@@ -81,9 +81,9 @@ def predict(
     n_jobs: Jobs = -1,
 ) -> None:
     """Forecast subjects from their baselines. Table flags default to those of the fit."""
-    from refine_py.cli import fitting
+    from refine_py.cli import modelling
 
-    fitting.predict(model, data, out, table, interval, n_jobs)
+    modelling.predict(model, data, out, table, interval, n_jobs)
 
 
 @app.command()
@@ -136,7 +136,7 @@ def convert(
     names: Annotated[Text, typer.Option(help="All of Y0's column names, in order.")] = None,
     visits: Annotated[Text, typer.Option(help="A label for each follow-up visit.")] = None,
 ) -> None:
-    """Turn a model fitted in R into a model file, without R and without refitting."""
+    """Turn a model fitted in R into a model file, without R and without remodelling."""
     from refine_py.cli import beside_r
 
     beside_r.convert(rds, model, names, visits)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from refine_py import evaluation
+from refine_py.base.files import replacing
 from refine_py.cli.flags import FitFlags, StudyFlags
 from refine_py.cli.inputs import protect_inputs, study_from, this_command
 from refine_py.cli.terminal import show, working
-from refine_py.files import replacing
 from refine_py.report.evaluation_page import evaluation_report
 
 OUTPUTS = ("results.csv", "summary.csv", "failures.csv", "report.html")

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from refine_py.progress import Watcher, watched_by
+from refine_py.base.progress import Watcher, watched_by
 
 _ARGUMENT = re.compile(
     r'\b(incomplete|intercept|reconstruction|learner|decoder|na_action)="([\w.]+)"'

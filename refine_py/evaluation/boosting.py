@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from refine_py.arrays import Floats
+from refine_py.base.arrays import Floats
 from refine_py.errors import import_extra
 from refine_py.evaluation.interface import Draw, Forecast
 

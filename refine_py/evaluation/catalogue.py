@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from refine_py.errors import InputError, MissingExtraError, check_choice, import_extra
+from refine_py.api.functions import load_kernels
+from refine_py.base.checks import check_choice
+from refine_py.base.names import as_names
+from refine_py.core.fit import Options
+from refine_py.errors import InputError, MissingExtraError, import_extra
 from refine_py.evaluation import boosting, network, own_methods
 from refine_py.evaluation.interface import Draw, Forecast, Method
-from refine_py.functions import load_kernels
 from refine_py.interop.mgcv import additive_terms, require_mgcv
-from refine_py.model import Options
-from refine_py.tables.names import as_names
 
 
 @dataclass(frozen=True)

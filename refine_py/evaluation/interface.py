@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from refine_py.arrays import Bools, Floats, Ints
-from refine_py.cohort import Cohort, Visit
+from refine_py.base.arrays import Bools, Floats, Ints
+from refine_py.core.cohort import Cohort, Visit
 
 
 @dataclass(frozen=True)

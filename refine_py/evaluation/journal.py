@@ -8,9 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from refine_py.base.files import replacing
 from refine_py.errors import InputError
 from refine_py.evaluation.trial import Outcome
-from refine_py.files import replacing
 
 FORMAT = 1
 

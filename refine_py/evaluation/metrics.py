@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from refine_py.accuracy import correlations, defined_mean, r_squared
-from refine_py.arrays import Floats, Ints
-from refine_py.linear.ridge import choose_penalty, ridge, standardize
-from refine_py.r_linalg import column_means
+from refine_py.base.arrays import Floats, Ints
+from refine_py.base.r_linalg import column_means
+from refine_py.core.assessment.accuracy import correlations, defined_mean, r_squared
+from refine_py.core.linear.ridge import choose_penalty, ridge, standardize
 
 
 def forward_correlation(observed: Floats, predicted: Floats) -> float:

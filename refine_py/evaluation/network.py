@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from refine_py.arrays import Floats
+from refine_py.base.arrays import Floats
+from refine_py.core.linear.ridge import standardize
 from refine_py.errors import import_extra
 from refine_py.evaluation.interface import Draw, Forecast
-from refine_py.linear.ridge import standardize
 
 EPOCHS, BATCH, RECONSTRUCTION_WEIGHT = 50, 128, 0.1
 # The paper gives none of these three.

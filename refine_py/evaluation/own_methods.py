@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from refine_py.core.fit import Options, predict
+from refine_py.core.fitting import fit
+from refine_py.core.linear.ridge import choose_penalty, ridge, standardize
 from refine_py.errors import InputError
 from refine_py.evaluation.interface import Draw, Forecast
-from refine_py.fitting import fit
-from refine_py.linear.ridge import choose_penalty, ridge, standardize
-from refine_py.model import Options, predict
 
 
 def refine(draw: Draw, options: Options) -> Iterator[Forecast]:

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from refine_py.base.files import replacing
 from refine_py.errors import counted
 from refine_py.evaluation.trial import METRICS, Outcome
-from refine_py.files import replacing
-from refine_py.tables.writing import write_csv
+from refine_py.tables.files.csv_output import write_csv
 
 REFERENCE = "refine"
 ALL_VISITS = "(all)"

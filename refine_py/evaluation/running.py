@@ -10,8 +10,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from refine_py import limits
-from refine_py.arrays import LARGEST_R_INTEGER, as_count
+from refine_py.api.functions import fit_options
+from refine_py.base import limits
+from refine_py.base.checks import LARGEST_R_INTEGER, as_count
+from refine_py.base.files import PathLike
+from refine_py.base.progress import watcher
+from refine_py.base.r_random import resolve_seed
+from refine_py.base.threads import thread_count
+from refine_py.core.fit import Options
 from refine_py.errors import EvaluationWarning, InputError, counted, listing, warn
 from refine_py.evaluation.catalogue import choose_methods
 from refine_py.evaluation.dispatch import run_locally, run_on_cluster
@@ -19,12 +25,6 @@ from refine_py.evaluation.interface import Method
 from refine_py.evaluation.journal import Journal
 from refine_py.evaluation.results import Evaluation, collect
 from refine_py.evaluation.trial import Trial
-from refine_py.files import PathLike
-from refine_py.forest.threads import thread_count
-from refine_py.functions import fit_options
-from refine_py.model import Options
-from refine_py.progress import watcher
-from refine_py.r_random import resolve_seed
 from refine_py.tables.study import Study
 
 

@@ -9,15 +9,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from refine_py.arrays import Floats, Ints
-from refine_py.cohort import Visit
+from refine_py.base.arrays import Floats, Ints
+from refine_py.base.progress import watched_by
+from refine_py.base.r_random import RRandom
+from refine_py.core.cohort import Visit
+from refine_py.core.linear.ridge import standardize
 from refine_py.errors import InputError, silenced
 from refine_py.evaluation import metrics
 from refine_py.evaluation.catalogue import Entry
 from refine_py.evaluation.interface import Draw, Forecast
-from refine_py.linear.ridge import standardize
-from refine_py.progress import watched_by
-from refine_py.r_random import RRandom
 from refine_py.tables.study import Study, prepare
 
 METRICS = ("forward", "backward", "cosine", "r2", "seconds")

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 import r_reference
-from refine_py.arrays import Floats
+from refine_py.api.functions import load_kernels, refine_fit, refine_predict, training_input
+from refine_py.base.arrays import Floats
+from refine_py.base.r_random import RRandom, resolve_seed
 from refine_py.errors import InputError, RankDeficientWarning, UnstableInverseWarning
-from refine_py.functions import load_kernels, refine_fit, refine_predict, training_input
-from refine_py.r_random import RRandom, resolve_seed
 from refine_py.tables.study import Study
 
 # For the command line, which reaches the bridge only through this package.

@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 
 import r_reference
-from refine_py.arrays import Floats, Ints
+from refine_py.base.arrays import Floats, Ints
 from refine_py.errors import MissingExtraError
 
 DEFAULT_BASIS = 10

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from refine_py import limits
-from refine_py.arrays import Floats, Ints
-from refine_py.cohort import Columns, unnamed_items
+from refine_py.api.model import RefineModel
+from refine_py.base import limits
+from refine_py.base.arrays import Floats, Ints
+from refine_py.base.files import PathLike
+from refine_py.base.names import Names, as_names
+from refine_py.core.cohort import Columns, unnamed_items
+from refine_py.core.fit import VisitModel
+from refine_py.core.fitting import current_versions
+from refine_py.core.learners.forest.fitted import Forest, checked_forest
+from refine_py.core.learners.forest.memory import LEAF
+from refine_py.core.linear.stage import LinearStage
 from refine_py.errors import InputError, ModelFileError, counted
-from refine_py.files import PathLike
-from refine_py.fitting import current_versions
-from refine_py.forest.fitted import Forest, checked_forest
-from refine_py.forest.records import LEAF
 from refine_py.interop.rds import RValue, plain, read_classed_list
-from refine_py.linear.stage import LinearStage
-from refine_py.model import VisitModel
-from refine_py.refine_model import RefineModel
-from refine_py.tables.names import Names, as_names
 
 # What indexing and reshaping raise when a field is absent or has another form.
 MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError)

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from refine_py import functions
-from refine_py.arrays import Floats, Ints
+from refine_py.api import functions
+from refine_py.api.simulate import generate_synthetic_data
+from refine_py.base.arrays import Floats, Ints
+from refine_py.base.r_linalg import pinv_svd
+from refine_py.core.learners.forest.fitted import Forest
 from refine_py.errors import RefineError
-from refine_py.forest.fitted import Forest
 from refine_py.interop.r_model import forest_from_r, model_from_r
-from refine_py.r_linalg import pinv_svd
-from refine_py.simulate import generate_synthetic_data
 
 SHIM_PATH = Path(__file__).with_name("refine.R")
 

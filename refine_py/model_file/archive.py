@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from refine_py import limits
+from refine_py.base import limits
 from refine_py.errors import ModelFileError
 
 MANIFEST = "model.json"

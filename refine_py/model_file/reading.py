@@ -12,19 +12,19 @@ from typing import IO, Any
 import numpy as np
 from pydantic import ValidationError
 
-from refine_py.accuracy import MEASURES, PERCENTS, Accuracy
-from refine_py.cohort import Columns
+from refine_py.core.assessment.accuracy import MEASURES, PERCENTS, Accuracy
+from refine_py.core.assessment.uncertainty import Uncertainty
+from refine_py.core.cohort import Columns
+from refine_py.core.fit import Model, Options, VisitModel
+from refine_py.core.learners.forest.fitted import checked_forest
+from refine_py.core.learners.others import Blend, Learner, Linear
+from refine_py.core.linear.stage import LinearStage
+from refine_py.core.totals import scores_at
 from refine_py.errors import ModelFileError
-from refine_py.forest.fitted import checked_forest
-from refine_py.learners import Blend, Learner, Linear
-from refine_py.linear.stage import LinearStage
-from refine_py.linear.uncertainty import Uncertainty
-from refine_py.model import Model, Options, VisitModel
 from refine_py.model_file.archive import Archive
-from refine_py.model_file.manifest import FORMAT, KIND, Manifest, RecipeEntry, Stamp, VisitEntry
+from refine_py.model_file.schema import FORMAT, KIND, Manifest, RecipeEntry, Stamp, VisitEntry
 from refine_py.tables.imputation import Imputer
 from refine_py.tables.recipe import Recipe
-from refine_py.totals import scores_at
 
 ArrayReader = Callable[..., Any]
 # All that zipfile and NumPy raise on damaged bytes.

@@ -7,12 +7,12 @@ from typing import IO, Any
 
 import numpy as np
 
+from refine_py.core.fit import Model
+from refine_py.core.learners.forest.fitted import Forest
+from refine_py.core.learners.others import Blend, Learner, Linear
 from refine_py.errors import ModelFileError
-from refine_py.forest.fitted import Forest
-from refine_py.learners import Blend, Learner, Linear
-from refine_py.model import Model
 from refine_py.model_file.archive import write_archive
-from refine_py.model_file.manifest import Manifest
+from refine_py.model_file.schema import Manifest
 
 
 def check_savable(model: Model) -> None:

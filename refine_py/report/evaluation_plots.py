@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from refine_py.errors import check_choice
+from refine_py.base.checks import check_choice
 from refine_py.evaluation.results import ALL_VISITS, REFERENCE, Evaluation
 from refine_py.report.style import GREY, PALETTE, label_ticks, literal, ready
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from refine_py.learners import Blend
-from refine_py.progress import watcher
-from refine_py.refine_model import RefineModel
+from refine_py.api.model import RefineModel
+from refine_py.base.progress import watcher
+from refine_py.core.learners.others import Blend
 from refine_py.report import model_plots
 from refine_py.report.rendering import render, svg
 from refine_py.report.style import LONGEST_LABEL

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
-from refine_py.fitting import held_out_forecasts, training_data
-from refine_py.linear.ridge import standardize
-from refine_py.refine_model import RefineModel
+from refine_py.api.model import RefineModel
+from refine_py.core.fitting import held_out_forecasts, training_data
+from refine_py.core.linear.ridge import standardize
 from refine_py.report.style import BLUE, GREY, ORANGE, label_ticks, ready
 
 FADED = 0.15

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from refine_py.arrays import Floats
-from refine_py.linear.ridge import standardize
+from refine_py.base.arrays import Floats
+from refine_py.core.linear.ridge import standardize
 
 # A row that lacks more than this share of its items (or more than one) is left incomplete.
 MOST_MISSING = 0.25

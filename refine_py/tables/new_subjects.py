@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from refine_py.cohort import Columns
+from refine_py.core.cohort import Columns
 from refine_py.errors import InputError, TableWarning, listing, quoted, warn
-from refine_py.tables.formats import open_sheet
+from refine_py.tables.files.formats import open_sheet
+from refine_py.tables.files.sheet import FileOptions, Sheet
+from refine_py.tables.layouts.records import Layout, Records, baseline_records, merge_labels
+from refine_py.tables.layouts.rows import Reading, Rows, extract, shown, without_repeats
+from refine_py.tables.layouts.visits import find_visit, order_visits
 from refine_py.tables.recipe import Recipe
-from refine_py.tables.records import Layout, Records, baseline_records, merge_labels
-from refine_py.tables.rows import Reading, Rows, extract, shown, without_repeats
-from refine_py.tables.sheet import FileOptions, Sheet
-from refine_py.tables.visits import find_visit, order_visits
 
 
 def recipe_for(columns: Columns) -> Recipe:

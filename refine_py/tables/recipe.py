@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from refine_py import limits
-from refine_py.arrays import Floats
-from refine_py.cohort import Columns
+from refine_py.base import limits
+from refine_py.base.arrays import Floats
+from refine_py.core.cohort import Columns
 from refine_py.errors import InputError, OutOfRangeWarning, TableWarning, quoted, warn
-from refine_py.tables.cells import level_key
+from refine_py.tables.files.cells import level_key
 from refine_py.tables.imputation import Imputer
-from refine_py.tables.records import Layout, Records
+from refine_py.tables.layouts.records import Layout, Records
 
 
 @dataclass(frozen=True)

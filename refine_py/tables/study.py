@@ -9,24 +9,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from refine_py.arrays import Bools, Floats, Ints
-from refine_py.cohort import Cohort, Visit
+from refine_py.base.arrays import Bools, Floats, Ints
+from refine_py.base.checks import check_choice
+from refine_py.base.names import Names, as_names
+from refine_py.core.cohort import Cohort, Visit
 from refine_py.errors import (
     DroppedRowsWarning,
     InputError,
     Notice,
-    check_choice,
     collect_notices,
     counted,
     listing,
     warn,
 )
+from refine_py.tables.files.sheet import FileOptions
 from refine_py.tables.imputation import learn_imputer
-from refine_py.tables.names import Names, as_names
+from refine_py.tables.layouts.records import Records, Request, read_records
+from refine_py.tables.layouts.rows import is_missing, shown
 from refine_py.tables.recipe import Recipe, learn_levels
-from refine_py.tables.records import Records, Request, read_records
-from refine_py.tables.rows import is_missing, shown
-from refine_py.tables.sheet import FileOptions
 
 INCOMPLETE = ("drop", "impute", "error")
 

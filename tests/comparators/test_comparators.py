@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import refine_py as rp
+from refine_py.core.fit import Options
 from refine_py.evaluation import Draw
 from refine_py.evaluation.catalogue import choose_methods
-from refine_py.model import Options
 from tests.studies import read
 
 NAMES = ["xgboost", "gpboost", "mgcv", "aicnn"]

@@ -8,7 +8,8 @@ import pyreadstat
 import pytest
 import rdata
 
-from refine_py import InputError, TableWarning, limits
+from refine_py import InputError, TableWarning
+from refine_py.base import limits
 from tests.studies import assert_same_numbers, read
 
 WRITERS = {

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from refine_py import InputError, TableWarning, refine_fit
-from refine_py.tables.visits import order_visits
+from refine_py.tables.layouts.visits import order_visits
 from tests.studies import assert_same_numbers, read, widen
 
 

@@ -1,0 +1,1 @@
+"""What users hold and call: the model, R's functions, the estimator and simulated data."""

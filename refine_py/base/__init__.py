@@ -1,0 +1,1 @@
+"""What every layer stands on: arrays, names, limits, safe writing, threads and R's own rules."""

@@ -1,0 +1,79 @@
+"""Turning what users pass into plain arrays and numbers, once, at the door."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from refine_py.errors import InputError, quoted
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+# Loosely typed, because NumPy's stubs allow that any() along an axis is a scalar.
+Bools = Any
+
+
+def is_frame(data: object) -> bool:
+    return hasattr(data, "columns")
+
+
+def as_pandas(frame: Any) -> Any:
+    """A pandas, Polars or Arrow table as a pandas one."""
+    if hasattr(frame, "iloc"):
+        return frame
+    import narwhals
+
+    return narwhals.from_native(frame, eager_only=True).to_pandas()
+
+
+def column_names(data: object) -> tuple[str, ...] | None:
+    """A data frame's column names; None where columns have only positions."""
+    if not is_frame(data):
+        return None
+    labels = list(getattr(data, "column_names", None) or data.columns)  # type: ignore[attr-defined]
+    if labels == list(range(len(labels))):
+        return None
+    return tuple(str(label) for label in labels)
+
+
+def as_matrix(data: Any, name: str) -> Floats:
+    """A C-ordered float matrix with NaN for missing values. A vector is one column, as in R."""
+    try:
+        if is_frame(data):
+            data = _frame_values(as_pandas(data), name)
+        elif hasattr(data, "iloc"):
+            data = _frame_values(data.to_frame(), name)
+        elif np.ma.isMaskedArray(data):
+            data = np.ma.filled(data.astype(np.float64), np.nan)
+        if np.iscomplexobj(data):
+            raise TypeError("it holds complex numbers")
+        matrix = np.asarray(data, dtype=np.float64, order="C")
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular table of numbers: {error}") from error
+    if matrix.ndim == 1:
+        return matrix.reshape(-1, 1)
+    if matrix.ndim != 2:
+        raise InputError(f"{name} must have rows and columns, not {matrix.ndim} dimensions")
+    return matrix
+
+
+def _frame_values(frame: Any, name: str) -> Floats:
+    values = np.empty(frame.shape)
+    not_numbers = []
+    for position, (label, column) in enumerate(frame.items()):
+        try:
+            if column.dtype.kind in "cmM":
+                raise TypeError
+            values[:, position] = column.to_numpy(dtype=np.float64, na_value=np.nan)
+        except (TypeError, ValueError):
+            not_numbers.append(label)
+    if not_numbers:
+        raise InputError(
+            f"{name}: column {quoted(not_numbers)} does not hold numbers; "
+            "code it as numbers, or use read_study, which encodes text covariates"
+        )
+    return values

@@ -1,0 +1,124 @@
+"""R's default random stream: Mersenne Twister, normals by inversion, sampling by rejection."""
+
+from __future__ import annotations
+
+import numbers
+import secrets
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from refine_py.base.arrays import Floats, Ints
+from refine_py.base.checks import LARGEST_R_INTEGER, as_count
+from refine_py.errors import InputError
+
+_WORDS = 624
+_TO_UNIT = 2.3283064365386963e-10
+_SMALLEST_UNIFORM = 0.5 / (2**32 - 1)
+
+
+@runtime_checkable
+class Stream(Protocol):
+    """What the port draws from: an `RRandom`, or R's own generator lent by a script."""
+
+    def runif(self, n: int) -> Floats: ...
+    def rnorm(self, n: int) -> Floats: ...
+    def sample(self, n: int, size: int) -> Ints: ...
+
+
+class RRandom:
+    """R's global random stream after `set.seed(seed)`.
+
+    Pass one as `seed=` from call to call, and it advances as it would in an R script.
+    """
+
+    def __init__(self, seed: int) -> None:
+        if isinstance(seed, bool) or not isinstance(seed, numbers.Real) or seed % 1 != 0:
+            raise InputError(f"seed must be a whole number or an RRandom, not {seed!r}")
+        word = int(seed) % 2**32
+        words = []
+        for _ in range(51 + _WORDS):
+            word = (69069 * word + 1) % 2**32
+            words.append(word)
+        self._twister: np.random.MT19937 = np.random.MT19937(0)
+        self.state = [_WORDS, *words[51:]]
+
+    @property
+    def state(self) -> list[int]:
+        """The position and 624 signed words, equal to R's `.Random.seed[-1]`."""
+        state = self._twister.state["state"]
+        return [int(state["pos"]), *np.asarray(state["key"]).astype(np.int32).tolist()]
+
+    @state.setter
+    def state(self, values: Sequence[int]) -> None:
+        if len(values) != _WORDS + 1 or not 0 <= values[0] <= _WORDS:
+            raise InputError("a state is R's .Random.seed[-1]: a position and 624 integers")
+        key = np.array(values[1:], dtype=np.int64).astype(np.uint32)
+        self._twister.state = {
+            "bit_generator": "MT19937",
+            "state": {"key": key, "pos": int(values[0])},
+        }
+
+    def runif(self, n: int = 1) -> Floats:
+        """R's `runif(n)`."""
+        words = self._twister.random_raw(as_count(n, "n", 0))
+        return np.maximum(words * _TO_UNIT, _SMALLEST_UNIFORM)
+
+    def rnorm(self, n: int = 1) -> Floats:
+        """R's `rnorm(n)`."""
+        coarse, fine = self.runif(2 * as_count(n, "n", 0)).reshape(-1, 2).T
+        shares = (np.floor(2**27 * coarse) + fine) / 2**27
+        # Python's quantile is Wichura's, as R's is. SciPy's differs in the last digit.
+        return np.fromiter(map(NormalDist().inv_cdf, shares.tolist()), np.float64, len(shares))
+
+    def sample(self, n: Any, size: int | None = None, replace: bool = False) -> Any:
+        """R's `sample(n, size, replace)`, counted from 0. Given a sequence, draws its elements."""
+        if np.ndim(n):
+            return np.asarray(n)[self.sample(len(n), size, replace)]
+        n = as_count(n, "n", 0)
+        size = n if size is None else as_count(size, "size", 0)
+        if size > n and not (replace and n):
+            raise InputError(f"cannot draw {size} of {n} without replacement")
+        if replace:
+            return np.array([self._index_below(n) for _ in range(size)], dtype=np.int64)
+        if n > 10**7 and size <= n / 2:
+            return self._redraw_repeats(n, size)
+        moved: dict[int, int] = {}
+        drawn = np.empty(size, dtype=np.int64)
+        for turn in range(size):
+            last = n - 1 - turn
+            position = self._index_below(last + 1)
+            drawn[turn] = moved.get(position, position)
+            moved[position] = moved.get(last, last)
+        return drawn
+
+    def _redraw_repeats(self, n: int, size: int) -> Ints:
+        # R changes method for a small share of a huge population.
+        drawn: dict[int, None] = {}
+        while len(drawn) < size:
+            drawn[self._index_below(n)] = None
+        return np.array(list(drawn), dtype=np.int64)
+
+    def _index_below(self, n: int) -> int:
+        bits = (n - 1).bit_length()
+        while True:
+            index = 0
+            for _ in range(bits // 16 + 1):
+                index = index << 16 | int(65536 * (self._twister.random_raw() * _TO_UNIT))
+            index &= (1 << bits) - 1
+            if index < n:
+                return index
+
+
+Seed = int | Stream | None
+
+
+def resolve_seed(seed: Seed) -> tuple[Stream, int | None]:
+    """The stream to draw from, and the number that reproduces it, if one does."""
+    if isinstance(seed, Stream):
+        return seed, None
+    if seed is None:
+        seed = secrets.randbelow(LARGEST_R_INTEGER)
+    return RRandom(seed), int(seed)

@@ -1,0 +1,105 @@
+"""The commands demo, fit and predict."""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+from pathlib import Path
+
+from refine_py.api.functions import refine_fit
+from refine_py.api.model import RefineModel, load_model
+from refine_py.api.simulate import simulate_study
+from refine_py.base.files import replacing
+from refine_py.base.names import as_names, select
+from refine_py.cli.flags import FitFlags, RowFlags, StudyFlags, TotalFlags, given, named
+from refine_py.cli.inputs import protect_inputs, study_from, this_command
+from refine_py.cli.terminal import as_flags, show, working
+from refine_py.core.totals import Total
+from refine_py.errors import InputError, counted
+from refine_py.tables.files.csv_output import write_csv
+from refine_py.tables.study import Study
+
+OUTPUTS = ("model.refine", "coefficients.csv", "left_out.csv", "report.html")
+
+
+def _totals(flags: TotalFlags, study: Study) -> dict[str, Total]:
+    """Each --total, with those of the --reverse items that it sums."""
+    if not flags.total and (flags.reverse or flags.scale):
+        raise InputError("--reverse and --scale describe a total; add --total 'NAME=ITEMS'")
+    try:
+        low, high = map(float, as_names(flags.scale or "0,0"))
+    except ValueError as error:
+        raise InputError(f"--scale is LOW,HIGH, such as 1,4, not {flags.scale!r}") from error
+    reverse = select(as_names(flags.reverse), study.items, "--reverse", "the questionnaire")
+    totals = {}
+    for name, wanted in named(flags.total or [], "--total").items():
+        items = select(as_names(wanted), study.items, "--total", "the questionnaire")
+        flipped = [item for item in reverse if item in items]
+        totals[name] = Total(items, flipped, (low, high) if flags.scale else None)
+    return totals
+
+
+def _write_fit(model: RefineModel, study: Study, out: Path, command: str) -> None:
+    """All the files are finished before any replaces an earlier one."""
+    # Imported here because predict needs no plotting.
+    from refine_py.report import model_report
+
+    with contextlib.ExitStack() as stack:
+        scratch = [stack.enter_context(replacing(out / name)) for name in OUTPUTS]
+        model.save(scratch[0])
+        write_csv(model.coefficients(), scratch[1])
+        write_csv(study.left_out, scratch[2])
+        scratch[3].write_text(model_report(model, command, as_flags), encoding="utf-8")
+
+
+def fit(
+    data: list[str],
+    out: Path,
+    table: StudyFlags,
+    options: FitFlags,
+    totals: TotalFlags,
+    seed: int | None,
+    resamples: int,
+    n_jobs: int,
+    command: str | None = None,
+) -> None:
+    protect_inputs([out / name for name in OUTPUTS], [*data, table.covariates_file, table.mapping])
+    with working():
+        study = study_from(data, table, options)
+        scores = _totals(totals, study)
+        model = refine_fit(study, seed=seed, n_jobs=n_jobs, totals=scores, **options.options())
+        if options.decoder != "refit":
+            model.uncertainty(resamples)
+        _write_fit(model, study, out, command or this_command(seed is not None, model.seed))
+    if len(study.left_out) or study.accounting["imputed"].any():
+        show(f"{study}\n")
+    show(f"{model}\n\nWrote {', '.join(OUTPUTS)} in {out}")
+
+
+def predict(
+    model: Path, data: Path, out: Path, table: RowFlags, interval: float | None, n_jobs: int
+) -> None:
+    protect_inputs([out], [model, data, table.covariates_file])
+    with working():
+        loaded = load_model(model)
+        forecasts = loaded.predict(data, interval=interval, n_jobs=n_jobs, **given(table))
+        with replacing(out) as scratch:
+            write_csv(forecasts, scratch)
+    if out.is_file() and out.parent != Path("/dev"):
+        subjects = counted(len(forecasts) // len(loaded.visits), "subject")
+        show(f"Wrote {out}: {subjects} at {counted(len(loaded.visits), 'visit')}")
+
+
+def demo(out: Path, seed: int | None, n_jobs: int) -> None:
+    data = out / "study.csv"
+    with replacing(data) as scratch:
+        write_csv(simulate_study(), scratch)
+    table = StudyFlags(id="id", visit="week", items="item*", covariates="age,sex")
+    flags = [part for name, value in given(table).items() for part in (f"--{name}", value)]
+    command = shlex.join(
+        ["refine-py", "fit", str(data), *flags, "--seed", str(seed), "--out", str(out)]
+    )
+    show(f"Simulated a questionnaire study with dropout in {data}, and running:\n\n  {command}\n")
+    fit([str(data)], out, table, FitFlags(), TotalFlags(), seed, 500, n_jobs, command)
+    predict(out / OUTPUTS[0], data, out / "predictions.csv", RowFlags(), None, n_jobs)
+    show(f"Open {out / 'report.html'} in a browser.")

@@ -1,0 +1,1 @@
+"""What is learned from held-out errors and resamples: accuracy and beta's uncertainty."""

@@ -1,0 +1,70 @@
+"""Held-out accuracy, and the forecast intervals that the held-out errors calibrate."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from refine_py.base.arrays import Floats
+from refine_py.base.checks import as_number
+from refine_py.base.r_linalg import column_means
+from refine_py.errors import InputError
+
+PERCENTS = np.arange(50, 100)
+MEASURES = ("correlation", "r2", "carry_forward_correlation", "carry_forward_r2")
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """For one visit. The columns are its items and then its totals."""
+
+    measures: Floats  # a row for each of MEASURES
+    half_widths: Floats  # a row for each of PERCENTS
+
+    def half_width(self, level: float) -> Floats:
+        """A level between two whole percents gets the wider interval."""
+        if not 0.5 <= as_number(level, "level") <= 0.99:
+            raise InputError(f"an interval's level must be from 0.5 to 0.99, not {level!r}")
+        return self.half_widths[math.ceil(round(100 * level, 9)) - PERCENTS[0]]
+
+
+def correlations(observed: Floats, predicted: Floats) -> Floats:
+    """Pearson's r by column: NaN where `observed` is constant, and 0 where only `predicted` is."""
+    truth, guess = observed - column_means(observed), predicted - column_means(predicted)
+    truth_size, guess_size = np.linalg.norm(truth, axis=0), np.linalg.norm(guess, axis=0)
+    guess_size[guess_size <= 1e-12 * np.linalg.norm(predicted, axis=0)] = np.inf
+    return (truth * guess).sum(axis=0) / np.where(truth_size, truth_size, np.nan) / guess_size
+
+
+def r_squared(observed: Floats, predicted: Floats) -> Floats:
+    """1 - squared error / variance, by column; NaN where `observed` is constant."""
+    variation = ((observed - column_means(observed)) ** 2).sum(axis=0)
+    return 1 - ((observed - predicted) ** 2).sum(axis=0) / np.where(variation, variation, np.nan)
+
+
+def defined_mean(values: Floats) -> float:
+    """The mean over the entries that are not NaN."""
+    defined = values[~np.isnan(values)]
+    return float(defined.mean()) if defined.size else math.nan
+
+
+def measure_accuracy(observed: Floats, held_out: Floats, carried: Floats | None) -> Accuracy:
+    known = np.isfinite(held_out).all(axis=1)
+    count, width = int(known.sum()), observed.shape[1]
+    measures = np.full((len(MEASURES), width), np.nan)
+    half_widths = np.full((len(PERCENTS), width), np.inf)
+    if count:
+        truth = observed[known]
+        for row, guess in ((0, held_out), (2, carried)):
+            if guess is not None:
+                measures[row] = correlations(truth, guess[known])
+                measures[row + 1] = r_squared(truth, guess[known])
+        # A new error falls below the k-th of n with chance k / (n + 1): Weibull's positions.
+        errors = np.abs(truth - held_out[known])
+        reachable = PERCENTS * (count + 1) <= 100 * count
+        half_widths[reachable] = np.percentile(
+            errors, PERCENTS[reachable], axis=0, method="weibull"
+        )
+    return Accuracy(measures, half_widths)

@@ -1,0 +1,144 @@
+"""How far beta can be trusted: bootstrap intervals, split-half agreement, and a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from refine_py.base import limits
+from refine_py.base.arrays import Bools, Floats
+from refine_py.base.blas import one_blas_thread
+from refine_py.base.checks import as_count, as_number
+from refine_py.base.progress import watcher
+from refine_py.core.assessment.resampling import SPLITS, Refitter
+from refine_py.core.cohort import Cohort, Visit
+from refine_py.core.linear.ridge import standardize
+from refine_py.core.linear.stage import LinearOptions, LinearStage
+from refine_py.errors import InputError, silenced
+
+DEFAULT_RESAMPLES = 500
+GOOD_AGREEMENT = 0.8
+SOME_AGREEMENT = 0.5
+# Halves must agree this well in all but a tenth of the splits: near a singular B, many do by luck.
+STEADY_AGREEMENT = 0.6
+PERSISTENCE_Z = 3.3  # p < 0.001
+
+VERDICTS = {
+    "reliable": "Two halves of the cohort give much the same matrix. Read its clear entries.",
+    "mostly prior": (
+        "Two halves agree, but the prior sets most of the matrix. Read how persistent the items "
+        "are as a whole, and not the effects of one item on another."
+    ),
+    "uncertain": "Two halves of the cohort agree only roughly. Read the broad pattern at most.",
+    "unreliable": (
+        "Two halves of the cohort give different matrices, so the coefficients are noise. Do not "
+        'interpret them; reconstruction="aligned" may help. Judge the forecasts by their accuracy.'
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """For one visit. The matrices have beta's shape."""
+
+    verdict: str
+    # The median cosine between standardised betas from random halves of the subjects.
+    split_half: float
+    lower: Floats
+    upper: Floats
+    # The share of resamples in which an entry has the estimate's sign.
+    sign_stability: Floats
+    supported: Bools
+    level: float
+    resamples: int
+
+    @property
+    def explanation(self) -> str:
+        return VERDICTS[self.verdict]
+
+
+def assess_coefficients(
+    cohort: Cohort,
+    options: LinearOptions,
+    stages: Sequence[LinearStage],
+    resamples: int = DEFAULT_RESAMPLES,
+    level: float = 0.95,
+    seed: int = 0,
+) -> list[Uncertainty]:
+    """Resample subjects and refit the linear stage alone. R's stream is not touched."""
+    resamples = as_count(resamples, "resamples", 20, limits.RESAMPLES)
+    if not 0 < as_number(level, "level") < 1:
+        raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
+    if options.decoder != "inverse":
+        raise InputError(
+            'intervals for beta need decoder="inverse": a refit depends on the learner'
+        )
+    generator = np.random.default_rng(as_count(seed, "seed", 0))
+    # Pooled visits are estimated together. Others go one by one, on their own subjects.
+    count = len(cohort.visits)
+    groups = [range(count)] if options.reconstruction == "pooled" else [[k] for k in range(count)]
+    watcher().begin("Checking the coefficients", len(groups) * (resamples + SPLITS))
+    results = []
+    for group in groups:
+        part = replace(cohort, visits=tuple(cohort.visits[k] for k in group))
+        refitter = Refitter(part, options)
+        with silenced(), one_blas_thread():
+            betas, halves = refitter.bootstrap(resamples, generator), refitter.halves(generator)
+        results += [
+            _summarize(part, stages[k], place, betas[place], halves[place], level)
+            for place, k in enumerate(group)
+        ]
+    return results
+
+
+def _summarize(
+    cohort: Cohort, stage: LinearStage, place: int, betas: Floats, halves: Floats, level: float
+) -> Uncertainty:
+    first, second = (halves * stage.standardizer().ravel()).transpose(1, 0, 2)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        norms = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
+        cosines = np.nan_to_num((first * second).sum(axis=1) / norms)
+    fitted = betas[np.isfinite(betas).all(axis=(1, 2))]
+    lower, upper = np.full((2, *stage.beta.shape), np.nan)
+    if len(fitted):
+        lower, upper = np.quantile(fitted, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    supported = (lower > 0) | (upper < 0)
+    has_signal = bool(supported.any())
+    if stage.prior_share:
+        has_signal &= _items_persist(cohort, cohort.visits[place])
+    verdict = _verdict(cosines, stage.prior_share, has_signal)
+    if stage.prior_share > 0.5:
+        # Resampling cannot move what the prior fixes, so narrow intervals there prove nothing.
+        supported &= np.equal.outer(cohort.columns.items, cohort.visits[place].items)
+    return Uncertainty(
+        verdict=verdict,
+        split_half=float(np.median(cosines)),
+        lower=lower,
+        upper=upper,
+        sign_stability=(np.sign(betas) == np.sign(stage.beta)).mean(axis=0),
+        supported=supported,
+        level=level,
+        resamples=len(betas),
+    )
+
+
+def _items_persist(cohort: Cohort, visit: Visit) -> bool:
+    """Under a prior, a chance correlation between the visits is enough to make halves agree."""
+    positions = cohort.baseline_positions(visit)
+    if positions is None:
+        return True
+    before, after = standardize(cohort.items_at(visit)[:, positions]), standardize(visit.values)
+    products = (before.values * after.values).mean(axis=1)
+    standard_error = products.std() / np.sqrt(len(np.unique(visit.rows)))
+    return bool(abs(products.mean()) > PERSISTENCE_Z * standard_error)
+
+
+def _verdict(cosines: Floats, prior_share: float, has_signal: bool) -> str:
+    worst_tenth, median = np.quantile(cosines, [0.1, 0.5])
+    if median < SOME_AGREEMENT or not has_signal:
+        return "unreliable"
+    if median < GOOD_AGREEMENT or worst_tenth < STEADY_AGREEMENT:
+        return "uncertain"
+    return "mostly prior" if prior_share > 0.5 else "reliable"

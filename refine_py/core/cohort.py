@@ -1,0 +1,108 @@
+"""The validated input of a fit: a baseline matrix, and rows and values for each visit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from refine_py.base.arrays import Floats, Ints, as_matrix, as_pandas, column_names
+from refine_py.errors import InputError, counted, quoted
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The baseline's columns, and which are items (X) and covariates (Z). Indices are 0-based."""
+
+    names: tuple[str, ...]
+    z_idx: tuple[int, ...]
+    # False where the names are made up, so that new data can only be matched by position.
+    named: bool
+
+    @property
+    def x_idx(self) -> list[int]:
+        covariates = set(self.z_idx)
+        return [index for index in range(len(self.names)) if index not in covariates]
+
+    @property
+    def learner_order(self) -> list[int]:
+        """A learner sees the items first and then the covariates."""
+        return [*self.x_idx, *self.z_idx]
+
+    @property
+    def items(self) -> tuple[str, ...]:
+        return tuple(self.names[index] for index in self.x_idx)
+
+    def match(self, data: Any, name: str) -> Floats:
+        """New baseline rows in the training order: by name where both sides have names."""
+        given = column_names(data)
+        if self.named and given is not None and given != self.names:
+            absent = [column for column in self.names if column not in given]
+            if absent:
+                raise InputError(f"{name} lacks the training column {quoted(absent)}")
+            repeated = [column for column in self.names if given.count(column) > 1]
+            if repeated or len(set(self.names)) < len(self.names):
+                raise InputError(f"{name} cannot be matched by name: a column name is repeated")
+            data = as_pandas(data).iloc[:, [given.index(column) for column in self.names]]
+        elif not self.named and given is not None:
+            # A converted R model knows its items' names, but not its covariates'.
+            moved = [
+                k for k in self.x_idx if self.names[k] in given and given.index(self.names[k]) != k
+            ]
+            if moved and not self.names[moved[0]] == f"x{moved[0] + 1}":
+                raise InputError(
+                    f"{name} is matched by position, but {self.names[moved[0]]!r} has moved from "
+                    f"column {moved[0]}; put the columns in the training order"
+                )
+        matrix = as_matrix(data, name)
+        if matrix.shape[1] != len(self.names):
+            hint = "; pass one subject as one row, [[...]]" if np.ndim(data) == 1 else ""
+            raise InputError(
+                f"{name} has {counted(matrix.shape[1], 'column')}, "
+                f"but the model was fitted on {len(self.names)}{hint}"
+            )
+        return matrix
+
+
+@dataclass(frozen=True)
+class Visit:
+    label: str
+    items: tuple[str, ...]
+    rows: Ints
+    values: Floats
+
+    def subset(self, chosen: Any) -> Visit:
+        return Visit(self.label, self.items, self.rows[chosen], self.values[chosen])
+
+
+@dataclass(frozen=True)
+class Cohort:
+    columns: Columns
+    baseline: Floats
+    visits: tuple[Visit, ...]
+
+    def items_at(self, visit: Visit) -> Floats:
+        """X0: the baseline items of a visit's subjects."""
+        return self.baseline[visit.rows[:, None], self.columns.x_idx]
+
+    def features_at(self, visit: Visit) -> Floats:
+        """[X0, Z] of a visit's subjects."""
+        return self.baseline[visit.rows[:, None], self.columns.learner_order]
+
+    def baseline_positions(self, visit: Visit) -> list[int] | None:
+        """Where each of a visit's items stands in X0; None unless all are baseline items."""
+        items = self.columns.items
+        if visit.items == items:
+            return list(range(len(items)))
+        if not set(visit.items) <= set(items):
+            return None
+        return [items.index(item) for item in visit.items]
+
+
+def unnamed_items(baseline_items: tuple[str, ...], positions: Sequence[int]) -> tuple[str, ...]:
+    """Names for a visit's bare columns: the baseline's if they are as many, or else y1, y2, ..."""
+    if len(positions) == len(baseline_items):
+        return baseline_items
+    return tuple(f"y{position + 1}" for position in positions)

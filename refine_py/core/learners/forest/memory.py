@@ -1,0 +1,185 @@
+"""What the growing kernel reads, scribbles on and writes, laid out for it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from refine_py.base.arrays import Floats
+from refine_py.core.learners.forest.options import ForestOptions
+from refine_py.core.learners.forest.vectors import (
+    COUNT_LANES,
+    LANES,
+    WIDEST_STRIPE,
+    aligned_zeros,
+    padded,
+)
+
+MISSING = -1
+LEAF = -1
+LIVE = 2**31 - 1  # in `dead_below`: no node above found the column constant
+WHOLE, WITH_REPLACEMENT, WITHOUT_REPLACEMENT = 0, 1, 2
+STREAM_SLOTS = 32
+FRAME_SIZE = 6
+# The columns that are scored in one pass over a node's rows. Their bins alternate, in slots.
+GROUP = 4
+BIN_SIZE = WIDEST_STRIPE + LANES
+# How far down a list of rows their targets are fetched, before they are needed.
+ROWS_AHEAD = 8
+
+
+class Problem(NamedTuple):
+    """One forest's training data and options. Shared by all threads."""
+
+    ranks: Any  # columns x rows: each value's place among its column's distinct values
+    level_start: Any  # where each column's distinct values start in `levels`
+    levels: Any  # first a 0, which stands as every leaf's threshold
+    incomplete: Any  # for each column, whether any rank is MISSING
+    targets: Any  # rows x width, padded with zeros
+    rows: int
+    columns: int
+    target_count: int
+    width: int
+    any_missing: bool
+    sampling: int
+    bag_size: int
+    nodesize: int
+    nodedepth: int
+    mtry: int
+    nsplit: int
+    ytry: int
+    most_bins: int
+    entries: int  # room for a node's rows, its cuts, and a vector that runs past them
+
+
+class Workspace(NamedTuple):
+    """One thread's scratch memory, so that growing a tree allocates nothing."""
+
+    sampling: Any
+    splitting: Any
+    stack: Any
+    bag: Any  # a node's rows are a slice of this
+    passengers: Any  # and of this: rows that are routed to a leaf but shape no split
+    weight: Any  # by row: how often an entry of `bag` counts
+    routing: Any  # `ranks` with stand-ins for missing values
+    spare: Any
+    identity: Any  # 0, 1, 2, ...: a pool that is restored after each use
+    touched: Any
+    pool: Any
+    dead_below: Any  # by column: the depth of the node in which it was found constant
+    counted: Any  # by target: 1 if it counts in this node
+    mean: Any  # by target: the node's mean, less its first row
+    node_ranks: Any  # one column's, for the node's rows
+    cuts: Any
+    group: Any  # by member of the group: its column
+    bin_counts: Any  # by member
+    bin_of_row: Any  # members x entries
+    rank_at: Any  # members x entries: the largest rank in each bin
+    bin_sums: Any  # by slot; zero between uses
+    spread: Any  # by slot: the scaled squares of the sums left of the cut; zero between uses
+    left_weight: Any  # by slot
+    words: Any  # a bit for each rank
+    summary: Any  # a bit for each word in use
+    places_before: Any  # by word
+
+
+class Grove(NamedTuple):
+    """A batch of trees being grown. Nodes stand in preorder, tree after tree."""
+
+    sampling_seeds: Any
+    splitting_seeds: Any
+    node_counts: Any
+    column: Any
+    level: Any  # where a split's threshold is in `levels`
+    draws: Any  # trees x rows: how often the row is in the bag
+    leaf_of_row: Any  # trees x rows
+
+
+def make_problem(X: Floats, Y: Floats, options: ForestOptions, columns_offered: int) -> Problem:
+    rows, columns = X.shape
+    ranks = np.full((columns, rows), MISSING, dtype=np.int32)
+    levels = []
+    for column, values in enumerate(X.T):
+        known = ~np.isnan(values)
+        distinct, ranks[column, known] = np.unique(values[known], return_inverse=True)
+        levels.append(distinct)
+    incomplete = (ranks == MISSING).any(axis=1)
+    width = padded(Y.shape[1])
+    targets = aligned_zeros(rows, width)
+    targets.reshape(rows, width)[:, : Y.shape[1]] = Y
+    replace = WITH_REPLACEMENT if options.samptype == "swr" else WITHOUT_REPLACEMENT
+    nsplit = options.nsplit or rows
+    most_bins = min(nsplit + 1, max(map(len, levels)))
+    bag_size = options.bag_size(rows)
+    # With missing values, a row stands in the bag as often as it was drawn.
+    longest_list = max(rows, bag_size) if incomplete.any() else rows
+    return Problem(
+        ranks=ranks,
+        level_start=np.cumsum([1, *map(len, levels)], dtype=np.int64),
+        levels=np.concatenate([[0.0], *levels]),
+        incomplete=incomplete.astype(np.int64),
+        targets=targets,
+        rows=rows,
+        columns=columns,
+        target_count=Y.shape[1],
+        width=width,
+        any_missing=bool(incomplete.any()),
+        sampling=WHOLE if options.bootstrap == "none" else replace,
+        bag_size=bag_size,
+        nodesize=options.nodesize,
+        nodedepth=bag_size if options.nodedepth is None else options.nodedepth,
+        mtry=options.columns_to_try(columns_offered, columns),
+        nsplit=nsplit,
+        ytry=options.targets_to_try(Y.shape[1]),
+        most_bins=most_bins,
+        entries=longest_list + most_bins + max(COUNT_LANES, ROWS_AHEAD),
+    )
+
+
+def make_workspace(problem: Problem) -> Workspace:
+    def integers(size: int) -> Any:
+        return np.zeros(size, dtype=np.int32)
+
+    rows, width, entries = problem.rows, problem.width, problem.entries
+    slots, words = GROUP * problem.most_bins, rows // 64 + 1
+    return Workspace(
+        sampling=np.zeros(STREAM_SLOTS + 2, dtype=np.int64),
+        splitting=np.zeros(STREAM_SLOTS + 2, dtype=np.int64),
+        stack=np.zeros(FRAME_SIZE * (rows + 2), dtype=np.int64),
+        bag=integers(entries),
+        passengers=integers(entries),
+        weight=np.ones(rows),
+        routing=problem.ranks.copy() if problem.any_missing else problem.ranks,
+        spare=integers(entries),
+        identity=np.arange(max(rows, width), dtype=np.int32),
+        touched=integers(max(rows, width)),
+        pool=integers(max(width, problem.columns + 1)),
+        dead_below=integers(problem.columns),
+        counted=np.ones(width),
+        mean=aligned_zeros(1, width),
+        node_ranks=integers(entries),
+        cuts=integers(problem.most_bins),
+        group=np.zeros(GROUP, dtype=np.int64),
+        bin_counts=np.zeros(GROUP, dtype=np.int64),
+        bin_of_row=integers(GROUP * entries),
+        rank_at=integers(GROUP * entries),
+        bin_sums=aligned_zeros(slots, BIN_SIZE),
+        spread=np.zeros(slots),
+        left_weight=np.zeros(slots),
+        words=np.zeros(words, dtype=np.int64),
+        summary=np.zeros(words // 64 + 1, dtype=np.int64),
+        places_before=integers(words),
+    )
+
+
+def stream_seeds(forest_seed: int, trees: int) -> tuple[Any, Any]:
+    """Each tree's seeds for sampling rows and for splitting."""
+    value = forest_seed % 714025
+    seeds = []
+    for _ in range(2 * trees):
+        value = (1366 * value + 150889) % 714025
+        while (value := (1366 * value + 150889) % 714025) == 0:
+            pass
+        seeds.append(value)
+    return np.array(seeds[:trees], dtype=np.int64), np.array(seeds[trees:], dtype=np.int64)

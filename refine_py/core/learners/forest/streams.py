@@ -1,0 +1,55 @@
+"""A tree's random streams: Park-Miller behind a Bays-Durham shuffle."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from refine_py.core.learners.forest.compiler import Pointer, step
+from refine_py.core.learners.forest.memory import STREAM_SLOTS, Workspace
+
+MODULUS = 2**31 - 1
+LARGEST_UNIFORM = np.float32(1 - 1.2e-7)
+STATE, LAST = STREAM_SLOTS, STREAM_SLOTS + 1
+
+
+@step
+def next_state(state: int) -> int:
+    product = 16807 * state
+    folded = (product & MODULUS) + (product >> 31)
+    return folded - MODULUS if folded >= MODULUS else folded
+
+
+@step
+def start_stream(stream: Pointer, seed: int) -> None:
+    state = seed
+    for slot in range(STREAM_SLOTS + 7, -1, -1):
+        state = next_state(state)
+        if slot < STREAM_SLOTS:
+            stream[slot] = state
+    stream[STATE] = state
+    stream[LAST] = stream[1]
+
+
+@step
+def pick(stream: Pointer, among: int) -> int:
+    state = next_state(stream[STATE])
+    slot = stream[LAST] >> 26
+    value = stream[slot]
+    stream[slot] = stream[STATE] = state
+    stream[LAST] = value
+    uniform = min(np.float32(value * (1.0 / MODULUS)), LARGEST_UNIFORM)
+    return math.ceil(np.float64(uniform) * among) - 1
+
+
+@step
+def take_distinct(stream: Pointer, among: int, count: int, work: Workspace, out: Pointer) -> None:
+    """`count` takes from 0..among-1, in time that does not grow with `among`."""
+    for turn in range(count):
+        position = pick(stream, among - turn)
+        work.touched[turn] = position
+        out[turn] = work.identity[position]
+        work.identity[position] = work.identity[among - turn - 1]
+    for turn in range(count):
+        work.identity[work.touched[turn]] = work.touched[turn]

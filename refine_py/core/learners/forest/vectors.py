@@ -1,0 +1,212 @@
+"""Numbers that a kernel adds, multiplies and compares side by side.
+
+A loop over a dozen targets is too short for LLVM's vectoriser, so the kernels spell vectors out.
+LLVM maps them onto whatever registers the processor has.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from refine_py.core.learners.forest.compiler import step
+
+LANES = 4  # floats in a register
+CACHE_LINE = 8  # floats
+WIDEST_STRIPE = 5 * LANES
+COUNT_LANES = 16  # integers in a vector
+
+
+def padded(width: int) -> int:
+    """`width` rounded up to whole registers."""
+    return -(-width // LANES) * LANES
+
+
+def aligned_zeros(rows: int, width: int) -> Any:
+    """A flat block of `rows` x `width` floats whose registers never straddle a cache line."""
+    block = np.zeros(rows * width + CACHE_LINE)
+    skip = -block.ctypes.data % 64 // 8
+    return block[skip : skip + rows * width]
+
+
+class Vector(types.Type):
+    """A row of 256-bit registers. As one LLVM vector, 12 or 20 floats would fall into scalars."""
+
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.is_float = dtype, dtype == types.float64
+        element = ir.DoubleType() if self.is_float else ir.IntType(dtype.bitwidth)
+        self.register = ir.VectorType(element, 256 // dtype.bitwidth)
+        self.llvm = ir.ArrayType(self.register, lanes // self.register.count)
+        super().__init__(name=f"refine_py.Vector({dtype}, {lanes})")
+
+    def registers(self, builder: Any, value: Any) -> list[Any]:
+        """A vector's registers, or as many with a number in every lane."""
+        if value.type == self.llvm:
+            return [builder.extract_value(value, place) for place in range(self.llvm.count)]
+        first = builder.insert_element(self.register(ir.Undefined), value, cgutils.int32_t(0))
+        lane_zero = ir.VectorType(cgutils.int32_t, self.register.count)(None)
+        return [builder.shuffle_vector(first, first, lane_zero)] * self.llvm.count
+
+    def map(self, builder: Any, operation: Callable[..., Any], operands: Any) -> Any:
+        registers = (self.registers(builder, operand) for operand in operands)
+        return cgutils.pack_array(builder, list(map(operation, *registers)))
+
+    def addresses(self, builder: Any, pointer: Any, index: Any) -> list[Any]:
+        first = builder.bitcast(builder.gep(pointer, [index]), self.register.as_pointer())
+        return [builder.gep(first, [cgutils.intp_t(place)]) for place in range(self.llvm.count)]
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+@intrinsic(prefer_literal=True)
+def zeros(_: Any, lanes: Any) -> Any:
+    """A vector of floats. `lanes` is a constant."""
+    vector = Vector(types.float64, lanes.literal_value)
+    return vector(lanes), lambda *_: vector.llvm(None)
+
+
+@intrinsic
+def zero_counts(_: Any) -> Any:
+    """A vector of COUNT_LANES integers."""
+    vector = Vector(types.int32, COUNT_LANES)
+    return vector(), lambda *_: vector.llvm(None)
+
+
+@intrinsic
+def lanes_of(_: Any, vector: Any) -> Any:
+    return types.intp(vector), lambda *_: cgutils.intp_t(vector.llvm.count * vector.register.count)
+
+
+@intrinsic
+def load(_: Any, pointer: Any, index: Any, like: Any) -> Any:
+    """The vector that starts at `pointer[index]`, as wide as `like`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        addresses = like.addresses(builder, *args[:2])
+        registers = [builder.load(address, align=4, typ=like.register) for address in addresses]
+        return cgutils.pack_array(builder, registers)
+
+    return like(pointer, types.intp, like), emit
+
+
+@intrinsic
+def store(_: Any, pointer: Any, index: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        addresses = vector.addresses(builder, *args[:2])
+        for register, address in zip(vector.registers(builder, args[2]), addresses, strict=True):
+            builder.store(register, address, align=4)
+        return context.get_dummy_value()
+
+    return types.none(pointer, types.intp, vector), emit
+
+
+def _multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    product = builder.fmul(left, right, flags=["contract"])
+    return builder.fadd(product, addend, flags=["contract"])
+
+
+@intrinsic
+def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    """`left * right + addend`. Its last bit depends on the processor: use it only in scores."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return left.map(builder, functools.partial(_multiply_add, builder), args)
+
+    return left(left, right, addend), emit
+
+
+@intrinsic
+def dot(_: Any, left: Any, right: Any) -> Any:
+    """The sum of the lanes' products, rounded like `multiply_add`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first, *rest = zip(*(left.registers(builder, vector) for vector in args), strict=True)
+        total = builder.fmul(*first)
+        for pair in rest:
+            total = _multiply_add(builder, pair[0], pair[1], total)
+        a, b, c, d = (builder.extract_element(total, cgutils.int32_t(i)) for i in range(LANES))
+        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+
+    return types.float64(left, right), emit
+
+
+@intrinsic
+def where_above(_: Any, tested: Any, bound: Any, value: Any) -> Any:
+    """`value` in the lanes where `tested > bound`, and 0 in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        compare = builder.fcmp_ordered if tested.is_float else builder.icmp_signed
+
+        def choose(left: Any, right: Any, chosen: Any) -> Any:
+            return builder.select(compare(">", left, right), chosen, tested.register(None))
+
+        return tested.map(builder, choose, args)
+
+    return tested(tested, tested.dtype, value if value == tested else tested.dtype), emit
+
+
+def _define_operator(python_operator: Any, instruction: str) -> None:
+    """`vector op vector` and `vector op number`."""
+
+    @type_callable(python_operator)
+    def typer(context: Any) -> Any:
+        def result(left: Any, right: Any) -> Any:
+            return left if isinstance(left, Vector) and right in (left, left.dtype) else None
+
+        return result
+
+    @lower_builtin(python_operator, Vector, Vector)
+    @lower_builtin(python_operator, Vector, types.float64)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = signature.return_type
+        return vector.map(builder, getattr(builder, "f" * vector.is_float + instruction), args)
+
+
+_define_operator(operator.add, "add")
+_define_operator(operator.sub, "sub")
+_define_operator(operator.mul, "mul")
+_define_operator(operator.truediv, "div")
+
+
+@step
+def add_to(pointer: Any, index: int, vector: Any) -> None:
+    store(pointer, index, load(pointer, index, vector) + vector)
+
+
+def over_stripes(stripe_step: Any) -> Any:
+    """A step that sums `stripe_step(arguments, first_lane, zero_vector)` across `width` targets.
+
+    A stripe is as wide as the registers allow, so most questionnaires take a single pass.
+    """
+
+    @step
+    def across(width: int, arguments: tuple[Any, ...]) -> float:
+        lane, total = np.int64(0), 0.0
+        while lane < width:
+            lanes = 16 if width - lane > WIDEST_STRIPE else width - lane
+            if lanes == 20:
+                total += stripe_step(arguments, lane, zeros(20))
+            elif lanes == 16:
+                total += stripe_step(arguments, lane, zeros(16))
+            elif lanes == 12:
+                total += stripe_step(arguments, lane, zeros(12))
+            elif lanes == 8:
+                total += stripe_step(arguments, lane, zeros(8))
+            else:
+                total += stripe_step(arguments, lane, zeros(4))
+            lane += lanes
+        return total
+
+    return across

@@ -1,0 +1,1 @@
+"""The linear stage: B, a and beta, and their shrunken forms."""

@@ -1,0 +1,82 @@
+"""Ridge regression toward a target matrix, with its strength chosen by cross-validation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from refine_py.base.arrays import Floats, Ints
+from refine_py.base.r_linalg import column_means
+from refine_py.core.folds import fold_numbers
+
+# Penalties for each row of standardised data, from next to none to next to total.
+PENALTIES = np.logspace(-5, 3, 33)
+FOLDS = 20
+
+
+@dataclass(frozen=True)
+class Standardized:
+    values: Floats
+    mean: Floats
+    spread: Floats
+
+
+def standardize(matrix: Floats) -> Standardized:
+    """Columns of mean 0 and standard deviation 1. A constant column becomes 0, with spread 1."""
+    mean = column_means(matrix)
+    centred = matrix - mean
+    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(matrix))
+    spread[spread == 0] = 1.0
+    return Standardized(centred / spread, mean, spread)
+
+
+def choose_penalty(
+    features: Floats, targets: Floats, subjects: Ints, cautious: bool = False
+) -> float:
+    """The penalty with the least squared error on held-out subjects.
+
+    If `cautious`, the strongest whose error is within one standard error of that one's.
+    """
+    fold = fold_numbers(subjects, FOLDS)
+    gram, cross = features.T @ features, features.T @ targets
+    errors = np.empty((fold.max() + 1, len(PENALTIES)))
+    for number, error in enumerate(errors):
+        held, truth = features[fold == number], targets[fold == number]
+        strengths, axes = np.linalg.eigh(gram - held.T @ held)
+        trained = axes.T @ (cross - held.T @ truth)
+        turned = held @ axes
+        # The squared error, expanded so that each penalty costs no pass over the rows.
+        gain = 1 / (strengths + PENALTIES[:, None] * len(features))
+        error[:] = ((gain @ ((turned.T @ turned) * (trained @ trained.T))) * gain).sum(axis=1)
+        error -= 2 * gain @ (trained * (turned.T @ truth)).sum(axis=1)
+    best = np.argmin(errors.sum(axis=0))
+    if cautious:
+        excess = errors - errors[:, [best]]
+        best = np.flatnonzero(excess.mean(axis=0) <= excess.std(axis=0) / np.sqrt(len(errors)))[-1]
+    return float(PENALTIES[best])
+
+
+def ridge(features: Floats, targets: Floats, penalty: float) -> tuple[Floats, float]:
+    """The coefficients, and the share of their degrees of freedom that the penalty takes away."""
+    strengths, axes = np.linalg.eigh(features.T @ features)
+    damping = penalty * len(features)
+    coefficients = (axes / (strengths + damping)) @ (axes.T @ (features.T @ targets))
+    return coefficients, float(np.mean(damping / (strengths + damping)))
+
+
+def aligned_bases(baseline: Floats, followup: Floats, positions: Sequence[int]) -> list[Floats]:
+    """Follow-up x baseline patterns: each item with itself, and the first principal component."""
+    same_item = np.eye(baseline.shape[1])[list(positions)]
+    shared = baseline.T @ baseline + same_item.T @ (followup.T @ followup) @ same_item
+    component = np.linalg.eigh(shared)[1][:, -1]
+    return [same_item, same_item @ np.outer(component, component)]
+
+
+def best_mix(features: Floats, targets: Floats, bases: Sequence[Floats]) -> Floats:
+    """The combination of `bases` that, used as coefficients, has the least squared error."""
+    gram, cross = features.T @ features, features.T @ targets
+    normal = np.array([[np.vdot(row, gram @ column) for column in bases] for row in bases])
+    weights = np.linalg.lstsq(normal, [np.vdot(base, cross) for base in bases], rcond=1e-10)[0]
+    return np.tensordot(weights, np.array(bases), axes=1)

@@ -1,0 +1,145 @@
+"""One visit's linear stage: the map into stabilised items, and the decoder that undoes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from refine_py.base.arrays import Floats
+from refine_py.base.blas import one_blas_thread
+from refine_py.base.checks import as_number, check_choice
+from refine_py.base.r_linalg import column_means, independent_columns, pinv_svd
+from refine_py.core.cohort import Cohort, Visit
+from refine_py.core.linear.reconstruction import (
+    RECONSTRUCTIONS,
+    Reconstruction,
+    least_squares,
+    reconstruct,
+)
+from refine_py.core.linear.ridge import standardize
+from refine_py.errors import LostLevelWarning, UnstableInverseWarning, listing, quoted, warn
+
+DECODERS = ("inverse", "refit")
+INTERCEPTS = ("r", "restore")
+# Shifts under this share of an item's size are rounding, or the ridge's own small bias.
+NEGLIGIBLE_SHIFT = 1e-4
+
+
+@dataclass(frozen=True)
+class LinearOptions:
+    ridge: float = 1e-6
+    pinv_tol: float | None = None
+    reconstruction: str = "ols"
+    decoder: str = "inverse"
+    intercept: str = "r"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ridge", as_number(self.ridge, "ridge", 0))
+        if self.pinv_tol is not None:
+            object.__setattr__(self, "pinv_tol", as_number(self.pinv_tol, "pinv_tol", 0))
+        check_choice("reconstruction", self.reconstruction, RECONSTRUCTIONS)
+        check_choice("decoder", self.decoder, DECODERS)
+        check_choice("intercept", self.intercept, INTERCEPTS)
+
+
+@dataclass(frozen=True)
+class LinearStage:
+    B: Floats
+    a: Floats
+    beta: Floats
+    # Added after decoding. Zero in R.
+    level: Floats
+    # The next three describe the training subjects. R's saved models do not hold them.
+    baseline_mean: Floats | None = None
+    baseline_spread: Floats | None = None
+    followup_spread: Floats | None = None
+    prior_share: float = 0.0
+
+    @one_blas_thread()
+    def encode(self, followup: Floats) -> Floats:
+        return followup @ self.B + self.a
+
+    def decode(self, stabilized: Floats) -> Floats:
+        # Unlike BLAS, einsum rounds a row the same way whichever rows come with it.
+        return np.einsum("ri,ij->rj", stabilized - self.a, self.beta) + self.level
+
+    def standardizer(self) -> Floats:
+        """What to multiply beta by for standard deviations out per standard deviation in."""
+        if self.baseline_spread is None or self.followup_spread is None:
+            return np.full(self.beta.shape, np.nan)
+        return self.baseline_spread[:, None] / self.followup_spread
+
+    def refitted(self, stabilized: Floats, followup: Floats) -> LinearStage:
+        """The paper's ablation: beta by least squares of the follow-up on the learner's output."""
+        known = np.isfinite(stabilized).all(axis=1)
+        features, mean = standardize(stabilized[known]), column_means(followup[known])
+        slopes = np.linalg.lstsq(features.values, followup[known] - mean, rcond=1e-10)[0]
+        beta = slopes / features.spread[:, None]
+        return replace(self, beta=beta, level=mean - (features.mean - self.a) @ beta)
+
+
+@one_blas_thread()
+def fit_linear_stages(cohort: Cohort, options: LinearOptions) -> list[LinearStage]:
+    estimates: Iterable[Reconstruction]
+    if options.reconstruction == "ols":
+        # One visit at a time, so that the warnings come in R's order.
+        estimates = (least_squares(cohort, visit, options.ridge) for visit in cohort.visits)
+    else:
+        estimates = reconstruct(cohort, options.reconstruction, options.ridge)
+    return [
+        _invert(cohort, visit, estimate, options)
+        for visit, estimate in zip(cohort.visits, estimates, strict=True)
+    ]
+
+
+def _invert(
+    cohort: Cohort, visit: Visit, estimate: Reconstruction, options: LinearOptions
+) -> LinearStage:
+    B = estimate.B
+    baseline, followup = standardize(cohort.items_at(visit)), standardize(visit.values)
+    _warn_if_short_of_rank(cohort, visit, B, baseline.values)
+    beta = pinv_svd(B, options.pinv_tol)
+    # Decoding as muY + (h - muX) beta is R's decoding plus this, which is 0 where B beta = I.
+    lost = followup.mean - followup.mean @ B @ beta
+    restore = options.intercept == "restore"
+    if not restore and options.decoder == "inverse":
+        _warn_if_level_lost(visit, lost, np.abs(followup.mean) + followup.spread)
+    return LinearStage(
+        B=B,
+        a=baseline.mean - followup.mean @ B,
+        beta=beta,
+        level=lost if restore else np.zeros_like(lost),
+        baseline_mean=baseline.mean,
+        baseline_spread=baseline.spread,
+        followup_spread=followup.spread,
+        prior_share=estimate.prior_share,
+    )
+
+
+def _warn_if_short_of_rank(cohort: Cohort, visit: Visit, B: Floats, centred: Floats) -> None:
+    rank = len(independent_columns(B))
+    if rank == min(B.shape):
+        return
+    cause = "Look for constant or repeated items, or too few subjects"
+    redundant = np.delete(cohort.columns.items, independent_columns(centred))
+    if len(redundant) and len(centred) > B.shape[1]:
+        cause = f"Baseline item {quoted(redundant)} is constant, or repeats or sums other items"
+    warn(
+        UnstableInverseWarning,
+        f"visit {visit.label}: B has rank {rank} of {min(B.shape)}, so beta is no true inverse "
+        f"and its entries cannot be read. {cause}; leave such items out, or use "
+        'reconstruction="aligned".',
+    )
+
+
+def _warn_if_level_lost(visit: Visit, lost: Floats, sizes: Floats) -> None:
+    shifted = [j for j in np.argsort(-np.abs(lost)) if abs(lost[j]) > NEGLIGIBLE_SHIFT * sizes[j]]
+    if shifted:
+        shifts = listing(f"{visit.items[j]!r} by {-lost[j]:+.3g}" for j in shifted)
+        warn(
+            LostLevelWarning,
+            f"visit {visit.label}: B cannot be fully inverted, so every forecast is off, as in R: "
+            f'{shifts}. Pass intercept="restore" to mend this.',
+        )

@@ -1,1 +1,0 @@
-"""The linear stage: B, a and beta, their shrunken forms, and how far they can be trusted."""

@@ -1,0 +1,1 @@
+"""From a file's bytes to cells, and from a table back to a file."""

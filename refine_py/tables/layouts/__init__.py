@@ -1,0 +1,1 @@
+"""From cells to subjects and visits, whichever way the table is laid out."""

@@ -1,0 +1,184 @@
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from refine_py import (
+    DroppedRowsWarning,
+    InputError,
+    RoundingTieWarning,
+    refine_fit_h_rf,
+    refine_predict_h_rf,
+)
+from refine_py.base.threads import in_pieces
+from refine_py.core.learners.forest import compiler, growing, leaves, training
+from refine_py.core.learners.forest.memory import stream_seeds
+from refine_py.errors import silenced
+
+
+@pytest.fixture
+def problem():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 5))
+    return X, np.tanh(X[:, :3]) + 0.1 * rng.normal(size=(400, 3))
+
+
+def test_each_trees_seeds():
+    sampling, splitting = stream_seeds(914806, 3)
+    assert sampling.tolist() == [220199, 155182, 567655]
+    assert splitting.tolist() == [207018, 294296, 237989]
+
+
+@pytest.mark.parametrize("missing", [False, True])
+def test_results_are_bit_identical_for_any_number_of_threads(problem, missing):
+    X, Y = problem
+    new = X.copy()
+    X[::7, 4] = np.nan if missing else 0
+    results = []
+    for threads in (1, 2, 5):
+        forest = refine_fit_h_rf(X, Y, 37, na_action="na.impute", seed=1, n_jobs=threads)
+        results.append(forest.predict(new, threads).tobytes() + forest.oob_prediction.tobytes())
+    assert len(set(results)) == 1
+
+
+def test_a_rows_prediction_does_not_depend_on_its_company(problem):
+    forest = refine_fit_h_rf(*problem, 20, seed=1)
+    many = np.tile(problem[0], (25, 1))
+    alone = np.vstack([forest.predict(row[None]) for row in problem[0]])
+    np.testing.assert_array_equal(forest.predict(many, 2), np.tile(alone, (25, 1)))
+
+
+def test_out_of_bag_predictions_have_not_seen_their_row(problem):
+    noise = np.random.default_rng(1).normal(size=400)
+    forest = refine_fit_h_rf(problem[0], noise, 100, seed=1)
+    assert np.corrcoef(forest.predict(problem[0])[:, 0], noise)[0, 1] > 0.8
+    assert abs(np.corrcoef(forest.oob_prediction[:, 0], noise)[0, 1]) < 0.15
+
+
+def test_bags_without_a_donor_are_reported(problem):
+    X, Y = problem
+    X[1:, 4] = np.nan
+    with pytest.warns(DroppedRowsWarning, match="could not be grown.*'x5' is known for only 1"):
+        assert 0 < refine_fit_h_rf(X, Y, 30, na_action="na.impute", seed=1).ntree < 30
+
+
+def test_missing_targets(problem):
+    X, Y = problem
+    Y[3, 0] = np.nan
+    with pytest.warns(DroppedRowsWarning, match="a target"):
+        assert np.isnan(refine_fit_h_rf(X, Y, 30, seed=1).oob_prediction[3]).all()
+    with pytest.raises(InputError, match="row 3"):
+        refine_fit_h_rf(X, Y, na_action="na.impute")
+
+
+def test_one_large_target_warns_that_r_may_differ(problem):
+    with pytest.warns(RoundingTieWarning):
+        refine_fit_h_rf(problem[0], problem[1][:, 0] + 500, 2, seed=1)
+
+
+def test_scores_that_overflow_never_make_an_empty_leaf(problem):
+    X, Y = problem
+    Y[:, 0] = np.sign(Y[:, 0]) * 1e308
+    with np.errstate(all="ignore"), silenced():
+        forest = refine_fit_h_rf(np.round(X), Y, 20, seed=1)
+    assert np.isfinite(forest.leaf_values[:, 1:]).all()
+
+
+def test_kernels_compile_once_whatever_the_input(problem):
+    X, Y = problem
+    frozen = X.copy()
+    frozen.flags.writeable = False
+    for features in (
+        X.astype(np.float32),
+        np.asfortranarray(X),
+        X.astype(int),
+        X[:, :1],
+        X[::-1],
+        frozen,
+    ):
+        forest = pickle.loads(pickle.dumps(refine_fit_h_rf(features, Y[:, ::2], 2, seed=1)))
+        refine_predict_h_rf(forest, features)
+        refine_predict_h_rf(forest, features[:1])
+    kernels = [growing.grow_trees, leaves.link_nodes, leaves.average_leaves]
+    for kernel in [*kernels, leaves.sum_out_of_bag, leaves.sum_trees]:
+        assert len(kernel.signatures) == 1
+
+
+def test_a_kernel_runs_where_no_cache_can_be_written():
+    # A function with no source file has no place for a cache, as on a read-only disk.
+    scope = {}
+    exec("def double(x): return 2 * x", scope)
+    assert compiler.kernel(scope["double"])(4) == 8
+
+
+def test_an_edit_in_any_kernel_file_replaces_the_cache(tmp_path):
+    shutil.copy(compiler.__file__, tmp_path)
+    (tmp_path / "entry.py").write_text(
+        "import compiler, part\n"
+        "answer = compiler.kernel(lambda: part.answer())\n"
+        "print(answer(), len(answer.stats.cache_hits))"
+    )
+
+    def run(value):
+        (tmp_path / "part.py").write_text(
+            f"import compiler\nanswer = compiler.step(lambda: {value})"
+        )
+        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        command = [sys.executable, "-B", "entry.py"]
+        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).split()
+
+    assert [run(1), run(1), run(2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
+
+
+def test_kernels_stay_within_their_arrays():
+    """Guard words around every scratch array are intact after extreme trees."""
+    guarded = []
+
+    def with_guards(problem, make=training.make_workspace):
+        fields = []
+        for array in make(problem):
+            padded = np.pad(array.ravel(), 16, constant_values=77)
+            guarded.append(padded)
+            fields.append(padded[16:-16].reshape(array.shape))
+        return training.Workspace(*fields)
+
+    rng = np.random.default_rng(0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(training, "make_workspace", with_guards)
+        for seed in range(150):
+            rows, targets = rng.choice([4, 12, 64, 65, 130]), rng.choice([1, 3, 21, 40])
+            X = np.c_[np.arange(rows), rng.integers(0, 3, rows), rng.normal(size=rows)]
+            X[rng.random(rows) < rng.choice([0, 0.2]), 1] = np.nan
+            options = {
+                "nsplit": rng.choice([0, 1, 10, 32, 33, 500]),
+                "sampsize": rng.choice([rows, 3 * rows]),
+            }
+            options |= {
+                "ytry": rng.integers(1, targets + 1),
+                "samptype": str(rng.choice(["swr", "swor"])),
+            }
+            Y = rng.normal(size=(rows, targets))
+            refine_fit_h_rf(
+                X, Y, 3, 1, 3, na_action="na.impute", rf_params=options, seed=seed, n_jobs=1
+            )
+    assert all((array[:16] == 77).all() and (array[-16:] == 77).all() for array in guarded)
+    assert guarded
+
+
+def test_an_interrupt_cancels_the_pieces_not_yet_begun():
+    begun = []
+
+    def work(start, stop):
+        begun.append(start)
+        if start == 0:
+            raise KeyboardInterrupt
+        time.sleep(0.01)
+
+    with pytest.raises(KeyboardInterrupt):
+        list(in_pieces(work, 1000, 1, 2))
+    assert len(begun) < 1000

@@ -1,0 +1,174 @@
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import refine_py as rp
+from refine_py.api import model as refine_model
+from refine_py.model_file.reading import read_model
+from refine_py.model_file.schema import FORMAT
+from tests.studies import read
+
+RELEASED = Path(__file__).parents[1] / "released"
+SAVED = (RELEASED / "format-1.refine").read_bytes()
+
+
+def members(content=SAVED):
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def reopened(changes):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in (members() | changes).items():
+            if content is not None:
+                archive.writestr(name, content)
+    return read_model(stream, "model")
+
+
+def npy(array):
+    stream = io.BytesIO()
+    np.save(stream, array)
+    return stream.getvalue()
+
+
+def stored(name):
+    return np.load(io.BytesIO(members()[f"visits/0/{name}.npy"]))
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_every_released_format_opens_whole(number):
+    """These files are never regenerated. A new format adds its own."""
+    model = rp.load_model(RELEASED / f"format-{number}.refine")
+    tables = {
+        "forecasts": model.predict(RELEASED / "patients.csv", interval=0.9),
+        "coefficients": model.coefficients(),
+        "summary": model.summary().join(model.accounting).reset_index(),
+    }
+    for name, found in tables.items():
+        expected = pd.read_csv(
+            RELEASED / f"format-{number}-{name}.csv", dtype={"visit": str, "week": str}
+        )
+        pd.testing.assert_frame_equal(
+            found[expected.columns].replace("", np.nan), expected, check_dtype=False, rtol=1e-12
+        )
+    assert (model.seed, model.options.forest.ntree, len(model.notices)) == (1, 5, 1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"learner": "linear"}, {"learner": "blend", "intercept": "restore"}, {"decoder": "refit"},
+     {"rf_params": {"sampsize": lambda rows: rows / 2}}],
+    ids=["forest", "linear", "blend", "refit", "function"],
+)  # fmt: skip
+def test_a_loaded_model_is_bit_identical(table, tmp_path, options):
+    model = rp.refine_fit(read(table), ntree=20, seed=1, totals={"sum": "item*"}, **options)
+    model.save(tmp_path / "first")
+    loaded = rp.load_model(tmp_path / "first")
+    assert loaded.predict(table, interval=0.8).equals(model.predict(table, interval=0.8))
+    assert loaded.coefficients().equals(model.coefficients())
+    assert str(loaded) == str(model)
+    loaded.save(tmp_path / "second")
+    assert (tmp_path / "second").read_bytes() == (tmp_path / "first").read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
+def test_it_holds_no_ids_and_no_baseline_rows(tmp_path):
+    table = rp.simulate_study(90, 4, 2, top_score=None)
+    study = read(pd.concat([table[1:], table[5:6]]), keep="last")
+    assert len(study.notices) == 2
+    rp.refine_fit(study, ntree=20, seed=1).save(tmp_path / "model")
+    content = b"".join(members((tmp_path / "model").read_bytes()).values())
+    assert not any(name.encode() in content for name in table["id"])
+    assert not any(row[:4].tobytes() in content for row in study.cohort.baseline)
+
+
+def test_a_failed_save_leaves_the_earlier_file(data, tmp_path, monkeypatch):
+    def fail(model, stream):
+        stream.write(b"half")
+        raise OSError("disk full")
+
+    (tmp_path / "model").write_bytes(SAVED)
+    monkeypatch.setattr(refine_model, "write_model", fail)
+    with pytest.raises(OSError, match="disk full"):
+        rp.refine_fit(**data, ntree=2).save(tmp_path / "model")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [SAVED]
+
+
+def manifest(**changes):
+    return {"model.json": json.dumps(json.loads(members()["model.json"]) | changes)}
+
+
+def array(name, change):
+    return {f"visits/0/{name}.npy": npy(change(stored(name)))}
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        (manifest(format=FORMAT + 1, novelty=1), "newer release.*upgrade"),
+        (manifest(kind="other"), "other kind"),
+        (manifest(z_idx=[99]), "covariates"),
+        (manifest(visits=[]), "visits"),
+        ({"model.json": "[" * 100_000}, "damaged"),
+        ({"visits/0/beta.npy": None}, "lacks visits/0/beta"),
+        (array("beta", lambda it: it[1:]), "wrong shape"),
+        (array("beta", lambda it: it * np.nan), "not finite"),
+        (array("beta", lambda it: it.astype(object)), "wrong shape or type"),
+        (array("split_columns", lambda it: np.where(it < 0, it, 99)), "column that its forest"),
+        (array("split_columns", lambda it: np.where(it < 0, -2, it)), "column that its forest"),
+        (array("split_columns", lambda it: it[:-1]), "incomplete"),
+        (array("used_columns", lambda it: it + 1), "column that the model"),
+        (array("thresholds", lambda it: it[1:]), "thresholds"),
+        (array("leaf_values", lambda it: it[1:]), "leaf values"),
+        (
+            {
+                "visits/0/thresholds.npy": npy(np.zeros(9)).replace(
+                    b"9,), }" + b" " * 11, b"999999999999,), }"
+                )
+            },
+            "as long as it claims",
+        ),
+        ({"padding": bytes(60 << 20)}, "too large"),
+    ],
+    ids=lambda it: it if isinstance(it, str) else "",
+)
+def test_a_bad_file_gets_a_clear_error(changes, cause):
+    with pytest.raises(rp.ModelFileError, match=cause):
+        reopened(changes)
+
+
+@given(st.integers(0, len(SAVED) - 1), st.integers(1, 255))
+@settings(max_examples=150)
+def test_a_cut_or_a_flipped_byte_never_changes_a_model_silently(position, flip):
+    with pytest.raises(rp.ModelFileError):
+        read_model(io.BytesIO(SAVED[:position]), "model")
+    damaged = bytearray(SAVED)
+    damaged[position] ^= flip
+    try:
+        model = read_model(io.BytesIO(damaged), "model")
+    except rp.ModelFileError:
+        return
+    np.testing.assert_array_equal(model.fits[0].learner.forest.leaf_values, stored("leaf_values"))
+
+
+@given(st.integers(0, 2**32))
+def test_any_tree_that_loads_can_be_walked(seed):
+    rng = np.random.default_rng(seed)
+    column = stored("split_columns")
+    start = rng.integers(len(column) - 12)
+    rng.shuffle(column[start : start + 12])
+    try:
+        forest = reopened({"visits/0/split_columns.npy": npy(column)}).fits[0].learner.forest
+    except rp.ModelFileError:
+        return
+    found = forest.predict(rng.uniform(-1, 4, (200, forest.p)))
+    assert (found <= forest.leaf_values.max(axis=0) + 1e-9).all()
+    assert (found >= forest.leaf_values.min(axis=0) - 1e-9).all()
