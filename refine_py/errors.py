@@ -1,4 +1,4 @@
-"""The package's errors and warnings, and the helpers that word them alike."""
+"""The package's errors and warnings, and the way that warnings are given and kept."""
 
 from __future__ import annotations
 
@@ -8,12 +8,20 @@ import importlib
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FrameType, ModuleType
 
+from refine_py.base.wording import Message, marked, spell
 
-class RefineError(Exception):
+
+class _Worded(Exception):
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(spell(it, "python") if isinstance(it, str) else it for it in args))
+        self._marked = marked(args[0]) if len(args) == 1 else str(self)
+
+
+class RefineError(_Worded):
     """Base of every error that refine-py raises on purpose."""
 
 
@@ -33,7 +41,7 @@ class MissingExtraError(RefineError, ImportError):
     """An optional dependency is not installed."""
 
 
-class RefineWarning(UserWarning):
+class RefineWarning(_Worded, UserWarning):
     """Base of every warning that refine-py gives."""
 
 
@@ -99,13 +107,13 @@ def warn(category: type[RefineWarning], message: str, ids: str = "") -> None:
     if _silent.get():
         return
     if (notices := _notices.get()) is not None:
-        notices.append(Notice(category.__name__, message))
+        notices.append(Notice(category.__name__, Message(message)))
     package = os.path.dirname(__file__) + os.sep
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(f"{message} ({ids})" if ids else message, category, stacklevel=level)
+    warnings.warn(category(f"{message} ({ids})" if ids else message), stacklevel=level)
 
 
 @contextlib.contextmanager
@@ -127,23 +135,6 @@ def silenced() -> Iterator[None]:
         yield
     finally:
         _silent.reset(token)
-
-
-def listing(values: Iterable[object], most: int = 10) -> str:
-    """`8, 21, 40`, cut short after `most` values."""
-    texts = [str(value) for value in values]
-    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + rest
-
-
-def quoted(values: Iterable[object], most: int = 10) -> str:
-    """`'age', 'sex'`, cut short after `most` values."""
-    return listing((repr(str(value)) for value in values), most)
-
-
-def counted(count: int, noun: str) -> str:
-    """`1 row`, `3 rows`."""
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

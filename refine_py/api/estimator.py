@@ -16,10 +16,11 @@ from refine_py.api.matrices import split_columns
 from refine_py.api.model import RefineModel
 from refine_py.base.arrays import Floats, as_matrix, as_pandas, column_names, is_frame
 from refine_py.base.checks import LARGEST_R_INTEGER
+from refine_py.base.wording import quoted
 from refine_py.core.assessment.accuracy import correlations, defined_mean, r_squared
 from refine_py.core.cohort import Visit, unnamed_items
 from refine_py.core.fit import predict
-from refine_py.errors import InputError, quoted
+from refine_py.errors import InputError
 from refine_py.tables.files.cells import texts
 from refine_py.tables.layouts.records import Layout, Records
 from refine_py.tables.study import prepare

@@ -15,6 +15,7 @@ from refine_py.base.arrays import Floats, Ints, as_matrix, column_names
 from refine_py.base.progress import watched_by
 from refine_py.base.r_random import Seed, resolve_seed
 from refine_py.base.threads import thread_count
+from refine_py.base.wording import counted, positions
 from refine_py.core.cohort import Cohort, Columns
 from refine_py.core.fit import Model, Options, predict
 from refine_py.core.fitting import fit
@@ -23,7 +24,7 @@ from refine_py.core.learners.forest.options import forest_options
 from refine_py.core.learners.forest.training import fit_forest
 from refine_py.core.learners.task import make_task
 from refine_py.core.linear.stage import LinearOptions, fit_linear_stages
-from refine_py.errors import InputError, MissingForecastWarning, counted, listing, warn
+from refine_py.errors import InputError, MissingForecastWarning, warn
 from refine_py.tables.study import Study
 
 
@@ -219,7 +220,7 @@ def refine_predict_h_rf(
     if (blank := np.flatnonzero(np.isnan(predictions[:, 0]))).size:
         warn(
             MissingForecastWarning,
-            f"{counted(len(blank), 'row')} with a missing value (row {listing(blank)}) stay in "
+            f"{counted(len(blank), 'row')} with a missing value (row {positions(blank)}) stay in "
             "place as NaN; supply or impute the values to predict them",
         )
     _draw_as_r_does(seed, 1)

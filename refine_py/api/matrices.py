@@ -10,8 +10,11 @@ import numpy as np
 
 from refine_py.base import limits
 from refine_py.base.arrays import Floats, Ints, as_matrix, column_names
+from refine_py.base.wording import beyond_r, by_front, counted, listing, option, quoted
 from refine_py.core.cohort import Cohort, Columns, Visit, unnamed_items
-from refine_py.errors import InputError, counted, listing, quoted
+from refine_py.errors import InputError
+
+A_VISIT = by_front('{"Yt": ..., "idx0": ...}', r="list(Yt = ..., idx0 = ...)")
 
 
 def split_columns(Y0: Any, z_idx: Any, index_base: int) -> tuple[Floats, Columns]:
@@ -45,7 +48,7 @@ def make_cohort(Y0: Any, followups: Any, z_idx: Any = None, index_base: int = 0)
     else:
         labelled = []
     if not labelled:
-        raise InputError('followups must be a list of at least one {"Yt": ..., "idx0": ...}')
+        raise InputError(f"followups must be a list of at least one {A_VISIT}")
     limits.check_limit(len(labelled), limits.VISITS, "visits")
     visits = tuple(
         _make_visit(label, given, len(baseline), columns, index_base) for label, given in labelled
@@ -60,7 +63,7 @@ def make_cohort(Y0: Any, followups: Any, z_idx: Any = None, index_base: int = 0)
 def _make_visit(label: str, given: Any, subjects: int, columns: Columns, index_base: int) -> Visit:
     where = f"visit {label}"
     if not isinstance(given, Mapping) or not {"Yt", "idx0"} <= given.keys():
-        raise InputError(f'{where} must be a mapping with "Yt" and "idx0"')
+        raise InputError(f"{where} must be {A_VISIT}")
     values = as_matrix(given["Yt"], f"{where}: Yt").copy()
     rows = as_indices(given["idx0"], subjects, index_base, f"{where}: idx0", "row")
     if len(rows) != len(values):
@@ -78,7 +81,8 @@ def as_indices(given: Any, size: int, index_base: int, name: str, noun: str) -> 
     if index_base not in (0, 1):
         raise InputError(f"index_base must be 0 (Python) or 1 (R), not {index_base!r}")
     if np.asarray(given).dtype == np.bool_:
-        raise InputError(f"{name} is a mask; pass {noun} numbers, such as np.flatnonzero(mask)")
+        example = by_front("np.flatnonzero(mask)", r="which(mask)")
+        raise InputError(f"{name} is a mask; pass {noun} numbers, such as {example}")
     matrix = as_matrix(np.atleast_1d(given), name)
     if min(matrix.shape) > 1:
         raise InputError(f"{name} must be a flat list of {noun} numbers")
@@ -90,16 +94,14 @@ def as_indices(given: Any, size: int, index_base: int, name: str, noun: str) -> 
     outside = values[(values < index_base) | (values > last)]
     if outside.size:
         if (outside < 0).any():
-            hint = (
-                f"negative indices are not read as in R or Python, whatever index_base={index_base}"
-            )
+            hint = f"; negative indices are not read as in R or Python, so list the {noun}s to use"
         elif index_base == 0:
-            hint = "if these are R's indices, pass index_base=1"
+            hint = f"; if these are R's indices, pass {option('index_base', 1)}"
         else:
-            hint = "if these count from 0, pass index_base=0"
+            hint = beyond_r(f"; if these count from 0, pass {option('index_base', 0)}")
         raise InputError(
             f"{name} holds {listing((f'{value:.0f}' for value in outside), 3)}, "
-            f"but Y0's {noun}s run from {index_base} to {last}; {hint}"
+            f"but Y0's {noun}s run from {index_base} to {last}{hint}"
         )
     return values.astype(np.int64) - index_base
 
@@ -118,5 +120,5 @@ def _check_finite(
     raise InputError(
         f"visit {visit.label}: {kind} {names[column]!r} (column {column + index_base}) is missing "
         f"or infinite for {counted(len(rows), 'subject')} ({place}); leave them out of this "
-        "visit, or use read_study, which drops or imputes incomplete rows"
+        "visit" + beyond_r(", or use read_study, which drops or imputes incomplete rows")
     )

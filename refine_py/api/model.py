@@ -12,6 +12,7 @@ from refine_py.base.arrays import Floats, Ints
 from refine_py.base.checks import check_choice
 from refine_py.base.files import PathLike, replacing
 from refine_py.base.names import Names, as_names
+from refine_py.base.wording import Message, counted, listing, marked, option, quoted
 from refine_py.core.assessment.accuracy import MEASURES, Accuracy, defined_mean
 from refine_py.core.assessment.uncertainty import (
     DEFAULT_RESAMPLES,
@@ -22,7 +23,7 @@ from refine_py.core.fit import Model, VisitModel, predict
 from refine_py.core.fitting import measure, training_data
 from refine_py.core.learners.others import Learner
 from refine_py.core.totals import scores_at, with_totals
-from refine_py.errors import InputError, counted, listing, quoted
+from refine_py.errors import InputError
 from refine_py.model_file.reading import read_model
 from refine_py.model_file.writing import check_savable, write_model
 from refine_py.tables.files.sheet import FileOptions
@@ -186,8 +187,8 @@ class RefineModel(Model):
         table = table.reset_index().rename(columns=_HEADINGS)
         lines += ["", table.to_string(index=False, float_format="{:z.2f}".format, na_rep="-")]
         explanations = {found.verdict: found.explanation for found in self.uncertainties or ()}
-        lines += [f"\n{verdict}: {text}" for verdict, text in explanations.items()]
-        return "\n".join(lines)
+        lines += [f"\n{verdict}: {marked(text)}" for verdict, text in explanations.items()]
+        return Message("\n".join(lines))
 
     def describe_options(self) -> str:
         """The learner, the seed, and each choice that departs from R."""
@@ -231,8 +232,10 @@ class RefineModel(Model):
         """
         recipe = self.recipe or recipe_for(self.columns)
         if keep is not None:
-            check_choice("keep", keep, ("first", "last"))
-        check_choice("incomplete", incomplete := incomplete or recipe.incomplete, INCOMPLETE)
+            check_choice(option("keep"), keep, ("first", "last"))
+        check_choice(
+            option("incomplete"), incomplete := incomplete or recipe.incomplete, INCOMPLETE
+        )
         widths = None if interval is None else self.interval_half_widths(interval)
         records = read_new_subjects(
             recipe,
@@ -253,7 +256,8 @@ class RefineModel(Model):
             row, column = np.argwhere(np.isnan(matrix))[0]
             raise InputError(
                 f"{self.columns.names[column]!r} is missing for id {ids[row]}; pass "
-                'incomplete="drop" to leave such forecasts blank, or "impute" to fill the items'
+                f"{option('incomplete', 'drop')} to leave such forecasts blank, or "
+                f"{option('incomplete', 'impute')} to fill the items"
             )
         labels = [*(records.layout.id or ["id"]), records.layout.visit or "visit"]
         tables, by_visit = [], self._tables(matrix, widths, n_jobs, ids)

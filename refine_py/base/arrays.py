@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from refine_py.errors import InputError, quoted
+from refine_py.base.wording import quoted
+from refine_py.errors import InputError
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]

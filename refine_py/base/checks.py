@@ -6,7 +6,8 @@ import math
 import numbers
 from collections.abc import Collection
 
-from refine_py.errors import InputError, quoted
+from refine_py.base.wording import quoted
+from refine_py.errors import InputError
 
 LARGEST_R_INTEGER = 2**31 - 1
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import fnmatch
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from refine_py.errors import InputError, quoted
+from refine_py.base.wording import nearest, quoted
+from refine_py.errors import InputError
 
 Names = str | Iterable[str] | None
 
@@ -49,10 +49,9 @@ def matches(wanted: str, names: Sequence[str]) -> list[int]:
 
 
 def no_such_column(wanted: str, names: Sequence[str], role: str, source: str) -> InputError:
-    near = difflib.get_close_matches(wanted, names, n=1)
-    guess = f"; did you mean {near[0]!r}?" if near else "."
     return InputError(
-        f"{source} has no column {wanted!r} for {role}{guess} Its columns: {quoted(names, 25)}"
+        f"{source} has no column {wanted!r} for {role}{nearest(wanted, names)} "
+        f"Its columns: {quoted(names, 25)}"
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from refine_py.base.wording import option
 from refine_py.errors import InputError
 
 Result = TypeVar("Result")
@@ -20,7 +21,9 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None:
         return 1
     if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
-        raise InputError(f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}")
+        raise InputError(
+            f"{option('n_jobs')} must be a number of threads, or -1 for all, not {n_jobs!r}"
+        )
     if n_jobs > 0:
         return int(n_jobs)
     import joblib

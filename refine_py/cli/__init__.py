@@ -21,7 +21,7 @@ def main() -> None:
     try:
         app(prog_name="refine-py")
     except RefineError as error:
-        show_error(str(error))
+        show_error(error)
     except OSError as error:
         show_error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except MemoryError:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from refine_py import evaluation
 from refine_py.base.files import replacing
+from refine_py.base.wording import marked
 from refine_py.cli.flags import FitFlags, StudyFlags
 from refine_py.cli.inputs import protect_inputs, study_from, this_command
 from refine_py.cli.terminal import show, working
@@ -40,4 +41,4 @@ def evaluate(
         page = evaluation_report(result, this_command(seed is not None, result.seed))
         with replacing(out / "report.html") as scratch:
             scratch.write_text(page, encoding="utf-8")
-    show(f"{result}\n\nWrote {', '.join(OUTPUTS)} in {out}")
+    show(f"{marked(result)}\n\nWrote {', '.join(OUTPUTS)} in {out}")

@@ -11,11 +11,12 @@ from refine_py.api.model import RefineModel, load_model
 from refine_py.api.simulate import simulate_study
 from refine_py.base.files import replacing
 from refine_py.base.names import as_names, select
+from refine_py.base.wording import counted, marked
 from refine_py.cli.flags import FitFlags, RowFlags, StudyFlags, TotalFlags, given, named
 from refine_py.cli.inputs import protect_inputs, study_from, this_command
-from refine_py.cli.terminal import as_flags, show, working
+from refine_py.cli.terminal import in_flags, show, working
 from refine_py.core.totals import Total
-from refine_py.errors import InputError, counted
+from refine_py.errors import InputError
 from refine_py.tables.files.csv_output import write_csv
 from refine_py.tables.study import Study
 
@@ -49,7 +50,7 @@ def _write_fit(model: RefineModel, study: Study, out: Path, command: str) -> Non
         model.save(scratch[0])
         write_csv(model.coefficients(), scratch[1])
         write_csv(study.left_out, scratch[2])
-        scratch[3].write_text(model_report(model, command, as_flags), encoding="utf-8")
+        scratch[3].write_text(model_report(model, command, in_flags), encoding="utf-8")
 
 
 def fit(
@@ -73,7 +74,7 @@ def fit(
         _write_fit(model, study, out, command or this_command(seed is not None, model.seed))
     if len(study.left_out) or study.accounting["imputed"].any():
         show(f"{study}\n")
-    show(f"{model}\n\nWrote {', '.join(OUTPUTS)} in {out}")
+    show(f"{marked(model)}\n\nWrote {', '.join(OUTPUTS)} in {out}")
 
 
 def predict(

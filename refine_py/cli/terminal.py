@@ -10,24 +10,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from refine_py.base.progress import Watcher, watched_by
+from refine_py.base.wording import marked, spell
 
-_ARGUMENT = re.compile(
-    r'\b(incomplete|intercept|reconstruction|learner|decoder|na_action)="([\w.]+)"'
-)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 
 
-def as_flags(message: str) -> str:
-    """A remedy worded for Python, such as intercept="restore", as the flag that does the same."""
-    return _ARGUMENT.sub(lambda found: f"--{found[1].replace('_', '-')} {found[2]}", message)
+def in_flags(message: object) -> str:
+    return spell(message, "terminal")
 
 
 def show(text: object, stream: Any = None) -> None:
-    print(_CONTROL.sub("", as_flags(str(text))), file=stream or sys.stdout)
+    print(_CONTROL.sub("", in_flags(text)), file=stream or sys.stdout)
 
 
-def show_error(message: str) -> None:
-    show(f"error: {message}", sys.stderr)
+def show_error(message: object) -> None:
+    show(f"error: {marked(message)}", sys.stderr)
 
 
 class _Bar(Watcher):
@@ -67,5 +64,5 @@ def working() -> Iterator[None]:
     """Show each warning as a plain line, and progress if someone is watching."""
     watched = sys.stderr.isatty() and sys.stdout.isatty()
     with warnings.catch_warnings(), _progress() if watched else contextlib.nullcontext():
-        warnings.showwarning = lambda message, *_, **__: show(f"warning: {message}", sys.stderr)
+        warnings.showwarning = lambda it, *_, **__: show(f"warning: {marked(it)}", sys.stderr)
         yield

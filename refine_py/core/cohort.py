@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from refine_py.base.arrays import Floats, Ints, as_matrix, as_pandas, column_names
-from refine_py.errors import InputError, counted, quoted
+from refine_py.base.wording import counted, quoted
+from refine_py.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 from refine_py.base.arrays import Floats
 from refine_py.base.progress import watcher
 from refine_py.base.threads import thread_count
+from refine_py.base.wording import counted, listing, positions, quoted
 from refine_py.core.assessment.accuracy import Accuracy
 from refine_py.core.assessment.uncertainty import Uncertainty
 from refine_py.core.cohort import Cohort, Columns
@@ -17,15 +18,7 @@ from refine_py.core.learners.forest.options import ForestOptions
 from refine_py.core.learners.others import Learner, check_learner
 from refine_py.core.linear.stage import LinearOptions, LinearStage
 from refine_py.core.totals import Score
-from refine_py.errors import (
-    MissingForecastWarning,
-    Notice,
-    OutOfRangeWarning,
-    counted,
-    listing,
-    quoted,
-    warn,
-)
+from refine_py.errors import MissingForecastWarning, Notice, OutOfRangeWarning, warn
 from refine_py.tables.recipe import Recipe
 from refine_py.tables.study import Account
 
@@ -104,7 +97,7 @@ def predict(
 
 def _warn_incomplete(model: Model, baseline: Floats, rows: Any, ids: list[str] | None) -> None:
     blamed = np.array(model.columns.names)[np.isnan(baseline[rows]).any(axis=0)]
-    who = f"row {listing(rows)}" if ids is None else f"id {listing(ids[row] for row in rows)}"
+    who = f"row {positions(rows)}" if ids is None else f"id {listing(ids[row] for row in rows)}"
     warn(
         MissingForecastWarning,
         f"no forecast for {counted(len(rows), 'subject')} ({who}), for want of {quoted(blamed)}. "

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from refine_py.base.files import replacing
-from refine_py.errors import counted
+from refine_py.base.wording import Message, counted, marked
 from refine_py.evaluation.trial import METRICS, Outcome
 from refine_py.tables.files.csv_output import write_csv
 
@@ -88,9 +88,11 @@ class Evaluation:
         lines = [f"Means over {resamples} and all visits (seed {self.seed})"]
         lines.append(table.to_string(float_format="{:.3f}".format, na_rep="-"))
         firsts = self.failures.drop_duplicates("method")
-        lines += [f"{it.method} failed, first with {it.error}" for it in firsts.itertuples()]
+        lines += [
+            f"{it.method} failed, first with {marked(it.error)}" for it in firsts.itertuples()
+        ]
         lines += [f"Not run: {name}: {reason}" for name, reason in self.missing.items()]
-        return "\n".join(lines)
+        return Message("\n".join(lines))
 
 
 def collect(
@@ -112,7 +114,10 @@ def collect(
     failures = [(it.method, it.resample, it.error) for it in ordered if it.error is not None]
     return Evaluation(
         pd.DataFrame(rows, columns=["method", "resample", "visit", *METRICS]),
-        pd.DataFrame(failures, columns=["method", "resample", "error"]),
+        # As objects, the errors keep each front's words.
+        pd.DataFrame(failures, columns=["method", "resample", "error"], dtype=object).astype(
+            {"resample": int, "method": str}
+        ),
         missing,
         seed,
     )

@@ -17,8 +17,9 @@ from refine_py.base.files import PathLike
 from refine_py.base.progress import watcher
 from refine_py.base.r_random import resolve_seed
 from refine_py.base.threads import thread_count
+from refine_py.base.wording import counted, listing, option
 from refine_py.core.fit import Options
-from refine_py.errors import EvaluationWarning, InputError, counted, listing, warn
+from refine_py.errors import EvaluationWarning, InputError, warn
 from refine_py.evaluation.catalogue import choose_methods
 from refine_py.evaluation.dispatch import run_locally, run_on_cluster
 from refine_py.evaluation.interface import Method
@@ -47,7 +48,8 @@ def evaluate(
     """
     if not isinstance(study, Study):
         raise InputError(f"evaluate takes a study from read_study, not {type(study).__name__}")
-    resamples, workers = as_count(resamples, "resamples", 1, limits.RESAMPLES), thread_count(n_jobs)
+    resamples = as_count(resamples, option("resamples"), 1, limits.RESAMPLES)
+    workers = thread_count(n_jobs)
     refine_options = fit_options(**options)
     entries, missing = choose_methods(methods, refine_options)
     journal = None if out is None else Journal(Path(out))

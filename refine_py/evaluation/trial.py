@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from refine_py.base.arrays import Floats, Ints
 from refine_py.base.progress import watched_by
 from refine_py.base.r_random import RRandom
+from refine_py.base.wording import Message, marked
 from refine_py.core.cohort import Visit
 from refine_py.core.linear.ridge import standardize
 from refine_py.errors import InputError, silenced
@@ -52,7 +53,9 @@ def run_trial(study: Study, entry: Entry, trial: Trial) -> Outcome:
 
 
 def failure(trial: Trial, error: BaseException) -> Outcome:
-    return Outcome(trial.method, trial.resample, error=f"{type(error).__name__}: {error}")
+    return Outcome(
+        trial.method, trial.resample, error=Message(f"{type(error).__name__}: {marked(error)}")
+    )
 
 
 def _scores(study: Study, entry: Entry, seed: int) -> list[list[float]]:

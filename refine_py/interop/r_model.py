@@ -13,13 +13,14 @@ from refine_py.base import limits
 from refine_py.base.arrays import Floats, Ints
 from refine_py.base.files import PathLike
 from refine_py.base.names import Names, as_names
+from refine_py.base.wording import counted, marked, option
 from refine_py.core.cohort import Columns, unnamed_items
 from refine_py.core.fit import VisitModel
 from refine_py.core.fitting import current_versions
 from refine_py.core.learners.forest.fitted import Forest, checked_forest
 from refine_py.core.learners.forest.memory import LEAF
 from refine_py.core.linear.stage import LinearStage
-from refine_py.errors import InputError, ModelFileError, counted
+from refine_py.errors import InputError, ModelFileError
 from refine_py.interop.rds import RValue, plain, read_classed_list
 
 # What indexing and reshaping raise when a field is absent or has another form.
@@ -44,7 +45,7 @@ def read_r_model(path: PathLike, *, names: Names = None, visits: Names = None) -
     except InputError:
         raise
     except ModelFileError as error:
-        raise ModelFileError(f"{file.name} cannot be converted: {error}") from error
+        raise ModelFileError(f"{file.name} cannot be converted: {marked(error)}") from error
     except MALFORMED as error:
         raise ModelFileError(
             f"{file.name} cannot be converted: it is not a whole fit from refine_fit ({error!r})"
@@ -88,9 +89,11 @@ def model_from_r(
     if columns.x_idx != items.tolist() or not len(items) or not count:
         raise ModelFileError("its items and covariates do not make up its columns")
     if names and not _usable(names, width):
-        raise InputError(f"names must give {counted(width, 'distinct name')}, one for each column")
+        raise InputError(
+            f"{option('names')} must give {counted(width, 'distinct name')}, one for each column"
+        )
     if labels and not _usable(labels, count):
-        raise InputError(f"visits must give {counted(count, 'distinct label')}")
+        raise InputError(f"{option('visits')} must give {counted(count, 'distinct label')}")
     own_names = _usable(item_names[0][1], len(items)) if item_names else None
     if names:
         columns = Columns(tuple(names), columns.z_idx, True)

@@ -14,6 +14,7 @@ from refine_py.api import functions
 from refine_py.api.simulate import generate_synthetic_data
 from refine_py.base.arrays import Floats, Ints
 from refine_py.base.r_linalg import pinv_svd
+from refine_py.base.wording import spell
 from refine_py.core.learners.forest.fitted import Forest
 from refine_py.errors import RefineError
 from refine_py.interop.r_model import forest_from_r, model_from_r
@@ -115,5 +116,5 @@ def serve(action: str, arguments: Mapping[str, Any], draws: Mapping[str, Any]) -
         try:
             value = _ACTIONS[action](ScriptStream(draws), **arguments)
         except RefineError as failure:
-            error = str(failure)
-    return {"value": value, "error": error, "warnings": [str(it.message) for it in caught]}
+            error = spell(failure, "r")
+    return {"value": value, "error": error, "warnings": [spell(it.message, "r") for it in caught]}

@@ -11,6 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from refine_py.base import limits
+from refine_py.base.wording import option
 from refine_py.errors import ModelFileError
 
 MANIFEST = "model.json"
@@ -24,7 +25,7 @@ def write_archive(stream: IO[bytes], manifest: str, arrays: Mapping[str, Any]) -
     if size > limits.MODEL_BYTES or len(manifest.encode()) > MANIFEST_BYTES:
         raise ModelFileError(
             f"the model takes {size:,} bytes, beyond the limit of {limits.MODEL_BYTES:,}; "
-            "lower ntree or raise nodesize"
+            f"lower {option('ntree')} or raise {option('nodesize')}"
         )
     with zipfile.ZipFile(stream, "w") as archive:
         # A bare ZipInfo has a fixed date, so the same model gives the same bytes.

@@ -12,6 +12,7 @@ from typing import IO, Any
 import numpy as np
 from pydantic import ValidationError
 
+from refine_py.base.wording import by_front, marked
 from refine_py.core.assessment.accuracy import MEASURES, PERCENTS, Accuracy
 from refine_py.core.assessment.uncertainty import Uncertainty
 from refine_py.core.cohort import Columns
@@ -26,6 +27,7 @@ from refine_py.model_file.schema import FORMAT, KIND, Manifest, RecipeEntry, Sta
 from refine_py.tables.imputation import Imputer
 from refine_py.tables.recipe import Recipe
 
+CONVERTER = by_front("interop.read_r_model", terminal="`refine-py convert`", r="readRDS")
 ArrayReader = Callable[..., Any]
 # All that zipfile and NumPy raise on damaged bytes.
 DAMAGE = (
@@ -48,7 +50,7 @@ def read_model(stream: IO[bytes], name: str) -> Model:
             )
         return _assemble(Manifest.model_validate_json(text), archive)
     except ModelFileError as error:
-        raise ModelFileError(f"{name} cannot be opened as a model: {error}") from error
+        raise ModelFileError(f"{name} cannot be opened as a model: {marked(error)}") from error
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
@@ -56,7 +58,7 @@ def read_model(stream: IO[bytes], name: str) -> Model:
     except DAMAGE as error:
         raise ModelFileError(
             f"{name} is damaged, or is not a refine-py model ({error}). A model saved by R is "
-            "opened with `refine-py convert`"
+            f"opened with {CONVERTER}"
         ) from error
 
 

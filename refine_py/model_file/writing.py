@@ -7,6 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from refine_py.base.wording import option
 from refine_py.core.fit import Model
 from refine_py.core.learners.forest.fitted import Forest
 from refine_py.core.learners.others import Blend, Learner, Linear
@@ -19,8 +20,8 @@ def check_savable(model: Model) -> None:
     if model.options is not None and not isinstance(model.options.learner, str):
         raise ModelFileError(
             f"a model whose learner is {type(model.options.learner).__name__} cannot be saved, "
-            'because the file holds no code. Use learner="forest", "linear" or "blend", or '
-            "keep the model with joblib.dump"
+            f"because the file holds no code. Use a built-in one, such as "
+            f"{option('learner', 'blend')}, or keep the model with joblib.dump"
         )
 
 

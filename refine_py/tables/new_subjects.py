@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from refine_py.base.wording import listing, option, quoted
 from refine_py.core.cohort import Columns
-from refine_py.errors import InputError, TableWarning, listing, quoted, warn
+from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.formats import open_sheet
 from refine_py.tables.files.sheet import FileOptions, Sheet
 from refine_py.tables.layouts.records import Layout, Records, baseline_records, merge_labels
@@ -44,7 +45,7 @@ def read_new_subjects(
     keys = _key_columns(sheet, layout, needed=bool(given["id"]) or extra is not None)
     visit = None
     if layout.visit and (given["visit"] or sheet.has(layout.visit)):
-        visit = sheet.find([layout.visit], "--visit")[0]
+        visit = sheet.find([layout.visit], option("visit", ...))[0]
     if positional is not None and not all(map(sheet.has, positional)):
         sheet = _named_by_position(sheet, positional, [*keys, *filter(None, [visit])])
 
@@ -55,7 +56,8 @@ def read_new_subjects(
             layout.items, layout.wide_columns if wide else layout.items, strict=True
         )
     }
-    role = "a covariate of the model (pass --covariates-file if it is in a second file)"
+    second_file = option("covariates_file", ...)
+    role = f"a covariate of the model (pass {second_file} if it is in a second file)"
     own = [name for name in layout.covariates if extra is None or not extra.has(name)]
     covariates = {name: sheet.find([name], role)[0] for name in own}
     as_text = {name: name in recipe.levels for name in layout.covariates}
@@ -66,7 +68,7 @@ def read_new_subjects(
 
     labels = list(dict.fromkeys(rows.visits))
     if given["baseline"] or recipe.layout.visit or visit is None:
-        first = find_visit(layout.baseline, labels, "--baseline")
+        first = find_visit(layout.baseline, labels, option("baseline", ...))
     else:
         first = order_visits(labels, (), None, else_as_given=False)[0]
     baseline = without_repeats(rows.take(rows.visits == first), layout.keep)
@@ -77,14 +79,14 @@ def read_new_subjects(
 
 def _key_columns(sheet: Sheet, layout: Layout, needed: bool) -> list[str]:
     if needed or any(map(sheet.has, layout.id)):
-        return sheet.find(layout.id or ["id"], "--id")
+        return sheet.find(layout.id or ["id"], option("id", ...))
     if sheet.has("id") and "id" not in (*layout.items, *layout.covariates):
-        return sheet.find(["id"], "--id")
+        return sheet.find(["id"], option("id", ...))
     if layout.id:
         warn(
             TableWarning,
             f"{sheet.name} has no column {quoted(layout.id)}, so subjects are numbered by row; "
-            "pass --id if it has another name",
+            f"pass {option('id', ...)} if it has another name",
         )
     return []
 
@@ -95,7 +97,7 @@ def _named_by_position(sheet: Sheet, names: Sequence[str], taken: Sequence[str])
         raise InputError(
             f"the model was fitted without column names, so {sheet.name} must have its "
             f"{len(names)} columns, in order, beside the id; it has {len(free)}. "
-            "`refine-py convert --names` gives an R model names"
+            f"A model from R gets names if it is converted with {option('names', ...)}"
         )
     if sheet.sep and all(column.lstrip("-").replace(".", "").isdigit() for column in free):
         raise InputError(f"{sheet.name} starts with numbers; give it a header line")

@@ -10,8 +10,9 @@ import pandas as pd
 
 from refine_py.base import limits
 from refine_py.base.arrays import Floats
+from refine_py.base.wording import quoted
 from refine_py.core.cohort import Columns
-from refine_py.errors import InputError, OutOfRangeWarning, TableWarning, quoted, warn
+from refine_py.errors import InputError, OutOfRangeWarning, TableWarning, warn
 from refine_py.tables.files.cells import level_key
 from refine_py.tables.imputation import Imputer
 from refine_py.tables.layouts.records import Layout, Records

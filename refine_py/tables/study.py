@@ -12,16 +12,9 @@ import pandas as pd
 from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.checks import check_choice
 from refine_py.base.names import Names, as_names
+from refine_py.base.wording import counted, listing, option
 from refine_py.core.cohort import Cohort, Visit
-from refine_py.errors import (
-    DroppedRowsWarning,
-    InputError,
-    Notice,
-    collect_notices,
-    counted,
-    listing,
-    warn,
-)
+from refine_py.errors import DroppedRowsWarning, InputError, Notice, collect_notices, warn
 from refine_py.tables.files.sheet import FileOptions
 from refine_py.tables.imputation import learn_imputer
 from refine_py.tables.layouts.records import Records, Request, read_records
@@ -156,7 +149,7 @@ def read_study(
     the command line's flag of the same name, given in docs/input.md.
     """
     if keep is not None:
-        check_choice("keep", keep, ("first", "last"))
+        check_choice(option("keep"), keep, ("first", "last"))
     request = Request(
         id=as_names(id),
         visit=visit,
@@ -196,7 +189,7 @@ class _Ledger:
             raise InputError(
                 f"visit {visit.label}: {kind} {blamed[0][0]!r} is missing for "
                 f"{counted(len(lacking), 'subject')} (ids {listing(lacking)}); "
-                'pass incomplete="drop" to leave them out of this visit'
+                f"pass {option('incomplete', 'drop')} to leave them out of this visit"
             )
         strays = self.records.without_baseline.get(visit.label, [])
         self.left_out += [(key, visit.label, "no baseline row") for key in strays]
@@ -222,7 +215,8 @@ class _Ledger:
                 f"visit {visit.label}: no subject can be used: {account.no_baseline} lack a usable "
                 f"baseline, and {account.incomplete} are incomplete "
                 f"({listing(account.blamed) or 'no item is to blame'}). Leave the visit out with "
-                "--visits, leave such columns out, or pass --incomplete impute"
+                f"{option('visits', ...)}, leave such columns out, or pass "
+                f"{option('incomplete', 'impute')}"
             )
         self.accounts.append(account)
         return used
@@ -237,7 +231,7 @@ def prepare(
     records: Records, incomplete: str, missing_covariates: str, draw: Ints | None = None
 ) -> Study:
     """Learn the recipe and build the cohort, from all subjects or from a `draw` with repeats."""
-    check_choice("incomplete", incomplete, INCOMPLETE)
+    check_choice(option("incomplete"), incomplete, INCOMPLETE)
     check_choice("missing_covariates", missing_covariates, ("drop", "keep"))
     layout, impute = records.layout, incomplete == "impute"
     copies = np.bincount(
@@ -279,11 +273,12 @@ def prepare(
         f"{it.incomplete} at visit {it.visit}" for it in ledger.accounts if it.incomplete
     ]:
         blamed = sum((Counter(account.blamed) for account in ledger.accounts), Counter[str]())
+        remedy = f". Pass {option('incomplete', 'impute')} to fill scattered missing items"
         warn(
             DroppedRowsWarning,
             f"incomplete rows are left out: {listing(dropped)}. Most often missing: "
             f"{listing((name for name, _ in blamed.most_common()), 3)}"
-            + ("" if impute else '. Pass incomplete="impute" to fill scattered missing items'),
+            + ("" if impute else remedy),
         )
     cohort = Cohort(recipe.columns, recipe.encode(used, impute), tuple(visits))
     accounts = tuple(ledger.accounts)

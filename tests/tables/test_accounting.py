@@ -20,7 +20,7 @@ def blank(table, subject, week, *columns):
 def test_repeated_rows_are_refused_unless_one_is_chosen(table):
     changed = table.assign(item01=table["item01"].mask(cell(table, "P0002", 4), 9))
     twice = pd.concat([table, changed[cell(table, "P0002", 4)]])
-    with pytest.raises(rp.InputError, match=r"id P0002 at visit 4.*--keep"):
+    with pytest.raises(rp.InputError, match=r"id P0002 at visit 4.*keep="):
         read(twice)
     for keep, expected in (("first", table), ("last", changed)):
         with pytest.warns(rp.TableWarning, match="P0002"):
@@ -113,7 +113,7 @@ def test_a_wide_model_takes_its_layout_or_plain_item_names(table):
 def test_a_long_table_is_never_taken_for_baselines(model, table):
     with pytest.raises(rp.InputError, match="more than one row"):
         model.predict(table.drop(columns="week"))
-    with pytest.raises(rp.InputError, match="no visit '0' for --baseline"):
+    with pytest.raises(rp.InputError, match="no visit '0' for baseline="):
         model.predict(table[table["week"] == 4])
     assert (
         len(model.predict(table[table["week"] == 4], baseline=4)) == 2 * (table["week"] == 4).sum()
@@ -134,7 +134,7 @@ def test_another_coding_is_noticed(model, table):
 
 
 def test_what_a_forecast_needs_is_named(model, table):
-    with pytest.raises(rp.InputError, match=r"no column 'age'.*--covariates-file"):
+    with pytest.raises(rp.InputError, match=r"no column 'age'.*covariates_file="):
         model.predict(table.drop(columns="age"))
     assert model.predict(table.drop(columns="age"), covariates_file=table).equals(
         model.predict(table)

@@ -97,7 +97,7 @@ def test_a_first_subjects_bad_cell_is_not_taken_for_a_description(table):
 
 def test_another_encoding_is_asked_for(table, csv):
     table.replace("female", "féminin").to_csv(csv, index=False, encoding="cp1252")
-    with pytest.raises(InputError, match="--encoding cp1252"):
+    with pytest.raises(InputError, match='encoding="cp1252"'):
         read(csv)
     assert read(csv, encoding="cp1252").recipe.levels == {"sex": ("féminin", "male")}
 
@@ -105,7 +105,7 @@ def test_another_encoding_is_asked_for(table, csv):
 @pytest.mark.parametrize(("sep", "cell"), [(",", "1,250"), (";", "1.250"), (";", "1,250")])
 def test_a_number_that_reads_two_ways_needs_the_flag(table, csv, sep, cell):
     table.assign(age=[cell] + ["40"] * (len(table) - 1)).to_csv(csv, sep=sep, index=False)
-    with pytest.raises(InputError, match=f"line 2: '{cell}' in column 'age'.*--decimal"):
+    with pytest.raises(InputError, match=f"line 2: '{cell}' in column 'age'.*decimal="):
         read(csv)
     for mark in ".,":
         assert read(csv, decimal=mark).Y0["age"].iloc[0] == (1.25 if mark in cell else 1250)
@@ -119,9 +119,9 @@ def test_a_number_that_reads_two_ways_needs_the_flag(table, csv, sep, cell):
         (lambda text: text.replace("P0002", '"P0002', 1), "line 3: a quote"),
         (lambda text: text.replace("item02", "item01"), "more than one column named 'item01'"),
         (lambda text: text.replace("week", "weeks"), "did you mean 'weeks'"),
-        (lambda text: text.replace(".25", "y", 1), "--missing.*--categorical"),
-        (lambda text: text.replace(".25", " years"), "--categorical"),
-        (lambda text: text[:-2] + "often\n", "'often' in column 'item04'.*--missing"),
+        (lambda text: text.replace(".25", "y", 1), "missing=.*categorical="),
+        (lambda text: text.replace(".25", " years"), "categorical="),
+        (lambda text: text[:-2] + "often\n", "'often' in column 'item04'.*missing="),
         (lambda text: text[:-2] + "inf\n", "not a finite number"),
         (lambda text: text.split("\n")[0], "no row with answers"),
         (lambda text: "", "is empty"),
@@ -148,7 +148,7 @@ def test_a_workbooks_sheet_is_found_or_asked_for(table, tmp_path):
     assert len(read(path).ids) == 90
     with pd.ExcelWriter(path, mode="a") as book:
         table[table["id"] < "P0050"].to_excel(book, sheet_name="Draft")
-    with pytest.raises(InputError, match=r"'Final', 'Draft'.*--sheet"):
+    with pytest.raises(InputError, match=r"'Final', 'Draft'.*sheet="):
         read(path)
     assert len(read(path, sheet="draft").ids) == 49
 

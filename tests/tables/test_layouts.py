@@ -49,7 +49,7 @@ def test_natural_order(labels):
     ],
 )
 def test_an_order_that_names_do_not_show_is_asked_for(labels):
-    with pytest.raises(InputError, match="--visits"):
+    with pytest.raises(InputError, match=r"with visits=\.\.\."):
         order_visits(labels.split("|"), (), None, False)
 
 
@@ -88,7 +88,7 @@ def test_wide_by_pattern(table, columns, pattern, items):
 
 def test_a_gap_in_a_pattern_is_named(table):
     wide = widen(table).rename(columns={"item02_w4": "item2_w4"})
-    with pytest.raises(InputError, match=r"item02 at 4.*--mapping"):
+    with pytest.raises(InputError, match=r"item02 at 4.*mapping="):
         read(wide, visit=None, pattern="{item}_w{visit}")
 
 

@@ -12,6 +12,7 @@ from refine_py.base.arrays import Bools, Floats
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.checks import as_count, as_number
 from refine_py.base.progress import watcher
+from refine_py.base.wording import Message, option
 from refine_py.core.assessment.resampling import SPLITS, Refitter
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.linear.ridge import standardize
@@ -34,7 +35,8 @@ VERDICTS = {
     "uncertain": "Two halves of the cohort agree only roughly. Read the broad pattern at most.",
     "unreliable": (
         "Two halves of the cohort give different matrices, so the coefficients are noise. Do not "
-        'interpret them; reconstruction="aligned" may help. Judge the forecasts by their accuracy.'
+        f"interpret them; {option('reconstruction', 'aligned')} may help. Judge the forecasts by "
+        "their accuracy."
     ),
 }
 
@@ -56,7 +58,7 @@ class Uncertainty:
 
     @property
     def explanation(self) -> str:
-        return VERDICTS[self.verdict]
+        return Message(VERDICTS[self.verdict])
 
 
 def assess_coefficients(
@@ -68,12 +70,12 @@ def assess_coefficients(
     seed: int = 0,
 ) -> list[Uncertainty]:
     """Resample subjects and refit the linear stage alone. R's stream is not touched."""
-    resamples = as_count(resamples, "resamples", 20, limits.RESAMPLES)
+    resamples = as_count(resamples, option("resamples"), 20, limits.RESAMPLES)
     if not 0 < as_number(level, "level") < 1:
         raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
     if options.decoder != "inverse":
         raise InputError(
-            'intervals for beta need decoder="inverse": a refit depends on the learner'
+            f"beta's intervals need {option('decoder', 'inverse')}: a refit depends on the learner"
         )
     generator = np.random.default_rng(as_count(seed, "seed", 0))
     # Pooled visits are estimated together. Others go one by one, on their own subjects.

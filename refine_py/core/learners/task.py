@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from refine_py.base.arrays import Bools, Floats, Ints
-from refine_py.errors import DroppedRowsWarning, InputError, counted, quoted, warn
+from refine_py.base.wording import counted, option, positions, quoted
+from refine_py.errors import DroppedRowsWarning, InputError, warn
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ def make_task(
     kept = np.isfinite(Y).all(axis=1)
     if np.isinf(Y).any() or (na_action == "na.impute" and not kept.all()):
         raise InputError(
-            f"{where}: a target is missing or infinite in row {np.flatnonzero(~kept)[0]}; "
+            f"{where}: a target is missing or infinite in row "
+            f"{positions(np.flatnonzero(~kept)[:1])}; "
             "leave that row out"
         )
     if na_action == "na.omit":
@@ -46,7 +48,7 @@ def make_task(
     if not kept.all():
         blamed = quoted(np.array(names)[missing.any(axis=0) & usable]) or "a target"
         cause = f"{where}: {blamed} is missing for {counted(int((~kept).sum()), 'subject')}"
-        remedy = 'pass na_action="na.impute" to keep them'
+        remedy = f"pass {option('na_action', 'na.impute')} to keep them"
         if not kept.any():
             raise InputError(f"{cause}, which leaves none for the forest; {remedy}")
         warn(

@@ -10,18 +10,13 @@ from scipy.linalg import lapack
 
 from refine_py.base.arrays import Floats
 from refine_py.base.r_linalg import EPSILON, column_means, independent_columns
+from refine_py.base.wording import beyond_r, counted, option, quoted
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.linear.ridge import aligned_bases, best_mix, choose_penalty, ridge, standardize
-from refine_py.errors import (
-    InputError,
-    RankDeficientWarning,
-    SingularSystemError,
-    counted,
-    quoted,
-    warn,
-)
+from refine_py.errors import InputError, RankDeficientWarning, SingularSystemError, warn
 
 RECONSTRUCTIONS = ("ols", "ridge", "aligned", "pooled")
+OR_ALIGNED = beyond_r(f", or use {option('reconstruction', 'aligned')}")
 
 
 @dataclass(frozen=True)
@@ -45,16 +40,16 @@ def least_squares(cohort: Cohort, visit: Visit, added_ridge: float) -> Reconstru
     if len(counted_items) < len(gram):
         warn(
             RankDeficientWarning,
-            f"visit {visit.label}: the follow-up items have rank {len(counted_items)} of "
-            f"{len(gram)}, so ridge={added_ridge:g} was added, as in R, and beta cannot be read. "
-            + _rank_cause(visit, gram),
+            f"visit {visit.label}: the follow-up items are rank-deficient, with rank "
+            f"{len(counted_items)} of {len(gram)}, so {option('ridge', added_ridge)} was added, as "
+            f"in R, and beta cannot be read. {_rank_cause(visit, gram)}",
         )
         gram = gram + added_ridge * np.eye(len(gram))
     factors, pivots, zero_pivot = lapack.dgetrf(gram)
     if zero_pivot or lapack.dgecon(factors, np.linalg.norm(gram, 1))[0] < EPSILON:
         raise SingularSystemError(
             f"visit {visit.label}: the follow-up items give a singular system, even with "
-            f"ridge={added_ridge:g}. " + _rank_cause(visit, centred.T @ centred)
+            f"{option('ridge', added_ridge)}. " + _rank_cause(visit, centred.T @ centred)
         )
     return Reconstruction(np.ascontiguousarray(lapack.dgetrs(factors, pivots, cross)[0]))
 
@@ -63,7 +58,7 @@ def _rank_cause(visit: Visit, gram: Floats) -> str:
     if len(visit.rows) <= len(gram):
         return (
             f"There are {counted(len(visit.rows), 'subject')} for {counted(len(gram), 'item')}; "
-            'use fewer items, or reconstruction="aligned".'
+            f"use fewer items{OR_ALIGNED}."
         )
     names = np.array(visit.items)
     spread = np.sqrt(np.diagonal(gram))
@@ -136,10 +131,10 @@ def _prior(cohort: Cohort, visit: Visit, x: Floats, y: Floats, method: str) -> F
     positions = cohort.baseline_positions(visit)
     if positions is None:
         raise InputError(
-            f'visit {visit.label}: reconstruction="{method}" pairs each follow-up item with its '
-            f"baseline item, but there is none for "
+            f"visit {visit.label}: {option('reconstruction', method)} pairs each follow-up item "
+            f"with its baseline item, but there is none for "
             f"{quoted(item for item in visit.items if item not in cohort.columns.items)}; "
-            'give both the same names, or use reconstruction="ridge"'
+            f"give both the same names, or use {option('reconstruction', 'ridge')}"
         )
     return best_mix(y, x, aligned_bases(x, y, positions))
 
@@ -153,7 +148,9 @@ def _pool(
 ) -> tuple[list[Floats], float, float]:
     """Add to each prior one departure that all visits share, scaled by the visit's persistence."""
     if len({visit.items for visit in cohort.visits}) > 1:
-        raise InputError('reconstruction="pooled" needs the same items at every visit')
+        raise InputError(
+            f"{option('reconstruction', 'pooled')} needs the same items at every visit"
+        )
     sizes = np.array([np.linalg.norm(prior) for prior in priors])
     sizes /= sizes.mean() or 1.0
     features = np.concatenate([size * y for size, y in zip(sizes, ys, strict=True)])

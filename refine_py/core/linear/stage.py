@@ -11,15 +11,17 @@ from refine_py.base.arrays import Floats
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.checks import as_number, check_choice
 from refine_py.base.r_linalg import column_means, independent_columns, pinv_svd
+from refine_py.base.wording import by_front, listing, option, quoted
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.linear.reconstruction import (
+    OR_ALIGNED,
     RECONSTRUCTIONS,
     Reconstruction,
     least_squares,
     reconstruct,
 )
 from refine_py.core.linear.ridge import standardize
-from refine_py.errors import LostLevelWarning, UnstableInverseWarning, listing, quoted, warn
+from refine_py.errors import LostLevelWarning, UnstableInverseWarning, warn
 
 DECODERS = ("inverse", "refit")
 INTERCEPTS = ("r", "restore")
@@ -129,8 +131,7 @@ def _warn_if_short_of_rank(cohort: Cohort, visit: Visit, B: Floats, centred: Flo
     warn(
         UnstableInverseWarning,
         f"visit {visit.label}: B has rank {rank} of {min(B.shape)}, so beta is no true inverse "
-        f"and its entries cannot be read. {cause}; leave such items out, or use "
-        'reconstruction="aligned".',
+        f"and its entries cannot be read. {cause}; leave such items out{OR_ALIGNED}.",
     )
 
 
@@ -138,8 +139,12 @@ def _warn_if_level_lost(visit: Visit, lost: Floats, sizes: Floats) -> None:
     shifted = [j for j in np.argsort(-np.abs(lost)) if abs(lost[j]) > NEGLIGIBLE_SHIFT * sizes[j]]
     if shifted:
         shifts = listing(f"{visit.items[j]!r} by {-lost[j]:+.3g}" for j in shifted)
+        remedy = by_front(
+            f"Pass {option('intercept', 'restore')} to mend this",
+            r="Subtract these amounts from the forecasts to mend this",
+        )
         warn(
             LostLevelWarning,
             f"visit {visit.label}: B cannot be fully inverted, so every forecast is off, as in R: "
-            f'{shifts}. Pass intercept="restore" to mend this.',
+            f"{shifts}. {remedy}.",
         )

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from refine_py.base.arrays import Bools, Floats
-from refine_py.errors import InputError, TableWarning, counted, warn
+from refine_py.base.wording import counted, option
+from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.sheet import Sheet
 
 # What programs write for a missing value. "None" is absent: it is an answer to many questions.
@@ -93,7 +94,10 @@ class CellReader:
             if len(examples) == 2
             else f"{next(iter(examples.values()))} may be a decimal or a number of thousands"
         )
-        raise InputError(f"{cause}; pass --decimal . or --decimal , to say which mark is decimal")
+        raise InputError(
+            f"{cause}; pass {option('decimal', '.')} or {option('decimal', ',')} to say which "
+            "mark is decimal"
+        )
 
     def _number(self, cell: Any) -> float | None:
         """NaN if the cell is missing, and None if it is no number."""
@@ -141,7 +145,7 @@ class CellReader:
         raise InputError(
             f"{self.sheet.place(cells.index[first])}: {cell_text(cells.iloc[first])!r} in column "
             f"{column!r} is not a finite number ({counted(int(other.sum()), 'such cell')}). "
-            "If it marks a missing answer, add it to --missing; "
+            f"If it marks a missing answer, add it to {option('missing', ...)}; "
             f"{remedy or 'if it is a label, export the codes instead'}"
         )
 
@@ -161,7 +165,9 @@ class CellReader:
             as_text = bool(other.any() and np.isnan(values).all() and not measured)
         if as_text:
             return self.text(column)
-        return self.numbers(column, "if the column holds groups, name it in --categorical")
+        return self.numbers(
+            column, f"if the column holds groups, name it in {option('categorical', ...)}"
+        )
 
 
 def _is_numeric(column: pd.Series) -> bool:

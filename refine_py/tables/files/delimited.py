@@ -11,7 +11,8 @@ from typing import Any
 
 import pandas as pd
 
-from refine_py.errors import InputError, TableWarning, listing, warn
+from refine_py.base.wording import listing, option
+from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.sheet import (
     HEADER_ROWS,
     FileOptions,
@@ -30,13 +31,15 @@ def read_delimited(path: Path, expected: Sequence[str], options: FileOptions) ->
     except (UnicodeError, LookupError) as error:
         raise InputError(
             f"{path.name} cannot be read as {options.encoding} text ({error}). Save it as "
-            "'CSV UTF-8', or name its encoding, such as --encoding cp1252 or --encoding utf-16"
+            f"'CSV UTF-8', or name its encoding, such as {option('encoding', 'cp1252')} or "
+            f"{option('encoding', 'utf-16')}"
         ) from error
     if not text.strip():
         raise InputError(f"{path.name} is empty")
     if "\0" in text:
         raise InputError(
-            f"{path.name} is not plain text; if it is UTF-16, pass --encoding utf-16-le"
+            f"{path.name} is not plain text; if it is UTF-16, pass "
+            f"{option('encoding', 'utf-16-le')}"
         )
     check_shape(path.name, text.count("\n"), 1)
     try:
@@ -98,7 +101,7 @@ def _read_rows(name: str, text: str, skipped: int, sep: str) -> Sheet:
             raise InputError(
                 f"{name}, line {line} has {len(row)} fields, but the header has {width}, so its "
                 f"values may be under the wrong names. Look for a stray or missing {sep!r}, "
-                "such as an unquoted decimal comma; or pass --sep"
+                f"such as an unquoted decimal comma; or pass {option('sep', ...)}"
             )
         rows.append(row[:named])
         lines.append(line)

@@ -14,7 +14,8 @@ import pandas as pd
 from refine_py.base import limits
 from refine_py.base.arrays import as_pandas, is_frame
 from refine_py.base.names import matches
-from refine_py.errors import InputError, RefineError, quoted
+from refine_py.base.wording import option, quoted
+from refine_py.errors import InputError, RefineError
 from refine_py.tables.files.delimited import read_delimited
 from refine_py.tables.files.sheet import (
     HEADER_ROWS,
@@ -61,7 +62,7 @@ def _one_of(tables: Mapping[str, Any], path: Path, options: FileOptions) -> str:
     found = matches(options.sheet, names) if options.sheet else range(len(names))
     if len(found) != 1:
         raise InputError(
-            f"{path.name} holds the tables {quoted(names)}; choose one with --sheet"
+            f"{path.name} holds the tables {quoted(names)}; choose one with {option('sheet', ...)}"
             if names
             else f"{path.name} holds no table"
         )
@@ -81,7 +82,7 @@ def _read_workbook(path: Path, expected: Sequence[str], options: FileOptions) ->
         for name, grid in grids.items()
         if len(grid)
     }
-    # --sheet is meant for the file that needs it, so a workbook of one sheet is simply read.
+    # The option is meant for the file that needs it, so a workbook of one sheet is simply read.
     if not options.sheet or len(fits) == 1:
         best = max((max(fit)[0] for fit in fits.values()), default=0)
         fits = {name: fit for name, fit in fits.items() if max(fit)[0] == best}

@@ -11,6 +11,7 @@ import pandas as pd
 from refine_py.base import limits
 from refine_py.base.checks import check_choice
 from refine_py.base.names import matches, select
+from refine_py.base.wording import option
 from refine_py.errors import InputError
 
 # How far down a header is looked for.
@@ -28,11 +29,11 @@ class FileOptions:
 
     def __post_init__(self) -> None:
         if self.decimal is not None:
-            check_choice("decimal", self.decimal, (".", ","))
+            check_choice(option("decimal"), self.decimal, (".", ","))
         if self.sep in ("tab", "\\t"):
             object.__setattr__(self, "sep", "\t")
         if self.sep is not None and len(self.sep) != 1:
-            raise InputError(f"sep must be one character or 'tab', not {self.sep!r}")
+            raise InputError(f"{option('sep')} must be one character or 'tab', not {self.sep!r}")
 
 
 @dataclass(frozen=True)

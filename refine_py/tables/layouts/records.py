@@ -14,8 +14,9 @@ import pandas as pd
 from refine_py.base import limits
 from refine_py.base.arrays import Floats
 from refine_py.base.names import matches
+from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.core.cohort import Visit
-from refine_py.errors import InputError, TableWarning, counted, listing, quoted, warn
+from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.formats import open_sheet
 from refine_py.tables.files.sheet import FileOptions, Sheet
 from refine_py.tables.layouts.rows import (
@@ -88,15 +89,16 @@ def read_records(data: Any, request: Request) -> Records:
     by_file = len(sources) > 1 and not given
     if given + by_file != 1 or (len(sources) > 1 and given and request.visit is None):
         raise InputError(
-            "say where the visits are, in one way: --visit for a column of a long table, "
-            "--pattern or --mapping for a wide table, or a file for each visit"
+            f"say where the visits are, in one way: {option('visit', ...)} for a column of a long "
+            f"table, {option('pattern', ...)} or {option('mapping', ...)} for a wide table, or a "
+            "file for each visit"
         )
     if not request.items and (request.visit is not None or by_file):
-        raise InputError("name the questionnaire's items with --items, such as --items 'cesd*'")
+        raise InputError(f"name the questionnaire's items, such as {option('items', 'cesd*')}")
     if not request.id and (
         request.visit is not None or by_file or request.covariates_file is not None
     ):
-        raise InputError("name the column that identifies subjects with --id")
+        raise InputError(f"name the column that identifies subjects with {option('id', ...)}")
     mapping = None if request.mapping is None else read_mapping(request.mapping, request.file)
     expected = [*request.id, *request.covariates, *request.items, *(mapping or ())]
     expected += [request.visit] if request.visit else []
@@ -119,9 +121,8 @@ def read_records(data: Any, request: Request) -> Records:
     layout, reading, rows, columns = _read_sheets(sheets, extra, mapping, request, by_file)
     rows = merge_labels(rows)
     labels = list(dict.fromkeys(rows.visits[rows.answered]))
-    limits.check_limit(
-        len(labels), limits.VISITS, "visits", "; is --visit a date or a count of days?"
-    )
+    hint = f"; does {option('visit', ...)} name a date or a count of days?"
+    limits.check_limit(len(labels), limits.VISITS, "visits", hint)
     if not labels:
         raise InputError(f"{sheets[0][1].name} has no row with answers")
     if mapping is not None:
@@ -134,7 +135,9 @@ def read_records(data: Any, request: Request) -> Records:
     baseline = rows.take(rows.visits == order[0])
     unasked = np.array(layout.items)[np.isnan(baseline.answers).all(axis=0)]
     if len(unasked):
-        raise InputError(f"item {quoted(unasked)} is empty at baseline; leave it out of --items")
+        raise InputError(
+            f"item {quoted(unasked)} is empty at baseline; leave it out of {option('items', ...)}"
+        )
     wide_columns = [columns.get((item, visit_key(order[0]))) for item in layout.items]
     layout = replace(layout, baseline=order[0], wide_columns=tuple(filter(None, wide_columns)))
     records = baseline_records(layout, baseline, extra, reading)
@@ -164,13 +167,16 @@ def _read_sheets(
 ) -> tuple[Layout, Reading, Rows, dict[tuple[str, str], str]]:
     """The first sheet fixes the names. The last result is each (item, visit)'s wide column."""
     first = sheets[0][1]
-    keys = first.find(request.id, "--id")
-    visit = first.find([request.visit], "--visit", keys)[0] if request.visit else None
+    keys = first.find(request.id, option("id", ...))
+    visit = first.find([request.visit], option("visit", ...), keys)[0] if request.visit else None
     taken = [*keys, *filter(None, [visit])]
     covariates = _covariate_names(first, extra, request, taken)
     unknown = [name for name in request.categorical if not matches(name, covariates)]
     if unknown:
-        raise InputError(f"--categorical names {quoted(unknown)}, which is not in --covariates")
+        raise InputError(
+            f"{option('categorical', ...)} names {quoted(unknown)}, which is not in "
+            f"{option('covariates', ...)}"
+        )
     as_text = {
         covariates[k]: True for name in request.categorical for k in matches(name, covariates)
     }
@@ -185,21 +191,23 @@ def _read_sheets(
         named_visits = request.visits and (*request.visits, *filter(None, [request.baseline]))
         wide = grid_by_pattern(first, request.pattern, request.items, named_visits, taken)
     items = list(dict.fromkeys(item for item, _ in wide.values()))
-    items = items or first.find(request.items, "--items", taken)
+    items = items or first.find(request.items, option("items", ...), taken)
     if not items:
-        raise InputError("--items leaves no item")
+        raise InputError(f"{option('items', ...)} leaves no item")
     parts = []
     for number, (label, sheet) in enumerate(sheets):
-        grid = wide or {sheet.find([item], "--items")[0]: (item, label) for item in items}
+        grid = wide or {
+            sheet.find([item], option("items", ...))[0]: (item, label) for item in items
+        }
         present = [] if number and by_file else [name for name in own if sheet.has(name)]
         parts.append(
             extract(
                 sheet,
-                sheet.find(keys, "--id"),
-                sheet.find([visit], "--visit")[0] if visit else None,
+                sheet.find(keys, option("id", ...)),
+                sheet.find([visit], option("visit", ...))[0] if visit else None,
                 grid,
                 items,
-                {name: sheet.find([name], "--covariates")[0] for name in present},
+                {name: sheet.find([name], option("covariates", ...))[0] for name in present},
                 reading,
             )
         )
@@ -219,14 +227,16 @@ def _covariate_names(
     sheet: Sheet, extra: Sheet | None, request: Request, taken: Sequence[str]
 ) -> list[str]:
     if extra is None:
-        return sheet.find(request.covariates, "--covariates", taken)
+        return sheet.find(request.covariates, option("covariates", ...), taken)
     if not request.covariates:
-        raise InputError(f"name the columns of {extra.name} to use with --covariates")
+        raise InputError(
+            f"name the columns of {extra.name} to use with {option('covariates', ...)}"
+        )
     names = [
         name
         for wanted in request.covariates
         for name in (extra if extra.has(wanted) or not sheet.has(wanted) else sheet).find(
-            [wanted], "--covariates", taken
+            [wanted], option("covariates", ...), taken
         )
     ]
     return list(dict.fromkeys(names))
@@ -250,8 +260,10 @@ def baseline_records(
     covariates = dict(baseline.covariates)
     wanted = [name for name in layout.covariates if name not in covariates]
     if extra is not None and wanted:
-        columns = {name: extra.find([name], "--covariates")[0] for name in wanted}
-        other = extract(extra, extra.find(layout.id, "--id"), None, {}, [], columns, reading)
+        columns = {name: extra.find([name], option("covariates", ...))[0] for name in wanted}
+        other = extract(
+            extra, extra.find(layout.id, option("id", ...)), None, {}, [], columns, reading
+        )
         covariates |= lookup_covariates(baseline, other, extra.name, layout.keep)
     ordered = {name: covariates[name] for name in layout.covariates}
     return Records(layout, baseline.keys, baseline.answers, ordered)

@@ -11,7 +11,8 @@ import pandas as pd
 
 from refine_py.base import limits
 from refine_py.base.arrays import Floats
-from refine_py.errors import InputError, TableWarning, counted, listing, warn
+from refine_py.base.wording import counted, listing, option
+from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.cells import CellReader, cell_text, level_key, texts
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.layouts.visits import visit_key
@@ -21,6 +22,7 @@ MOST_DESCRIPTION_ROWS = 3
 # Beyond this share, rows without an id are a layout (merged cells), not a few slips.
 MOST_WITHOUT_ID = 0.1
 SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
+CHOOSE_A_ROW = f"{option('keep', 'first')} or {option('keep', 'last')} to choose"
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,8 @@ def extract(
     `visit` is the column of visits, which overrides those of `grid`. `covariates` maps each
     covariate's name to its column. Without `key_columns`, rows are numbered.
     """
-    limits.check_limit(len(items), limits.ITEMS, "items", "; does --items match too much?")
+    hint = f"; does {option('items', ...)} match too much?"
+    limits.check_limit(len(items), limits.ITEMS, "items", hint)
     as_text = reading.as_text or {}
     numeric = [*grid, *(column for name, column in covariates.items() if not as_text.get(name))]
     sheet = _without_descriptions(sheet, list(grid) or numeric, key_columns, reading)
@@ -206,8 +209,8 @@ def without_repeats(rows: Rows, keep: str | None) -> Rows:
     ids = listing(dict.fromkeys(f"id {key} at visit {visit}" for key, visit in places), 20)
     if keep is None:
         raise InputError(
-            f"there is more than one row for {ids}. Pass --keep first or --keep last to choose, "
-            "or add a column to --id if ids repeat across sites or studies"
+            f"there is more than one row for {ids}. Pass {CHOOSE_A_ROW}, or add a column to "
+            f"{option('id', ...)} if ids repeat across sites or studies"
         )
     lost = counted(int(repeats.sum()), "repeated row")
     warn(TableWarning, f"{lost} left out, keeping the {keep} of each", ids)
@@ -233,7 +236,7 @@ def lookup_covariates(baseline: Rows, other: Rows, source: str, keep: str | None
         if keep is None and differing.any():
             raise InputError(
                 f"{source} gives id {listing(dict.fromkeys(shown(column.index[differing])))} more "
-                f"than one {name!r}; pass --keep first or --keep last to choose"
+                f"than one {name!r}; pass {CHOOSE_A_ROW}"
             )
         padded = np.append(single.to_numpy(dtype=values.dtype), blank_like(values, 1))
         found[name] = padded[single.index.get_indexer(baseline.index)]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from refine_py.errors import InputError, TableWarning, quoted, warn
+from refine_py.base.wording import option, quoted
+from refine_py.errors import InputError, TableWarning, warn
 
 _DAYS = {
     **dict.fromkeys(("h", "hr", "hour"), 1 / 24),
@@ -87,12 +88,12 @@ def _natural_order(labels: Sequence[str]) -> list[str] | None:
     return sorted(labels, key=lambda label: timings[label][:2])
 
 
-def find_visit(wanted: str, labels: Sequence[str], flag: str) -> str:
+def find_visit(wanted: str, labels: Sequence[str], role: str) -> str:
     for label in labels:
         if visit_key(label) == visit_key(wanted):
             return label
     raise InputError(
-        f"there is no visit {wanted!r} for {flag}; the visits are {quoted(labels, 20)}"
+        f"there is no visit {wanted!r} for {role}; the visits are {quoted(labels, 20)}"
     )
 
 
@@ -103,9 +104,9 @@ def order_visits(
 
     With `else_as_given`, the labels' own order serves where their names show none.
     """
-    first = None if baseline is None else find_visit(baseline, labels, "--baseline")
+    first = None if baseline is None else find_visit(baseline, labels, option("baseline", ...))
     if visits:
-        chosen = [find_visit(visit, labels, "--visits") for visit in visits]
+        chosen = [find_visit(visit, labels, option("visits", ...)) for visit in visits]
         return list(dict.fromkeys([first or chosen[0], *chosen]))
     ordered = _natural_order(labels)
     if ordered is None and first is None and (else_as_given or len(labels) == 1):
@@ -114,7 +115,8 @@ def order_visits(
         if first is None:
             raise InputError(
                 f"the order of the visits {quoted(labels, 20)} cannot be told from their names; "
-                "list them in order with --visits, or name the first with --baseline"
+                f"list them in order with {option('visits', ...)}, or name the first with "
+                f"{option('baseline', ...)}"
             )
         rest = [label for label in labels if label != first]
         return [first, *(_natural_order(rest) or rest)]
@@ -126,6 +128,6 @@ def order_visits(
         warn(
             TableWarning,
             f"visit {quoted(earlier)} comes before the baseline, {first!r}, and is left out; "
-            "to use it, list the visits with --visits",
+            f"to use it, list the visits with {option('visits', ...)}",
         )
     return [first, *(later or earlier)]

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from refine_py.base.names import folded, is_glob, matches, select
-from refine_py.errors import InputError, quoted
+from refine_py.base.wording import option, quoted
+from refine_py.errors import InputError
 from refine_py.tables.files.cells import texts
 from refine_py.tables.files.formats import open_sheet
 from refine_py.tables.files.sheet import FileOptions, Sheet
@@ -43,9 +44,9 @@ def read_mapping(mapping: Any, options: FileOptions) -> Grid:
 
 def grid_by_mapping(sheet: Sheet, mapping: Grid, items: Sequence[str]) -> Grid:
     listed = list(dict.fromkeys(item for item, _ in mapping.values()))
-    chosen = select(items, listed, "--items", "the mapping") if items else listed
+    chosen = select(items, listed, option("items", ...), "the mapping") if items else listed
     return {
-        sheet.find([column], "--mapping")[0]: cell
+        sheet.find([column], option("mapping", ...))[0]: cell
         for item in chosen
         for column, cell in mapping.items()
         if cell[0] == item
@@ -79,14 +80,15 @@ def grid_by_pattern(
     if (gaps := _gaps(grid)) and not visits:
         raise InputError(
             f"the pattern {pattern!r} finds no column for {quoted(gaps, 5)}. Name the items with "
-            "--items and the visits with --visits, or list irregular columns with --mapping"
+            f"{option('items', ...)} and the visits with {option('visits', ...)}, or list "
+            f"irregular columns with {option('mapping', ...)}"
         )
     spelling = _items(grid)
     chosen = select(
-        items or ["*"], list(spelling.values()), "--items", f"{sheet.name}, by pattern,"
+        items or ["*"], list(spelling.values()), option("items", ...), f"{sheet.name}, by pattern,"
     )
     return {
-        sheet.find([column], "--pattern")[0]: (item, visit)
+        sheet.find([column], option("pattern", ...))[0]: (item, visit)
         for item in chosen
         for column, (found, visit) in grid.items()
         if spelling[folded(found)] == item

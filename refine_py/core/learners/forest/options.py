@@ -10,7 +10,8 @@ from typing import Any
 from refine_py.base import limits
 from refine_py.base.checks import LARGEST_R_INTEGER, as_count, as_number, check_choice
 from refine_py.base.r_random import Stream
-from refine_py.errors import InputError, quoted
+from refine_py.base.wording import quoted
+from refine_py.errors import InputError
 
 SUPPORTED = (
     "ntree", "nodesize", "mtry", "bootstrap", "samptype", "na.action",

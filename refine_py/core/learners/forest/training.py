@@ -9,6 +9,7 @@ import numpy as np
 from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.progress import watcher
 from refine_py.base.threads import in_pieces, joined
+from refine_py.base.wording import counted, option
 from refine_py.core.learners.forest.fitted import (
     BLOCK_ROWS,
     Forest,
@@ -35,7 +36,6 @@ from refine_py.errors import (
     InputError,
     NoSplitWarning,
     RoundingTieWarning,
-    counted,
     warn,
 )
 
@@ -152,14 +152,14 @@ def _warn_no_split(problem: Problem, Y: Floats, where: str) -> None:
     if problem.bag_size < 2 * problem.nodesize:
         cause = (
             f"a tree has {counted(problem.bag_size, 'row')} and needs 2 x nodesize = "
-            f"{2 * problem.nodesize} to split; add subjects or lower nodesize"
+            f"{2 * problem.nodesize} to split; add subjects or lower {option('nodesize')}"
         )
     elif problem.nodedepth == 0:
         cause = "nodedepth is 0; raise it"
     elif Y.var(axis=0).max() <= 10 * LEAST_VARIANCE:
         cause = "the values barely vary (variance near 1e-9 or less); rescale them to larger units"
     else:
-        cause = "the baseline columns that were tried are constant; remove them or raise mtry"
+        cause = f"the columns that were tried are constant; remove them or raise {option('mtry')}"
     warn(NoSplitWarning, f"{where}: no tree split, so everyone gets the same forecast: {cause}")
 
 
