@@ -1,4 +1,4 @@
-"""Generated forest problems, and their comparison with randomForestSRC node for node."""
+"""A forest's comparison with randomForestSRC, node for node."""
 
 import warnings
 
@@ -28,47 +28,6 @@ GROW_IN_R = """function(X, Y, options, new) {
     out_of_bag = if (options$bootstrap != "none") gather(grown, "predicted.oob")
   )
 }"""
-
-
-def forest_problem(seed):
-    """X, Y and rfsrc's options: ties, constants, gaps and every option, in random combination."""
-    rng = np.random.default_rng(seed)
-    rows = int(rng.choice([12, 30, 80, 200, 500]))
-    columns, targets = int(rng.integers(1, 9)), int(rng.choice([1, 1, 2, 3, 4, 5, 9]))
-    X = rng.normal(size=(rows, columns))
-    Y = np.tanh(X @ rng.normal(size=(columns, targets))) + 0.5 * rng.normal(size=(rows, targets))
-    for matrix in (X, Y):
-        for column in matrix.T:
-            steps = rng.choice([0, 0, 0.4, 1, 3, 10])
-            column[:] = np.round(column * steps) if steps else column
-    if columns > 2 and rng.random() < 0.3:
-        X[:, 1] = rng.choice([X[:, 0], -X[:, 0], np.full(rows, 2.5)])
-    # Tiny targets probe the variance floor and the tie margin. A round factor would put some
-    # variances exactly on the floor, where R's own rounding decides (docs/parity.md).
-    Y *= 10.0 ** rng.choice([0, 0, 0, -3.93, 3 if targets > 1 else 0.5], size=targets)
-    new = X[rng.permutation(rows)[:40]] + rng.choice([0, 0.3], size=(min(rows, 40), columns))
-    options = {
-        "ntree": int(rng.integers(2, 9)),
-        "nodesize": int(rng.choice([1, 2, 3, 5, 9])),
-        "mtry": int(rng.integers(1, columns + 2)),
-        "bootstrap": str(rng.choice(["by.root"] * 4 + ["none"])),
-        "samptype": str(rng.choice(["swr", "swor"])),
-        "na.action": str(rng.choice(["na.omit", "na.impute"])),
-    }
-    extras = {
-        "nsplit": int(rng.choice([0, 1, 2, 5, 25])),
-        "nodedepth": int(rng.integers(0, 6)),
-        "sampsize": int(rng.integers(3, 2 * rows)),
-        "ytry": int(rng.integers(1, targets + 1)),
-        "seed": int(rng.integers(-(2**31) + 1, 2**31)),
-    }
-    options |= {name: value for name, value in extras.items() if rng.random() < 0.3}
-    if columns > 1 and rng.random() < 0.5:
-        # Some columns keep so few values that whole bags have no donor.
-        shares = [0.1, 0.4, 0.95, 1.0] if options["na.action"] == "na.impute" else [0.1, 1.0]
-        for column in rng.choice(np.arange(1, columns), min(columns - 1, 2), replace=False):
-            X[rng.random(rows) < rng.choice(shares), column] = np.nan
-    return X, Y, options, new
 
 
 def forest_difference(X, Y, options, new, seed):

@@ -83,7 +83,19 @@ def author_code() -> Handle:
 
 
 def versions() -> dict[str, str]:
-    """What the bridge runs on."""
+    """Say what the bridge runs on.
+
+    Returns
+    -------
+    dict
+        The versions of R, rpy2, arrow, randomForestSRC and the author's code.
+
+    Examples
+    --------
+    >>> import r_reference
+    >>> list(r_reference.versions())
+    ['R', 'rpy2', 'arrow', 'randomForestSRC', 'REFINE']
+    """
     author = _current()
     return {
         "R": session.r_version(),
@@ -103,7 +115,19 @@ class Finding:
 
 
 def diagnose() -> list[Finding]:
-    """Each prerequisite in turn, up to the first that is missing."""
+    """Check each prerequisite of the bridge in turn, up to the first that is missing.
+
+    Returns
+    -------
+    list
+        Findings, each with its `part`, whether it was `found`, a `detail` and any `concern`.
+
+    Examples
+    --------
+    >>> import r_reference
+    >>> r_reference.diagnose()[0].part
+    'R'
+    """
 
     def rpy2() -> tuple[str, None]:
         version = session.r_version()

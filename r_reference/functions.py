@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from r_reference import session
 from r_reference.author import author_code, versions
 from r_reference.exchange import Handle, Lookup, as_table
+from r_reference.session import Seed
+
+
+class Table(Protocol):
+    """A pandas, Polars or Arrow table."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Matrix = ArrayLike | Table
 
 
 @dataclass(frozen=True)
@@ -30,7 +43,31 @@ class RForest:
 
 @dataclass(frozen=True, eq=False)
 class RModel:
-    """R's fit, with the fields of `refine_py.RefineModel`. Indices count from 0."""
+    """A fit that stays in R, with R's fields. Indices count from 0.
+
+    Attributes
+    ----------
+    B_list, a_list, beta_list : list of array
+        Each visit's reconstruction of the baseline, Yt @ B + a, and B's inverse.
+    h_models_list : list of RForest
+        Each visit's forest.
+    x_idx, z_idx : array of int
+        The columns of Y0 that are items, and covariates.
+    p_in, dX : int
+        The numbers of columns, and of items.
+    versions : dict
+        The software that fitted it.
+    handle
+        The R object itself, for `run_r`.
+
+    Examples
+    --------
+    >>> import r_reference
+    >>> data = r_reference.generate_synthetic_data(100, 3, 1, 2, seed=1)
+    >>> fit = r_reference.refine_fit(**data, ntree=20, seed=1)
+    >>> fit.p_in, fit.dX
+    (4, 3)
+    """
 
     B_list: list[Any] = field(repr=False)
     a_list: list[Any] = field(repr=False)
@@ -43,8 +80,23 @@ class RModel:
     versions: dict[str, str]
     handle: Handle = field(repr=False)
 
-    def save_rds(self, path: Any, compress: bool | str = True) -> None:
-        """R's `saveRDS(fit, path)`."""
+    def save_rds(self, path: str | os.PathLike[str], compress: bool | str = True) -> None:
+        """Write the fit as R's `saveRDS` does.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write.
+        compress : bool or str, default True
+            Or the name of a method: "gzip", "bzip2" or "xz".
+
+        Examples
+        --------
+        >>> import r_reference
+        >>> data = r_reference.generate_synthetic_data(100, 3, 1, 2, seed=1)
+        >>> fit = r_reference.refine_fit(**data, ntree=20, seed=1)
+        >>> fit.save_rds("fit.rds")
+        """
         save = "function(fit, path, compress) saveRDS(fit, path, compress = compress)"
         session.run_r(save, self.handle, str(path), compress)
 
@@ -66,24 +118,63 @@ def _r_indices(indices: Any, index_base: int) -> Any:
 
 
 def refine_fit(
-    Y0: Any,
-    followups: Any,
-    z_idx: Any = None,
+    Y0: Matrix,
+    followups: Sequence[Mapping[str, Any]] | Mapping[str, Mapping[str, Any]],
+    z_idx: ArrayLike | None = None,
     ridge: float = 1e-6,
     pinv_tol: float | None = None,
     ntree: int = 1000,
     nodesize: int = 5,
     mtry: int | None = None,
-    bootstrap: str = "by.root",
-    samptype: str = "swr",
-    na_action: str = "na.omit",
-    rf_params: Mapping[str, Any] | None = None,
+    bootstrap: Literal["by.root", "by.user", "none"] = "by.root",
+    samptype: Literal["swr", "swor"] = "swr",
+    na_action: Literal["na.omit", "na.impute"] = "na.omit",
+    rf_params: Mapping[str, object] | None = None,
     *,
-    seed: Any = None,
-    index_base: int = 0,
+    seed: Seed = None,
+    index_base: Literal[0, 1] = 0,
     n_jobs: int | None = -1,
 ) -> RModel:
-    """Fit in R. `rf_params` takes any rfsrc option; `n_jobs` is left to R's own `rf.cores`."""
+    """Fit with the author's R code. The arguments are those of `refine_py.refine_fit`.
+
+    Parameters
+    ----------
+    Y0 : matrix or data frame
+        The baseline: a row for each subject, and a column for each item and covariate.
+    followups : list of dict
+        For each later visit, {"Yt": answers, "idx0": their rows of Y0}.
+    z_idx : list of int or str, optional
+        The columns of Y0 that are covariates.
+    ridge, pinv_tol : float
+        What is added for collinear items, and the singular value at which B's inverse is cut off.
+    ntree, nodesize, mtry : int
+        The number of trees, half the least size of a node that splits, and the columns tried there.
+    bootstrap, samptype : str
+        Whether each tree draws its rows, and whether with replacement.
+    na_action : {"na.omit", "na.impute"}
+        Whether subjects who lack a covariate are left out of the forest.
+    rf_params : dict, optional
+        Any further option of randomForestSRC's `rfsrc`.
+    seed : int or RRandom, optional
+        A number is given to `set.seed` first. An `RRandom` lends R its state, and advances with it.
+    index_base : {0, 1}, default 0
+        1 takes R's row and column numbers as they are.
+    n_jobs : int
+        Not used: R has its own option, `rf.cores`.
+
+    Returns
+    -------
+    RModel
+        For this package's `refine_predict`.
+
+    Examples
+    --------
+    >>> import r_reference
+    >>> data = r_reference.generate_synthetic_data(100, 3, 1, 2, seed=1)
+    >>> fit = r_reference.refine_fit(**data, ntree=20, seed=1)
+    >>> fit.beta_list[0].shape
+    (3, 3)
+    """
     if z_idx is not None and np.asarray(z_idx).dtype.kind == "U":
         names = as_table(Y0)[0].column_names
         z_idx = [names.index(name) + index_base for name in np.ravel(z_idx)]
@@ -127,9 +218,34 @@ def refine_fit(
 
 
 def refine_predict(
-    model: RModel, Y0_new: Any, *, seed: Any = None, n_jobs: int | None = -1
+    model: RModel, Y0_new: Matrix, *, seed: Seed = None, n_jobs: int | None = -1
 ) -> list[Any]:
-    """Predict in R, which matches columns by position. Rows that R drops come back as NaN."""
+    """Forecast with the author's R code.
+
+    Parameters
+    ----------
+    model : RModel
+        From this package's `refine_fit`.
+    Y0_new : matrix or data frame
+        Baselines. R matches their columns by position.
+    seed : int or RRandom, optional
+        A number is given to `set.seed` first. An `RRandom` lends R its state, and advances with it.
+    n_jobs : int
+        Not used: R has its own option, `rf.cores`.
+
+    Returns
+    -------
+    list of array
+        For each visit, subjects x items. Rows that R drops come back in place, as NaN.
+
+    Examples
+    --------
+    >>> import r_reference
+    >>> data = r_reference.generate_synthetic_data(100, 3, 1, 2, seed=1)
+    >>> fit = r_reference.refine_fit(**data, ntree=20, seed=1)
+    >>> r_reference.refine_predict(fit, data["Y0"])[0].shape
+    (100, 3)
+    """
     rows = _matrix(Y0_new)
     answer = session.call("predict_model", author_code(), model.handle, rows, seed=seed)
     table = as_table(rows)[0]
@@ -145,8 +261,27 @@ def refine_predict(
     return results
 
 
-def generate_synthetic_data(N: int, d: int, q: int, T: int, *, seed: Any = None) -> dict[str, Any]:
-    """R's simulated cohort, with 0-based indices."""
+def generate_synthetic_data(N: int, d: int, q: int, T: int, *, seed: Seed = None) -> dict[str, Any]:
+    """Simulate the example cohort with the author's R code.
+
+    Parameters
+    ----------
+    N, d, q, T : int
+        The numbers of subjects, items, covariates and later visits.
+    seed : int or RRandom, optional
+        A number is given to `set.seed` first. An `RRandom` lends R its state, and advances with it.
+
+    Returns
+    -------
+    dict
+        "Y0", "followups" and "z_idx". Indices count from 0.
+
+    Examples
+    --------
+    >>> import r_reference
+    >>> r_reference.generate_synthetic_data(100, 3, 1, 2, seed=1)["Y0"].shape
+    (100, 4)
+    """
     data = session.call(
         "call_author", author_code(), "generate_synthetic_data", (N, d, q, T), seed=seed
     )

@@ -12,7 +12,7 @@ import sys
 import threading
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from r_reference.errors import BridgeUnavailableError, RError, RWarning
 from r_reference.exchange import from_r, to_r
@@ -23,6 +23,15 @@ NEW_ENVIRONMENT = (
     f"conda create -n refine -c conda-forge --file {HERE / 'environment.txt'}, "
     "then activate it and install refine-py there."
 )
+
+
+class Stream(Protocol):
+    """Such as `refine_py.RRandom`."""
+
+    state: Any
+
+
+Seed = int | Stream | None
 
 # R is not thread-safe, and its random state is global.
 lock = threading.RLock()
@@ -128,10 +137,29 @@ def outside_level() -> int:
     return level
 
 
-def run_r(function: str, *arguments: Any, seed: Any = None, arrow: bool = False) -> Any:
-    """Call an R function, given as text, on Python values.
+def run_r(function: str, *arguments: object, seed: Seed = None, arrow: bool = False) -> Any:
+    """Call an R function of your own on Python values.
 
-    Arrays and data frames become vectors and matrices; dicts and tuples become lists. The function
-    sees base R alone, so it names other packages' functions as `stats::sd`.
+    Parameters
+    ----------
+    function : str
+        Its R code. It sees base R alone, so it names other packages' functions as `stats::sd`.
+    *arguments
+        Arrays and data frames become vectors and matrices; dicts and tuples become lists.
+    seed : int or RRandom, optional
+        A number is given to `set.seed` first. An `RRandom` lends R its state, and advances with it.
+    arrow : bool, default False
+        Return Arrow arrays and tables, which tell NA from NaN.
+
+    Returns
+    -------
+    array, list, dict or None
+        R's vectors and matrices as arrays, and its lists as lists or, with names, as dicts.
+
+    Examples
+    --------
+    >>> import r_reference
+    >>> r_reference.run_r("function(x) rev(x)", [1.0, 2.0]).tolist()
+    [2.0, 1.0]
     """
     return call("call_text", function, arguments, seed=seed, arrow=arrow)

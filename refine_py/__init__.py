@@ -27,7 +27,7 @@ from refine_py.released import serve_old_modules
 from refine_py.version import __version__
 
 if TYPE_CHECKING:
-    from refine_py.api.estimator import RefineRegressor, forward_correlation_scorer
+    from refine_py.api.estimator import RefineRegressor
     from refine_py.api.functions import (
         refine_fit,
         refine_fit_B,
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
         refine_split_baseline,
     )
     from refine_py.api.model import RefineModel, load_model
+    from refine_py.api.scoring import forward_correlation_scorer
     from refine_py.api.simulate import generate_synthetic_data, simulate_study
     from refine_py.base.r_linalg import pinv_svd
     from refine_py.base.r_random import RRandom
@@ -46,7 +47,8 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that the command line starts without NumPy or Numba.
 _HOMES = {
-    "api.estimator": "RefineRegressor forward_correlation_scorer",
+    "api.estimator": "RefineRegressor",
+    "api.scoring": "forward_correlation_scorer",
     "evaluation": "evaluate",
     "api.functions": "refine_fit refine_fit_B refine_fit_h_rf refine_predict refine_predict_h_rf "
     "refine_split_baseline",

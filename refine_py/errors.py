@@ -22,7 +22,17 @@ class _Worded(Exception):
 
 
 class RefineError(_Worded):
-    """Base of every error that refine-py raises on purpose."""
+    """Base of every error that refine-py raises on purpose. Its text names a cause and a remedy.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> try:
+    ...     rp.read_study("absent.csv", id="id", visit="week", items="item*")
+    ... except rp.RefineError as error:
+    ...     print(error)
+    there is no file 'absent.csv'
+    """
 
 
 class InputError(RefineError, ValueError):
@@ -42,7 +52,17 @@ class MissingExtraError(RefineError, ImportError):
 
 
 class RefineWarning(_Worded, UserWarning):
-    """Base of every warning that refine-py gives."""
+    """Base of every warning that refine-py gives. Filter on it, or on one of its kinds.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=rp.RefineWarning):
+    ...     model = rp.refine_fit(**rp.generate_synthetic_data(10, 2, 1, 1), ntree=5)
+    >>> model.notices[0].category
+    'NoSplitWarning'
+    """
 
 
 class RankDeficientWarning(RefineWarning):

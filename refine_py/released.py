@@ -15,17 +15,17 @@ from typing import Any
 MOVED = {
     "accuracy": "core.assessment.accuracy",
     "cohort": "core.cohort",
-    "estimator": "api.estimator",
+    "estimator": "api.estimator api.scoring",
     "forest": "",
     "forest.fitted": "core.learners.forest.fitted",
     "forest.leaves": "core.learners.forest.leaves",
-    "forest.options": "core.learners.forest.options",
+    "forest.options": "core.options",
     "functions": "api.functions",
-    "learners": "core.learners.others",
+    "learners": "core.learners.linear core.learners.blend core.learners.external",
     "linear": "",
-    "linear.stage": "core.linear.stage",
+    "linear.stage": "core.linear.stage core.options",
     "linear.uncertainty": "core.assessment.uncertainty",
-    "model": "core.fit",
+    "model": "core.fit core.options",
     "r_linalg": "base.r_linalg",
     "r_random": "base.r_random",
     "refine_model": "api.model",
@@ -33,6 +33,20 @@ MOVED = {
     "tables.records": "tables.layouts.records",
     "totals": "core.totals",
 }
+
+
+class _FlatModel:
+    """Stands for the `RefineModel` of 0.1.0, which held all its fields side by side."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        names = vars(importlib.import_module("refine_py.api.model"))
+        state = state | {"visits": state["fits"]}
+        parts = [
+            kind(**{name: state[name] for name in kind.__annotations__ if name in state})
+            for kind in (names["Fit"], names["TableFacts"], names["Assessments"])
+        ]
+        self.__class__ = names["RefineModel"]
+        names["RefineModel"].__init__(self, *parts)
 
 
 class _OldModules:
@@ -50,6 +64,8 @@ class _OldModules:
         for home in MOVED[module.__name__.partition(".")[2]].split():
             names = vars(importlib.import_module(f"refine_py.{home}"))
             vars(module).update({name: it for name, it in names.items() if name[0] != "_"})
+        if module.__name__ == "refine_py.refine_model":
+            vars(module)["RefineModel"] = _FlatModel
 
 
 def serve_old_modules() -> None:

@@ -1,6 +1,7 @@
 """Imports run one way, and stay light."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -10,35 +11,73 @@ import pytest
 import refine_py
 
 ROOT = Path(__file__).parents[1]
+# A module belongs to the longest name here that it starts with, and imports no later one.
 LAYERS = [
-    "version errors limits arrays files progress r_random r_linalg cohort task accuracy",
-    "forest linear learners tables simulate totals",
-    "model fitting",
-    "model_file refine_model functions estimator interop",
-    "evaluation",
-    "report cli __main__",
+    "version released base.wording errors base",
+    "core.learners.registry core.options core.cohort core.folds core.totals",
+    "core.linear core.learners core core.assessment",
+    "tables.files tables.layouts tables",
+    "model_file api interop evaluation report cli __main__",
 ]
 ORDER = " ".join(LAYERS).split()
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "refine_py").rglob("*.py")
+}
 
 
 def imports(path):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+            for alias in node.names:
+                name = f"{node.module}.{alias.name}"
+                yield name if name in MODULES else node.module
 
 
-def test_imports_point_only_to_earlier_rooms():
-    for path in (ROOT / "refine_py").rglob("*.py"):
-        room = path.relative_to(ROOT).with_suffix("").parts[1]
-        for package, *rest in imports(path) if room != "__init__" else ():
-            assert package != "r_reference" or room == "interop", path
-            assert package != "refine_py" or ORDER.index(rest[0]) <= ORDER.index(room), path
+def layer(module):
+    rooms = [room for room in ORDER if f"{module}.".startswith(f"refine_py.{room}.")]
+    return ORDER.index(max(rooms, key=len))
+
+
+def loaded_by(*arguments):
+    command = [sys.executable, "-X", "importtime", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return {line.split("|")[-1].strip() for line in log.splitlines()}
+
+
+def test_imports_point_only_to_earlier_layers():
+    for module, path in MODULES.items():
+        for used in imports(path) if module != "refine_py" else ():
+            assert not used.startswith("r_reference") or "interop" in module, module
+            if used.startswith("refine_py"):
+                assert used in MODULES, f"{module} uses the old name {used}"
+                assert layer(used) <= layer(module), (module, used)
+
+
+def test_no_modules_import_each_other():
+    graph = {module: set(imports(path)) & MODULES.keys() for module, path in MODULES.items()}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_the_core_stands_apart_from_pandas_and_the_tables():
+    core = [module for module in MODULES if module.startswith(("refine_py.core", "refine_py.base"))]
+    assert not [module for module in core if "pandas" in imports(MODULES[module])]
+    loaded = loaded_by("-c", f"import {', '.join(core)}")
+    assert "refine_py.core.fitting" in loaded
+    assert not loaded & {"pandas", "refine_py.tables", "refine_py.api"}
+
+
+def test_the_tables_know_nothing_of_the_model():
+    loaded = loaded_by("-c", "import refine_py.tables.study, refine_py.tables.new_subjects")
+    assert "refine_py.tables.recipe" in loaded
+    assert not loaded & {"refine_py.core.fit", "numba"}
 
 
 def test_the_bridge_is_an_independent_witness():
-    packages = {parts[0] for path in (ROOT / "r_reference").glob("*.py") for parts in imports(path)}
+    paths = (ROOT / "r_reference").glob("*.py")
+    packages = {used.partition(".")[0] for path in paths for used in imports(path)}
     assert "pyarrow" in packages
     assert "refine_py" not in packages
 
@@ -47,9 +86,7 @@ def test_the_bridge_is_an_independent_witness():
     "arguments", [["-c", "import refine_py"], ["-m", "refine_py", "fit", "--help"]]
 )
 def test_starting_loads_nothing_heavy(arguments):
-    command = [sys.executable, "-X", "importtime", *arguments]
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    loaded = {line.split("|")[-1].strip() for line in log.splitlines()}
+    loaded = loaded_by(*arguments)
     assert "refine_py" in loaded
     assert not loaded & {"numpy", "numba", "pandas", "matplotlib", "sklearn", "rpy2", "xgboost"}
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import refine_py
-from parity_tests.forests import forest_difference, forest_problem
+from parity_tests.forests import forest_difference
+from tests.forest_problems import KERNEL_SIZES, forest_problem, sized_problem
 
 DEFAULTS = {"nodesize": 5, "bootstrap": "by.root", "samptype": "swr", "na.action": "na.omit"}
 
@@ -45,28 +46,6 @@ def test_one_large_target_matches_unless_the_port_warns(level):
 
 
 @pytest.mark.parametrize("missing", [False, True])
-@pytest.mark.parametrize(
-    ("rows", "targets", "mtry", "nsplit"),
-    [
-        (64, 12, 4, 10),
-        (65, 16, 5, 32),
-        (400, 17, 9, 33),
-        (400, 20, 8, 15),
-        (400, 21, 3, 16),
-        (400, 36, 12, 0),
-        (400, 57, 2, 200),
-        (9000, 2, 3, 10),
-    ],
-)
-def test_sizes_at_which_the_kernel_changes_method(rows, targets, mtry, nsplit, missing):
-    rng = np.random.default_rng(rows + targets)
-    X = rng.normal(size=(rows, 12))
-    Y = np.tanh(X @ rng.normal(size=(12, targets))) + rng.normal(size=(rows, targets))
-    for column, levels in enumerate([2, 4, 11, 12, 16, 17, 64, 65]):
-        X[:, column] = X[:, column].argsort().argsort() * levels // rows
-    Y[X[:, 0] == 0, -1] = 0
-    new = X[:40].copy()
-    X[::5, [1, 9]] = np.nan if missing else X[::5, [1, 9]]
-    options = {"ntree": 3, "nodesize": 2, "mtry": mtry, "nsplit": nsplit, "na.action": "na.impute"}
-    options |= {"bootstrap": "none" if rows < 100 else "by.root", "samptype": "swr"}
-    assert forest_difference(X, Y, options, new, seed=targets) is None
+@pytest.mark.parametrize("sizes", KERNEL_SIZES, ids=str)
+def test_sizes_at_which_the_kernel_changes_method(sizes, missing):
+    assert forest_difference(*sized_problem(*sizes, missing), seed=sizes[1]) is None

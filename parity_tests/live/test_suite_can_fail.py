@@ -41,7 +41,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_fault_is_caught(tmp_path, fault):
-    for folder in ("refine_py", "r_reference", "parity_tests"):
+    for folder in ("refine_py", "r_reference", "parity_tests", "tests"):
         shutil.copytree(
             ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__")
         )

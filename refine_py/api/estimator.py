@@ -3,114 +3,172 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.metrics import make_scorer
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from refine_py.api.docstrings import with_shared_parameters
+from refine_py.api.estimator_input import (
+    Blocks,
+    as_records,
+    covariate_names,
+    followup_visits,
+    text_columns,
+    visit_blocks,
+)
 from refine_py.api.functions import refine_fit
-from refine_py.api.matrices import split_columns
+from refine_py.api.matrices import ColumnChoice
 from refine_py.api.model import RefineModel
-from refine_py.base.arrays import Floats, as_matrix, as_pandas, column_names, is_frame
+from refine_py.api.scoring import in_order_of, mean_over_columns
+from refine_py.base.arrays import Floats, Matrix, as_pandas, is_frame
 from refine_py.base.checks import LARGEST_R_INTEGER
-from refine_py.base.wording import quoted
-from refine_py.core.assessment.accuracy import correlations, defined_mean, r_squared
-from refine_py.core.cohort import Visit, unnamed_items
-from refine_py.core.fit import predict
+from refine_py.base.r_random import Seed
+from refine_py.base.wording import listing
+from refine_py.core.assessment.accuracy import r_squared
+from refine_py.core.learners.registry import LearnerName
+from refine_py.core.options import (
+    Bootstrap,
+    Decoder,
+    Intercept,
+    NaAction,
+    ReconstructionName,
+    Regressor,
+    SampleType,
+)
+from refine_py.core.predicting import predict
+from refine_py.core.totals import Totals
 from refine_py.errors import InputError
-from refine_py.tables.files.cells import texts
-from refine_py.tables.layouts.records import Layout, Records
-from refine_py.tables.study import prepare
+from refine_py.tables.layouts.records import Layout
+from refine_py.tables.study import Incomplete, Study, prepare
 
 
-def _mean_over_columns(
-    measure: Callable[[Floats, Floats], Floats], y: Any, predicted: Any
-) -> float:
-    """Each column is scored on the subjects who have both an answer and a forecast."""
-    truth, guess = as_matrix(y, "y"), as_matrix(predicted, "the predictions")
-    if truth.shape != guess.shape:
-        raise InputError(f"y has shape {truth.shape}, but the predictions have {guess.shape}")
-    scores = []
-    for observed, forecast in zip(truth.T, guess.T, strict=True):
-        known = ~np.isnan(observed + forecast)
-        if known.any():
-            scores.append(measure(observed[known, None], forecast[known, None])[0])
-    return defined_mean(np.array(scores))
-
-
-def forward_correlation(y_true: Any, y_pred: Any) -> float:
-    """The mean correlation between answers and forecasts over the columns, allowing dropout."""
-    return _mean_over_columns(correlations, y_true, y_pred)
-
-
-forward_correlation_scorer = make_scorer(forward_correlation)
-
-
+@with_shared_parameters
 class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
-    """Forecast follow-up questionnaires `y` from the baseline table `X`.
+    """Forecast follow-up questionnaires `y` from the baseline table `X`, in scikit-learn's way.
 
-    `y` has (visit, item) columns, with NaN for a missed visit; a plain `y` is one visit. `z_idx`
-    names or numbers the covariates. Left out, they are the text columns or, if `y`'s items are
-    all columns of `X`, the other columns. An integer `random_state` is `refine_fit`'s `seed`, and
-    the remaining parameters are those of `refine_fit` and `read_study`.
+    Parameters
+    ----------
+    z_idx : list of int or str, optional
+        The columns of X that are covariates. By default they are the columns that y does not
+        name as items or, if it names none of them, the text columns. The prefixes that a
+        `ColumnTransformer` adds are seen through.
+    incomplete : {"drop", "impute", "error"}, default "drop"
+        For a row that lacks some items: leave it out, fill them in from the others, or stop.
+    random_state : int, RRandom or numpy RandomState, optional
+        A number is `refine_fit`'s `seed`, and so gives R's trees.
 
-    `model_` is the fitted `RefineModel`; `B_`, `beta_`, `a_` and `intercept_` are labelled.
+    Attributes
+    ----------
+    model_ : RefineModel
+        The fitted model, with its summary and verdicts.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> from sklearn.model_selection import cross_val_score
+    >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+    >>> regressor = rp.RefineRegressor(ntree=50, random_state=1)
+    >>> cross_val_score(regressor, study.Y0, study.y, cv=3).shape
+    (3,)
     """
 
     def __init__(
         self,
-        z_idx: Any = None,
+        z_idx: ColumnChoice = None,
         *,
         ridge: float = 1e-6,
         pinv_tol: float | None = None,
         ntree: int = 1000,
         nodesize: int = 5,
         mtry: int | None = None,
-        bootstrap: str = "by.root",
-        samptype: str = "swr",
-        na_action: str = "na.omit",
-        rf_params: Mapping[str, Any] | None = None,
-        learner: Any = "forest",
-        reconstruction: str = "ols",
-        decoder: str = "inverse",
-        intercept: str = "r",
-        totals: Mapping[str, Any] | None = None,
-        incomplete: str = "drop",
-        random_state: Any = None,
+        bootstrap: Bootstrap = "by.root",
+        samptype: SampleType = "swr",
+        na_action: NaAction = "na.omit",
+        rf_params: Mapping[str, object] | None = None,
+        learner: LearnerName | Regressor = "forest",
+        reconstruction: ReconstructionName = "ols",
+        decoder: Decoder = "inverse",
+        intercept: Intercept = "r",
+        totals: Totals | None = None,
+        incomplete: Incomplete = "drop",
+        random_state: Seed | np.random.RandomState = None,
         n_jobs: int | None = -1,
     ) -> None:
-        self.z_idx = z_idx
-        self.ridge = ridge
-        self.pinv_tol = pinv_tol
-        self.ntree = ntree
-        self.nodesize = nodesize
-        self.mtry = mtry
-        self.bootstrap = bootstrap
-        self.samptype = samptype
-        self.na_action = na_action
-        self.rf_params = rf_params
-        self.learner = learner
-        self.reconstruction = reconstruction
-        self.decoder = decoder
-        self.intercept = intercept
-        self.totals = totals
-        self.incomplete = incomplete
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+        for name, value in dict(locals()).items():
+            if name != "self":
+                setattr(self, name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # One that an earlier release stored lacks the options that came later.
+        super().__setstate__(RefineRegressor().get_params() | state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> RefineRegressor:
+    def fit(self, X: Study | Matrix, y: Matrix | None = None) -> Self:
+        """Fit REFINE. If that fails, the estimator is left unfitted.
+
+        Parameters
+        ----------
+        X : data frame, matrix or Study
+            The baselines, with a row for each subject. Text columns are covariates. A study
+            brings its own answers and covariates.
+        y : data frame or matrix
+            The later answers, with NaN for a missed visit. Its columns are (visit, item) pairs,
+            or (item, visit) as `pivot` gives them; plain columns are one visit. Where X and y
+            both have ids as their index, rows are matched by id.
+
+        Returns
+        -------
+        RefineRegressor
+            This estimator.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> table = rp.simulate_study(subjects=100, items=2, visits=2)
+        >>> X = table[table.week == 0].set_index("id").drop(columns="week")
+        >>> y = table[table.week > 0].pivot(index="id", columns="week", values=["item01", "item02"])
+        >>> rp.RefineRegressor(ntree=50).fit(X, y).model_
+        <RefineModel: 2 items, 2 covariates, visits 4, 8>
+        """
+        try:
+            self.model_: RefineModel = self._fitted_model(X, y)
+        except BaseException:
+            for name in [it for it in vars(self) if it.endswith("_") or it.startswith("_y_")]:
+                delattr(self, name)
+            raise
+        return self
+
+    def _fitted_model(self, X: Any, y: Any) -> RefineModel:
+        options = self.get_params(deep=False)
+        incomplete, seed = options.pop("incomplete"), options.pop("random_state")
+        if isinstance(seed, np.random.RandomState):
+            seed = int(seed.randint(LARGEST_R_INTEGER))
+        if isinstance(X, Study):
+            if y is not None:
+                raise InputError("a study holds its own answers; pass the study alone")
+            self._read(X.Y0, X.y)
+            return refine_fit(X, seed=seed, **options)
+        table, answers, blocks = self._read(X, y)
+        covariates = covariate_names(table, blocks, options.pop("z_idx"))
+        items = table.drop(columns=list(covariates))
+        visits = followup_visits(answers, blocks, items)
+        records = as_records(table, Layout(tuple(items), covariates), text_columns(table), visits)
+        return refine_fit(prepare(records, incomplete, "keep"), seed=seed, **options)
+
+    def _read(self, X: Any, y: Any) -> tuple[pd.DataFrame, Floats, Blocks]:
+        """X, y and y's visits, while noting the form of both."""
         if y is None:
             raise InputError("RefineRegressor requires y to be passed, but the target y is None")
         table = self._table(X, reset=True)
-        y = as_pandas(y) if is_frame(y) else y
+        y = in_order_of(X, as_pandas(y) if is_frame(y) else y)
         answers = check_array(
             y, dtype=np.float64, ensure_2d=False, ensure_all_finite="allow-nan", input_name="y"
         )
@@ -120,26 +178,9 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self._y_columns = y.columns if isinstance(y, pd.DataFrame) else None
         self._y_is_series, self._y_name = isinstance(y, pd.Series), getattr(y, "name", None)
         answers = answers.reshape(len(answers), -1)
-
-        blocks = self._visit_blocks(answers.shape[1])
-        covariates = self._covariates(table, blocks)
-        items = tuple(name for name in table if name not in covariates)
-        visits = []
-        for label, (positions, names) in blocks.items():
-            values = answers[:, positions]
-            rows = np.flatnonzero(~np.isnan(values).all(axis=1))
-            asked = tuple(names or unnamed_items(items, positions))
-            visits.append(Visit(label, asked, rows, values[rows]))
-        self._y_positions = [positions for positions, _ in blocks.values()]
-        records = _records(table, Layout(items, covariates), _text_columns(table), tuple(visits))
-
-        options = self.get_params(deep=False)
-        study = prepare(records, options.pop("incomplete"), missing_covariates="keep")
-        seed = options.pop("random_state")
-        if isinstance(seed, np.random.RandomState):
-            seed = int(seed.randint(LARGEST_R_INTEGER))
-        self.model_: RefineModel = refine_fit(study, seed=seed, **options | {"z_idx": None})
-        return self
+        blocks = visit_blocks(self._y_columns, answers.shape[1], list(table))
+        self._y_positions = [places for places, _ in blocks.values()]
+        return table, answers, blocks
 
     def _table(self, X: Any, reset: bool) -> pd.DataFrame:
         """X with text column names: its own, or x1, x2, ... A data frame is matched by name."""
@@ -156,51 +197,42 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             raise InputError("X needs at least one row, and no column name twice")
         return pd.DataFrame(X).set_axis(list(names), axis=1)
 
-    def _visit_blocks(self, width: int) -> dict[str, tuple[list[int], list[str]]]:
-        """Each visit's columns of y, with their item names if they have any."""
-        if not isinstance(self._y_columns, pd.MultiIndex):
-            names = (
-                column_names(pd.DataFrame(columns=self._y_columns))
-                if self._y_columns is not None
-                else None
-            )
-            return {"1": (list(range(width)), list(names or ()))}
-        if self._y_columns.nlevels != 2 or not self._y_columns.is_unique:
-            raise InputError("y's columns must be distinct (visit, item) pairs")
-        blocks: dict[str, tuple[list[int], list[str]]] = {}
-        for position, (visit, item) in enumerate(self._y_columns):
-            positions, items = blocks.setdefault(str(visit), ([], []))
-            positions.append(position)
-            items.append(str(item))
-        return blocks
-
-    def _covariates(self, table: pd.DataFrame, blocks: Mapping[str, Any]) -> tuple[str, ...]:
-        asked = {item for _, items in blocks.values() for item in items}
-        if self.z_idx is not None:
-            empty = pd.DataFrame(columns=table.columns, dtype=float)
-            return tuple(table.columns[list(split_columns(empty, self.z_idx, 0)[1].z_idx)])
-        if asked and asked <= set(table):
-            return tuple(name for name in table if name not in asked)
-        if asked & set(table):
-            raise InputError(
-                f"y's item {quoted(sorted(asked - set(table)))} is not a column of X, though "
-                "others are, so the covariates cannot be told; name them with z_idx"
-            )
-        return tuple(_text_columns(table))
-
-    def _forecast(self, X: Any, decode: bool) -> list[Floats]:
-        return predict(self.model_, self._baseline(X), self.n_jobs, decode)
-
     def _baseline(self, X: Any) -> Floats:
         check_is_fitted(self)
         recipe = self.model_.recipe
-        assert recipe is not None
-        records = _records(self._table(X, reset=False), recipe.layout, list(recipe.levels))
+        if isinstance(X, Study):
+            return self.model_._baselines(X)
+        table = self._table(X, reset=False)
+        if not set(recipe.layout.covariates) <= set(table):
+            # It was fitted on a study, whose Y0 has its text covariates encoded already.
+            return self.model_._baselines(table)
+        records = as_records(table, recipe.layout, list(recipe.levels))
         return recipe.encode(records, impute=recipe.incomplete == "impute")
 
-    def predict(self, X: Any) -> Any:
-        """Forecasts with the shape, the type and the labels of the `y` that was fitted."""
-        check_is_fitted(self)
+    def _forecast(self, X: Any, decode: bool) -> list[Floats]:
+        baseline = self._baseline(X)
+        return predict(self.model_._fit, baseline, self.n_jobs, decode)
+
+    def predict(self, X: Study | Matrix) -> pd.DataFrame | pd.Series | Floats:
+        """Forecast every visit's answers.
+
+        Parameters
+        ----------
+        X : data frame, matrix or Study
+            Baselines, with the training columns. A data frame is matched by name.
+
+        Returns
+        -------
+        DataFrame, Series or array
+            With the type and the columns of the `y` that was fitted, and a row for each of X's.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+        >>> rp.RefineRegressor(ntree=50).fit(study).predict(study)["8"].shape
+        (100, 3)
+        """
         forecasts = np.hstack(self._forecast(X, decode=True))
         values = forecasts[:, np.argsort(np.concatenate(self._y_positions))]
         if self._y_columns is not None:
@@ -209,39 +241,117 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             return pd.Series(values[:, 0], _index(X), name=self._y_name)
         return values[:, 0] if self._y_ndim == 1 else values
 
-    def predict_interval(self, X: Any, level: float = 0.9) -> pd.DataFrame:
-        """Columns of (value, visit, item): the `forecast`, `lower` and `upper` bounds."""
+    def predict_interval(self, X: Study | Matrix, level: float = 0.9) -> pd.DataFrame:
+        """Forecast with bounds.
+
+        Parameters
+        ----------
+        X : data frame, matrix or Study
+            Baselines, with the training columns.
+        level : float, default 0.9
+            The share of real answers that the bounds should hold, from 0.5 to 0.99.
+
+        Returns
+        -------
+        DataFrame
+            Columns of (value, visit, item), where the values are `forecast`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+        >>> rp.RefineRegressor(ntree=50).fit(study).predict_interval(study)["lower"]["8"].shape
+        (100, 3)
+        """
         baseline = self._baseline(X)
         tables = self.model_.predict_interval(baseline, level, n_jobs=self.n_jobs)
         table = pd.concat(tables, axis=1, keys=self.model_.visits, names=["visit"])
         table = table.reorder_levels(["value", "visit", "item"], axis=1)
         return table if _index(X) is None else table.set_axis(_index(X))
 
-    def score(self, X: Any, y: Any) -> float:
-        """The mean R2 over visits and items, each on the subjects who answered it."""
-        predicted = self.predict(X)
-        if isinstance(y, pd.DataFrame) and self._y_columns is not None:
-            y = y[self._y_columns]
-        return _mean_over_columns(r_squared, y, predicted)
+    def score(
+        self, X: Study | Matrix, y: Matrix | None = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """The mean R2 over visits and items, each on the subjects who answered it.
 
-    def stabilize(self, X: Any) -> pd.DataFrame:
-        """The stabilised baseline items, with (visit, item) columns."""
-        check_is_fitted(self)
+        Parameters
+        ----------
+        X : data frame, matrix or Study
+            Baselines, with the training columns.
+        y : data frame or matrix
+            The answers, in the form that was fitted. A study brings its own.
+        sample_weight : array, optional
+            How much each row of X counts.
+
+        Returns
+        -------
+        float
+            1 for perfect forecasts, and 0 for guessing each item's average.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+        >>> rp.RefineRegressor(ntree=50).fit(study.Y0, study.y).score(study.Y0, study.y) > 0
+        True
+        """
+        predicted = self.predict(X)
+        if y is None and isinstance(X, Study):
+            y = X.y
+        labelled = isinstance(y, pd.DataFrame) and self._y_columns is not None
+        if labelled and (absent := [it for it in self._y_columns if it not in y.columns]):  # type: ignore[union-attr]
+            raise InputError(f"y lacks the fitted column {listing(absent, 3)}")
+        return mean_over_columns(r_squared, y, predicted, sample_weight)
+
+    def stabilize(self, X: Study | Matrix) -> pd.DataFrame:
+        """The part of each baseline answer that is expected to last until each visit.
+
+        Parameters
+        ----------
+        X : data frame, matrix or Study
+            Baselines, with the training columns.
+
+        Returns
+        -------
+        DataFrame
+            Columns of (visit, baseline item).
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+        >>> list(rp.RefineRegressor(ntree=50).fit(study).stabilize(study)["8"])
+        ['item01', 'item02', 'item03']
+        """
         tables = [pd.DataFrame(h, _index(X), self.model_.items) for h in self._forecast(X, False)]
         return pd.concat(tables, axis=1, keys=self.model_.visits, names=["visit", "item"])
 
-    def contributions(self, X: Any) -> pd.DataFrame:
-        """Each stabilised item's part in each forecast, with a row for each (subject, term).
+    def contributions(self, X: Study | Matrix) -> pd.DataFrame:
+        """Split each forecast into the part that each stabilised item has in it.
 
-        A subject's rows sum to the forecast. The term "(average)" is the forecast for the
-        training mean, and an item's term is its distance from that mean times beta.
+        Parameters
+        ----------
+        X : data frame, matrix or Study
+            Baselines, with the training columns.
+
+        Returns
+        -------
+        DataFrame
+            A row for each (subject, term); a subject's rows sum to the forecast. The term
+            "(average)" is the forecast for the training mean, and an item's term is its distance
+            from that mean times beta.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(100, 2), id="id", visit="week", items="item*")
+        >>> list(rp.RefineRegressor(ntree=50).fit(study).contributions(study).loc["P0001"].index)
+        ['(average)', 'item01', 'item02']
         """
-        check_is_fitted(self)
+        by_visit, tables = self._forecast(X, decode=False), []
         terms = ["(average)", *self.model_.items]
-        tables = []
-        for fit, stabilized in zip(self.model_.fits, self._forecast(X, decode=False), strict=True):
+        for fit, stabilized in zip(self.model_.fits, by_visit, strict=True):
             mean = fit.stage.baseline_mean
-            assert mean is not None
             parts = np.empty((len(stabilized), len(terms), len(fit.items)))
             parts[:, 0] = np.where(
                 np.isnan(stabilized[:, :1]), np.nan, fit.stage.decode(mean[None])
@@ -260,19 +370,19 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     @property
     def B_(self) -> dict[str, pd.DataFrame]:
-        """By visit: follow-up items x baseline items."""
+        """By visit, the weights that reconstruct baseline items from follow-up items (rows)."""
         return self._by_visit(lambda fit: pd.DataFrame(fit.stage.B, fit.items, self.model_.items))
 
     @property
     def beta_(self) -> dict[str, pd.DataFrame]:
-        """By visit: stabilised baseline items x follow-up items."""
+        """By visit, the matrix that takes stabilised baseline items (rows) to follow-up items."""
         return self._by_visit(
             lambda fit: pd.DataFrame(fit.stage.beta, self.model_.items, fit.items)
         )
 
     @property
     def a_(self) -> dict[str, pd.Series]:
-        """By visit: the reconstruction's intercept, for each baseline item."""
+        """By visit, the reconstruction's intercept, for each baseline item."""
         return self._by_visit(lambda fit: pd.Series(fit.stage.a, self.model_.items))
 
     @property
@@ -284,25 +394,6 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
 
 def _index(X: Any) -> Any:
+    if isinstance(X, Study):
+        return pd.Index(X.ids, name="id")
     return X.index if isinstance(X, pd.DataFrame) else None
-
-
-def _text_columns(table: pd.DataFrame) -> list[str]:
-    kinds = {name: pd.api.types.infer_dtype(table[name]) for name in table}
-    return [name for name, kind in kinds.items() if kind in ("string", "categorical")]
-
-
-def _records(
-    table: pd.DataFrame, layout: Layout, text: list[str], visits: tuple[Visit, ...] = ()
-) -> Records:
-    def numbers(names: list[str]) -> Floats:
-        return check_array(
-            as_matrix(table[names], "X"), ensure_all_finite="allow-nan", input_name="X"
-        )
-
-    covariates = {
-        name: texts(table[name]) if name in text else numbers([name])[:, 0]
-        for name in layout.covariates
-    }
-    keys = np.array([str(label) for label in table.index], dtype=object)[:, None]
-    return Records(layout, keys, numbers(list(layout.items)), covariates, visits)

@@ -3,29 +3,45 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from refine_py.api.matrices import make_cohort, split_columns
+from refine_py.api.docstrings import with_shared_parameters
+from refine_py.api.matrices import ColumnChoice, Followups, IndexBase, make_cohort, split_columns
 from refine_py.api.model import RefineModel
-from refine_py.base.arrays import Floats, Ints, as_matrix, column_names
+from refine_py.api.subjects import Baselines
+from refine_py.base.arrays import Floats, Ints, Matrix, as_matrix, column_names, is_frame
 from refine_py.base.progress import watched_by
 from refine_py.base.r_random import Seed, resolve_seed
 from refine_py.base.threads import thread_count
 from refine_py.base.wording import counted, positions
+from refine_py.core.assessment.cache import Assessments
 from refine_py.core.cohort import Cohort, Columns
-from refine_py.core.fit import Model, Options, predict
-from refine_py.core.fitting import fit
+from refine_py.core.fitting import fit_cohort
 from refine_py.core.learners.forest.fitted import Forest
-from refine_py.core.learners.forest.options import forest_options
 from refine_py.core.learners.forest.training import fit_forest
+from refine_py.core.learners.registry import LearnerName
 from refine_py.core.learners.task import make_task
-from refine_py.core.linear.stage import LinearOptions, fit_linear_stages
+from refine_py.core.linear.stage import fit_linear_stages
+from refine_py.core.options import (
+    Bootstrap,
+    Decoder,
+    Intercept,
+    NaAction,
+    ReconstructionName,
+    Regressor,
+    SampleType,
+    options_among,
+)
+from refine_py.core.predicting import predict
+from refine_py.core.totals import Totals, resolve_totals
 from refine_py.errors import InputError, MissingForecastWarning, warn
-from refine_py.tables.study import Study
+from refine_py.tables.new_subjects import recipe_for
+from refine_py.tables.study import Study, TableFacts
 
 
 class _Fields(Mapping[str, Any]):
@@ -43,6 +59,22 @@ class _Fields(Mapping[str, Any]):
 
 @dataclass(frozen=True, eq=False)
 class BaselineSplit(_Fields):
+    """The baseline's items and covariates apart, as `refine_split_baseline` gives them.
+
+    Attributes
+    ----------
+    X0, Z0 : array
+        The items, and the covariates.
+    x_idx, z_idx : array of int
+        Their columns in Y0, from 0.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> list(rp.refine_split_baseline([[1, 2, 40]], z_idx=[2]))
+    ['X0', 'Z0', 'x_idx', 'z_idx']
+    """
+
     X0: Floats
     Z0: Floats
     x_idx: Ints
@@ -51,6 +83,25 @@ class BaselineSplit(_Fields):
 
 @dataclass(frozen=True, eq=False)
 class LinearFit(_Fields):
+    """The linear stage alone, as `refine_fit_B` gives it.
+
+    Attributes
+    ----------
+    B_list, a_list : list of array
+        For each visit, the regression of baseline items on its answers: X0 is about Yt @ B + a.
+    beta_list : list of array
+        For each visit, the inverse of B.
+    x_idx, z_idx : array of int
+        The columns of Y0 that are items, and covariates, from 0.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> linear = rp.refine_fit_B(**rp.generate_synthetic_data(100, 3, 1, 2, seed=1))
+    >>> linear["B_list"] is linear.B_list
+    True
+    """
+
     B_list: list[Floats]
     a_list: list[Floats]
     beta_list: list[Floats]
@@ -58,80 +109,109 @@ class LinearFit(_Fields):
     z_idx: Ints
 
 
-def fit_options(
-    ridge: float = 1e-6,
-    pinv_tol: float | None = None,
-    learner: Any = "forest",
-    reconstruction: str = "ols",
-    decoder: str = "inverse",
-    intercept: str = "r",
-    **forest: Any,
-) -> Options:
-    """`refine_fit`'s options, checked."""
-    linear = LinearOptions(ridge, pinv_tol, reconstruction, decoder, intercept)
-    return Options(linear, forest_options(**forest), learner)
+def training_input(
+    Y0: Study | Matrix, followups: Followups | None, z_idx: ColumnChoice, index_base: int
+) -> tuple[Cohort, TableFacts]:
+    if isinstance(Y0, Study):
+        if followups is not None or z_idx is not None:
+            raise InputError("a study holds its own followups and z_idx; pass the study alone")
+        return Y0.cohort, TableFacts(Y0.recipe, Y0.accounts)
+    if followups is None and (is_frame(Y0) or isinstance(Y0, str | os.PathLike)):
+        raise InputError(
+            "a table does not say which columns are its ids, visits and items; name them in "
+            "read_study and pass the study, or give followups"
+        )
+    return make_cohort(Y0, followups, z_idx, index_base), TableFacts()
 
 
-def training_input(Y0: Any, followups: Any, z_idx: Any, index_base: int) -> Cohort | Study:
-    if not isinstance(Y0, Study):
-        return make_cohort(Y0, followups, z_idx, index_base)
-    if followups is not None or z_idx is not None:
-        raise InputError("a study holds its own followups and z_idx; pass the study alone")
-    return Y0
-
-
+@with_shared_parameters
 def refine_fit(
-    Y0: Any,
-    followups: Any = None,
-    z_idx: Any = None,
+    Y0: Study | Matrix,
+    followups: Followups | None = None,
+    z_idx: ColumnChoice = None,
     ridge: float = 1e-6,
     pinv_tol: float | None = None,
     ntree: int = 1000,
     nodesize: int = 5,
     mtry: int | None = None,
-    bootstrap: str = "by.root",
-    samptype: str = "swr",
-    na_action: str = "na.omit",
-    rf_params: Mapping[str, Any] | None = None,
+    bootstrap: Bootstrap = "by.root",
+    samptype: SampleType = "swr",
+    na_action: NaAction = "na.omit",
+    rf_params: Mapping[str, object] | None = None,
     *,
     seed: Seed = None,
-    index_base: int = 0,
+    index_base: IndexBase = 0,
     n_jobs: int | None = -1,
-    learner: Any = "forest",
-    reconstruction: str = "ols",
-    decoder: str = "inverse",
-    intercept: str = "r",
-    totals: Mapping[str, Any] | None = None,
+    learner: LearnerName | Regressor = "forest",
+    reconstruction: ReconstructionName = "ols",
+    decoder: Decoder = "inverse",
+    intercept: Intercept = "r",
+    totals: Totals | None = None,
 ) -> RefineModel:
-    """Fit REFINE. With the defaults, `seed=42` gives the numbers that R gives after `set.seed(42)`.
+    """Fit REFINE, which forecasts a whole questionnaire at later visits from the baseline one.
 
-    `Y0` is subjects x columns, of which `z_idx` are covariates, and `followups` holds a
-    `{"Yt": answers, "idx0": rows of Y0}` for each visit. Or `Y0` is a study from `read_study`.
-    docs/api.md describes every option.
+    For each visit it regresses the baseline items on that visit's answers, which gives the matrix
+    B. A forest learns to predict that reconstruction from baseline data, and beta, the inverse of
+    B, turns its prediction into a forecast. With the defaults, `seed=42` gives the numbers that
+    the R package gives after `set.seed(42)`.
+
+    Parameters
+    ----------
+    ...
+
+    Returns
+    -------
+    RefineModel
+        Print it for its accuracy; `predict` forecasts, and `save` writes it to a file.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> data = rp.generate_synthetic_data(N=100, d=3, q=1, T=2, seed=1)
+    >>> model = rp.refine_fit(data["Y0"], data["followups"], data["z_idx"], ntree=50, seed=42)
+    >>> model.beta_list[0].shape
+    (3, 3)
     """
-    options = fit_options(
-        ridge, pinv_tol, learner, reconstruction, decoder, intercept,
-        ntree=ntree, nodesize=nodesize, mtry=mtry, bootstrap=bootstrap, samptype=samptype,
-        na_action=na_action, rf_params=rf_params,
-    )  # fmt: skip
-    data = training_input(Y0, followups, z_idx, index_base)
-    return RefineModel._of(fit(data, options, seed, n_jobs, totals))
+    options = options_among(locals())
+    cohort, table = training_input(Y0, followups, z_idx, index_base)
+    layout = (table.recipe or recipe_for(cohort.columns)).layout
+    scores = resolve_totals(totals, cohort, layout.key_names)
+    notices = Y0.notices if isinstance(Y0, Study) else ()
+    fit = fit_cohort(cohort, options, seed, n_jobs, scores, notices)
+    return RefineModel(fit, table, Assessments(cohort))
 
 
+@with_shared_parameters
 def refine_predict(
-    model: RefineModel, Y0_new: Any, *, seed: Seed = None, n_jobs: int | None = -1
+    model: RefineModel, Y0_new: Baselines, *, seed: Seed = None, n_jobs: int | None = -1
 ) -> list[Floats]:
-    """Each visit's forecasts, a row for each row of `Y0_new`.
+    """Forecast every visit's answers from baselines.
 
-    They do not depend on `seed`, which is taken only so that an `RRandom` advances as in R.
+    Parameters
+    ----------
+    model : RefineModel
+        From `refine_fit` or `load_model`.
+    seed : RRandom, optional
+        No forecast depends on it. It is taken so that the stream advances as it does in R.
+
+    Returns
+    -------
+    list of array
+        For each visit, subjects x items. A subject who lacks a value keeps their row, as NaN.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> data = rp.generate_synthetic_data(N=100, d=3, q=1, T=2, seed=1)
+    >>> model = rp.refine_fit(**data, ntree=50, seed=42)
+    >>> [visit.shape for visit in rp.refine_predict(model, data["Y0"][:5])]
+    [(5, 3), (5, 3)]
     """
-    if not isinstance(model, Model):
+    if not isinstance(model, RefineModel):
         raise InputError(
             f"model must come from refine_fit or load_model, not {type(model).__name__}"
         )
-    if isinstance(Y0_new, Study):
-        Y0_new = Y0_new.Y0
-    forecasts = predict(model, model.columns.match(Y0_new, "Y0_new"), n_jobs)
+    forecasts = predict(model._fit, model._baselines(Y0_new), n_jobs)
     _draw_as_r_does(seed, len(forecasts))
     return forecasts
 
@@ -145,27 +225,68 @@ def _indices(columns: Columns) -> tuple[Ints, Ints]:
     return np.array(columns.x_idx, dtype=np.int64), np.array(columns.z_idx, dtype=np.int64)
 
 
-def refine_split_baseline(Y0: Any, z_idx: Any = None, *, index_base: int = 0) -> BaselineSplit:
-    """The items `X0` and the covariates `Z0`, with their 0-based columns."""
-    baseline, columns = split_columns(Y0, z_idx, index_base)
+@with_shared_parameters
+def refine_split_baseline(
+    Y0: Study | Matrix, z_idx: ColumnChoice = None, *, index_base: IndexBase = 0
+) -> BaselineSplit:
+    """Separate the baseline's items from its covariates.
+
+    Parameters
+    ----------
+    ...
+
+    Returns
+    -------
+    BaselineSplit
+        The items `X0` and the covariates `Z0`, with their columns `x_idx` and `z_idx`.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> rp.refine_split_baseline([[1, 2, 40], [0, 3, 55]], z_idx=[2]).Z0.tolist()
+    [[40.0], [55.0]]
+    """
+    if isinstance(Y0, Study):
+        cohort = training_input(Y0, None, z_idx, index_base)[0]
+        baseline, columns = cohort.baseline, cohort.columns
+    else:
+        baseline, columns = split_columns(Y0, z_idx, index_base)
     items, covariates = _indices(columns)
     return BaselineSplit(baseline[:, items], baseline[:, covariates], items, covariates)
 
 
+@with_shared_parameters
 def refine_fit_B(
-    Y0: Any,
-    followups: Any = None,
-    z_idx: Any = None,
+    Y0: Study | Matrix,
+    followups: Followups | None = None,
+    z_idx: ColumnChoice = None,
     ridge: float = 1e-6,
     pinv_tol: float | None = None,
     *,
-    index_base: int = 0,
-    reconstruction: str = "ols",
+    index_base: IndexBase = 0,
+    reconstruction: ReconstructionName = "ols",
 ) -> LinearFit:
-    """The linear stage alone. It draws no random number."""
-    data = training_input(Y0, followups, z_idx, index_base)
-    cohort = data.cohort if isinstance(data, Study) else data
-    stages = fit_linear_stages(cohort, LinearOptions(ridge, pinv_tol, reconstruction))
+    """Fit the linear stage alone: B, a and beta, with no forest and no random draw.
+
+    Parameters
+    ----------
+    ...
+
+    Returns
+    -------
+    LinearFit
+        `B_list`, `a_list` and `beta_list`, as `refine_fit` would give them.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> linear = rp.refine_fit_B(**rp.generate_synthetic_data(100, 3, 1, 2, seed=1))
+    >>> (linear.B_list[0] @ linear.beta_list[0]).diagonal().round(9).tolist()
+    [1.0, 1.0, 1.0]
+    """
+    options = options_among(locals())
+    cohort = training_input(Y0, followups, z_idx, index_base)[0]
+    stages = fit_linear_stages(cohort, options.linear)
     return LinearFit(
         [stage.B for stage in stages],
         [stage.a for stage in stages],
@@ -174,25 +295,43 @@ def refine_fit_B(
     )
 
 
+@with_shared_parameters
 def refine_fit_h_rf(
-    X: Any,
-    Y: Any,
+    X: Matrix,
+    Y: Matrix,
     ntree: int = 1000,
     nodesize: int = 5,
     mtry: int | None = None,
-    bootstrap: str = "by.root",
-    samptype: str = "swr",
-    na_action: str = "na.omit",
-    rf_params: Mapping[str, Any] | None = None,
+    bootstrap: Bootstrap = "by.root",
+    samptype: SampleType = "swr",
+    na_action: NaAction = "na.omit",
+    rf_params: Mapping[str, object] | None = None,
     *,
     seed: Seed = None,
     n_jobs: int | None = -1,
 ) -> Forest:
-    """One forest that predicts Y from X. Its `oob_prediction` has a row for each row of X."""
-    options = forest_options(
-        rf_params, ntree=ntree, nodesize=nodesize, mtry=mtry, bootstrap=bootstrap,
-        samptype=samptype, na_action=na_action,
-    )  # fmt: skip
+    """Fit one random forest that predicts several columns at once, with R's own trees.
+
+    Parameters
+    ----------
+    X : matrix or data frame
+        What to predict from, with a row for each subject.
+    Y : matrix or data frame
+        What to predict, with the same rows.
+
+    Returns
+    -------
+    Forest
+        For `refine_predict_h_rf`. Its `oob_prediction` has a row for each row of X.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> X = rp.generate_synthetic_data(100, 3, 1, 1, seed=1)["Y0"]
+    >>> rp.refine_fit_h_rf(X, X[:, :2] ** 2, ntree=50, seed=1).oob_prediction.shape
+    (100, 2)
+    """
+    options = options_among(locals()).forest
     features, targets = as_matrix(X, "X"), as_matrix(Y, "Y")
     if len(features) != len(targets) or not features.size or not targets.size:
         raise InputError(
@@ -205,18 +344,43 @@ def refine_fit_h_rf(
     )
     threads = thread_count(n_jobs)
     forest = fit_forest(task, options, options.draw_seed(resolve_seed(seed)[0]), threads)
-    forest.names = column_names(X)
-    return forest
+    return replace(forest, names=column_names(X))
 
 
+@with_shared_parameters
 def refine_predict_h_rf(
-    h_model: Forest, X_new: Any, *, seed: Seed = None, n_jobs: int | None = -1
+    h_model: Forest, X_new: Study | Matrix, *, seed: Seed = None, n_jobs: int | None = -1
 ) -> Floats:
-    """A forest's predictions. Within a model, its columns are the items and then covariates."""
+    """Predict with one forest.
+
+    Parameters
+    ----------
+    h_model : Forest
+        From `refine_fit_h_rf`, or an entry of a model's `h_models_list`.
+    X_new : matrix, data frame or Study
+        The rows to predict. For a model's forest, the items come first and then the covariates,
+        as they do in a study.
+    seed : RRandom, optional
+        No prediction depends on it. It is taken so that the stream advances as it does in R.
+
+    Returns
+    -------
+    array
+        A row for each row of `X_new`, which is NaN if that row lacks a value.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> X = rp.generate_synthetic_data(100, 3, 1, 1, seed=1)["Y0"]
+    >>> forest = rp.refine_fit_h_rf(X, X[:, :2] ** 2, ntree=50, seed=1)
+    >>> rp.refine_predict_h_rf(forest, X[:5]).shape
+    (5, 2)
+    """
     if not isinstance(h_model, Forest):
         raise InputError(f"h_model must be a forest, not {type(h_model).__name__}")
     columns = Columns(h_model.names or ("",) * h_model.p, (), h_model.names is not None)
-    predictions = h_model.predict(columns.match(X_new, "X_new"), thread_count(n_jobs))
+    rows = columns.match(X_new.Y0 if isinstance(X_new, Study) else X_new, "X_new")
+    predictions = h_model.predict(rows, thread_count(n_jobs))
     if (blank := np.flatnonzero(np.isnan(predictions[:, 0]))).size:
         warn(
             MissingForecastWarning,

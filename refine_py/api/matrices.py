@@ -4,15 +4,22 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from refine_py.base import limits
-from refine_py.base.arrays import Floats, Ints, as_matrix, column_names
+from refine_py.base.arrays import Floats, Ints, Matrix, as_matrix, column_names
 from refine_py.base.wording import beyond_r, by_front, counted, listing, option, quoted
 from refine_py.core.cohort import Cohort, Columns, Visit, unnamed_items
 from refine_py.errors import InputError
+
+IndexBase = Literal[0, 1]
+Followup = Mapping[str, Matrix]
+Followups = Sequence[Followup] | Mapping[str, Followup]
+# Columns by number or by name.
+ColumnChoice = ArrayLike | None
 
 A_VISIT = by_front('{"Yt": ..., "idx0": ...}', r="list(Yt = ..., idx0 = ...)")
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from refine_py.api.docstrings import with_shared_parameters
 from refine_py.base.arrays import Floats
 from refine_py.base.checks import as_count
 from refine_py.base.r_random import Seed, resolve_seed
@@ -14,8 +15,32 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@with_shared_parameters
 def generate_synthetic_data(N: int, d: int, q: int, T: int, *, seed: Seed = None) -> dict[str, Any]:
-    """R's simulated cohort: N subjects, d items, q covariates and T visits. Indices are 0-based."""
+    """Simulate the R package's example cohort, with R's values for the same seed.
+
+    Parameters
+    ----------
+    N : int
+        Subjects.
+    d : int
+        Items.
+    q : int
+        Covariates.
+    T : int
+        Later visits, at which 80% down to 60% of the subjects are seen.
+
+    Returns
+    -------
+    dict
+        "Y0", "followups" and "z_idx", as `refine_fit` takes them. Indices count from 0.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> rp.generate_synthetic_data(N=200, d=10, q=2, T=3, seed=42)["Y0"].shape
+    (200, 12)
+    """
     N, d, q, T = as_count(N, "N", 1), as_count(d, "d", 1), as_count(q, "q", 0), as_count(T, "T", 1)
     stream = resolve_seed(seed)[0]
 
@@ -40,10 +65,34 @@ def simulate_study(
     top_score: int | None = 3,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """A long table of `id, week, age, sex, item01, ...`, scored 0..`top_score` (None: continuous).
+    """Simulate a questionnaire study with dropout, as a table to try things on.
 
     Each item mixes a shared severity with a trait of its own. Moderate cases improve the most and
     severe ones stay ill, more so if older; the severe and the young drop out more often.
+
+    Parameters
+    ----------
+    subjects : int, default 600
+        How many start the study.
+    items : int, default 8
+        The questionnaire's length.
+    visits : int, default 3
+        Visits after the baseline, four weeks apart.
+    top_score : int or None, default 3
+        Answers run from 0 to this. None makes them continuous.
+    seed : int, default 0
+        The same seed gives the same table.
+
+    Returns
+    -------
+    DataFrame
+        A row for each subject and visit.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> list(rp.simulate_study(items=2))
+    ['id', 'week', 'age', 'sex', 'item01', 'item02']
     """
     import pandas as pd
 

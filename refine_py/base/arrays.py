@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from refine_py.base.wording import quoted
 from refine_py.errors import InputError
@@ -14,6 +14,16 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 # Loosely typed, because NumPy's stubs allow that any() along an axis is a scalar.
 Bools = Any
+
+
+class Table(Protocol):
+    """A pandas, Polars or Arrow table."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Matrix = ArrayLike | Table
 
 
 def is_frame(data: object) -> bool:

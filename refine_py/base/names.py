@@ -12,7 +12,7 @@ from refine_py.errors import InputError
 Names = str | Iterable[str] | None
 
 
-def as_names(given: Names) -> tuple[str, ...]:
+def as_names(given: object) -> tuple[str, ...]:
     """A list of names, or one text with commas between them."""
     if given is None:
         return ()

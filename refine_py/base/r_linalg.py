@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from refine_py.base.arrays import Floats, as_matrix
+from refine_py.base.arrays import Floats, Matrix, as_matrix
 from refine_py.base.checks import as_number
 from refine_py.errors import InputError
 
@@ -42,10 +40,27 @@ def rank(matrix: Floats) -> int:
     return len(independent_columns(matrix))
 
 
-def pinv_svd(A: Any, tol: float | None = None) -> Floats:
-    """The pseudoinverse that keeps singular values strictly above `tol`.
+def pinv_svd(A: Matrix, tol: float | None = None) -> Floats:
+    """Invert a matrix, or find its pseudoinverse, the way that beta is found from B.
 
-    The default is the larger dimension x the largest singular value x machine epsilon.
+    Parameters
+    ----------
+    A : matrix
+        Of any shape, with finite values.
+    tol : float, optional
+        Singular values at or under this are dropped. The default is the larger dimension x the
+        largest singular value x machine epsilon.
+
+    Returns
+    -------
+    array
+        With the shape of A's transpose.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> rp.pinv_svd([[2, 0], [0, 4]]).diagonal().tolist()
+    [0.5, 0.25]
     """
     matrix = as_matrix(A, "A")
     if not matrix.size or not np.isfinite(matrix).all():

@@ -9,6 +9,7 @@ from statistics import NormalDist
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from refine_py.base.arrays import Floats, Ints
 from refine_py.base.checks import LARGEST_R_INTEGER, as_count
@@ -29,9 +30,20 @@ class Stream(Protocol):
 
 
 class RRandom:
-    """R's global random stream after `set.seed(seed)`.
+    """R's global random stream, as it stands after `set.seed(seed)`.
 
     Pass one as `seed=` from call to call, and it advances as it would in an R script.
+
+    Parameters
+    ----------
+    seed : int
+        The number that R's `set.seed` would be given.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> rp.RRandom(42).runif(2).round(4).tolist()
+    [0.9148, 0.9371]
     """
 
     def __init__(self, seed: int) -> None:
@@ -62,21 +74,78 @@ class RRandom:
         }
 
     def runif(self, n: int = 1) -> Floats:
-        """R's `runif(n)`."""
+        """Draw as R's `runif(n)` does.
+
+        Parameters
+        ----------
+        n : int, default 1
+            How many to draw.
+
+        Returns
+        -------
+        array
+            Uniform numbers between 0 and 1.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> rp.RRandom(42).runif().round(4).tolist()
+        [0.9148]
+        """
         words = self._twister.random_raw(as_count(n, "n", 0))
         return np.maximum(words * _TO_UNIT, _SMALLEST_UNIFORM)
 
     def rnorm(self, n: int = 1) -> Floats:
-        """R's `rnorm(n)`."""
+        """Draw as R's `rnorm(n)` does.
+
+        Parameters
+        ----------
+        n : int, default 1
+            How many to draw.
+
+        Returns
+        -------
+        array
+            Standard normal numbers.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> rp.RRandom(42).rnorm(2).round(4).tolist()
+        [1.371, -0.5647]
+        """
         coarse, fine = self.runif(2 * as_count(n, "n", 0)).reshape(-1, 2).T
         shares = (np.floor(2**27 * coarse) + fine) / 2**27
         # Python's quantile is Wichura's, as R's is. SciPy's differs in the last digit.
         return np.fromiter(map(NormalDist().inv_cdf, shares.tolist()), np.float64, len(shares))
 
-    def sample(self, n: Any, size: int | None = None, replace: bool = False) -> Any:
-        """R's `sample(n, size, replace)`, counted from 0. Given a sequence, draws its elements."""
+    def sample(
+        self, n: int | ArrayLike, size: int | None = None, replace: bool = False
+    ) -> NDArray[Any]:
+        """Draw as R's `sample(n, size, replace)` does.
+
+        Parameters
+        ----------
+        n : int or sequence
+            The number of positions to draw from, or the values themselves.
+        size : int, optional
+            How many to draw; all of them by default.
+        replace : bool, default False
+            Whether one can be drawn again, as in a bootstrap.
+
+        Returns
+        -------
+        array
+            The values, or the positions counted from 0, which is one less than in R.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> rp.RRandom(42).sample(200, 5).tolist()
+        [48, 64, 152, 73, 145]
+        """
         if np.ndim(n):
-            return np.asarray(n)[self.sample(len(n), size, replace)]
+            return np.asarray(n)[self.sample(np.shape(n)[0], size, replace)]
         n = as_count(n, "n", 0)
         size = n if size is None else as_count(size, "size", 0)
         if size > n and not (replace and n):

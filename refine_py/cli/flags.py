@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from refine_py.core.options import DECLARED, Place, declared_in
 from refine_py.errors import InputError
 
 TABLE, FILE, R_OPTIONS, BEYOND_R = "The table", "The file", "R's options", "Beyond R"
@@ -82,26 +83,25 @@ class StudyFlags(RowFlags):
     ] = None
 
 
+def _declared_flags(place: Place, panel: str) -> Any:
+    """A flag for each option that is declared there, with the first sentence as its help."""
+    flags = []
+    for declared in map(DECLARED.__getitem__, declared_in(place)):
+        text = declared.explanation.partition(". ")[0].removesuffix(".") + "."
+        choices = "|".join(declared.choices) or None
+        kind, default = (Text, None) if choices else (declared.kind, declared.default)
+        flags.append((declared.name, Annotated[kind, flag(panel, text, choices)], default))
+    return dataclasses.make_dataclass("DeclaredFlags", flags)
+
+
+_R_FLAGS, _FLAGS_BEYOND_R = _declared_flags("r", R_OPTIONS), _declared_flags("beyond r", BEYOND_R)
+
+
 @dataclass
-class RFlags:
-    ntree: Annotated[int, flag(R_OPTIONS, "Trees for each visit.")] = 1000
-    nodesize: Annotated[int, flag(R_OPTIONS, "A node splits if it has twice this many rows.")] = 5
-    mtry: Annotated[int | None, flag(R_OPTIONS, "Columns tried at each split.")] = None
-    bootstrap: Annotated[Text, flag(R_OPTIONS, "Whether trees resample.", "by.root|none")] = None
-    samptype: Annotated[Text, flag(R_OPTIONS, "With replacement or without.", "swr|swor")] = None
-    na_action: Annotated[
-        Text,
-        flag(
-            R_OPTIONS,
-            "Keep subjects who lack a covariate, and treat them as R does.",
-            "na.omit|na.impute",
-        ),
-    ] = None
-    ridge: Annotated[float, flag(R_OPTIONS, "Added only if follow-up items are collinear.")] = 1e-6
-    pinv_tol: Annotated[float | None, flag(R_OPTIONS, "The smallest singular value kept.")] = None
+class RFlags(_R_FLAGS):  # type: ignore[misc, valid-type]
     rf_param: Annotated[
         list[str] | None,
-        flag(R_OPTIONS, "nsplit, nodedepth, sampsize, ytry or seed. Repeatable.", "NAME=NUMBER"),
+        flag(R_OPTIONS, f"{', '.join(declared_in('rf_params'))}. Repeatable.", "NAME=NUMBER"),
     ] = None
 
     def options(self) -> dict[str, Any]:
@@ -114,18 +114,8 @@ class RFlags:
 
 
 @dataclass
-class FitFlags(RFlags):
-    learner: Annotated[
-        Text, flag(BEYOND_R, "blend often forecasts best.", "forest|blend|linear")
-    ] = None
-    reconstruction: Annotated[
-        Text,
-        flag(BEYOND_R, "aligned and pooled steady the coefficients.", "ols|ridge|aligned|pooled"),
-    ] = None
-    intercept: Annotated[Text, flag(BEYOND_R, "restore mends a lost level.", "r|restore")] = None
-    decoder: Annotated[Text, flag(BEYOND_R, "refit is the paper's ablation.", "inverse|refit")] = (
-        None
-    )
+class FitFlags(_FLAGS_BEYOND_R, RFlags):  # type: ignore[misc, valid-type]
+    pass
 
 
 @dataclass

@@ -21,8 +21,9 @@ def sources(data: list[str]) -> Any:
 
 
 def study_from(data: list[str], table: StudyFlags, options: RFlags) -> Study:
-    missing_covariates = "drop" if options.na_action is None else "keep"
-    return read_study(sources(data), missing_covariates=missing_covariates, **given(table))
+    return read_study(
+        sources(data), missing_covariates="keep" if options.na_action else "drop", **given(table)
+    )
 
 
 def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path | str | None]) -> None:

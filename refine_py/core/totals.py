@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -16,14 +17,32 @@ from refine_py.errors import InputError
 
 @dataclass(frozen=True)
 class Total:
-    """A sum of items, by name or glob. A reversed item counts as lowest + highest - answer.
+    """A total score: a sum of items, which is forecast beside them.
 
-    `scale` is (lowest, highest); by default, the extremes that these items reach in training.
+    Parameters
+    ----------
+    items : str or list of str, default "*"
+        The items to add up, by name or glob.
+    reverse : str or list of str, optional
+        Those of them that count in reverse, as lowest + highest - answer.
+    scale : (lowest, highest), optional
+        The ends of the answer scale. By default, the extremes that these items reach in training.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+    >>> totals = {"severity": rp.Total("item*", reverse="item02", scale=(0, 3))}
+    >>> list(rp.refine_fit(study, ntree=50, totals=totals).predict(study))[-1]
+    'severity'
     """
 
     items: Names = "*"
     reverse: Names = None
     scale: tuple[float, float] | None = None
+
+
+Totals = Mapping[str, Total | Names]
 
 
 @dataclass(frozen=True)
@@ -35,15 +54,28 @@ class Score:
     offset: float
 
 
-def resolve_totals(totals: Mapping[str, Total | Names] | None, cohort: Cohort) -> tuple[Score, ...]:
+def check_column_names(keys: Sequence[str], items: Sequence[str], totals: Sequence[str]) -> None:
+    """Refuse a total that would share a column's name in a table of forecasts and bounds."""
+    endings = ("", "_lower", "_upper")
+    columns = Counter([*keys, *(name + end for name in (*items, *totals) for end in endings)])
+    for name in totals:
+        for column in (name + end for end in endings):
+            if columns[column] > 1:
+                raise InputError(
+                    f"the total {name!r} would give the forecasts two columns named {column!r}; "
+                    "choose another name for it"
+                )
+
+
+def resolve_totals(totals: Totals | None, cohort: Cohort, keys: Sequence[str]) -> tuple[Score, ...]:
+    """`keys` names the id and visit columns that will stand beside the totals."""
     if not isinstance(totals, Mapping | None):
         raise InputError('totals must be a mapping, such as {"cesd": Total("cesd*")}')
     items = list(dict.fromkeys(item for visit in cohort.visits for item in visit.items))
+    check_column_names(keys, items, [str(name) for name in totals or ()])
     scores = []
     for name, given in (totals or {}).items():
         total = given if isinstance(given, Total) else Total(given)
-        if name in items:
-            raise InputError(f"the total {name!r} has the name of an item; choose another")
         summed = select(as_names(total.items), items, f"the total {name!r}", "the questionnaire")
         flipped = select(as_names(total.reverse), summed, "reversing", f"the total {name!r}")
         if not summed:

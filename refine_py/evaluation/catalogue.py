@@ -11,7 +11,7 @@ import numpy as np
 from refine_py.api.functions import load_kernels
 from refine_py.base.checks import check_choice
 from refine_py.base.names import as_names
-from refine_py.core.fit import Options
+from refine_py.core.options import Options
 from refine_py.errors import InputError, MissingExtraError, import_extra
 from refine_py.evaluation import boosting, network, own_methods
 from refine_py.evaluation.interface import Draw, Forecast, Method

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 from dataclasses import asdict
@@ -9,10 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from refine_py.base.files import replacing
+from refine_py.core.options import Options
 from refine_py.errors import InputError
 from refine_py.evaluation.trial import Outcome
+from refine_py.tables.study import Study
 
 FORMAT = 1
+# Part of the format. Any other option is listed only where it is not at its default.
+ALWAYS_LISTED = (
+    "ridge pinv_tol reconstruction decoder intercept",
+    "ntree nodesize mtry bootstrap samptype na_action nsplit nodedepth sampsize ytry seed",
+)
 
 
 class Journal:
@@ -54,3 +62,25 @@ class Journal:
     def add(self, outcome: Outcome) -> None:
         with self.path.open("a") as file:
             file.write(json.dumps(asdict(outcome)) + "\n")
+
+
+def digest(study: Study) -> str:
+    records = study.records
+    content = [
+        [study.items, study.recipe.incomplete, study.missing_covariates, records.answers.tolist()],
+        {name: values.tolist() for name, values in records.covariates.items()},
+        [[it.label, it.items, it.rows.tolist(), it.values.tolist()] for it in records.visits],
+    ]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def described(options: Options) -> str:
+    """The same text for the same run, whichever options a later release has added."""
+    values = options.by_name() | {"learner": repr(options.learner)}
+    if callable(values["sampsize"]):
+        # A function's text holds its address, so it is known by its answers instead.
+        values["sampsize"] = options.forest.bag_size(1_000_003)
+    listed = [{name: values.pop(name) for name in group.split()} for group in ALWAYS_LISTED]
+    learner = values.pop("learner")
+    others = {name: values[name] for name in sorted(options.departures()) if name in values}
+    return json.dumps([*listed, learner, *([others] if others else [])])

@@ -1,4 +1,4 @@
-"""The paper's metrics. docs/evaluation.md gives the choices that it leaves open."""
+"""The paper's metrics. The manual gives the choices that it leaves open."""
 
 from __future__ import annotations
 

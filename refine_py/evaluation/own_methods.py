@@ -6,18 +6,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from refine_py.core.fit import Options, predict
-from refine_py.core.fitting import fit
+from refine_py.core.fitting import fit_cohort
 from refine_py.core.linear.ridge import choose_penalty, ridge, standardize
+from refine_py.core.options import Options
+from refine_py.core.predicting import predict
 from refine_py.errors import InputError
 from refine_py.evaluation.interface import Draw, Forecast
 
 
 def refine(draw: Draw, options: Options) -> Iterator[Forecast]:
-    model = fit(draw.cohort, options, draw.seed, n_jobs=1)
-    for visit, stabilized in zip(
-        model.fits, predict(model, draw.new, 1, decode=False), strict=True
-    ):
+    fit = fit_cohort(draw.cohort, options, draw.seed, n_jobs=1)
+    for visit, stabilized in zip(fit.visits, predict(fit, draw.new, 1, decode=False), strict=True):
         attributions = stabilized[:, :, None] * visit.stage.beta
         yield Forecast(visit.stage.decode(stabilized), attributions, stabilized)
 

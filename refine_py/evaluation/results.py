@@ -6,40 +6,79 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
-from refine_py.base.files import replacing
+from refine_py.base.files import PathLike, replacing
 from refine_py.base.wording import Message, counted, marked
 from refine_py.evaluation.trial import METRICS, Outcome
 from refine_py.tables.files.csv_output import write_csv
 
 REFERENCE = "refine"
 ALL_VISITS = "(all)"
+Statistic = Literal[
+    "resamples", "mean", "lower", "upper", "difference", "difference_lower", "difference_upper"
+]
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    # A row for each method, resample and visit. A failure's scores are NaN.
+    """The scores from `evaluate`.
+
+    Attributes
+    ----------
+    results : DataFrame
+        A row for each method, resample and visit. `forward` is the correlation of forecasts with
+        answers, `backward` how well the answers recover the method's view of the baseline, and
+        `cosine` how much each item's forecast rests on that same item. A failure's scores are NaN.
+    failures : DataFrame
+        Each resample on which a method failed, and why.
+    missing : dict
+        The built-in methods that could not run, with the reason.
+    seed : int
+        The number that reproduces the draws.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+    >>> result = rp.evaluate(study, "refine,ridge", resamples=2, ntree=20, seed=1, n_jobs=1)
+    >>> list(result.results)[3:]
+    ['forward', 'backward', 'cosine', 'r2', 'seconds']
+    """
+
     results: pd.DataFrame
     failures: pd.DataFrame
-    # The built-in methods that could not run, with the reason.
     missing: dict[str, str]
     seed: int
 
     @property
     def methods(self) -> list[str]:
+        """The methods that ran, in order."""
         return list(self.results["method"].unique())
 
     @property
     def visits(self) -> list[str]:
+        """The labels of the visits that were scored."""
         return list(self.results["visit"].unique())
 
     def summary(self) -> pd.DataFrame:
-        """For each method, visit and metric: the mean, and the paired difference from REFINE.
+        """Each score's mean, and its paired difference from REFINE.
 
-        Intervals hold the middle 95% of the resamples. The visit "(all)" is the mean over visits,
-        and the sum for seconds.
+        Returns
+        -------
+        DataFrame
+            A row for each method, visit and metric. Intervals hold the middle 95% of the resamples.
+            The visit "(all)" is the mean over visits, and the sum for seconds.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+        >>> result = rp.evaluate(study, "refine,ridge", resamples=2, ntree=20, seed=1, n_jobs=1)
+        >>> list(result.summary())[:5]
+        ['method', 'visit', 'metric', 'resamples', 'mean']
         """
         by_trial = self.results.groupby(["method", "resample"], sort=False)
         overall = (
@@ -66,20 +105,68 @@ class Evaluation:
             columns |= dict(zip(names, statistics, strict=True))
         return pd.DataFrame(columns).reset_index()
 
-    def overview(self, column: str = "mean") -> pd.DataFrame:
-        """Methods x metrics over all visits, of one column of the summary."""
+    def overview(self, column: Statistic = "mean") -> pd.DataFrame:
+        """One statistic of `summary`, over all visits.
+
+        Parameters
+        ----------
+        column : str, default "mean"
+            Or "lower", "upper", "difference", "difference_lower", "difference_upper", "resamples".
+
+        Returns
+        -------
+        DataFrame
+            A row for each method, and a column for each metric.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+        >>> result = rp.evaluate(study, "refine,ridge", resamples=2, ntree=20, seed=1, n_jobs=1)
+        >>> float(result.overview("difference").loc["refine", "r2"])
+        0.0
+        """
         summary = self.summary()
         overall = summary[summary["visit"] == ALL_VISITS]
         table = overall.pivot(index="method", columns="metric", values=column)
         return table.loc[self.methods, list(METRICS)].rename_axis(columns=None)
 
     def failure_counts(self) -> pd.Series:
+        """How often each method failed.
+
+        Returns
+        -------
+        Series
+            The number of resamples, by method.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+        >>> result = rp.evaluate(study, "refine,ridge", resamples=2, ntree=20, seed=1, n_jobs=1)
+        >>> result.failure_counts().tolist()
+        [0, 0]
+        """
         return self.failures["method"].value_counts().reindex(self.methods, fill_value=0)
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: PathLike) -> None:
+        """Write results.csv, summary.csv and failures.csv.
+
+        Parameters
+        ----------
+        folder : str or Path
+            Where to put them. It is made if need be.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+        >>> result = rp.evaluate(study, "refine,ridge", resamples=2, ntree=20, seed=1, n_jobs=1)
+        >>> result.write("scores")
+        """
         tables = {"results": self.results, "summary": self.summary(), "failures": self.failures}
         for name, table in tables.items():
-            with replacing(folder / f"{name}.csv") as scratch:
+            with replacing(Path(folder, f"{name}.csv")) as scratch:
                 write_csv(table, scratch)
 
     def __str__(self) -> str:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
-import json
+import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
-from refine_py.api.functions import fit_options
+from refine_py.api.docstrings import with_shared_parameters
+from refine_py.api.subjects import as_study
 from refine_py.base import limits
 from refine_py.base.checks import LARGEST_R_INTEGER, as_count
 from refine_py.base.files import PathLike
@@ -18,19 +16,20 @@ from refine_py.base.progress import watcher
 from refine_py.base.r_random import resolve_seed
 from refine_py.base.threads import thread_count
 from refine_py.base.wording import counted, listing, option
-from refine_py.core.fit import Options
+from refine_py.core.options import fit_options
 from refine_py.errors import EvaluationWarning, InputError, warn
 from refine_py.evaluation.catalogue import choose_methods
 from refine_py.evaluation.dispatch import run_locally, run_on_cluster
 from refine_py.evaluation.interface import Method
-from refine_py.evaluation.journal import Journal
+from refine_py.evaluation.journal import Journal, described, digest
 from refine_py.evaluation.results import Evaluation, collect
 from refine_py.evaluation.trial import Trial
 from refine_py.tables.study import Study
 
 
+@with_shared_parameters
 def evaluate(
-    study: Study,
+    study: Study | Mapping[str, object],
     methods: str | Sequence[str | Method] | Mapping[str, str | Method] | None = None,
     *,
     resamples: int = 100,
@@ -38,19 +37,51 @@ def evaluate(
     out: PathLike | None = None,
     n_jobs: int | None = -1,
     scheduler: str | None = None,
-    **options: Any,
+    **options: object,
 ) -> Evaluation:
-    """Run the paper's protocol on a study from `read_study`.
+    """Compare REFINE with other methods on your study, by the paper's protocol.
 
-    `methods` holds built-in names and your own `Method` functions; by default, every built-in one
-    that is installed. `options` are `refine_fit`'s, for REFINE and its variants. With `out`,
-    results are kept there as they finish, and the same call resumes an interrupted run.
+    Subjects are drawn with replacement. Every method is fitted on the same draw, and scored on
+    the subjects left out.
+
+    Parameters
+    ----------
+    study : Study or dict
+        From `read_study`; or a dict of `refine_fit`'s "Y0", "followups" and "z_idx".
+    methods : str, list or dict, optional
+        Any of refine, refine-refit, refine-linear, refine-blend, ridge, carry-forward, xgboost,
+        gpboost, mgcv and aicnn; by default, all that are installed. A function from a `Draw` to a
+        `Forecast` for each visit is a method too. A dict gives the methods other names.
+    resamples : int, default 100
+        How often to draw the subjects.
+    seed : int, optional
+        Fixes the draws. By default one is drawn, and kept in the result.
+    out : str or Path, optional
+        A folder in which results are kept as they finish. The same call resumes a stopped run.
+    n_jobs : int, default -1
+        The number of processes; -1 is all cores. It changes no result.
+    scheduler : str, optional
+        The address of a Dask scheduler, to run on a cluster instead.
+    **options
+        Options of `refine_fit`, such as `ntree` or `learner`, for REFINE and its variants.
+
+    Returns
+    -------
+    Evaluation
+        Print it for each method's mean scores.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+    >>> result = rp.evaluate(study, "refine,ridge", resamples=2, ntree=20, seed=1, n_jobs=1)
+    >>> result.methods
+    ['refine', 'ridge']
     """
-    if not isinstance(study, Study):
-        raise InputError(f"evaluate takes a study from read_study, not {type(study).__name__}")
+    study = as_study(study)
     resamples = as_count(resamples, option("resamples"), 1, limits.RESAMPLES)
     workers = thread_count(n_jobs)
-    refine_options = fit_options(**options)
+    refine_options = fit_options(options, inspect.signature(evaluate).parameters)
     entries, missing = choose_methods(methods, refine_options)
     journal = None if out is None else Journal(Path(out))
     if seed is None and journal and journal.run:
@@ -60,7 +91,7 @@ def evaluate(
         raise InputError("evaluate needs a whole number as its seed")
     if journal:
         run = {"seed": number, "resamples": resamples, "methods": list(entries)}
-        journal.start(run | {"data": _digest(study), "options": _described(refine_options)})
+        journal.start(run | {"data": digest(study), "options": described(refine_options)})
     if missing:
         warn(EvaluationWarning, f"not installed, so not run: {listing(missing)}")
 
@@ -95,21 +126,3 @@ def evaluate(
         if count:
             warn(EvaluationWarning, f"{name} failed on {count} of {counted(resamples, 'resample')}")
     return evaluation
-
-
-def _described(options: Options) -> str:
-    forest = options.forest
-    if callable(forest.sampsize):
-        # A function's text holds its address, so it is known by its answers instead.
-        forest = replace(forest, sampsize=forest.bag_size(1_000_003))
-    return json.dumps([asdict(options.linear), asdict(forest), repr(options.learner)])
-
-
-def _digest(study: Study) -> str:
-    records = study.records
-    content = [
-        [study.items, study.recipe.incomplete, study.missing_covariates, records.answers.tolist()],
-        {name: values.tolist() for name, values in records.covariates.items()},
-        [[it.label, it.items, it.rows.tolist(), it.values.tolist()] for it in records.visits],
-    ]
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()

@@ -13,9 +13,14 @@ import numpy as np
 import pandas as pd
 
 import r_reference
+from refine_py.api.docstrings import with_shared_parameters
 from refine_py.api.functions import load_kernels, refine_fit, refine_predict, training_input
-from refine_py.base.arrays import Floats
+from refine_py.api.matrices import ColumnChoice, Followups, IndexBase
+from refine_py.api.subjects import Baselines, baselines
+from refine_py.base.arrays import Floats, Matrix
 from refine_py.base.r_random import RRandom, resolve_seed
+from refine_py.base.wording import nearest
+from refine_py.core.options import declared_in
 from refine_py.errors import InputError, RankDeficientWarning, UnstableInverseWarning
 from refine_py.tables.study import Study
 
@@ -25,15 +30,30 @@ BridgeError, diagnose = r_reference.BridgeError, r_reference.diagnose
 TOLERANCE = 1e-8
 # Where the ridge was added to collinear items, beta is rounding noise in R too.
 COLLINEAR_TOLERANCE = 1e-3
-R_OPTIONS = (
-    "ridge", "pinv_tol", "ntree", "nodesize", "mtry", "bootstrap", "samptype", "na_action",
-    "rf_params",
-)  # fmt: skip
+R_OPTIONS = [*declared_in("r"), "rf_params"]
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`table` has a row for each visit: the differences, whether they agree, and the times."""
+    """Python beside R, as `compare` found them.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each visit: each result's difference, the tolerance, the verdict and the times.
+    seed : int
+        The seed of both fits.
+    versions : dict
+        The versions on R's side.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> data = rp.generate_synthetic_data(100, 3, 1, 2, seed=1)
+    >>> result = rp.interop.compare(**data, ntree=20, seed=1)
+    >>> list(result.table)[:4]
+    ['B', 'a', 'beta', 'predictions']
+    """
 
     table: pd.DataFrame
     seed: int
@@ -41,6 +61,7 @@ class Comparison:
 
     @property
     def agrees(self) -> bool:
+        """Whether every visit is within its tolerance."""
         return bool(self.table["agrees"].all())
 
     def __str__(self) -> str:
@@ -99,26 +120,51 @@ def _run(
     }
 
 
+@with_shared_parameters
 def compare(
-    Y0: Any,
-    followups: Any = None,
-    z_idx: Any = None,
+    Y0: Study | Matrix,
+    followups: Followups | None = None,
+    z_idx: ColumnChoice = None,
     *,
-    Y0_new: Any = None,
+    Y0_new: Baselines | None = None,
     seed: int | None = None,
-    index_base: int = 0,
+    index_base: IndexBase = 0,
     n_jobs: int | None = -1,
-    **options: Any,
+    **options: object,
 ) -> Comparison:
-    """Fit and predict in both languages. The input and R's options are those of `refine_fit`.
+    """Fit and predict in Python and in R, on the same data and seed, and compare the results.
 
-    Visits are fitted one by one from a shared stream, which times each and changes no number.
+    It needs R and your copy of the author's code; `refine-py doctor` shows what is missing.
+
+    Parameters
+    ----------
+    Y0_new : matrix, data frame, Study or file name, optional
+        The baselines to forecast from; by default, those of Y0.
+    seed : int, optional
+        For both languages. By default one is drawn, and kept in the result.
+    **options
+        The options of `refine_fit` that R has, such as `ntree` and `rf_params`.
+
+    Returns
+    -------
+    Comparison
+        Print it for the differences and the verdict.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> data = rp.generate_synthetic_data(100, 3, 1, 2, seed=1)
+    >>> result = rp.interop.compare(**data, ntree=20, seed=1)
+    >>> result.agrees
+    True
     """
     if unknown := options.keys() - set(R_OPTIONS):
-        raise InputError(f"R has no option {min(unknown)!r}; it has {', '.join(R_OPTIONS)}")
-    data = training_input(Y0, followups, z_idx, index_base)
-    cohort = data.cohort if isinstance(data, Study) else data
-    new = cohort.baseline if Y0_new is None else cohort.columns.match(Y0_new, "Y0_new")
+        raise InputError(
+            f"R has no option {min(unknown)!r}{nearest(min(unknown), R_OPTIONS)} It has "
+            f"{', '.join(R_OPTIONS)}"
+        )
+    cohort, table = training_input(Y0, followups, z_idx, index_base)
+    new = cohort.baseline if Y0_new is None else baselines(Y0_new, cohort.columns, table.recipe)
     number = resolve_seed(seed)[1]
     if number is None:
         raise InputError("compare needs a whole number as its seed")
@@ -128,6 +174,7 @@ def compare(
     baseline = pd.DataFrame(cohort.baseline, columns=list(cohort.columns.names))
     our_stream, r_stream, rows = RRandom(number), RRandom(number), []
     options["n_jobs"] = n_jobs
+    # One by one from a shared stream, which times each visit and changes no number.
     for visit in cohort.visits:
         answers = pd.DataFrame(visit.values, columns=list(visit.items))
         one = baseline, {visit.label: {"Yt": answers, "idx0": visit.rows}}, cohort.columns.z_idx

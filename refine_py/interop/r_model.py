@@ -14,24 +14,48 @@ from refine_py.base.arrays import Floats, Ints
 from refine_py.base.files import PathLike
 from refine_py.base.names import Names, as_names
 from refine_py.base.wording import counted, marked, option
+from refine_py.core.assessment.cache import Assessments
 from refine_py.core.cohort import Columns, unnamed_items
-from refine_py.core.fit import VisitModel
+from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.fitting import current_versions
 from refine_py.core.learners.forest.fitted import Forest, checked_forest
 from refine_py.core.learners.forest.memory import LEAF
 from refine_py.core.linear.stage import LinearStage
 from refine_py.errors import InputError, ModelFileError
 from refine_py.interop.rds import RValue, plain, read_classed_list
+from refine_py.tables.study import TableFacts
 
 # What indexing and reshaping raise when a field is absent or has another form.
 MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError)
 
 
 def read_r_model(path: PathLike, *, names: Names = None, visits: Names = None) -> RefineModel:
-    """Open an untouched `saveRDS(fit)` without R. The participants' rows are left behind.
+    """Open a model that was fitted in R, without R. The participants' rows are left behind.
 
-    R keeps no labels for the covariates or the visits: `names` gives all of Y0's columns, in
-    order, so that tables can be matched by name, and `visits` labels the visits.
+    Parameters
+    ----------
+    path : str or Path
+        What `saveRDS(fit, path)` wrote.
+    names : str or list of str, optional
+        All of Y0's columns, in order, so that tables can be matched by name. R's fit does not name
+        its covariates.
+    visits : str or list of str, optional
+        A label for each later visit; by default 1, 2, 3, ...
+
+    Returns
+    -------
+    RefineModel
+        With R's forecasts, but no accuracy, verdicts or intervals, since those need the data.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> import r_reference
+    >>> data = r_reference.generate_synthetic_data(100, 3, 1, 2, seed=1)
+    >>> fit = r_reference.refine_fit(**data, ntree=20, seed=1)
+    >>> fit.save_rds("fit.rds")
+    >>> rp.interop.read_r_model("fit.rds", visits="week 4,week 8").visits
+    ['week 4', 'week 8']
     """
     file = Path(path)
     if not file.is_file():
@@ -41,7 +65,8 @@ def read_r_model(path: PathLike, *, names: Names = None, visits: Names = None) -
         if "refine_model" not in plain(saved.attributes["class"]):
             raise ModelFileError("it holds something other than a fit from refine_fit")
         with np.errstate(all="ignore"):
-            return model_from_r(plain(saved), _item_names(saved), as_names(names), as_names(visits))
+            fit = fit_from_r(plain(saved), _item_names(saved), as_names(names), as_names(visits))
+        return RefineModel(fit, TableFacts(), Assessments(None))
     except InputError:
         raise
     except ModelFileError as error:
@@ -75,12 +100,12 @@ def _usable(names: Any, count: int) -> tuple[str, ...] | None:
     return tuple(map(str, names)) if distinct else None
 
 
-def model_from_r(
+def fit_from_r(
     fit: Mapping[str, Any],
     item_names: Sequence[Any] = (),
     names: Sequence[str] = (),
     labels: Sequence[str] = (),
-) -> RefineModel:
+) -> Fit:
     items, covariates = _integers(fit["x_idx"]) - 1, _integers(fit["z_idx"]) - 1
     width, count = len(items) + len(covariates), len(fit["B_list"])
     if width > limits.TABLE_COLUMNS or count > limits.VISITS:
@@ -122,7 +147,16 @@ def model_from_r(
         subjects = h_model["rf"]["forest"]["n"] if "rf" in h_model else h_model["n"]
         label = labels[number] if labels else str(number + 1)
         fits.append(VisitModel(label, asked, int(_integers(subjects)[0]), stage, forest))
-    return RefineModel(columns, tuple(fits), versions=current_versions())
+    return Fit(
+        columns=columns,
+        visits=tuple(fits),
+        options=None,
+        seed=None,
+        versions=current_versions(),
+        notices=(),
+        scores=(),
+        bounds=None,
+    )
 
 
 def forest_from_r(h_model: Mapping[str, Any]) -> Forest:

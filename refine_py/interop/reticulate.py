@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 
 from refine_py.api import functions
+from refine_py.api.model import RefineModel
 from refine_py.api.simulate import generate_synthetic_data
 from refine_py.base.arrays import Floats, Ints
 from refine_py.base.r_linalg import pinv_svd
 from refine_py.base.wording import spell
+from refine_py.core.assessment.cache import Assessments
 from refine_py.core.learners.forest.fitted import Forest
 from refine_py.errors import RefineError
-from refine_py.interop.r_model import forest_from_r, model_from_r
+from refine_py.interop.r_model import fit_from_r, forest_from_r
+from refine_py.tables.study import TableFacts
 
 SHIM_PATH = Path(__file__).with_name("refine.R")
 
@@ -78,7 +81,9 @@ def _fit_forest(stream: ScriptStream, **arguments: Any) -> dict[str, Any]:
 
 
 def _predict(stream: ScriptStream, model: Any, **arguments: Any) -> list[Floats]:
-    return functions.refine_predict(model_from_r(model), **arguments, seed=stream)
+    return functions.refine_predict(
+        RefineModel(fit_from_r(model), TableFacts(), Assessments(None)), **arguments, seed=stream
+    )
 
 
 def _predict_forest(stream: ScriptStream, h_model: Any, **arguments: Any) -> Floats:

@@ -1,1 +1,1 @@
-"""The model file: a ZIP of JSON and plain arrays. docs/model-file.md describes the format."""
+"""The model file: a ZIP of plain arrays, and of the JSON that `schema` describes."""

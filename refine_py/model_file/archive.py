@@ -21,7 +21,9 @@ MOST_EXPANSION = 50
 
 
 def write_archive(stream: IO[bytes], manifest: str, arrays: Mapping[str, Any]) -> None:
-    size = sum(array.nbytes + 1024 for array in arrays.values()) + len(manifest.encode())
+    size = sum(np.asarray(array).nbytes + 1024 for array in arrays.values()) + len(
+        manifest.encode()
+    )
     if size > limits.MODEL_BYTES or len(manifest.encode()) > MANIFEST_BYTES:
         raise ModelFileError(
             f"the model takes {size:,} bytes, beyond the limit of {limits.MODEL_BYTES:,}; "
@@ -33,7 +35,7 @@ def write_archive(stream: IO[bytes], manifest: str, arrays: Mapping[str, Any]) -
         for name, array in arrays.items():
             member = zipfile.ZipInfo(f"{name}.npy")
             with archive.open(member, "w", force_zip64=True) as file:
-                np.lib.format.write_array(file, np.ascontiguousarray(array), (1, 0), False)
+                np.lib.format.write_array(file, np.asarray(array, order="C"), (1, 0), False)
 
 
 class Archive:
@@ -54,6 +56,9 @@ class Archive:
             raise ModelFileError(f"{name} is compressed in a way that no release writes")
         with self._zip.open(member) as file:
             return file.read(member.file_size)
+
+    def has(self, name: str) -> bool:
+        return f"{name}.npy" in self._zip.NameToInfo
 
     def manifest(self) -> bytes:
         return self._read(MANIFEST, MANIFEST_BYTES)

@@ -14,18 +14,30 @@ from pydantic import ValidationError
 
 from refine_py.base.wording import by_front, marked
 from refine_py.core.assessment.accuracy import MEASURES, PERCENTS, Accuracy
+from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.uncertainty import Uncertainty
 from refine_py.core.cohort import Columns
-from refine_py.core.fit import Model, Options, VisitModel
-from refine_py.core.learners.forest.fitted import checked_forest
-from refine_py.core.learners.others import Blend, Learner, Linear
+from refine_py.core.fit import Fit, VisitModel
+from refine_py.core.learners.interface import Learner, Shelf, restore_learner
 from refine_py.core.linear.stage import LinearStage
-from refine_py.core.totals import scores_at
-from refine_py.errors import ModelFileError
+from refine_py.core.options import Options, fit_options
+from refine_py.core.totals import Score, scores_at
+from refine_py.errors import InputError, ModelFileError, Notice
 from refine_py.model_file.archive import Archive
-from refine_py.model_file.schema import FORMAT, KIND, Manifest, RecipeEntry, Stamp, VisitEntry
+from refine_py.model_file.schema import (
+    FORMAT,
+    KIND,
+    Manifest,
+    OptionsEntry,
+    RecipeEntry,
+    Stamp,
+    VisitEntry,
+)
+from refine_py.tables.accounting import Account
 from refine_py.tables.imputation import Imputer
+from refine_py.tables.layouts.records import Layout
 from refine_py.tables.recipe import Recipe
+from refine_py.tables.study import TableFacts
 
 CONVERTER = by_front("interop.read_r_model", terminal="`refine-py convert`", r="readRDS")
 ArrayReader = Callable[..., Any]
@@ -36,7 +48,7 @@ DAMAGE = (
 )  # fmt: skip
 
 
-def read_model(stream: IO[bytes], name: str) -> Model:
+def read_model(stream: IO[bytes], name: str) -> tuple[Fit, TableFacts, Assessments]:
     try:
         archive = Archive(stream)
         text = archive.manifest()
@@ -62,18 +74,19 @@ def read_model(stream: IO[bytes], name: str) -> Model:
         ) from error
 
 
-def _assemble(manifest: Manifest, archive: Archive) -> Model:
+def _assemble(manifest: Manifest, archive: Archive) -> tuple[Fit, TableFacts, Assessments]:
     columns = Columns(manifest.columns, manifest.z_idx, manifest.named)
     if sorted(columns.learner_order) != list(range(len(columns.names))) or not columns.items:
         raise ModelFileError("its covariates are not among its columns")
+    scores = tuple(Score(**dict(total)) for total in manifest.totals)
     fits, accuracies, uncertainties = [], [], []
     for number, entry in enumerate(manifest.visits):
-        read = functools.partial(_visit_array, archive, number)
+        read = functools.partial(_visit_array, archive, number, entry)
         shape = len(columns.items), len(entry.items)
         stage, learner = _stage(entry, read, *shape), _learner(entry, read, columns)
         fits.append(VisitModel(entry.label, entry.items, entry.subjects, stage, learner))
         if manifest.has_accuracy:
-            width = len(entry.items) + len(scores_at(manifest.totals, entry.items))
+            width = len(entry.items) + len(scores_at(scores, entry.items))
             measures = read("measures", "f", len(MEASURES), width, finite=False)
             half_widths = read("half_widths", "f", len(PERCENTS), width, finite=False)
             accuracies.append(Accuracy(measures, half_widths))
@@ -89,26 +102,49 @@ def _assemble(manifest: Manifest, archive: Archive) -> Model:
             )
     if len(uncertainties) not in (0, len(fits)):
         raise ModelFileError("only some of its visits have a verdict")
-    model = Model(
+    bounds = None
+    if manifest.recipe is not None or archive.has("bounds"):
+        bounds = archive.array("bounds", "f", 2, len(columns.names), finite=False)
+    fit = Fit(
         columns=columns,
-        fits=tuple(fits),
-        options=None if manifest.options is None else Options(**dict(manifest.options)),
+        visits=tuple(fits),
+        options=None if manifest.options is None else _options(manifest.options),
         seed=manifest.seed,
         versions=manifest.versions,
-        notices=manifest.warnings,
-        scores=manifest.totals,
-        accounts=manifest.accounts,
-        accuracies=accuracies or None,
-        uncertainties=uncertainties or None,
+        notices=tuple(Notice(**dict(warning)) for warning in manifest.warnings),
+        scores=scores,
+        bounds=bounds,
     )
-    if manifest.recipe is not None:
-        model.recipe = _recipe(manifest.recipe, archive, columns)
-        model.bounds = archive.array("bounds", "f", 2, len(columns.names), finite=False)
-    return model
+    table = TableFacts(
+        recipe=None if manifest.recipe is None else _recipe(manifest.recipe, archive, columns),
+        accounts=tuple(Account(**dict(account)) for account in manifest.accounts),
+    )
+    return fit, table, Assessments(None, accuracies or None, uncertainties or None)
 
 
-def _visit_array(archive: Archive, number: int, name: str, *args: Any, **options: Any) -> Any:
-    return archive.array(f"visits/{number}/{name}", *args, **options)
+def _options(entry: OptionsEntry) -> Options:
+    values = {**dict(entry.linear), **dict(entry.forest), "learner": entry.learner, **entry.others}
+    try:
+        return fit_options(values)
+    except InputError as error:
+        raise ModelFileError(
+            f"its options are damaged, or need a newer release of refine-py: {marked(error)}"
+        ) from error
+
+
+def _visit_array(
+    archive: Archive, number: int, entry: VisitEntry, name: str, *form: Any, finite: bool = True
+) -> Any:
+    if name == "forest_weight" and entry.forest_weight is not None:
+        return entry.forest_weight
+    return archive.array(f"visits/{number}/{name}", *form, finite=finite)
+
+
+def _learner(entry: VisitEntry, read: ArrayReader, columns: Columns) -> Learner:
+    used = read("used_columns", "i", None)
+    if not np.isin(used, range(len(columns.names))).all():
+        raise ModelFileError("a learner uses a column that the model does not have")
+    return restore_learner(entry.learner, Shelf(len(columns.names), len(columns.items), used, read))
 
 
 def _stage(entry: VisitEntry, read: ArrayReader, baseline: int, followup: int) -> LinearStage:
@@ -125,34 +161,6 @@ def _stage(entry: VisitEntry, read: ArrayReader, baseline: int, followup: int) -
     return LinearStage(prior_share=entry.prior_share, **arrays)
 
 
-def _learner(entry: VisitEntry, read: ArrayReader, columns: Columns) -> Learner:
-    width, targets = len(columns.names), len(columns.items)
-    used = read("used_columns", "i", None)
-    if not np.isin(used, range(width)).all():
-        raise ModelFileError("a learner uses a column that the model does not have")
-    if entry.learner != "forest":
-        linear = Linear(
-            used,
-            read("bounds", "f", 2, len(used), finite=False),
-            read("slopes", "f", len(used), targets),
-            read("intercept", "f", targets),
-        )
-        if entry.learner == "linear":
-            return linear
-    forest = checked_forest(
-        read("split_columns", "i", None),
-        read("thresholds", "f", None, finite=False),
-        read("leaf_values", "f", None, targets),
-        width,
-        used,
-    )
-    if entry.learner == "forest":
-        return forest
-    if entry.forest_weight is None or not 0 <= entry.forest_weight <= 1:
-        raise ModelFileError("a blend's weight is not between 0 and 1")
-    return Blend(forest, linear, entry.forest_weight)
-
-
 def _recipe(entry: RecipeEntry, archive: Archive, columns: Columns) -> Recipe:
     items = len(entry.layout.items)
     imputer = Imputer(
@@ -161,12 +169,8 @@ def _recipe(entry: RecipeEntry, archive: Archive, columns: Columns) -> Recipe:
         correlation=archive.array("imputer/correlation", "f", items, items),
         bounds=archive.array("imputer/bounds", "f", 2, items),
     )
-    recipe = Recipe(entry.layout, entry.levels, imputer, entry.incomplete)
+    recipe = Recipe(Layout(**dict(entry.layout)), entry.levels, imputer, entry.incomplete)
     consistent = len(entry.layout.wide_columns) in (0, items) and (imputer.spread > 0).all()
-    if (
-        recipe.columns != columns
-        or not consistent
-        or entry.layout.keep not in (None, "first", "last")
-    ):
+    if recipe.columns != columns or not consistent:
         raise ModelFileError("its table layout does not match its columns")
     return recipe

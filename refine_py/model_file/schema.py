@@ -1,25 +1,22 @@
-"""What model.json holds. A change here, or to a dataclass named here, changes the format."""
+"""What model.json holds. Only a change to this file changes the format.
+
+It names no class of the product, so those can move and grow while the files stay as they are.
+"""
 
 from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from refine_py.base import limits
-from refine_py.core.learners.forest.options import ForestOptions
-from refine_py.core.linear.stage import LinearOptions
-from refine_py.core.totals import Score
-from refine_py.errors import Notice
-from refine_py.tables.layouts.records import Layout
-from refine_py.tables.study import Account
 
 KIND = "refine-py model"
 FORMAT = 1
 
 
 class Entry(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, extra="forbid")
+    model_config = ConfigDict(allow_inf_nan=False, extra="forbid", from_attributes=True)
 
 
 class Stamp(BaseModel):
@@ -40,28 +37,85 @@ class VisitEntry(Entry):
     label: str
     items: tuple[str, ...] = Field(min_length=1, max_length=limits.ITEMS)
     subjects: int
-    learner: Literal["forest", "linear", "blend"]
+    learner: str
+    # The one value of a learner that is kept here, and not as an array.
     forest_weight: float | None
     prior_share: float
     has_moments: bool
     uncertainty: UncertaintyEntry | None
 
 
+class LinearOptionsEntry(Entry):
+    ridge: float
+    pinv_tol: float | None
+    reconstruction: str
+    decoder: str
+    intercept: str
+
+
+class ForestOptionsEntry(Entry):
+    ntree: int
+    nodesize: int
+    mtry: int | None
+    bootstrap: str
+    samptype: str
+    na_action: str
+    nsplit: int
+    nodedepth: int | None
+    sampsize: int | None
+    ytry: int | None
+    seed: int | None
+
+
 class OptionsEntry(Entry):
-    linear: LinearOptions
-    forest: ForestOptions
-    learner: Literal["forest", "linear", "blend"]
+    linear: LinearOptionsEntry
+    forest: ForestOptionsEntry
+    learner: str
+    # Every other option that is not at its default, by name. Absent if there is none.
+    others: dict[str, JsonValue] = {}
+
+
+class TotalEntry(Entry):
+    name: str
+    weights: dict[str, float]
+    offset: float
+
+
+class WarningEntry(Entry):
+    category: str
+    message: str
+
+
+class LayoutEntry(Entry):
+    items: tuple[str, ...]
+    covariates: tuple[str, ...]
+    id: tuple[str, ...]
+    visit: str | None
+    baseline: str
+    wide_columns: tuple[str, ...]
+    missing: tuple[str, ...]
+    keep: Literal["first", "last"] | None
 
 
 class RecipeEntry(Entry):
-    layout: Layout
+    layout: LayoutEntry
     levels: dict[str, tuple[str, ...]]
     incomplete: Literal["drop", "impute", "error"]
 
 
+class AccountEntry(Entry):
+    visit: str
+    rows: int
+    used: int
+    imputed: int
+    incomplete: int
+    no_baseline: int
+    blamed: dict[str, int]
+
+
 class Manifest(Entry):
-    kind: str = KIND
-    format: int = FORMAT
+    kind: str
+    format: int
     versions: dict[str, str]
     seed: int | None
     options: OptionsEntry | None
@@ -69,8 +123,8 @@ class Manifest(Entry):
     z_idx: tuple[int, ...]
     named: bool
     visits: tuple[VisitEntry, ...] = Field(min_length=1, max_length=limits.VISITS)
-    totals: tuple[Score, ...]
-    warnings: tuple[Notice, ...]
+    totals: tuple[TotalEntry, ...]
+    warnings: tuple[WarningEntry, ...]
     recipe: RecipeEntry | None
-    accounts: tuple[Account, ...]
+    accounts: tuple[AccountEntry, ...]
     has_accuracy: bool

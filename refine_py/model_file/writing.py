@@ -2,93 +2,91 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import IO, Any
 
-import numpy as np
-
 from refine_py.base.wording import option
-from refine_py.core.fit import Model
-from refine_py.core.learners.forest.fitted import Forest
-from refine_py.core.learners.others import Blend, Learner, Linear
+from refine_py.core.assessment.cache import Assessments
+from refine_py.core.fit import Fit
+from refine_py.core.options import Options
 from refine_py.errors import ModelFileError
 from refine_py.model_file.archive import write_archive
-from refine_py.model_file.schema import Manifest
+from refine_py.model_file.schema import (
+    FORMAT,
+    KIND,
+    ForestOptionsEntry,
+    LinearOptionsEntry,
+    Manifest,
+)
+from refine_py.tables.study import TableFacts
 
 
-def check_savable(model: Model) -> None:
-    if model.options is not None and not isinstance(model.options.learner, str):
+def check_savable(fit: Fit) -> None:
+    if fit.options is not None and not isinstance(fit.options.learner, str):
         raise ModelFileError(
-            f"a model whose learner is {type(model.options.learner).__name__} cannot be saved, "
-            f"because the file holds no code. Use a built-in one, such as "
+            f"a model whose learner is {type(fit.options.learner).__name__} cannot be saved, "
+            "because the file holds no code. Use a built-in one, such as "
             f"{option('learner', 'blend')}, or keep the model with joblib.dump"
         )
 
 
-def write_model(model: Model, stream: IO[bytes]) -> None:
-    check_savable(model)
+def write_model(fit: Fit, table: TableFacts, assessed: Assessments, stream: IO[bytes]) -> None:
     arrays: dict[str, Any] = {}
     visits = []
-    for number, fit in enumerate(model.fits):
-        stage = fit.stage
-        own = {"B": stage.B, "a": stage.a, "beta": stage.beta, "level": stage.level}
+    for number, visit in enumerate(fit.visits):
+        stage, learner = visit.stage, visit.learner
+        own = _fields(stage, "B", "a", "beta", "level")
         if stage.baseline_mean is not None:
             own |= _fields(stage, "baseline_mean", "baseline_spread", "followup_spread")
-        own |= _learner_arrays(fit.learner)
-        if model.accuracies:
-            own |= _fields(model.accuracies[number], "measures", "half_widths")
-        uncertainty = None
-        if model.uncertainties:
-            found = model.uncertainties[number]
-            own |= _fields(found, "lower", "upper", "sign_stability", "supported")
-            uncertainty = _fields(found, "verdict", "split_half", "level", "resamples")
-        arrays |= {f"visits/{number}/{name}": array for name, array in own.items()}
+        own |= {"used_columns": learner.used_columns} | learner._arrays()
+        if assessed.accuracies:
+            own |= _fields(assessed.accuracies[number], "measures", "half_widths")
+        uncertainty = assessed.uncertainties[number] if assessed.uncertainties else None
+        if uncertainty is not None:
+            own |= _fields(uncertainty, "lower", "upper", "sign_stability", "supported")
         visits.append(
             {
-                **_fields(fit, "label", "items", "subjects"),
-                "learner": type(fit.learner).__name__.lower(),
-                "forest_weight": getattr(fit.learner, "forest_weight", None),
+                **_fields(visit, "label", "items", "subjects"),
+                "learner": learner.tag,
+                "forest_weight": own.pop("forest_weight", None),
                 "prior_share": stage.prior_share,
                 "has_moments": stage.baseline_mean is not None,
                 "uncertainty": uncertainty,
             }
         )
-    if model.recipe is not None:
-        arrays["bounds"] = model.bounds
-        imputer = _fields(model.recipe.imputer, "mean", "spread", "correlation", "bounds")
+        arrays |= {f"visits/{number}/{name}": array for name, array in own.items()}
+    if fit.bounds is not None:
+        arrays["bounds"] = fit.bounds
+    if table.recipe is not None:
+        imputer = _fields(table.recipe.imputer, "mean", "spread", "correlation", "bounds")
         arrays |= {f"imputer/{name}": array for name, array in imputer.items()}
-    options = model.options
-    if options is not None and callable(options.forest.sampsize):
-        options = replace(options, forest=replace(options.forest, sampsize=None))
     manifest = Manifest.model_validate(
         {
-            **_fields(model, "versions", "seed", "accounts"),
-            **_fields(model.columns, "z_idx", "named"),
-            "options": options and _fields(options, "linear", "forest", "learner"),
-            "columns": model.columns.names,
+            "kind": KIND,
+            "format": FORMAT,
+            **_fields(fit, "versions", "seed"),
+            **_fields(fit.columns, "z_idx", "named"),
+            **_fields(table, "recipe", "accounts"),
+            "options": fit.options and _options(fit.options),
+            "columns": fit.columns.names,
             "visits": visits,
-            "totals": model.scores,
-            "warnings": model.notices,
-            "recipe": model.recipe and _fields(model.recipe, "layout", "levels", "incomplete"),
-            "has_accuracy": bool(model.accuracies),
+            "totals": fit.scores,
+            "warnings": fit.notices,
+            "has_accuracy": bool(assessed.accuracies),
         }
     )
-    write_archive(stream, manifest.model_dump_json(indent=1), arrays)
+    write_archive(stream, manifest.model_dump_json(indent=1, exclude_defaults=True), arrays)
 
 
 def _fields(source: object, *names: str) -> dict[str, Any]:
     return {name: getattr(source, name) for name in names}
 
 
-def _learner_arrays(learner: Learner) -> dict[str, Any]:
-    if isinstance(learner, Blend):
-        return _learner_arrays(learner.forest) | _learner_arrays(learner.linear)
-    if isinstance(learner, Linear):
-        return _fields(learner, "used_columns", "bounds", "slopes", "intercept")
-    assert isinstance(learner, Forest)
+def _options(options: Options) -> dict[str, Any]:
+    # The file holds no code, so an option that is a function is not recorded.
+    values = {name: None if callable(it) else it for name, it in options.by_name().items()}
     return {
-        "used_columns": learner.used_columns,
-        "split_columns": learner.trees.column.astype(np.min_scalar_type(-learner.p)),
-        "thresholds": learner.split_thresholds,
-        "leaf_values": learner.leaf_values,
+        "linear": {name: values.pop(name) for name in LinearOptionsEntry.model_fields},
+        "forest": {name: values.pop(name) for name in ForestOptionsEntry.model_fields},
+        "learner": values.pop("learner"),
+        "others": {name: values[name] for name in options.departures() if name in values},
     }

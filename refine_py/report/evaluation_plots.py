@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from refine_py.base.checks import check_choice
 from refine_py.evaluation.results import ALL_VISITS, REFERENCE, Evaluation
 from refine_py.report.style import GREY, PALETTE, label_ticks, literal, ready
 
+Metric = Literal["forward", "backward", "cosine", "r2", "seconds"]
 ABLATIONS = ("refine-refit", "refine-linear")
 TITLES = {
     "forward": "forward correlation",
@@ -42,12 +43,37 @@ def _look(evaluation: Evaluation, method: str) -> Any:
 
 def plot_metric(
     evaluation: Evaluation,
-    metric: str,
+    metric: Metric,
     methods: Sequence[str] | None = None,
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """A metric by visit, or total seconds by method, with the middle 95% of the resamples."""
+    """Draw a score by visit, or the time by method, with the middle 95% of the resamples.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        From `evaluate`.
+    metric : {"forward", "backward", "cosine", "r2", "seconds"}
+        The column of `evaluation.results` to draw.
+    methods : list of str, optional
+        The methods to show; all by default.
+    ax : Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        Its `figure.savefig` writes the picture to a file.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+    >>> result = rp.evaluate(study, "refine,ridge", resamples=2, ntree=20, seed=1, n_jobs=1)
+    >>> rp.report.plot_metric(result, "forward").get_ylabel()
+    'forward correlation'
+    """
     check_choice("metric", metric, TITLES)
     ax, methods = ready(ax), evaluation.methods if methods is None else methods
     summary = evaluation.summary().set_index(["metric", "method", "visit"]).sort_index().loc[metric]
@@ -85,7 +111,30 @@ def pareto_front(points: pd.DataFrame) -> pd.DataFrame:
 def plot_pareto(
     evaluation: Evaluation, methods: Sequence[str] | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """Forward against backward correlation over all visits, with the frontier ringed."""
+    """Draw forward against backward correlation, and ring the methods that none beats on both.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        From `evaluate`.
+    methods : list of str, optional
+        The methods to show; all by default.
+    ax : Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        Its `figure.savefig` writes the picture to a file.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+    >>> result = rp.evaluate(study, "refine,ridge", resamples=2, ntree=20, seed=1, n_jobs=1)
+    >>> rp.report.plot_pareto(result).get_ylabel()
+    'backward correlation'
+    """
     ax = ready(ax)
     means = evaluation.overview().loc[evaluation.methods if methods is None else list(methods)]
     front = pareto_front(means)
@@ -99,7 +148,28 @@ def plot_pareto(
 
 
 def plot_evaluation(evaluation: Evaluation, *, figure: Figure | None = None) -> dict[str, Axes]:
-    """All eight panels, by their letters in the paper: comparators a-e, and ablations f-h."""
+    """Draw the eight panels of the paper's Figure 2.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        From `evaluate`.
+    figure : Figure, optional
+        Where to draw; by default, on a new one.
+
+    Returns
+    -------
+    dict of Axes
+        By their letters in the paper: a to e compare the methods, and f to h the ablations.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+    >>> result = rp.evaluate(study, "refine,ridge", resamples=2, ntree=20, seed=1, n_jobs=1)
+    >>> "".join(rp.report.plot_evaluation(result))
+    'abcdefgh'
+    """
     if figure is None:
         from matplotlib import pyplot
 
@@ -108,9 +178,8 @@ def plot_evaluation(evaluation: Evaluation, *, figure: Figure | None = None) -> 
     main = [name for name in evaluation.methods if name not in ABLATIONS]
     ablations = [name for name in evaluation.methods if name in (REFERENCE, *ABLATIONS)]
     plot_pareto(evaluation, main, ax=axes["c"])
-    for letter, metric in zip(
-        "abdefgh", ("forward", "backward", "cosine", "seconds") * 2, strict=False
-    ):
+    metrics: tuple[Metric, ...] = ("forward", "backward", "cosine", "seconds")
+    for letter, metric in zip("abdefgh", metrics * 2, strict=False):
         plot_metric(evaluation, metric, ablations if letter in "fgh" else main, ax=axes[letter])
     key = axes.pop("key")
     key.axis("off")

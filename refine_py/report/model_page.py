@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 
 from refine_py.api.model import RefineModel
 from refine_py.base.progress import watcher
-from refine_py.core.learners.others import Blend
 from refine_py.report import model_plots
 from refine_py.report.rendering import render, svg
 from refine_py.report.style import LONGEST_LABEL
@@ -51,7 +50,7 @@ def _visit_section(model: RefineModel, number: int) -> dict[str, Any]:
     return {
         "fit": fit,
         "uncertainty": model.uncertainties[number] if model.uncertainties else None,
-        "forest_weight": fit.learner.forest_weight if isinstance(fit.learner, Blend) else None,
+        "remark": fit.learner._remark(),
         "figure": figure,
         "accuracy": table,
     }
@@ -60,7 +59,30 @@ def _visit_section(model: RefineModel, number: int) -> dict[str, Any]:
 def model_report(
     model: RefineModel, command: str | None = None, reword: Callable[[str], str] = str
 ) -> str:
-    """The page for a fitted model, as HTML. It names no subject. Advice passes through `reword`."""
+    """Make the report on a fitted model. It names no subject.
+
+    Parameters
+    ----------
+    model : RefineModel
+        A fitted model.
+    command : str, optional
+        A command to show as the way to reproduce the page.
+    reword : function, optional
+        Takes each warning and verdict, and returns the text to show for it.
+
+    Returns
+    -------
+    str
+        HTML that needs no network and no other file.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+    >>> model = rp.refine_fit(study, ntree=50, seed=1)
+    >>> "<h2>At a glance</h2>" in rp.report.model_report(model)
+    True
+    """
     summary = model.summary()
     watcher().begin("Drawing the report", len(model.fits))
     overview = None

@@ -9,7 +9,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
 from refine_py.api.model import RefineModel
-from refine_py.core.fitting import held_out_forecasts, training_data
+from refine_py.core.assessment.held_out import held_out_forecasts
 from refine_py.core.linear.ridge import standardize
 from refine_py.report.style import BLUE, GREY, ORANGE, label_ticks, ready
 
@@ -19,9 +19,33 @@ LOWEST_R2 = -1.0
 
 
 def plot_beta(
-    model: RefineModel, visit: object, *, standardized: bool = True, ax: Axes | None = None
+    model: RefineModel, visit: str | int, *, standardized: bool = True, ax: Axes | None = None
 ) -> Axes:
-    """A visit's beta as a heat map. Entries that the data do not support are faded."""
+    """Draw a visit's beta as a heat map. Entries that the data do not support are faded.
+
+    Parameters
+    ----------
+    model : RefineModel
+        A fitted model.
+    visit : str or int
+        The label of a visit, as in `model.visits`.
+    standardized : bool, default True
+        Show beta in standard deviations of the two items, and not in their own units.
+    ax : Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        Its `figure.savefig` writes the picture to a file.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+    >>> model = rp.refine_fit(study, ntree=50, seed=1)
+    >>> rp.report.plot_beta(model, visit=4).figure.savefig("beta.png")
+    """
     ax, number = ready(ax), model.visit_number(visit)
     fit = model.fits[number]
     standardized = standardized and fit.stage.baseline_spread is not None
@@ -41,7 +65,28 @@ def plot_beta(
 
 
 def plot_accuracy(model: RefineModel, *, ax: Axes | None = None) -> Axes:
-    """Mean held-out R2 by visit, beside carrying the baseline forward."""
+    """Draw the mean held-out R2 at each visit, beside that of carrying the baseline forward.
+
+    Parameters
+    ----------
+    model : RefineModel
+        A fitted model.
+    ax : Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        Its `figure.savefig` writes the picture to a file.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+    >>> model = rp.refine_fit(study, ntree=50, seed=1)
+    >>> rp.report.plot_accuracy(model).get_xlabel()
+    'visit'
+    """
     ax = ready(ax)
     model.accuracy()
     summary = model.summary()
@@ -54,8 +99,31 @@ def plot_accuracy(model: RefineModel, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_item_accuracy(model: RefineModel, visit: object, *, ax: Axes | None = None) -> Axes:
-    """A visit's held-out R2 by item and total, beside carry-forward. Under -1 is drawn at -1."""
+def plot_item_accuracy(model: RefineModel, visit: str | int, *, ax: Axes | None = None) -> Axes:
+    """Draw each item's and total's held-out R2, beside carry-forward. Under -1 is drawn at -1.
+
+    Parameters
+    ----------
+    model : RefineModel
+        A fitted model.
+    visit : str or int
+        The label of a visit, as in `model.visits`.
+    ax : Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        Its `figure.savefig` writes the picture to a file.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+    >>> model = rp.refine_fit(study, ntree=50, seed=1)
+    >>> len(rp.report.plot_item_accuracy(model, visit=4).get_yticks())
+    3
+    """
     ax = ready(ax)
     table = model.accuracy().loc[model.visits[model.visit_number(visit)]].clip(lower=LOWEST_R2)
     rows = np.arange(len(table))
@@ -71,11 +139,35 @@ def plot_item_accuracy(model: RefineModel, visit: object, *, ax: Axes | None = N
     return ax
 
 
-def plot_observed(model: RefineModel, visit: object, *, ax: Axes | None = None) -> Axes:
-    """A visit's answers against their held-out forecasts. It needs the training data."""
+def plot_observed(model: RefineModel, visit: str | int, *, ax: Axes | None = None) -> Axes:
+    """Draw a visit's answers against their held-out forecasts.
+
+    Parameters
+    ----------
+    model : RefineModel
+        Freshly fitted, since a saved model does not hold the answers.
+    visit : str or int
+        The label of a visit, as in `model.visits`.
+    ax : Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        Its `figure.savefig` writes the picture to a file.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+    >>> model = rp.refine_fit(study, ntree=50, seed=1)
+    >>> rp.report.plot_observed(model, visit=4).get_ylabel()
+    'answer'
+    """
     ax, number = ready(ax), model.visit_number(visit)
-    answers = training_data(model, "this plot")[0].visits[number].values
-    forecasts, unit, jitter = held_out_forecasts(model, number), "", 0.18
+    cohort, options = model._assessed.training_data(model._fit, "this plot")
+    forecasts = held_out_forecasts(cohort, options, cohort.visits[number], model.fits[number])
+    answers, unit, jitter = cohort.visits[number].values, "", 0.18
     if len(np.unique(answers)) > 12 or (answers % 1).any():
         # Items in different units can only share a plot as standard scores.
         parts = standardize(answers)

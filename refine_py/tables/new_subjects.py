@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from refine_py.base.checks import check_choice
+from refine_py.base.names import Names, as_names
 from refine_py.base.wording import listing, option, quoted
 from refine_py.core.cohort import Columns
 from refine_py.errors import InputError, TableWarning, warn
@@ -15,6 +17,7 @@ from refine_py.tables.layouts.records import Layout, Records, baseline_records, 
 from refine_py.tables.layouts.rows import Reading, Rows, extract, shown, without_repeats
 from refine_py.tables.layouts.visits import find_visit, order_visits
 from refine_py.tables.recipe import Recipe
+from refine_py.tables.study import KEEP
 
 
 def recipe_for(columns: Columns) -> Recipe:
@@ -26,16 +29,31 @@ def recipe_for(columns: Columns) -> Recipe:
 def read_new_subjects(
     recipe: Recipe,
     data: Any,
-    covariates_file: Any,
-    options: FileOptions,
     positional: Sequence[str] | None,
-    **given: Any,
+    *,
+    id: Names = None,
+    visit: str | None = None,
+    baseline: object = None,
+    covariates_file: Any = None,
+    missing: Any = None,
+    keep: str | None = None,
+    **file: Any,
 ) -> Records:
     """Baseline rows from a table in the training layout, or from one that holds baselines alone.
 
-    `given` overrides fields of the layout. `positional` holds the made-up names of a model that
-    was fitted without any, in the order in which the table must then have its columns.
+    The keywords are `read_study`'s, and override the layout. `positional` holds the made-up names
+    of a model that was fitted without any, in the order in which the table must have its columns.
     """
+    if keep is not None:
+        check_choice(option("keep"), keep, KEEP)
+    options = FileOptions(**{name: value for name, value in file.items() if value is not None})
+    given: dict[str, Any] = {
+        "id": as_names(id),
+        "visit": visit,
+        "baseline": None if baseline is None else str(baseline),
+        "missing": recipe.layout.missing + as_names(missing),
+        "keep": keep,
+    }
     layout = replace(recipe.layout, **{name: value for name, value in given.items() if value})
     expected = [*layout.id, *layout.items, *layout.wide_columns, *layout.covariates]
     sheet = open_sheet(data, [*expected, *filter(None, [layout.visit])], options)
@@ -71,10 +89,10 @@ def read_new_subjects(
         first = find_visit(layout.baseline, labels, option("baseline", ...))
     else:
         first = order_visits(labels, (), None, else_as_given=False)[0]
-    baseline = without_repeats(rows.take(rows.visits == first), layout.keep)
+    first_rows = without_repeats(rows.take(rows.visits == first), layout.keep)
     if keys:
-        _warn_without_baseline(rows, baseline, first)
-    return baseline_records(replace(layout, id=tuple(keys)), baseline, extra, reading)
+        _warn_without_baseline(rows, first_rows, first)
+    return baseline_records(replace(layout, id=tuple(keys)), first_rows, extra, reading)
 
 
 def _key_columns(sheet: Sheet, layout: Layout, needed: bool) -> list[str]:
@@ -82,12 +100,6 @@ def _key_columns(sheet: Sheet, layout: Layout, needed: bool) -> list[str]:
         return sheet.find(layout.id or ["id"], option("id", ...))
     if sheet.has("id") and "id" not in (*layout.items, *layout.covariates):
         return sheet.find(["id"], option("id", ...))
-    if layout.id:
-        warn(
-            TableWarning,
-            f"{sheet.name} has no column {quoted(layout.id)}, so subjects are numbered by row; "
-            f"pass {option('id', ...)} if it has another name",
-        )
     return []
 
 

@@ -34,14 +34,14 @@ class Recipe:
             names += [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
         return Columns(tuple(names), tuple(range(len(self.layout.items), len(names))), True)
 
+    def imputed(self, answers: Floats) -> Floats:
+        if self.imputer is None:
+            raise InputError("only a model fitted from a table can impute missing items")
+        return self.imputer.fill(answers)
+
     def encode(self, records: Records, impute: bool) -> Floats:
         """The baseline matrix: items, then covariates. A level not seen in training is NaN."""
-        answers = records.answers
-        if impute:
-            if self.imputer is None:
-                raise InputError("only a model fitted from a table can impute missing items")
-            answers = self.imputer.fill(answers)
-        parts = [answers]
+        parts = [self.imputed(records.answers) if impute else records.answers]
         for name in self.layout.covariates:
             values = records.covariates[name]
             levels = self.levels.get(name)

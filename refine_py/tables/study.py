@@ -3,53 +3,65 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
-from refine_py.base.arrays import Bools, Floats, Ints
+from refine_py.base.arrays import Floats, Ints, Table
 from refine_py.base.checks import check_choice
+from refine_py.base.files import PathLike
 from refine_py.base.names import Names, as_names
 from refine_py.base.wording import counted, listing, option
 from refine_py.core.cohort import Cohort, Visit
-from refine_py.errors import DroppedRowsWarning, InputError, Notice, collect_notices, warn
-from refine_py.tables.files.sheet import FileOptions
+from refine_py.errors import DroppedRowsWarning, Notice, collect_notices, warn
+from refine_py.tables.accounting import Account, Ledger, accounting_table
+from refine_py.tables.files.sheet import DecimalMark, FileOptions
 from refine_py.tables.imputation import learn_imputer
 from refine_py.tables.layouts.records import Records, Request, read_records
 from refine_py.tables.layouts.rows import is_missing, shown
 from refine_py.tables.recipe import Recipe, learn_levels
 
-INCOMPLETE = ("drop", "impute", "error")
+Incomplete = Literal["drop", "impute", "error"]
+Keep = Literal["first", "last"]
+INCOMPLETE, KEEP = get_args(Incomplete), get_args(Keep)
+# A file's name, or a pandas, Polars or Arrow table.
+Source = PathLike | Table
+Codes = str | float | Iterable[str | float] | None
 
 
 @dataclass(frozen=True)
-class Account:
-    """One visit's rows: those used, and why the others were not. It holds no ids."""
+class TableFacts:
+    """What a model knows of the table that it was fitted from. For a matrix, nothing."""
 
-    visit: str
-    rows: int
-    used: int
-    imputed: int
-    incomplete: int
-    no_baseline: int
-    # How many incomplete rows lack each column.
-    blamed: dict[str, int]
-
-
-def accounting_table(accounts: tuple[Account, ...]) -> pd.DataFrame:
-    table = pd.DataFrame(accounts, columns=list(Account.__annotations__)).set_index("visit")
-    table["blamed"] = [
-        listing((f"{name} ({count})" for name, count in account.blamed.items()), 5)
-        for account in accounts
-    ]
-    return table
+    recipe: Recipe | None = None
+    accounts: tuple[Account, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """A validated study. Pass it to `refine_fit`, or give R its `Y0`, `followups` and `z_idx`."""
+    """A study from `read_study`: its subjects' answers, and an account of who was left out.
+
+    Pass it wherever data are asked for, or give R its `Y0`, `followups` and `z_idx`.
+
+    Attributes
+    ----------
+    missing_covariates : {"drop", "keep"}
+        As given to `read_study`.
+    notices : tuple
+        The warnings given while reading.
+    records, recipe, cohort, subjects, accounts
+        Internal: the rows as read, their encoding, the matrices, and the rows of `accounting`.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+    >>> study.Y0.shape, study.y.shape
+    ((100, 3), (100, 9))
+    """
 
     records: Records = field(repr=False)
     recipe: Recipe = field(repr=False)
@@ -59,7 +71,6 @@ class Study:
     accounts: tuple[Account, ...]
     missing_covariates: str
     _left_out: list[tuple[str, str, str]] = field(repr=False)
-    # The warnings given while reading.
     notices: tuple[Notice, ...] = field(default=(), repr=False)
 
     @property
@@ -69,10 +80,12 @@ class Study:
 
     @property
     def items(self) -> list[str]:
+        """The names of the questionnaire's items."""
         return list(self.recipe.layout.items)
 
     @property
     def baseline(self) -> str:
+        """The label of the visit that forecasts start from."""
         return self.recipe.layout.baseline
 
     @property
@@ -82,11 +95,13 @@ class Study:
 
     @property
     def Y0(self) -> pd.DataFrame:
+        """The baseline as numbers: a row for each id, with the items and then the covariates."""
         index = pd.Index(self.ids, name="id")
         return pd.DataFrame(self.cohort.baseline, index, list(self.cohort.columns.names))
 
     @property
     def followups(self) -> list[dict[str, Any]]:
+        """For each later visit, its answers "Yt" and their rows of `Y0`, "idx0", from 0."""
         return [
             {"Yt": pd.DataFrame(visit.values, columns=list(visit.items)), "idx0": visit.rows.copy()}
             for visit in self.cohort.visits
@@ -94,6 +109,7 @@ class Study:
 
     @property
     def z_idx(self) -> list[int]:
+        """The columns of `Y0` that are covariates, from 0."""
         return list(self.cohort.columns.z_idx)
 
     @property
@@ -122,34 +138,91 @@ class Study:
 
 
 def read_study(
-    data: Any,
+    data: Source | Sequence[Source] | Mapping[str, Source],
     *,
     id: Names = None,
     visit: str | None = None,
     items: Names = None,
     covariates: Names = None,
     categorical: Names = None,
-    covariates_file: Any = None,
-    baseline: object = None,
+    covariates_file: Source | None = None,
+    baseline: str | float | None = None,
     visits: Names = None,
     pattern: str | None = None,
-    mapping: Any = None,
-    missing: Any = None,
-    keep: str | None = None,
-    incomplete: str = "drop",
-    missing_covariates: str = "drop",
+    mapping: Source | Mapping[str, tuple[str, str]] | None = None,
+    missing: Codes = None,
+    keep: Keep | None = None,
+    incomplete: Incomplete = "drop",
+    missing_covariates: Literal["drop", "keep"] = "drop",
     sep: str | None = None,
-    decimal: str | None = None,
+    decimal: DecimalMark | None = None,
     encoding: str = "utf-8-sig",
     sheet: str | None = None,
 ) -> Study:
-    """Read a study from a file or data frame, or from a list or `{visit: table}` of them.
+    """Read a study from a file or a data frame, ready for `refine_fit`.
 
-    A long table needs `visit`, a wide one `pattern` or `mapping`. Each argument has the meaning of
-    the command line's flag of the same name, given in docs/input.md.
+    Say where the visits are in one of three ways: `visit` for a long table, with a row for each
+    subject and visit; `pattern` or `mapping` for a wide one, with a row for each subject; or a
+    table for each visit. Each argument is also a flag of the command line. Names forgive letter
+    case and spaces, and several go in a list or in one text with commas.
+
+    Parameters
+    ----------
+    data : file name, data frame, or a list or dict of them
+        A CSV, Excel, Parquet, Feather, SPSS, Stata, SAS or R file, or a pandas, Polars or Arrow
+        table. A list has one for each visit, baseline first, and a dict labels them.
+    id : str or list of str
+        The column or columns that identify a subject.
+    visit : str, optional
+        In a long table, the column of visits.
+    items : str or list of str
+        The questionnaire's items, by name or glob. `!` leaves one out: "cesd*,!cesdTotal".
+    covariates : str or list of str, optional
+        Baseline columns that inform the forecast, such as "age,sex". Text becomes 0/1 columns.
+    categorical : str or list of str, optional
+        Covariates whose numbers stand for groups, such as a site.
+    covariates_file : file name or data frame, optional
+        A second table, with covariates by id.
+    baseline : str or number, optional
+        The visit to forecast from. By default it is the one called so, or else the first.
+    visits : str or list, optional
+        The visits to use, in order, baseline first. By default their names give the order.
+    pattern : str, optional
+        How a wide table's column names are made, such as "{item}_week{visit}".
+    mapping : dict, file name or data frame, optional
+        For a wide table with irregular names: {column: (item, visit)}, or a table of those three.
+    missing : list or str, optional
+        Codes that mean a missing answer, such as [777, 999], beside blanks and NA.
+    keep : {"first", "last"}, optional
+        Which row to use where a subject has several at a visit. By default that is an error.
+    incomplete : {"drop", "impute", "error"}, default "drop"
+        For a row that lacks some items: leave it out, fill them in from the others, or stop.
+    missing_covariates : {"drop", "keep"}, default "drop"
+        "keep" leaves subjects who lack a covariate to `refine_fit`'s `na_action`, as R does.
+    sep : str, optional
+        A text file's separator, if it is not a comma, semicolon, tab or bar.
+    decimal : {".", ","}, optional
+        The decimal mark, where the file leaves it open.
+    encoding : str, default "utf-8-sig"
+        A text file's encoding, such as "cp1252".
+    sheet : str, optional
+        The worksheet, or the data frame in an R workspace.
+
+    Returns
+    -------
+    Study
+        Print it to see who was used at each visit, and who was not.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> table = rp.simulate_study(subjects=100, items=3, visits=2)
+    >>> study = rp.read_study(table, id="id", visit="week", items="item*", covariates="age,sex")
+    >>> study.baseline, study.visits
+    ('0', ['4', '8'])
     """
     if keep is not None:
-        check_choice(option("keep"), keep, ("first", "last"))
+        check_choice(option("keep"), keep, KEEP)
     request = Request(
         id=as_names(id),
         visit=visit,
@@ -170,58 +243,6 @@ def read_study(
     return replace(study, notices=tuple(notices))
 
 
-class _Ledger:
-    """Decides which rows are complete enough to use, and keeps the account."""
-
-    def __init__(self, records: Records, refuse: bool) -> None:
-        self.records, self.refuse = records, refuse
-        self.accounts: list[Account] = []
-        self.left_out: list[tuple[str, str, str]] = []
-
-    def admit(self, visit: Visit, gaps: Bools, imputed: Bools, has_baseline: Bools) -> Bools:
-        """`gaps` marks the cells of `visit.items` that are missing even after imputation."""
-        names, ids = np.array(visit.items), self.records.keys[visit.rows]
-        incomplete = gaps.any(axis=1) & has_baseline
-        blamed = Counter(names[np.nonzero(gaps[incomplete])[1]].tolist()).most_common()
-        if blamed and self.refuse:
-            lacking = shown(ids[incomplete & gaps[:, visit.items.index(blamed[0][0])]])
-            kind = "item" if blamed[0][0] in self.records.layout.items else "covariate"
-            raise InputError(
-                f"visit {visit.label}: {kind} {blamed[0][0]!r} is missing for "
-                f"{counted(len(lacking), 'subject')} (ids {listing(lacking)}); "
-                f"pass {option('incomplete', 'drop')} to leave them out of this visit"
-            )
-        strays = self.records.without_baseline.get(visit.label, [])
-        self.left_out += [(key, visit.label, "no baseline row") for key in strays]
-        self.left_out += [
-            (key, visit.label, "incomplete baseline") for key in shown(ids[~has_baseline])
-        ]
-        self.left_out += [
-            (key, visit.label, f"missing {listing(names[row], len(names))}")
-            for key, row in zip(shown(ids[incomplete]), gaps[incomplete], strict=True)
-        ]
-        used = has_baseline & ~incomplete
-        account = Account(
-            visit=visit.label,
-            rows=len(used) + len(strays),
-            used=int(used.sum()),
-            imputed=int((used & imputed).sum()),
-            incomplete=int(incomplete.sum()),
-            no_baseline=int((~has_baseline).sum()) + len(strays),
-            blamed=dict(blamed),
-        )
-        if not account.used:
-            raise InputError(
-                f"visit {visit.label}: no subject can be used: {account.no_baseline} lack a usable "
-                f"baseline, and {account.incomplete} are incomplete "
-                f"({listing(account.blamed) or 'no item is to blame'}). Leave the visit out with "
-                f"{option('visits', ...)}, leave such columns out, or pass "
-                f"{option('incomplete', 'impute')}"
-            )
-        self.accounts.append(account)
-        return used
-
-
 def _filled(answers: Floats, impute: bool) -> Floats:
     learnable = impute and len(answers) and not np.isnan(answers).all(axis=0).any()
     return learn_imputer(answers).fill(answers) if learnable else answers
@@ -238,7 +259,7 @@ def prepare(
         np.arange(len(records.keys)) if draw is None else draw, minlength=len(records.keys)
     )
     drawn = np.flatnonzero(copies)
-    ledger = _Ledger(records, refuse=incomplete == "error")
+    ledger = Ledger(records, refuse=incomplete == "error")
 
     answers = records.answers[drawn]
     needed = layout.covariates if missing_covariates == "drop" else ()

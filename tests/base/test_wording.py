@@ -12,6 +12,7 @@ import typer
 import refine_py as rp
 from refine_py.base.wording import FRONTS, beyond_r, marked, option, positions, spell
 from refine_py.cli import app
+from refine_py.core.options import DECLARED
 from tests.command import run
 from tests.studies import FLAGS, read
 
@@ -70,9 +71,12 @@ def test_every_option_that_a_message_names_is_an_argument_and_a_flag():
     assert {spell(option(name), "terminal") for name in named - {"index_base"}} <= flags
 
 
-def test_only_the_terminals_own_code_spells_a_flag():
+def test_no_message_spells_an_option_by_hand():
+    names = [*DECLARED, *inspect.signature(rp.read_study).parameters]
+    spelled = re.compile(rf'(?<!\S)--[a-z]|\b({"|".join(names)})="')
     for path, tree in TREES.items():
         docstrings = {id(it.value) for it in ast.walk(tree) if isinstance(it, ast.Expr)}
+        docstrings |= {id(it) for it in ast.walk(tree) if ">>>" in str(getattr(it, "value", ""))}
         for node in ast.walk(tree) if path.parent.name != "cli" else ():
             if isinstance(node, ast.Constant) and id(node) not in docstrings:
-                assert not re.search(r'(?<!\S)--[a-z]|\b[a-z_]+="', str(node.value)), path
+                assert not spelled.search(str(node.value)), path

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import refine_py as rp
-from refine_py.core.fit import Options
+from refine_py.core.options import Options
 from refine_py.evaluation import Draw
 from refine_py.evaluation.catalogue import choose_methods
 from tests.studies import read

@@ -30,7 +30,7 @@ def reopened(changes):
         for name, content in (members() | changes).items():
             if content is not None:
                 archive.writestr(name, content)
-    return read_model(stream, "model")
+    return rp.RefineModel(*read_model(stream, "model"))
 
 
 def npy(array):
@@ -91,7 +91,7 @@ def test_it_holds_no_ids_and_no_baseline_rows(tmp_path):
 
 
 def test_a_failed_save_leaves_the_earlier_file(data, tmp_path, monkeypatch):
-    def fail(model, stream):
+    def fail(fit, table, assessed, stream):
         stream.write(b"half")
         raise OSError("disk full")
 
@@ -153,7 +153,7 @@ def test_a_cut_or_a_flipped_byte_never_changes_a_model_silently(position, flip):
     damaged = bytearray(SAVED)
     damaged[position] ^= flip
     try:
-        model = read_model(io.BytesIO(damaged), "model")
+        model = rp.RefineModel(*read_model(io.BytesIO(damaged), "model"))
     except rp.ModelFileError:
         return
     np.testing.assert_array_equal(model.fits[0].learner.forest.leaf_values, stored("leaf_values"))

@@ -38,10 +38,14 @@ def correlations(observed: Floats, predicted: Floats) -> Floats:
     return (truth * guess).sum(axis=0) / np.where(truth_size, truth_size, np.nan) / guess_size
 
 
-def r_squared(observed: Floats, predicted: Floats) -> Floats:
+def r_squared(observed: Floats, predicted: Floats, weights: Floats | None = None) -> Floats:
     """1 - squared error / variance, by column; NaN where `observed` is constant."""
-    variation = ((observed - column_means(observed)) ** 2).sum(axis=0)
-    return 1 - ((observed - predicted) ** 2).sum(axis=0) / np.where(variation, variation, np.nan)
+    deviations, errors = observed - column_means(observed), observed - predicted
+    if weights is not None:
+        deviations -= np.average(deviations, axis=0, weights=weights)
+        deviations, errors = (it * np.sqrt(weights)[:, None] for it in (deviations, errors))
+    variation = (deviations**2).sum(axis=0)
+    return 1 - (errors**2).sum(axis=0) / np.where(variation, variation, np.nan)
 
 
 def defined_mean(values: Floats) -> float:

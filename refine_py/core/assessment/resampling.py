@@ -11,7 +11,7 @@ from refine_py.base.progress import watcher
 from refine_py.base.r_linalg import RANK_TOLERANCE, pinv_svd
 from refine_py.core.cohort import Cohort
 from refine_py.core.linear.reconstruction import Resample, reconstruct
-from refine_py.core.linear.stage import LinearOptions
+from refine_py.core.options import LinearOptions
 from refine_py.errors import InputError
 
 SPLITS = 25

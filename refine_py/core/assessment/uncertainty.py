@@ -16,7 +16,8 @@ from refine_py.base.wording import Message, option
 from refine_py.core.assessment.resampling import SPLITS, Refitter
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.linear.ridge import standardize
-from refine_py.core.linear.stage import LinearOptions, LinearStage
+from refine_py.core.linear.stage import LinearStage
+from refine_py.core.options import LinearOptions
 from refine_py.errors import InputError, silenced
 
 DEFAULT_RESAMPLES = 500
@@ -43,14 +44,37 @@ VERDICTS = {
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """For one visit. The matrices have beta's shape."""
+    """How far one visit's beta can be trusted, from `RefineModel.uncertainty`.
+
+    Attributes
+    ----------
+    verdict : {"reliable", "mostly prior", "uncertain", "unreliable"}
+        `explanation` says what it allows you to read.
+    split_half : float
+        How alike the betas from two random halves of the subjects are: a median cosine, at most 1.
+    lower, upper : array
+        Each entry's bootstrap interval, in beta's shape.
+    sign_stability : array
+        The share of resamples in which an entry has the estimate's sign.
+    supported : array of bool
+        The entries whose interval excludes zero, and that no prior decides.
+    level : float
+        The intervals' confidence level.
+    resamples : int
+        How often the subjects were redrawn.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> model = rp.refine_fit(**rp.generate_synthetic_data(100, 3, 1, 2, seed=1), ntree=50)
+    >>> model.uncertainty()["1"].level
+    0.95
+    """
 
     verdict: str
-    # The median cosine between standardised betas from random halves of the subjects.
     split_half: float
     lower: Floats
     upper: Floats
-    # The share of resamples in which an entry has the estimate's sign.
     sign_stability: Floats
     supported: Bools
     level: float
@@ -58,6 +82,7 @@ class Uncertainty:
 
     @property
     def explanation(self) -> str:
+        """The verdict in a sentence or two."""
         return Message(VERDICTS[self.verdict])
 
 

@@ -56,3 +56,13 @@ def make_task(
             f"{cause} of {len(X)}, who count in B but not in the forest, as in R; {remedy}",
         )
     return Task(X, Y, subjects, usable, kept, names, where)
+
+
+def filled_features(task: Task) -> Floats:
+    """The training cells, with the mean for each value that "na.impute" lets through."""
+    features = task.X[np.ix_(task.kept, task.usable)]
+    if np.isinf(features).any():
+        raise InputError(f"{task.where}: a covariate is infinite, which only the forest can use")
+    known = ~np.isnan(features)
+    means = np.nansum(features, axis=0) / np.maximum(known.sum(axis=0), 1)
+    return np.where(known, features, means)

@@ -15,7 +15,6 @@ from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.linear.ridge import aligned_bases, best_mix, choose_penalty, ridge, standardize
 from refine_py.errors import InputError, RankDeficientWarning, SingularSystemError, warn
 
-RECONSTRUCTIONS = ("ols", "ridge", "aligned", "pooled")
 OR_ALIGNED = beyond_r(f", or use {option('reconstruction', 'aligned')}")
 
 

@@ -9,41 +9,21 @@ import numpy as np
 
 from refine_py.base.arrays import Floats
 from refine_py.base.blas import one_blas_thread
-from refine_py.base.checks import as_number, check_choice
 from refine_py.base.r_linalg import column_means, independent_columns, pinv_svd
 from refine_py.base.wording import by_front, listing, option, quoted
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.linear.reconstruction import (
     OR_ALIGNED,
-    RECONSTRUCTIONS,
     Reconstruction,
     least_squares,
     reconstruct,
 )
 from refine_py.core.linear.ridge import standardize
+from refine_py.core.options import LinearOptions
 from refine_py.errors import LostLevelWarning, UnstableInverseWarning, warn
 
-DECODERS = ("inverse", "refit")
-INTERCEPTS = ("r", "restore")
 # Shifts under this share of an item's size are rounding, or the ridge's own small bias.
 NEGLIGIBLE_SHIFT = 1e-4
-
-
-@dataclass(frozen=True)
-class LinearOptions:
-    ridge: float = 1e-6
-    pinv_tol: float | None = None
-    reconstruction: str = "ols"
-    decoder: str = "inverse"
-    intercept: str = "r"
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "ridge", as_number(self.ridge, "ridge", 0))
-        if self.pinv_tol is not None:
-            object.__setattr__(self, "pinv_tol", as_number(self.pinv_tol, "pinv_tol", 0))
-        check_choice("reconstruction", self.reconstruction, RECONSTRUCTIONS)
-        check_choice("decoder", self.decoder, DECODERS)
-        check_choice("intercept", self.intercept, INTERCEPTS)
 
 
 @dataclass(frozen=True)

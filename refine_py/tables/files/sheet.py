@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 import pandas as pd
 
@@ -16,6 +16,7 @@ from refine_py.errors import InputError
 
 # How far down a header is looked for.
 HEADER_ROWS = 50
+DecimalMark = Literal[".", ","]
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class FileOptions:
 
     def __post_init__(self) -> None:
         if self.decimal is not None:
-            check_choice(option("decimal"), self.decimal, (".", ","))
+            check_choice(option("decimal"), self.decimal, get_args(DecimalMark))
         if self.sep in ("tab", "\\t"):
             object.__setattr__(self, "sep", "\t")
         if self.sep is not None and len(self.sep) != 1:

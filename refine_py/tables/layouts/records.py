@@ -51,6 +51,11 @@ class Layout:
     missing: tuple[str, ...] = ()
     keep: str | None = None
 
+    @property
+    def key_names(self) -> list[str]:
+        """The id and visit columns of a table of forecasts."""
+        return [*(self.id or ["id"]), self.visit or "visit"]
+
 
 @dataclass(frozen=True)
 class Records:

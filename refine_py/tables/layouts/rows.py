@@ -60,6 +60,11 @@ def shown(keys: Any) -> list[str]:
     return ["/".join(key) for key in keys]
 
 
+def row_keys(count: int) -> Any:
+    """Keys for rows that have none: 1, 2, 3, ..."""
+    return np.arange(1, count + 1).astype(str).astype(object)[:, None]
+
+
 def is_missing(values: Any) -> Any:
     return values == "" if values.dtype == object else np.isnan(values)
 
@@ -150,7 +155,7 @@ def extract(
             sheet, keys[:, 0]
         )
     else:
-        keys, usable = np.arange(1, count + 1).astype(str).astype(object)[:, None], np.True_
+        keys, usable = row_keys(count), np.True_
     labels = None
     if visit is not None:
         labels = CellReader(sheet, (), (), ".").text(visit)

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from refine_py import generate_synthetic_data, refine_fit
 from refine_py.core.assessment.resampling import Refitter
-from refine_py.core.linear.stage import LinearOptions
+from refine_py.core.options import LinearOptions
 from refine_py.errors import silenced
 
 

@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from refine_py.base.arrays import Floats, Ints
+from refine_py.base.arrays import Floats, Ints, as_matrix
 from refine_py.base.threads import in_pieces
+from refine_py.base.wording import counted
 from refine_py.core.learners.forest.leaves import Block, Trees, link_nodes, sum_trees
 from refine_py.core.learners.forest.memory import LEAF
 from refine_py.core.learners.forest.vectors import LANES, aligned_zeros, padded
-from refine_py.errors import ModelFileError
+from refine_py.core.learners.interface import Learner
+from refine_py.core.options import Options
+from refine_py.errors import InputError, ModelFileError
 
 # More rows share the cost of visiting each node; fewer stay in the processor's cache.
 BLOCK_ROWS = 4096
@@ -20,53 +23,127 @@ BLOCK_ROWS = 4096
 LEAST_ROWS_FOR_THREADS = 64
 
 
-@dataclass(eq=False)
-class Forest:
-    """R's `refine_h_rf`: `p` columns in, `dY` targets out."""
+@dataclass(frozen=True, eq=False)
+class Forest(Learner):
+    """A random forest that predicts several columns at once: R's `refine_h_rf`.
+
+    Attributes
+    ----------
+    p : int
+        The number of columns that it takes.
+    used_columns : array of int
+        Those that a row must have. A column that was empty in training is not among them.
+    oob_prediction : array or None
+        Each training row's prediction by the trees that did not draw it, or NaN if all did. A saved
+        model has none.
+    held_out : array or None
+        The same, by the trees that drew no row of that row's subject.
+    names : tuple of str or None
+        The columns' names, if it was fitted on its own from a data frame.
+    trees
+        Internal: all the trees as flat arrays.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> X = rp.generate_synthetic_data(100, 3, 1, 1, seed=1)["Y0"]
+    >>> forest = rp.refine_fit_h_rf(X, X[:, :2] ** 2, ntree=50, seed=1)
+    >>> forest.p, forest.dY, forest.ntree
+    (4, 2, 50)
+    """
+
+    tag = "forest"
 
     trees: Trees = field(repr=False)
     p: int
-    # Columns that were empty in training are not among these, and may be missing later too.
     used_columns: Ints = field(repr=False)
-    # For each training row, NaN where no tree lacked it. Not saved.
     oob_prediction: Floats | None = field(default=None, repr=False)
-    # The same, from the trees that lack every row of the row's subject.
     held_out: Floats | None = field(default=None, repr=False)
-    # The columns' names, if it was fitted on its own from a data frame.
     names: tuple[str, ...] | None = field(default=None, repr=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A memory-mapped pickle is read-only, which Numba would compile for all over again.
-        self.__dict__.update(state)
-        *arrays, target_count, width = self.trees
+        *arrays, target_count, width = state["trees"]
         writable = [np.require(np.asarray(array), requirements=["C", "W"]) for array in arrays]
-        self.trees = Trees._make([*writable, target_count, width])
+        vars(self).update(state, trees=Trees._make([*writable, target_count, width]))
 
     @property
     def dY(self) -> int:
+        """The number of columns that it predicts."""
         return self.trees.target_count
 
     @property
     def ntree(self) -> int:
+        """The number of trees."""
         return len(self.trees.tree_start) - 1
 
     @property
     def leaf_values(self) -> Floats:
+        """What each leaf predicts, for all trees in order."""
         return self.trees.leaf_values[:-LANES].reshape(-1, self.dY)
 
     @property
     def split_thresholds(self) -> Floats:
+        """Each split's threshold, for all trees in order."""
         return self.trees.threshold[self.trees.column != LEAF]
 
     def tree(self, number: int) -> tuple[Ints, Floats]:
-        """One tree in preorder: split columns (-1 at a leaf) and thresholds (NaN at a leaf)."""
+        """One tree's nodes, each before its left and then its right branch.
+
+        Parameters
+        ----------
+        number : int
+            Which tree, from 0.
+
+        Returns
+        -------
+        (array of int, array)
+            Each node's column and threshold. Values up to the threshold go left. A leaf has column
+            -1 and threshold NaN.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> X = rp.generate_synthetic_data(100, 3, 1, 1, seed=1)["Y0"]
+        >>> forest = rp.refine_fit_h_rf(X, X[:, :2] ** 2, ntree=50, seed=1)
+        >>> columns, thresholds = forest.tree(0)
+        >>> int(columns[-1])
+        -1
+        """
         number = range(self.ntree)[number]
         nodes = slice(*self.trees.tree_start[number : number + 2])
         column = self.trees.column[nodes].astype(np.int64)
         return column, np.where(column == LEAF, np.nan, self.trees.threshold[nodes])
 
     def predict(self, X: Floats, threads: int = 1) -> Floats:
-        """The mean of the trees. A row that lacks a used column is NaN."""
+        """Average the trees. `refine_predict_h_rf` does this for data frames too.
+
+        Parameters
+        ----------
+        X : array
+            Rows to predict, with the forest's `p` columns.
+        threads : int, default 1
+            How many to use. It changes no result.
+
+        Returns
+        -------
+        array
+            A row for each row of X, which is NaN if that row lacks a used column.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> X = rp.generate_synthetic_data(100, 3, 1, 1, seed=1)["Y0"]
+        >>> forest = rp.refine_fit_h_rf(X, X[:, :2] ** 2, ntree=50, seed=1)
+        >>> forest.predict(X[:5]).shape
+        (5, 2)
+        """
+        # The kernel trusts what it is given.
+        X = as_matrix(X, "X")
+        if X.shape[1] != self.p:
+            raise InputError(
+                f"X has {counted(X.shape[1], 'column')}, but the forest takes {self.p}"
+            )
         result = np.empty((len(X), self.dY))
 
         def predict_block(start: int, stop: int) -> None:
@@ -78,6 +155,16 @@ class Forest:
         list(in_pieces(predict_block, len(X), BLOCK_ROWS, threads))
         result[np.isnan(X)[:, self.used_columns].any(axis=1)] = np.nan
         return result
+
+    def _arrays(self) -> dict[str, Any]:
+        return {
+            "split_columns": self.trees.column.astype(np.min_scalar_type(-self.p)),
+            "thresholds": self.split_thresholds,
+            "leaf_values": self.leaf_values,
+        }
+
+    def _description(self, options: Options) -> str:
+        return f"forest, {counted(options.forest.ntree, 'tree')}"
 
 
 def make_block(trees: Trees, rows: int, features: Floats | None = None) -> Block:

@@ -1,4 +1,4 @@
-"""The kernel that grows trees. docs/method.md gives the rules; every draw follows R's order."""
+"""The kernel that grows trees. Every draw follows R's order."""
 
 from __future__ import annotations
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from refine_py.base.arrays import Floats
-from refine_py.core.learners.forest.options import ForestOptions
 from refine_py.core.learners.forest.vectors import (
     COUNT_LANES,
     LANES,
@@ -15,6 +14,7 @@ from refine_py.core.learners.forest.vectors import (
     aligned_zeros,
     padded,
 )
+from refine_py.core.options import ForestOptions
 
 MISSING = -1
 LEAF = -1

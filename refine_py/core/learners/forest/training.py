@@ -28,9 +28,9 @@ from refine_py.core.learners.forest.memory import (
     make_workspace,
     stream_seeds,
 )
-from refine_py.core.learners.forest.options import ForestOptions
 from refine_py.core.learners.forest.scoring import LEAST_VARIANCE
 from refine_py.core.learners.task import Task
+from refine_py.core.options import ForestOptions
 from refine_py.errors import (
     DroppedRowsWarning,
     InputError,

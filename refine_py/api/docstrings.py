@@ -1,0 +1,93 @@
+"""The explanations of arguments that several public functions share, written once."""
+
+from __future__ import annotations
+
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from refine_py.core.options import DECLARED, declared_in
+
+Documented = TypeVar("Documented", bound=Callable[..., Any])
+
+_RF_PARAMS = "; ".join(f"{it} ({DECLARED[it].explanation})" for it in declared_in("rf_params"))
+# Each argument's type and meaning. The options of a fit explain themselves in `core.options`.
+SHARED = {
+    "Y0": (
+        "matrix, data frame or Study",
+        "The baseline: a row for each subject, and a column for each item and covariate. A study "
+        "from `read_study` brings its own `followups` and `z_idx`.",
+    ),
+    "followups": (
+        "list of dict",
+        'For each later visit, {"Yt": answers, "idx0": rows}: the answers given there, and the '
+        "row of Y0 that each row of answers belongs to. A dict of these gives the visits labels.",
+    ),
+    "z_idx": (
+        "list of int or str",
+        "The columns of Y0 that are covariates, such as age. They inform the forecast, but are "
+        "not items of the questionnaire.",
+    ),
+    "Y0_new": (
+        "matrix, data frame, Study or file name",
+        "The baselines to forecast from. A matrix has the training columns in order, and a data "
+        "frame has them by name; each of their rows gets a row of results. A file, or a table "
+        "whose covariates are still text, is read as `RefineModel.predict` reads it, and gives a "
+        "row for each subject.",
+    ),
+    "rf_params": (
+        "dict",
+        "Further options of randomForestSRC, under its own names. They override the arguments "
+        f"above, and add: {_RF_PARAMS}.",
+    ),
+    "seed": (
+        "int or RRandom",
+        "A number gives what R gives after `set.seed(seed)`. An `RRandom` advances from call to "
+        "call as R's stream does. By default a seed is drawn.",
+    ),
+    "index_base": (
+        "{0, 1}",
+        "1 takes R's row and column numbers as they are. Results always count from 0.",
+    ),
+    "n_jobs": ("int", "The number of threads; -1 is all cores. It changes no result."),
+    "totals": (
+        "dict",
+        'Total scores to forecast beside the items, by name, such as {"phq": Total("phq?")}.',
+    ),
+}
+
+
+def _entry(parameter: inspect.Parameter) -> str:
+    if parameter.name in SHARED:
+        kind, text = SHARED[parameter.name]
+    else:
+        declared = DECLARED[parameter.name]
+        choices = ", ".join(f'"{choice}"' for choice in declared.choices)
+        kind = f"{{{choices}}}" if choices else str(parameter.annotation).removesuffix(" | None")
+        text = declared.explanation
+    if parameter.default is None:
+        kind += ", optional"
+    elif parameter.default is not parameter.empty:
+        kind += f", default {parameter.default!r}"
+    return f"{parameter.name} : {kind}\n" + textwrap.indent(textwrap.fill(text, 88), "    ")
+
+
+def with_shared_parameters(thing: Documented) -> Documented:
+    """Complete a docstring's Parameters, in the signature's order, with those that it leaves out.
+
+    A section with no entry of its own holds `...`.
+    """
+    if thing.__doc__ is None:  # under python -OO
+        return thing
+    before, heading, rest = inspect.cleandoc(thing.__doc__).partition("Parameters\n----------\n")
+    section, gap, after = rest.partition("\n\n")
+    own: dict[str, str] = {}
+    for line in section.splitlines():
+        if not line.startswith(" "):
+            name = line.split()[0].lstrip("*")
+        own[name] = f"{own[name]}\n{line}" if name in own else line
+    parameters = [it for it in inspect.signature(thing).parameters.values() if it.name != "self"]
+    entries = [own.get(it.name) or _entry(it) for it in parameters]
+    thing.__doc__ = before + heading + "\n".join(entries) + gap + after
+    return thing

@@ -1,0 +1,120 @@
+"""Subjects to forecast or evaluate, whether they come as a study, a table or a matrix."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from refine_py.api.matrices import make_cohort
+from refine_py.base.arrays import Floats, Matrix, column_names, is_frame
+from refine_py.base.files import PathLike
+from refine_py.base.names import as_names
+from refine_py.base.wording import option, quoted
+from refine_py.core.cohort import Columns
+from refine_py.errors import InputError, TableWarning, warn
+from refine_py.tables.layouts.records import Records
+from refine_py.tables.layouts.rows import row_keys
+from refine_py.tables.new_subjects import read_new_subjects, recipe_for
+from refine_py.tables.recipe import Recipe
+from refine_py.tables.study import Study, prepare
+
+# Whatever holds baselines.
+Baselines = Study | PathLike | Matrix
+
+
+def baselines(data: Baselines, columns: Columns, recipe: Recipe | None) -> Floats:
+    """A matrix in the training order, by the recipe wherever the data are not encoded yet."""
+    if isinstance(data, Study):
+        return _from_study(data, columns, recipe)
+    names = column_names(data)
+    unencoded = recipe is not None and names is not None and not set(columns.names) <= set(names)
+    if not unencoded and not isinstance(data, str | os.PathLike):
+        return columns.match(data, "Y0_new")
+    impute = recipe is not None and recipe.incomplete == "impute"
+    return _from_table(data, columns, recipe, impute)[0]
+
+
+def identified_baselines(
+    data: Baselines, columns: Columns, recipe: Recipe | None, impute: bool, **reading: Any
+) -> tuple[Floats, Any, list[str]]:
+    """The matrix, each row's key, and the names of the id and visit columns.
+
+    `reading` holds `read_study`'s options for a table, each None unless the user gave it.
+    """
+    layout = (recipe or recipe_for(columns)).layout
+    if is_frame(data) or isinstance(data, str | os.PathLike):
+        matrix, records = _from_table(data, columns, recipe, impute, **reading)
+        wanted = as_names(reading["id"]) or layout.id
+        if wanted and not records.layout.id:
+            warn(
+                TableWarning,
+                f"the table has no column {quoted(wanted)}, so subjects are numbered by row; "
+                f"pass {option('id', ...)} if it has another name",
+            )
+        return matrix, records.keys, records.layout.key_names
+    if given := [name for name, value in reading.items() if value is not None]:
+        raise InputError(f"{given[0]} says how to read a table, so it does not apply to these data")
+    matrix = baselines(data, columns, recipe).copy()
+    if impute:
+        matrix[:, columns.x_idx] = (recipe or recipe_for(columns)).imputed(matrix[:, columns.x_idx])
+    if isinstance(data, Study):
+        return matrix, data.records.keys[data.subjects], data.recipe.layout.key_names
+    return matrix, row_keys(len(matrix)), replace(layout, id=()).key_names
+
+
+def _from_table(
+    data: Any, columns: Columns, recipe: Recipe | None, impute: bool, **reading: Any
+) -> tuple[Floats, Records]:
+    recipe = recipe or recipe_for(columns)
+    names = set(column_names(data) or ())
+    if set(columns.names) <= names and not set(recipe.levels) <= names:
+        # Its groups are 0/1 columns already, as in a study's Y0.
+        layout = replace(recipe.layout, covariates=recipe_for(columns).layout.covariates)
+        recipe = replace(recipe, layout=layout, levels={})
+    records = read_new_subjects(recipe, data, None if columns.named else columns.names, **reading)
+    return recipe.encode(records, impute)[:, np.argsort(columns.learner_order)], records
+
+
+def _from_study(study: Study, columns: Columns, recipe: Recipe | None) -> Floats:
+    table = study.Y0
+    if recipe is None or not recipe.levels:
+        return columns.match(table, "the study")
+    # The study coded its groups by its own levels, whose reference may be another one.
+    covariates = {}
+    for name in recipe.layout.covariates:
+        values = study.records.covariates.get(name)
+        if values is None or (values.dtype == object) != (name in recipe.levels):
+            kind = "groups" if name in recipe.levels else "numbers"
+            raise InputError(
+                f"the study lacks the covariate {name!r} as {kind}; read it with the training "
+                f"study's {option('covariates', ...)} and {option('categorical', ...)}"
+            )
+        covariates[name] = values[study.subjects]
+    answers = Columns(recipe.layout.items, (), named=True).match(table, "the study")
+    keys = study.records.keys[study.subjects]
+    return recipe.encode(Records(recipe.layout, keys, answers, covariates), impute=False)
+
+
+def as_study(data: Any) -> Study:
+    """A study, or one made of `refine_fit`'s matrices, whose subjects are numbered from 1."""
+    if isinstance(data, Study):
+        return data
+    arguments = inspect.signature(make_cohort).parameters.keys()
+    if not isinstance(data, Mapping) or not {"Y0", "followups"} <= data.keys() <= arguments:
+        raise InputError(
+            'expected a study from read_study, or {"Y0": ..., "followups": ..., "z_idx": ...}, '
+            f"not this {type(data).__name__}"
+        )
+    cohort = make_cohort(**data)
+    columns, baseline = cohort.columns, cohort.baseline
+    if len(set(columns.names)) < len(columns.names):
+        raise InputError("Y0 has a column name twice; rename one")
+    covariates = {columns.names[index]: baseline[:, index] for index in columns.z_idx}
+    layout, keys = recipe_for(columns).layout, row_keys(len(baseline))
+    records = Records(layout, keys, baseline[:, columns.x_idx], covariates, cohort.visits)
+    return prepare(records, "drop", missing_covariates="keep")

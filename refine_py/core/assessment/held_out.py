@@ -1,0 +1,50 @@
+"""Each training row forecast without its subject, and the accuracy of those forecasts."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from refine_py.base.arrays import Bools, Floats
+from refine_py.core.assessment.accuracy import Accuracy, measure_accuracy
+from refine_py.core.cohort import Cohort, Visit
+from refine_py.core.fit import Fit, VisitModel
+from refine_py.core.fitting import fit_visit
+from refine_py.core.folds import cross_fit
+from refine_py.core.linear.stage import LinearStage
+from refine_py.core.options import Options
+from refine_py.core.totals import with_totals
+
+
+def held_out_forecasts(
+    cohort: Cohort, options: Options, visit: Visit, fitted: VisitModel
+) -> Floats:
+    """A visit's training rows: from the learner's own held-out values, or else cross-fitted."""
+    own = fitted.learner.held_out
+    # A refitted decoder has seen every row, so nothing that it decodes is held out.
+    if own is None or np.isnan(own).all() or options.linear.decoder == "refit":
+        # B only sets the learner's coordinates, so the folds share it.
+        refit = functools.partial(_forecast_fold, cohort, visit, fitted.stage, options)
+        return cross_fit(refit, visit.rows, len(visit.items), folds=10)
+    return fitted.stage.decode(own)
+
+
+def _forecast_fold(
+    cohort: Cohort, visit: Visit, stage: LinearStage, options: Options, held: Bools
+) -> Floats:
+    forest = replace(options.forest, ntree=min(options.forest.ntree, 200))
+    fitted = fit_visit(cohort, visit.subset(~held), stage, replace(options, forest=forest), 1, 1)
+    return fitted.stage.decode(fitted.learner.predict(cohort.features_at(visit.subset(held))))
+
+
+def held_out_accuracy(cohort: Cohort, options: Options, fit: Fit) -> list[Accuracy]:
+    accuracies = []
+    for visit, fitted in zip(cohort.visits, fit.visits, strict=True):
+        scored = functools.partial(with_totals, items=visit.items, scores=fit.scores)
+        positions = cohort.baseline_positions(visit)
+        carried = None if positions is None else scored(cohort.items_at(visit)[:, positions])
+        held_out = scored(held_out_forecasts(cohort, options, visit, fitted))
+        accuracies.append(measure_accuracy(scored(visit.values), held_out, carried))
+    return accuracies

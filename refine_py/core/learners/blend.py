@@ -1,0 +1,107 @@
+"""The learner "blend": the forest, mixed with a ridge that leans on each item's own baseline."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from refine_py.base.arrays import Bools, Floats, Ints
+from refine_py.base.wording import counted
+from refine_py.core.folds import cross_fit
+from refine_py.core.learners import forest, linear
+from refine_py.core.learners.forest.fitted import Forest
+from refine_py.core.learners.interface import Learner, Lesson, Shelf
+from refine_py.core.learners.linear import Linear
+from refine_py.core.learners.task import filled_features
+from refine_py.core.linear.ridge import aligned_bases, best_mix, choose_penalty, ridge, standardize
+from refine_py.core.options import Options
+from refine_py.errors import InputError, ModelFileError
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(Learner):
+    tag = "blend"
+
+    forest: Forest
+    linear: Linear
+    forest_weight: float
+    held_out: Floats | None = None
+
+    @property
+    def used_columns(self) -> Ints:  # type: ignore[override]
+        return self.forest.used_columns
+
+    def mix(self, by_forest: Floats, by_linear: Floats) -> Floats:
+        return self.forest_weight * by_forest + (1 - self.forest_weight) * by_linear
+
+    def predict(self, X: Floats, threads: int = 1) -> Floats:
+        return self.mix(self.forest.predict(X, threads), self.linear.predict(X))
+
+    def _arrays(self) -> dict[str, Any]:
+        return self.forest._arrays() | self.linear._arrays() | {"forest_weight": self.forest_weight}
+
+    def _description(self, options: Options) -> str:
+        return f"blend, {counted(options.forest.ntree, 'tree')}"
+
+    def _remark(self) -> str:
+        return f"The forest makes up {self.forest_weight:.0%} of the blend."
+
+
+def _fit_persistence(lesson: Lesson) -> Linear:
+    """Ridge of the follow-up, shrunk toward each item's baseline value and the shared factor."""
+    task, followup, stage, positions = lesson.task, lesson.followup, lesson.stage, lesson.positions
+    filled = filled_features(task)
+    features, answers = standardize(filled), standardize(followup[task.kept])
+    prior = np.zeros((filled.shape[1], followup.shape[1]))
+    if positions is not None:
+        items = features.values[:, : len(stage.a)]
+        bases = [base.T for base in aligned_bases(items, answers.values, positions)]
+        prior[: len(stage.a)] = best_mix(items, answers.values, bases)
+    unexplained = answers.values - features.values @ prior
+    penalty = choose_penalty(features.values, unexplained, task.subjects[task.kept])
+    slopes = prior + ridge(features.values, unexplained, penalty)[0]
+    slopes *= answers.spread / features.spread[:, None]
+    # Like the forest, it stays within the training range, so one typing error cannot run away.
+    bounds = np.array([filled.min(axis=0), filled.max(axis=0)])
+    intercept = stage.encode(answers.mean - features.mean @ slopes)
+    return Linear(np.flatnonzero(task.usable), bounds, slopes @ stage.B, intercept)
+
+
+def fit(lesson: Lesson) -> Blend:
+    """Mix the forest and the ridge with the weight that has the least held-out error."""
+    task = lesson.task
+
+    def without(held: Bools) -> Lesson:
+        if not (task.kept & ~held).any():
+            raise InputError("no rows are left to train on")
+        return replace(lesson, task=replace(task, kept=task.kept & ~held))
+
+    def linear_on(held: Bools) -> Floats:
+        return _fit_persistence(without(held)).predict(task.X[held])
+
+    def forest_on(held: Bools) -> Floats:
+        return forest.fit(without(held)).predict(task.X[held], lesson.threads)
+
+    trees = forest.fit(lesson)
+    by_forest = trees.held_out
+    if by_forest is None or np.isnan(by_forest).all():
+        by_forest = cross_fit(forest_on, task.subjects, trees.dY)
+    by_linear = cross_fit(linear_on, task.subjects, trees.dY, folds=20)
+
+    # Errors count in the follow-up's own standard deviations, so that no item's units dominate.
+    to_answers = lesson.stage.beta / standardize(lesson.followup).spread
+    linear_error, gap = (task.Y - by_linear) @ to_answers, (by_forest - by_linear) @ to_answers
+    known = np.isfinite(gap).all(axis=1)
+    disagreement = np.vdot(gap[known], gap[known])
+    weight = np.vdot(linear_error[known], gap[known]) / disagreement if disagreement else 0.5
+    blend = Blend(trees, _fit_persistence(lesson), float(np.clip(weight, 0, 1)))
+    return replace(blend, held_out=blend.mix(by_forest, by_linear))
+
+
+def restore(shelf: Shelf) -> Blend:
+    weight = float(shelf.array("forest_weight", "f"))
+    if not 0 <= weight <= 1:
+        raise ModelFileError("a blend's weight is not between 0 and 1")
+    return Blend(forest.restore(shelf), linear.restore(shelf), weight)

@@ -1,0 +1,86 @@
+"""What a learner is given, and what it must be.
+
+A learner is a module of this folder, named in `registry`, with two functions: `fit(lesson)` and
+`restore(shelf)`. Both return its own subclass of `Learner`. `linear` is the shortest example.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from refine_py.base.arrays import Floats, Ints
+from refine_py.core.learners.registry import LEARNERS
+from refine_py.core.learners.task import Task
+from refine_py.core.linear.stage import LinearStage
+from refine_py.core.options import Options
+from refine_py.errors import ModelFileError
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One visit's task, with all else that a learner may draw on."""
+
+    task: Task
+    # The answers behind the task's targets, and the stage that turned them into those.
+    followup: Floats
+    stage: LinearStage
+    # Where each follow-up item stands among the baseline items, if all do.
+    positions: Sequence[int] | None
+    options: Options
+    seed: int
+    threads: int
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """A learner's part of a model file, whose content is not to be trusted."""
+
+    columns: int
+    targets: int
+    used_columns: Ints
+    # `array(name, kind, *shape, finite=True)`, which checks all three; see `Archive.array`.
+    array: Callable[..., Any]
+
+
+class Learner:
+    """A fitted map from a baseline's items and covariates to its stabilised items."""
+
+    tag: ClassVar[str]
+    # The columns that a row must have.
+    used_columns: Ints
+    # Each training row's prediction without its subject. If None, accuracy is cross-fitted.
+    held_out: Floats | None
+
+    def predict(self, X: Floats, threads: int = 1) -> Floats:
+        """A row for each row of X, and NaN for one that lacks a used column."""
+        raise NotImplementedError
+
+    def _arrays(self) -> dict[str, Any]:
+        """What its module's `restore` needs to find on the shelf."""
+        raise NotImplementedError
+
+    def _description(self, options: Options) -> str:
+        """For a model's summary."""
+        return self.tag
+
+    def _remark(self) -> str:
+        """A sentence for the visit's part of the report."""
+        return ""
+
+
+def fit_learner(lesson: Lesson) -> Learner:
+    chosen = lesson.options.learner
+    return _module(chosen if isinstance(chosen, str) else "external").fit(lesson)
+
+
+def restore_learner(tag: str, shelf: Shelf) -> Learner:
+    if tag not in LEARNERS:
+        raise ModelFileError(f"this release has no learner {tag!r}; upgrade refine-py")
+    return _module(tag).restore(shelf)
+
+
+def _module(name: str) -> Any:
+    return importlib.import_module(f"{__package__}.{name}")

@@ -1,0 +1,53 @@
+"""The learner "linear": least squares, the paper's ablation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from refine_py.base.arrays import Floats, Ints
+from refine_py.core.learners.interface import Learner, Lesson, Shelf
+from refine_py.core.learners.task import filled_features
+from refine_py.core.linear.ridge import standardize
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Learner):
+    """An affine map of the used columns, each first clipped to its bounds."""
+
+    tag = "linear"
+
+    used_columns: Ints
+    bounds: Floats  # 2 x used columns
+    slopes: Floats
+    intercept: Floats
+    held_out: Floats | None = None
+
+    def predict(self, X: Floats, threads: int = 1) -> Floats:
+        clipped = np.clip(X[:, self.used_columns], *self.bounds, order="C")
+        return np.einsum("ri,ij->rj", clipped, self.slopes) + self.intercept
+
+    def _arrays(self) -> dict[str, Any]:
+        return {"bounds": self.bounds, "slopes": self.slopes, "intercept": self.intercept}
+
+
+def fit(lesson: Lesson) -> Linear:
+    task = lesson.task
+    features, targets = standardize(filled_features(task)), task.Y[task.kept]
+    mean = targets.mean(axis=0)
+    slopes = np.linalg.lstsq(features.values, targets - mean, rcond=1e-10)[0]
+    slopes /= features.spread[:, None]
+    unbounded = np.outer([-np.inf, np.inf], np.ones(len(slopes)))
+    return Linear(np.flatnonzero(task.usable), unbounded, slopes, mean - features.mean @ slopes)
+
+
+def restore(shelf: Shelf) -> Linear:
+    used = len(shelf.used_columns)
+    return Linear(
+        shelf.used_columns,
+        shelf.array("bounds", "f", 2, used, finite=False),
+        shelf.array("slopes", "f", used, shelf.targets),
+        shelf.array("intercept", "f", shelf.targets),
+    )

@@ -1,0 +1,6 @@
+"""The built-in learners. Each name is a module beside this one, and its tag in the model file."""
+
+from typing import Literal, get_args
+
+LearnerName = Literal["forest", "linear", "blend"]
+LEARNERS: tuple[str, ...] = get_args(LearnerName)

@@ -1,0 +1,81 @@
+"""The one predict."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from refine_py.base.arrays import Floats
+from refine_py.base.progress import watcher
+from refine_py.base.threads import thread_count
+from refine_py.base.wording import counted, listing, positions, quoted
+from refine_py.core.cohort import Columns
+from refine_py.core.fit import Fit
+from refine_py.errors import MissingForecastWarning, OutOfRangeWarning, warn
+
+# Rows predicted at a time, which bounds the memory used beside the result.
+CHUNK_ROWS = 32_768
+# New extremes are common in continuous measures. One step on a rating scale is more than this.
+RANGE_MARGIN = 0.05
+
+
+def predict(
+    fit: Fit,
+    baseline: Floats,
+    n_jobs: int | None,
+    decode: bool = True,
+    ids: list[str] | None = None,
+) -> list[Floats]:
+    """Each visit's forecasts, or without `decode` its stabilised items."""
+    threads, order = thread_count(n_jobs), fit.columns.learner_order
+    widths = [len(visit.items) if decode else len(visit.stage.a) for visit in fit.visits]
+    results = [np.empty((len(baseline), width)) for width in widths]
+    incomplete = np.zeros(len(baseline), dtype=bool)
+    watcher().begin("Forecasting", len(baseline))
+    for start in range(0, len(baseline), CHUNK_ROWS):
+        rows = slice(start, start + CHUNK_ROWS)
+        features = baseline[rows][:, order]
+        for visit, result in zip(fit.visits, results, strict=True):
+            stabilized = visit.learner.predict(features, threads)
+            incomplete[rows] |= np.isnan(stabilized[:, 0])
+            result[rows] = visit.stage.decode(stabilized) if decode else stabilized
+        watcher().advance(len(features))
+    if incomplete.any():
+        _warn_incomplete(fit, baseline, np.flatnonzero(incomplete), ids)
+    if fit.bounds is not None and len(baseline):
+        _warn_out_of_range(fit.columns, fit.bounds, baseline)
+    return results
+
+
+def _warn_incomplete(fit: Fit, baseline: Floats, rows: Any, ids: list[str] | None) -> None:
+    blamed = np.array(fit.columns.names)[np.isnan(baseline[rows]).any(axis=0)]
+    who = f"row {positions(rows)}" if ids is None else f"id {listing(ids[row] for row in rows)}"
+    warn(
+        MissingForecastWarning,
+        f"no forecast for {counted(len(rows), 'subject')} ({who}), for want of {quoted(blamed)}. "
+        "Their rows stay in place as NaN; supply or impute the values to forecast them",
+    )
+
+
+def _warn_out_of_range(columns: Columns, bounds: Floats, baseline: Floats) -> None:
+    low, high = bounds
+    least, most = np.fmin.reduce(baseline, axis=0), np.fmax.reduce(baseline, axis=0)
+    # A covariate may be infinite, as in R.
+    with np.errstate(invalid="ignore", over="ignore"):
+        margin = RANGE_MARGIN * (high - low)
+        outside = np.flatnonzero((least < low - margin) | (most > high + margin))
+    if outside.size:
+        details = listing(
+            (
+                f"{columns.names[k]!r} runs {least[k]:g} to {most[k]:g} against "
+                f"{low[k]:g} to {high[k]:g}"
+                for k in outside
+            ),
+            3,
+        )
+        warn(
+            OutOfRangeWarning,
+            f"values are outside the training range: {details}. Check that the coding is the same "
+            "(0-3 against 1-4), and that missing codes are declared",
+        )

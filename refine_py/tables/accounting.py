@@ -1,0 +1,91 @@
+"""Who was used at each visit, and why the others were not."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from refine_py.base.arrays import Bools
+from refine_py.base.wording import counted, listing, option
+from refine_py.core.cohort import Visit
+from refine_py.errors import InputError
+from refine_py.tables.layouts.records import Records
+from refine_py.tables.layouts.rows import shown
+
+
+@dataclass(frozen=True)
+class Account:
+    """One visit's rows: those used, and why the others were not. It holds no ids."""
+
+    visit: str
+    rows: int
+    used: int
+    imputed: int
+    incomplete: int
+    no_baseline: int
+    # How many incomplete rows lack each column.
+    blamed: dict[str, int]
+
+
+def accounting_table(accounts: tuple[Account, ...]) -> pd.DataFrame:
+    table = pd.DataFrame(accounts, columns=list(Account.__annotations__)).set_index("visit")
+    table["blamed"] = [
+        listing((f"{name} ({count})" for name, count in account.blamed.items()), 5)
+        for account in accounts
+    ]
+    return table
+
+
+class Ledger:
+    """Decides which rows are complete enough to use, and keeps the account."""
+
+    def __init__(self, records: Records, refuse: bool) -> None:
+        self.records, self.refuse = records, refuse
+        self.accounts: list[Account] = []
+        self.left_out: list[tuple[str, str, str]] = []
+
+    def admit(self, visit: Visit, gaps: Bools, imputed: Bools, has_baseline: Bools) -> Bools:
+        """`gaps` marks the cells of `visit.items` that are missing even after imputation."""
+        names, ids = np.array(visit.items), self.records.keys[visit.rows]
+        incomplete = gaps.any(axis=1) & has_baseline
+        blamed = Counter(names[np.nonzero(gaps[incomplete])[1]].tolist()).most_common()
+        if blamed and self.refuse:
+            lacking = shown(ids[incomplete & gaps[:, visit.items.index(blamed[0][0])]])
+            kind = "item" if blamed[0][0] in self.records.layout.items else "covariate"
+            raise InputError(
+                f"visit {visit.label}: {kind} {blamed[0][0]!r} is missing for "
+                f"{counted(len(lacking), 'subject')} (ids {listing(lacking)}); "
+                f"pass {option('incomplete', 'drop')} to leave them out of this visit"
+            )
+        strays = self.records.without_baseline.get(visit.label, [])
+        self.left_out += [(key, visit.label, "no baseline row") for key in strays]
+        self.left_out += [
+            (key, visit.label, "incomplete baseline") for key in shown(ids[~has_baseline])
+        ]
+        self.left_out += [
+            (key, visit.label, f"missing {listing(names[row], len(names))}")
+            for key, row in zip(shown(ids[incomplete]), gaps[incomplete], strict=True)
+        ]
+        used = has_baseline & ~incomplete
+        account = Account(
+            visit=visit.label,
+            rows=len(used) + len(strays),
+            used=int(used.sum()),
+            imputed=int((used & imputed).sum()),
+            incomplete=int(incomplete.sum()),
+            no_baseline=int((~has_baseline).sum()) + len(strays),
+            blamed=dict(blamed),
+        )
+        if not account.used:
+            raise InputError(
+                f"visit {visit.label}: no subject can be used: {account.no_baseline} lack a usable "
+                f"baseline, and {account.incomplete} are incomplete "
+                f"({listing(account.blamed) or 'no item is to blame'}). Leave the visit out with "
+                f"{option('visits', ...)}, leave such columns out, or pass "
+                f"{option('incomplete', 'impute')}"
+            )
+        self.accounts.append(account)
+        return used

@@ -1,0 +1,91 @@
+"""A new learner and a new option, each added to a copy of the package in the promised places."""
+
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import refine_py
+from refine_py.model_file.schema import FORMAT
+from tests.released import stored
+from tests.studies import FLAGS
+
+MEAN = """
+from dataclasses import dataclass
+import numpy as np
+from refine_py.core.learners.interface import Learner
+
+@dataclass(frozen=True)
+class Mean(Learner):
+    tag = "mean"
+    used_columns: object
+    level: object
+    held_out = None
+
+    def predict(self, X, threads=1):
+        return np.tile(self.level, (len(X), 1))
+
+    def _arrays(self):
+        return {"mean": self.level}
+
+def fit(lesson):
+    return Mean(np.arange(0), lesson.task.Y.mean(axis=0) * lesson.options.gain)
+
+def restore(shelf):
+    return Mean(shelf.used_columns, shelf.array("mean", "f", shelf.targets))
+"""
+LAST_ARGUMENT = "totals: Totals | None = None,"
+EDITS = [
+    ("core/learners/registry.py", "Literal[", '"mean", '),
+    (
+        "core/options.py",
+        "default_factory=ForestOptions)",
+        '\n    gain: float = _declare(1.0, "beyond r", "Stretches.", _not_negative)',
+    ),
+    ("api/functions.py", LAST_ARGUMENT, " gain: float = 1.0,"),
+    ("api/estimator.py", LAST_ARGUMENT, " gain: float = 1.0,"),
+]
+SCRIPT = """
+import shutil, joblib, refine_py as rp
+model = rp.load_model("run/model.refine")
+print(model.describe_options(), model.predict(STUDY)["item01"].nunique())
+old = joblib.load(RELEASE + "/objects.joblib")
+print(old["estimator"].get_params()["gain"], old["forest"].describe_options())
+print("Stretches." in rp.RefineRegressor.__doc__)
+shutil.copy(RELEASE + "/defaults.jsonl", "progress.jsonl")
+study = rp.read_study(STUDY, id="id", visit="week", items="item*", covariates="age,sex")
+run = dict(methods="refine,ridge", resamples=2, ntree=5, out=".", n_jobs=1)
+print(len(rp.evaluate(study, **run).results))
+try:
+    rp.evaluate(study, gain=2, **run)
+except rp.InputError as error:
+    print("with other options" in str(error))
+"""
+
+
+def test_they_reach_the_flags_the_help_the_file_and_the_journal(tmp_path):
+    def python(*arguments):
+        return subprocess.check_output([sys.executable, *arguments], cwd=tmp_path, text=True)
+
+    package = shutil.copytree(Path(refine_py.__file__).parent, tmp_path / "refine_py")
+    (package / "core" / "learners" / "mean.py").write_text(MEAN)
+    for name, place, addition in EDITS:
+        text = (package / name).read_text(encoding="utf-8")
+        assert text.count(place) == 1
+        (package / name).write_text(text.replace(place, place + addition), encoding="utf-8")
+
+    flags = ["--learner", "mean", "--gain", "2", "--seed", "1", "--resamples", "20", "--out", "run"]
+    python("-m", "refine_py", "fit", stored.STUDY, *FLAGS, *flags)
+    with zipfile.ZipFile(tmp_path / "run" / "model.refine") as archive:
+        manifest = json.loads(archive.read("model.json"))
+    assert (manifest["format"], manifest["options"]["others"]) == (FORMAT, {"gain": 2})
+    paths = f"STUDY, RELEASE = {str(stored.STUDY)!r}, {str(stored.HERE / '0.1.0')!r}"
+    assert python("-c", paths + SCRIPT).splitlines() == [
+        "mean, gain 2.0, seed 1 2",
+        "1.0 forest, 3 trees, seed 1",
+        "True",
+        "8",
+        "True",
+    ]
