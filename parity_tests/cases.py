@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tests.forest_problems import rarer_options
+
 
 @dataclass
 class Case:
@@ -167,4 +169,11 @@ def generated_case(seed):
         case.new[0, 0] = np.nan
     if items > 2 and rng.random() < 0.1:
         _each_visit(case, lambda Yt: _with_column(Yt, 1, 2))
+    rows = case.Y0[case.followups[0]["idx0"]]
+    kept = len(rows) if case.options["na_action"] == "na.impute" else (~np.isnan(rows)).all(1).sum()
+    case.options["rf_params"] |= rarer_options(rng, int(kept), items + covariates)
+    if "samp" in case.options["rf_params"]:
+        del case.followups[1:]
+    removed = [name for name in ("mtry", "samptype", "nodesize") if rng.random() < 0.05]
+    case.options["rf_params"] |= dict.fromkeys(removed)
     return case

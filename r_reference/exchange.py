@@ -31,24 +31,39 @@ def as_table(data: Any) -> tuple[pa.Table, bool]:
     if isinstance(data, pd.DataFrame):
         named = list(data.columns) != list(range(data.shape[1]))
         columns = [pa.array(column, from_pandas=False) for _, column in data.items()]
-        return pa.table(columns, names=[str(name) for name in data.columns]), named
+        names = [str(name) for name in data.columns]
+        return pa.table(list(map(_values_of, columns)), names=names), named
     if hasattr(data, "columns"):
-        return pa.table(data), True
-    matrix = np.asarray(data)
+        table = pa.table(data)
+        return pa.table(list(map(_values_of, table.columns)), names=table.column_names), True
+    matrix = as_array(data)
     if matrix.ndim == 1:
         matrix = matrix[:, None]
     columns = [_column(matrix[:, index]) for index in range(matrix.shape[1])]
     return pa.table(columns, names=[str(index) for index in range(len(columns))]), False
 
 
+def as_array(data: Any) -> Any:
+    """An array that keeps its mask, if it has one."""
+    return data if np.ma.isMaskedArray(data) else np.asarray(data)
+
+
+def _values_of(column: Any) -> Any:
+    """A categorical column's values. In a matrix, R would use a factor's codes."""
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
 def _column(values: Any) -> pa.Array:
     if values.dtype == object:
-        values = [None if value is pd.NA else value for value in values]
-    return pa.array(values, from_pandas=False)
+        return pa.array([None if it is pd.NA else it for it in values.tolist()], from_pandas=False)
+    return pa.array(np.ma.getdata(values), mask=np.ma.getmaskarray(values), from_pandas=False)
 
 
 def _for_r(column: Any) -> Any:
     """R's integers have 32 bits, one of which patterns is NA; wider ones cross as doubles."""
+    if pa.types.is_dictionary(column.type) and pa.types.is_primitive(column.type.value_type):
+        # Only categories of text are a factor.
+        column = _values_of(column)
     if pa.types.is_integer(column.type):
         values = column.drop_null().to_numpy()
         fits = not len(values) or (values.min() > -(2**31) and values.max() < 2**31)
@@ -98,7 +113,7 @@ def to_r(r: Any, value: Any) -> Any:
     column = (
         pa.array(value, from_pandas=False)
         if isinstance(value, pd.Series)
-        else _column(np.asarray(value))
+        else _column(as_array(value))
     )
     return tagged("vector", _stream(r, pa.table({"values": column})))
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from r_reference import session
 from r_reference.author import author_code, versions
-from r_reference.exchange import Handle, Lookup, as_table
+from r_reference.exchange import Handle, Lookup, as_array, as_table
 from r_reference.session import Seed
 
 
@@ -104,7 +104,7 @@ class RModel:
 def _matrix(data: Any) -> Any:
     if hasattr(data, "columns"):
         return data
-    matrix = np.asarray(data)
+    matrix = as_array(data)
     return matrix[:, None] if matrix.ndim == 1 else matrix
 
 
@@ -179,9 +179,10 @@ def refine_fit(
         names = as_table(Y0)[0].column_names
         z_idx = [names.index(name) + index_base for name in np.ravel(z_idx)]
     visits = list(followups.values() if isinstance(followups, Mapping) else followups)
-    extras = dict(rf_params or {})
-    if "na_action" in extras:
-        extras["na.action"] = extras.pop("na_action")
+    extras = {
+        name.replace("_", "."): list(value) if isinstance(value, tuple) else value
+        for name, value in (rf_params or {}).items()
+    }
     if callable(size := extras.get("sampsize")):
         most = max(len(visit["Yt"]) for visit in visits)
         extras["sampsize"] = Lookup([float(size(rows)) for rows in range(1, most + 1)])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import math
+import numbers
 import os
 import secrets
 import shutil
@@ -99,6 +101,14 @@ def require_package(package: str) -> str:
     )
 
 
+def _state_after(seed: int) -> list[int]:
+    """The state that `set.seed` would make of a number beyond R's integers, taken modulo 2^32."""
+    words = [seed % 2**32]
+    for _ in range(51 + 624):
+        words.append((69069 * words[-1] + 1) % 2**32)
+    return [624, *((word + 2**31) % 2**32 - 2**31 for word in words[-624:])]
+
+
 def call(function: str, *arguments: Any, seed: Any = None, arrow: bool = False) -> Any:
     """Call a function of the harness after `set.seed(seed)`.
 
@@ -107,16 +117,19 @@ def call(function: str, *arguments: Any, seed: Any = None, arrow: bool = False) 
     stream = seed if hasattr(seed, "state") else None
     if seed is None or stream is not None:
         seed = secrets.randbelow(2**31 - 1)
-    if isinstance(seed, bool) or seed != int(seed) or abs(seed) >= 2**31:
-        raise ValueError(f"seed must be a whole number that R accepts, or an RRandom, not {seed!r}")
+    if isinstance(seed, bool) or not isinstance(seed, numbers.Real) or seed % 1 != 0:
+        raise ValueError(f"seed must be a whole number or an RRandom, not {seed!r}")
+    seed, lent = math.floor(seed), [] if stream is None else stream.state
+    if abs(seed) >= 2**31:
+        seed, lent = 0, _state_after(seed)
     with lock:
         require_package("arrow")
         r, harness = _start()
         value, warned, failed, state = harness["guarded"](
             harness[function],
             r.ListSexpVector([to_r(r, argument) for argument in arguments]),
-            r.IntSexpVector([int(seed)]),
-            r.IntSexpVector(stream.state if stream is not None else []),
+            r.IntSexpVector([seed]),
+            r.IntSexpVector(lent),
         )
         if stream is not None:
             stream.state = state.memoryview().tolist()

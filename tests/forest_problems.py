@@ -41,7 +41,29 @@ def forest_problem(seed):
         shares = [0.1, 0.4, 0.95, 1.0] if options["na.action"] == "na.impute" else [0.1, 1.0]
         for column in rng.choice(np.arange(1, columns), min(columns - 1, 2), replace=False):
             X[rng.random(rows) < rng.choice(shares), column] = np.nan
+    usable = ~np.isnan(X).all(axis=0)
+    kept = rows if options["na.action"] == "na.impute" else (~np.isnan(X[:, usable])).all(1).sum()
+    options |= rarer_options(rng, int(kept), int(usable.sum()))
     return X, Y, options, new
+
+
+def rarer_options(rng, rows, columns):
+    """For a forest with so many rows and columns, once the empty and incomplete ones are out."""
+    options = {}
+    if rng.random() < 0.2:
+        options["sampsize"] = int(rng.integers(3, rows + 9)) + 0.5
+    if rng.random() < 0.15:
+        options["splitrule"] = "random"
+    if rng.random() < 0.2:
+        options["split.wt"] = rng.choice([0, 0.3, 1, 1, 2, 50], columns).tolist()
+    if rng.random() < 0.15:
+        size, trees = rng.integers(3, 2 * rows + 4), rng.integers(1, 6)
+        counts = rng.multinomial(size, np.full(rows, 1 / rows), trees).T
+        options |= {"bootstrap": "by.user", "samp": counts}
+    if rng.random() < 0.2:
+        quiet = {"importance": "permute", "save.memory": True, "perf.type": "none", "nimpute": 1}
+        options |= {name: value for name, value in quiet.items() if rng.random() < 0.5}
+    return options
 
 
 KERNEL_SIZES = [

@@ -51,22 +51,27 @@ def stream_seeds(forest_seed):
         yield value
 
 
-def draw_bag(rows, options, stream):
+def draw_bag(rows, options, number, stream):
+    if options["bootstrap"] == "by.user":
+        return np.repeat(np.arange(rows), options["samp"][:, number])
     if options["bootstrap"] == "none":
         return list(range(rows))
+    share = 1 if options["samptype"] == "swr" else 0.632
+    if "sampsize" in options:
+        share = float(f"{options['sampsize'] / rows:.15g}")
     if options["samptype"] == "swr":
-        return [stream.pick(rows) for _ in range(options.get("sampsize", rows))]
-    return stream.takes(range(rows), min(options.get("sampsize", round(0.632 * rows)), rows))
+        return [stream.pick(rows) for _ in range(round(share * rows))]
+    return stream.takes(range(rows), min(round(share * rows), rows))
 
 
 class Tree:
     """`nodes` lists (column, threshold) in preorder, with a leaf as (-1, its mean)."""
 
-    def __init__(self, X, Y, options, sampling, splitting):
+    def __init__(self, X, Y, options, number, sampling, splitting):
         self.X, self.Y, self.options = X, Y, options
         self.sampling, self.splitting = sampling, splitting
         self.incomplete = np.flatnonzero(np.isnan(X).any(axis=0))
-        self.bag = np.array(draw_bag(len(X), options, sampling))
+        self.bag = np.array(draw_bag(len(X), options, number, sampling))
         # Stand-ins for missing values go here. They only route rows.
         self.routing = X.copy()
         self.nodes, self.fitted = [], np.empty(Y.shape)
@@ -80,7 +85,8 @@ class Tree:
         self.draw_stand_ins(bag, everyone)
         split, live = None, list(live)
         if len(bag) >= 2 * self.options["nodesize"] and depth != self.options.get("nodedepth"):
-            split = self.best_split(bag, live)
+            at_random = self.options.get("splitrule") == "random"
+            split = (self.random_split if at_random else self.best_split)(bag, live)
         if split is None:
             self.fitted[everyone] = mean = self.Y[bag].mean(axis=0)
             self.nodes.append((-1, mean))
@@ -96,6 +102,14 @@ class Tree:
             donors = values[bag][~np.isnan(values[bag])]
             for row in everyone[np.isnan(values[everyone])] if len(donors) else ():
                 self.routing[row, column] = donors[self.sampling.pick(len(donors))]
+
+    def random_split(self, bag, live):
+        if not live or (self.Y.shape[1] == 1 and self.Y[bag].var() <= MARGIN):
+            return None
+        column = self.splitting.take(list(live))
+        values = self.X[bag, column]
+        cuts = np.unique(values[~np.isnan(values)])[:-1]
+        return (column, cuts[self.splitting.pick(len(cuts))]) if len(cuts) else None
 
     def best_split(self, bag, live):
         """The (column, threshold), or None. Constant columns are removed from `live`."""
@@ -115,6 +129,8 @@ class Tree:
                 live.remove(column)
                 continue
             cut, score = best_cut(self.X[rows, column], answers[rows], cuts, several)
+            if cut is not None and "split.wt" in self.options:
+                score *= self.options["split.wt"][column]
             if score > best_score + MARGIN:
                 best, best_score = (column, cut), score
         return best
@@ -156,10 +172,11 @@ class PlainForest:
         X = X[:, self.used]
         self.kept = ~np.isnan(X).any(axis=1) | (options["na.action"] == "na.impute")
         seeds = stream_seeds(seed)
-        sampling, splitting = ([next(seeds) for _ in range(options["ntree"])] for _ in range(2))
+        count = options["samp"].shape[1] if options["bootstrap"] == "by.user" else options["ntree"]
+        sampling, splitting = ([Stream(next(seeds)) for _ in range(count)] for _ in range(2))
         trees = [
-            Tree(X[self.kept], Y[self.kept], options, Stream(first), Stream(second))
-            for first, second in zip(sampling, splitting, strict=True)
+            Tree(X[self.kept], Y[self.kept], options, number, sampling[number], splitting[number])
+            for number in range(count)
         ]
         self.trees = [tree for tree in trees if tree.nodes]
 

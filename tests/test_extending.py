@@ -42,7 +42,7 @@ EDITS = [
     (
         "core/options.py",
         "default_factory=ForestOptions)",
-        '\n    gain: float = _declare(1.0, "beyond r", "Stretches.", _not_negative)',
+        '\n    gain: float = _declare(1.0, "beyond r", "Stretches.", checks.not_negative)',
     ),
     ("api/functions.py", LAST_ARGUMENT, " gain: float = 1.0,"),
     ("api/estimator.py", LAST_ARGUMENT, " gain: float = 1.0,"),

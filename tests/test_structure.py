@@ -14,11 +14,13 @@ ROOT = Path(__file__).parents[1]
 # A module belongs to the longest name here that it starts with, and imports no later one.
 LAYERS = [
     "version released base.wording errors base",
-    "core.learners.registry core.options core.cohort core.folds core.totals",
+    "core.learners.registry core.rfsrc core.option_checks core.options core.cohort core.folds core.totals",
     "core.linear core.learners core core.assessment",
     "tables.files tables.layouts tables",
     "model_file api interop evaluation report cli __main__",
 ]
+# It is imported only for engine="r", since the bridge loads pandas.
+R_ENGINE = "refine_py.core.learners.forest.r_engine"
 ORDER = " ".join(LAYERS).split()
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -50,7 +52,7 @@ def loaded_by(*arguments):
 def test_imports_point_only_to_earlier_layers():
     for module, path in MODULES.items():
         for used in imports(path) if module != "refine_py" else ():
-            assert not used.startswith("r_reference") or "interop" in module, module
+            assert not used.startswith("r_reference") or "interop" in module or module == R_ENGINE
             if used.startswith("refine_py"):
                 assert used in MODULES, f"{module} uses the old name {used}"
                 assert layer(used) <= layer(module), (module, used)
@@ -64,7 +66,7 @@ def test_no_modules_import_each_other():
 def test_the_core_stands_apart_from_pandas_and_the_tables():
     core = [module for module in MODULES if module.startswith(("refine_py.core", "refine_py.base"))]
     assert not [module for module in core if "pandas" in imports(MODULES[module])]
-    loaded = loaded_by("-c", f"import {', '.join(core)}")
+    loaded = loaded_by("-c", f"import {', '.join(it for it in core if it != R_ENGINE)}")
     assert "refine_py.core.fitting" in loaded
     assert not loaded & {"pandas", "refine_py.tables", "refine_py.api"}
 

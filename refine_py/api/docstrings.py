@@ -7,11 +7,14 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from refine_py.base.wording import option, spell
 from refine_py.core.options import DECLARED, declared_in
 
 Documented = TypeVar("Documented", bound=Callable[..., Any])
 
-_RF_PARAMS = "; ".join(f"{it} ({DECLARED[it].explanation})" for it in declared_in("rf_params"))
+_RF_PARAMS = "; ".join(
+    f"{name.replace('_', '.')} ({DECLARED[name].explanation})" for name in declared_in("rf_params")
+)
 # Each argument's type and meaning. The options of a fit explain themselves in `core.options`.
 SHARED = {
     "Y0": (
@@ -39,7 +42,9 @@ SHARED = {
     "rf_params": (
         "dict",
         "Further options of randomForestSRC, under its own names. They override the arguments "
-        f"above, and add: {_RF_PARAMS}.",
+        f"above, and add: {_RF_PARAMS}. Those that change no number, such as importance, are "
+        f"accepted. Any other, such as case.wt, needs {spell(option('engine', 'r'), 'python')}. "
+        "As in R, an entry of None gives way to randomForestSRC's own default.",
     ),
     "seed": (
         "int or RRandom",

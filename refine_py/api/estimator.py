@@ -30,13 +30,14 @@ from refine_py.base.r_random import Seed
 from refine_py.base.wording import listing
 from refine_py.core.assessment.accuracy import r_squared
 from refine_py.core.learners.registry import LearnerName
+from refine_py.core.option_checks import Regressor
 from refine_py.core.options import (
     Bootstrap,
     Decoder,
+    Engine,
     Intercept,
     NaAction,
     ReconstructionName,
-    Regressor,
     SampleType,
 )
 from refine_py.core.predicting import predict
@@ -94,6 +95,7 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         decoder: Decoder = "inverse",
         intercept: Intercept = "r",
         totals: Totals | None = None,
+        engine: Engine = "python",
         incomplete: Incomplete = "drop",
         random_state: Seed | np.random.RandomState = None,
         n_jobs: int | None = -1,

@@ -14,7 +14,7 @@ from refine_py.api.docstrings import with_shared_parameters
 from refine_py.api.matrices import ColumnChoice, Followups, IndexBase, make_cohort, split_columns
 from refine_py.api.model import RefineModel
 from refine_py.api.subjects import Baselines
-from refine_py.base.arrays import Floats, Ints, Matrix, as_matrix, column_names, is_frame
+from refine_py.base.arrays import Floats, Ints, Matrix, column_names, is_frame
 from refine_py.base.progress import watched_by
 from refine_py.base.r_random import Seed, resolve_seed
 from refine_py.base.threads import thread_count
@@ -22,18 +22,19 @@ from refine_py.base.wording import counted, positions
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.cohort import Cohort, Columns
 from refine_py.core.fitting import fit_cohort
+from refine_py.core.learners.forest import grow
 from refine_py.core.learners.forest.fitted import Forest
-from refine_py.core.learners.forest.training import fit_forest
 from refine_py.core.learners.registry import LearnerName
-from refine_py.core.learners.task import make_task
+from refine_py.core.learners.task import paired_task
 from refine_py.core.linear.stage import fit_linear_stages
+from refine_py.core.option_checks import Regressor
 from refine_py.core.options import (
     Bootstrap,
     Decoder,
+    Engine,
     Intercept,
     NaAction,
     ReconstructionName,
-    Regressor,
     SampleType,
     options_among,
 )
@@ -147,6 +148,7 @@ def refine_fit(
     decoder: Decoder = "inverse",
     intercept: Intercept = "r",
     totals: Totals | None = None,
+    engine: Engine = "python",
 ) -> RefineModel:
     """Fit REFINE, which forecasts a whole questionnaire at later visits from the baseline one.
 
@@ -309,6 +311,7 @@ def refine_fit_h_rf(
     *,
     seed: Seed = None,
     n_jobs: int | None = -1,
+    engine: Engine = "python",
 ) -> Forest:
     """Fit one random forest that predicts several columns at once, with R's own trees.
 
@@ -332,18 +335,9 @@ def refine_fit_h_rf(
     (100, 2)
     """
     options = options_among(locals()).forest
-    features, targets = as_matrix(X, "X"), as_matrix(Y, "Y")
-    if len(features) != len(targets) or not features.size or not targets.size:
-        raise InputError(
-            f"X and Y need the same rows, and at least one; they are "
-            f"{features.shape} and {targets.shape}"
-        )
-    names = column_names(X) or [f"x{index + 1}" for index in range(features.shape[1])]
-    task = make_task(
-        features, targets, np.arange(len(features)), options.na_action, names, "forest"
-    )
+    task = paired_task(X, Y, options.na_action, column_names(X), "forest")
     threads = thread_count(n_jobs)
-    forest = fit_forest(task, options, options.draw_seed(resolve_seed(seed)[0]), threads)
+    forest = grow(task, options, options.draw_seed(resolve_seed(seed)[0]), threads)
     return replace(forest, names=column_names(X))
 
 

@@ -10,11 +10,13 @@ import typer
 
 from refine_py import interop
 from refine_py.base.files import replacing
+from refine_py.base.wording import marked
 from refine_py.cli.flags import RFlags, StudyFlags
 from refine_py.cli.inputs import protect_inputs, study_from
 from refine_py.cli.terminal import show, working
 from refine_py.errors import RefineError
 from refine_py.interop.comparison import BridgeError, diagnose
+from refine_py.interop.r_package import install_package
 from refine_py.tables.files.csv_output import write_csv
 
 DISAGREEMENT = 3
@@ -43,21 +45,39 @@ def compare(
         raise typer.Exit(DISAGREEMENT)
 
 
-def convert(rds: Path, model: Path, names: str | None, visits: str | None) -> None:
-    protect_inputs([model], [rds])
+def convert(rds: Path, model: Path, names: str | None, visits: str | None, fit: str | None) -> None:
     with working():
-        converted = interop.read_r_model(rds, names=names, visits=visits)
-        converted.save(model)
-    show(f"{converted}\n\nWrote {model}")
+        if fit is None:
+            fits = interop.read_r_models(rds, names=names, visits=visits)
+        else:
+            fits = {fit: interop.read_r_model(rds, names=names, visits=visits, fit=fit)}
+        numbered = [model.with_stem(f"{model.stem}-{k + 1}") for k in range(len(fits))]
+        files = numbered if len(fits) > 1 else [model]
+        protect_inputs(files, [rds])
+        for converted, file in zip(fits.values(), files, strict=True):
+            converted.save(file)
+    show(f"{marked(next(iter(fits.values())))}\n")
+    for place, file in zip(fits, files, strict=True):
+        show(f"Wrote {file}" + (f" from {place}" if place else ""))
+
+
+def _r_text(text: object) -> str:
+    # A JSON string is also a valid R string.
+    return json.dumps(str(text), ensure_ascii=False)
+
+
+def install_r_package(library: Path | None) -> None:
+    folder, searched = install_package(library)
+    show(f"Installed refinepy in {folder}. In your script, replace library(REFINE) with:\n")
+    show(f"  library(refinepy{'' if searched else f', lib.loc = {_r_text(folder)}'})")
+    if not searched:
+        show("\nParallel workers find it there only if you add that folder to the variable R_LIBS.")
 
 
 def write_shim(out: Path) -> None:
     with replacing(out) as scratch:
         scratch.write_bytes(interop.SHIM_PATH.read_bytes())
-    # A JSON string is also a valid R string.
-    python, path = (
-        json.dumps(text, ensure_ascii=False) for text in (sys.executable, str(out.resolve()))
-    )
+    python, path = _r_text(sys.executable), _r_text(out.resolve())
     show(f"Wrote {out}. In your script, replace library(REFINE) with:\n")
     show(f"  Sys.setenv(RETICULATE_PYTHON = {python})\n  source({path})")
 
@@ -70,6 +90,8 @@ def doctor() -> None:
         if finding.concern:
             show(f"{'':8}{finding.concern}")
     if not findings[-1].found:
-        show("\nOnly compare and the mgcv comparator need R. Everything else works without it.")
+        show(
+            "\nOnly compare, --engine r and the mgcv comparator need the bridge. Everything else works without it."
+        )
         raise typer.Exit(1)
     show("\nThe bridge is ready.")

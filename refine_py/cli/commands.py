@@ -131,22 +131,42 @@ def compare(
 
 @app.command()
 def convert(
-    rds: Annotated[Path, typer.Argument(metavar="FIT.rds", help="What saveRDS(fit) wrote.")],
-    model: Annotated[Path, typer.Argument(help="The model file to write.")],
+    rds: Annotated[
+        Path, typer.Argument(metavar="FIT.rds", help="What saveRDS or save wrote in R.")
+    ],
+    model: Annotated[
+        Path, typer.Argument(help="The model file to write. Several fits get MODEL-1, MODEL-2, ...")
+    ],
     names: Annotated[Text, typer.Option(help="All of Y0's column names, in order.")] = None,
     visits: Annotated[Text, typer.Option(help="A label for each follow-up visit.")] = None,
+    fit: Annotated[
+        Text, typer.Option(help="Only this one of several fits, by name or number.")
+    ] = None,
 ) -> None:
     """Turn a model fitted in R into a model file, without R and without remodelling."""
     from refine_py.cli import beside_r
 
-    beside_r.convert(rds, model, names, visits)
+    beside_r.convert(rds, model, names, visits, fit)
+
+
+@app.command()
+def r_package(
+    library: Annotated[
+        Path | None,
+        typer.Option(help="The R library to install into; by default your own.", file_okay=False),
+    ] = None,
+) -> None:
+    """Install the R package refinepy, which a script loads in place of library(REFINE)."""
+    from refine_py.cli import beside_r
+
+    beside_r.install_r_package(library)
 
 
 @app.command()
 def r_shim(
     out: Annotated[Path, typer.Argument(help="The R file to write.")] = Path("refine_py.R"),
 ) -> None:
-    """Write the R file that a script sources in place of library(REFINE)."""
+    """Write an R file that a script can source, where no R package may be installed."""
     from refine_py.cli import beside_r
 
     beside_r.write_shim(out)

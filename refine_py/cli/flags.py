@@ -101,16 +101,27 @@ _R_FLAGS, _FLAGS_BEYOND_R = _declared_flags("r", R_OPTIONS), _declared_flags("be
 class RFlags(_R_FLAGS):  # type: ignore[misc, valid-type]
     rf_param: Annotated[
         list[str] | None,
-        flag(R_OPTIONS, f"{', '.join(declared_in('rf_params'))}. Repeatable.", "NAME=NUMBER"),
+        flag(
+            R_OPTIONS,
+            "An option of rfsrc, such as nsplit=0, splitrule=random or split.wt=1,1,2. Repeatable.",
+            "NAME=VALUE",
+        ),
     ] = None
 
     def options(self) -> dict[str, Any]:
         options = given(self)
-        try:
-            pairs = named(options.pop("rf_param", []), "--rf-param")
-            return options | {"rf_params": {name: float(value) for name, value in pairs.items()}}
-        except ValueError as error:
-            raise InputError(f"--rf-param takes NAME=NUMBER, such as nsplit=0: {error}") from error
+        pairs = named(options.pop("rf_param", []), "--rf-param")
+        return options | {"rf_params": {name: _r_value(text) for name, text in pairs.items()}}
+
+
+def _r_value(text: str) -> Any:
+    """R's TRUE, FALSE or NULL, a number, numbers with commas between them, or else text."""
+    words = {"TRUE": True, "FALSE": False, "NULL": None}
+    try:
+        numbers = [float(part) for part in text.split(",")]
+    except ValueError:
+        return words.get(text.strip().upper(), text.strip())
+    return numbers if len(numbers) > 1 else numbers[0]
 
 
 @dataclass

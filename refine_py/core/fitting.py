@@ -30,6 +30,11 @@ def fit_cohort(
     earlier_notices: tuple[Notice, ...] = (),
 ) -> Fit:
     threads = thread_count(n_jobs)
+    versions = current_versions()
+    if options.forest.engine == "r":
+        from refine_py.core.learners.forest.r_engine import r_versions
+
+        versions |= r_versions()
     stream, seed_number = resolve_seed(seed)
     with collect_notices() as notices:
         stages = fit_linear_stages(cohort, options.linear)
@@ -43,7 +48,7 @@ def fit_cohort(
         visits=visits,
         options=options,
         seed=seed_number,
-        versions=current_versions(),
+        versions=versions,
         notices=(*earlier_notices, *notices),
         scores=scores,
         bounds=np.array([np.fmin.reduce(cohort.baseline), np.fmax.reduce(cohort.baseline)]),

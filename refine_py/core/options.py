@@ -6,77 +6,35 @@ no NumPy, so that `--help` can read it.
 """
 
 import dataclasses
-import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from refine_py.base import limits
-from refine_py.base.checks import LARGEST_R_INTEGER, as_count, as_number, check_choice
-from refine_py.base.wording import by_front, nearest, option, quoted
-from refine_py.core.learners.registry import LEARNERS, LearnerName
+from refine_py.base.checks import LARGEST_R_INTEGER, as_count, check_choice
+from refine_py.base.wording import by_front, listing, nearest, option
+from refine_py.core import option_checks as checks
+from refine_py.core import rfsrc
+from refine_py.core.learners.registry import LearnerName
+from refine_py.core.option_checks import Check, Regressor
 from refine_py.errors import InputError
 
-Bootstrap = Literal["by.root", "none"]
+Bootstrap = Literal["by.root", "none", "by.user"]
 SampleType = Literal["swr", "swor"]
 NaAction = Literal["na.omit", "na.impute"]
 ReconstructionName = Literal["ols", "ridge", "aligned", "pooled"]
 Decoder = Literal["inverse", "refit"]
 Intercept = Literal["r", "restore"]
-# An argument of R's function, an entry of its `rf_params`, or an argument that R lacks.
-Place = Literal["r", "rf_params", "beyond r"]
-# Takes a value and the option's name, and returns the value to use.
-Check = Callable[[Any, str], Any]
-
-
-class Regressor(Protocol):
-    """A scikit-learn regressor."""
-
-    fit: Callable[..., Any]
-    predict: Callable[..., Any]
-    get_params: Callable[..., Any]
+Engine = Literal["python", "r"]
+# An argument of R's function, an entry of its `rf_params`, an argument that R lacks, or a value
+# that follows from `rf_params`.
+Place = Literal["r", "rf_params", "beyond r", "derived"]
 
 
 def _declare(default: Any, place: Place, explanation: str, check: Check | None = None) -> Any:
     """An option. Without a `check`, its type is a `Literal` of the choices."""
     return field(default=default, metadata={"declared": (place, explanation, check)})
-
-
-def _count(least: int, most: int = LARGEST_R_INTEGER) -> Check:
-    return functools.partial(as_count, least=least, most=most)
-
-
-_not_negative = functools.partial(as_number, least=0)
-
-
-def _depth(value: Any, name: str) -> int | None:
-    depth = as_count(value, name, -LARGEST_R_INTEGER)
-    return None if depth < 0 else depth
-
-
-def _sample_size(value: Any, name: str) -> Any:
-    return value if callable(value) else as_count(value, name, 1, limits.TABLE_ROWS)
-
-
-def _truncated(value: Any, name: str) -> int:
-    return int(as_number(value, name, 1))
-
-
-def _forest_seed(value: Any, name: str) -> int | None:
-    size = abs(as_number(value, name))
-    return as_count(size, "the size of rf_params' seed", 1) if size >= 1 else None
-
-
-def _learner(value: Any, name: str) -> Any:
-    if isinstance(value, str):
-        usable = value in LEARNERS
-    else:
-        usable = all(hasattr(value, method) for method in Regressor.__annotations__)
-    if not usable or isinstance(value, type):
-        other = by_front(", or a scikit-learn regressor such as Ridge()", terminal="")
-        raise InputError(f"{name} must be one of {quoted(LEARNERS)}{other}, not {value!r}")
-    return value
 
 
 @dataclass(frozen=True)
@@ -86,14 +44,14 @@ class LinearOptions:
         "r",
         "Added only if follow-up items are collinear. It goes on the diagonal of their "
         "cross-products, so that B can still be solved for.",
-        _not_negative,
+        checks.not_negative,
     )
     pinv_tol: float | None = _declare(
         None,
         "r",
         "Singular values of B at or under this are dropped. By default only those that are "
         "rounding error are, when B is inverted to give beta.",
-        _not_negative,
+        checks.not_negative,
     )
     reconstruction: ReconstructionName = _declare(
         "ols",
@@ -120,23 +78,24 @@ class LinearOptions:
 class ForestOptions:
     """Under randomForestSRC's names, and resolved as it resolves them."""
 
-    ntree: int = _declare(1000, "r", "Trees for each visit.", _count(1, limits.TREES))
+    ntree: int = _declare(1000, "r", "Trees for each visit.", checks.count(1, limits.TREES))
     nodesize: int = _declare(
         5,
         "r",
         "A node splits if it has twice this many rows. More gives smoother forecasts.",
-        _count(1),
+        checks.count(1),
     )
     mtry: int | None = _declare(
         None,
         "r",
         "Columns tried at each split. By default, the square root of their number.",
-        _count(-LARGEST_R_INTEGER),
+        checks.count(-LARGEST_R_INTEGER),
     )
     bootstrap: Bootstrap = _declare(
         "by.root",
         "r",
-        "Whether trees resample. by.root draws each tree's rows, and none gives it every row.",
+        "Whether trees resample. by.root draws each tree's rows, none gives it every row, and "
+        "by.user takes them from samp in rf_params.",
     )
     samptype: SampleType = _declare(
         "swr",
@@ -149,13 +108,48 @@ class ForestOptions:
         "Keep subjects who lack a covariate, and treat them as R does. na.omit uses them for B "
         "but not for the forest, and na.impute for both.",
     )
-    nsplit: int = _declare(10, "rf_params", "cuts tried in a column, or 0 for all", _count(0))
-    nodedepth: int | None = _declare(None, "rf_params", "the depth at which trees stop", _depth)
-    sampsize: int | Callable[[int], float] | None = _declare(
-        None, "rf_params", "rows for each tree, or a function of their number", _sample_size
+    nsplit: int = _declare(10, "rf_params", "cuts tried in a column, or 0 for all", checks.count(0))
+    nodedepth: int | None = _declare(
+        None, "rf_params", "the depth at which trees stop", checks.depth
     )
-    ytry: int | None = _declare(None, "rf_params", "items scored at each split", _truncated)
-    seed: int | None = _declare(None, "rf_params", "one seed for every forest", _forest_seed)
+    sampsize: float | Callable[[int], float] | None = _declare(
+        None, "rf_params", "rows for each tree, or a function of their number", checks.sample_size
+    )
+    ytry: int | None = _declare(None, "rf_params", "items scored at each split", checks.truncated)
+    seed: int | None = _declare(None, "rf_params", "one seed for every forest", checks.forest_seed)
+    splitrule: str | None = _declare(None, "rf_params", '"random" cuts at random', checks.text)
+    split_wt: tuple[float, ...] | None = _declare(
+        None, "rf_params", "a weight on each column's splits", checks.weights
+    )
+    samp: Any = _declare(None, "rf_params", "how often each tree draws each row", checks.bags)
+    engine: Engine = _declare(
+        "python",
+        "beyond r",
+        "r has randomForestSRC grow the trees, with any of its options. That needs R, but not the "
+        "author's code, and the model then saves and predicts without R.",
+    )
+    third_of_columns: bool = _declare(False, "derived", "rfsrc's own mtry", checks.as_given)
+    for_r: dict[str, Any] | None = _declare(
+        None, "derived", "what only rfsrc knows", checks.as_given
+    )
+
+    def left_to_r(self, targets: int | None = None) -> list[str]:
+        """The options that only randomForestSRC can follow, for so many targets if known."""
+        names = list(self.for_r or ())
+        if "yvar.wt" in names and (self.ytry is None or targets is None or self.ytry >= targets):
+            # These weights only steer the draw of `ytry` targets.
+            names.remove("yvar.wt")
+        if self.splitrule not in rfsrc.OWN_SPLIT_RULES:
+            names.append(f"splitrule {self.splitrule!r}")
+        return names
+
+    def check_engine(self, targets: int | None = None) -> None:
+        if self.engine == "python" and (names := self.left_to_r(targets)):
+            remedy = by_front(f"pass {option('engine', 'r')}", r="install that R package")
+            raise InputError(
+                f"rf_params: only randomForestSRC grows trees with {listing(names)}; {remedy} to "
+                "have it grow them"
+            )
 
     def draw_seed(self, stream: Any) -> int:
         """The forest's seed. R draws one uniform for it unless rf_params fixes it."""
@@ -163,7 +157,8 @@ class ForestOptions:
 
     def columns_to_try(self, offered: int, kept: int) -> int:
         """R's default counts the columns offered, even those dropped for being empty."""
-        return min(max(math.isqrt(offered) if self.mtry is None else self.mtry, 1), kept)
+        default = math.ceil(kept / 3) if self.third_of_columns else math.isqrt(offered)
+        return min(max(default if self.mtry is None else self.mtry, 1), kept)
 
     def targets_to_try(self, targets: int) -> int:
         if self.ytry is not None and self.ytry > targets > 1:
@@ -173,11 +168,34 @@ class ForestOptions:
     def bag_size(self, rows: int) -> int:
         if self.bootstrap == "none":
             return rows
+        if self.bootstrap == "by.user":
+            return int(self.user_bags(rows)[:, 0].sum())
         if self.sampsize is None:
             return rows if self.samptype == "swr" else round(0.632 * rows)
-        wanted = self.sampsize(rows) if callable(self.sampsize) else self.sampsize
+        if callable(self.sampsize):
+            wanted = self.sampsize(rows)
+        else:
+            # R keeps a number as a share of the rows, written with 15 digits.
+            wanted = rows * float(f"{self.sampsize / rows:.15g}")
         size = as_count(wanted, "sampsize", 1, limits.TABLE_ROWS)
         return size if self.samptype == "swr" else min(size, rows)
+
+    def user_bags(self, rows: int) -> Any:
+        if (given := 0 if self.samp is None else len(self.samp)) != rows:
+            raise InputError(
+                f"{option('bootstrap', 'by.user')} needs samp in rf_params, with a column for each "
+                f"tree and a row for each of the forest's {rows} rows (those with a missing "
+                f"covariate are out under na.omit); it has {given}"
+            )
+        return self.samp
+
+    def column_weights(self, columns: int) -> tuple[float, ...]:
+        if self.split_wt is not None and len(self.split_wt) != columns:
+            raise InputError(
+                f"split.wt needs a weight for each of the {columns} columns that are not empty, "
+                f"items first and then covariates; it has {len(self.split_wt)}"
+            )
+        return self.split_wt or (1.0,) * columns
 
 
 @dataclass(frozen=True)
@@ -190,7 +208,7 @@ class Options:
         "What predicts the stabilised items; blend often forecasts best. forest is R's, linear is "
         "least squares, and blend mixes the forest with a ridge regression. Any scikit-learn "
         "regressor works too, but cannot be saved in a model file.",
-        _learner,
+        checks.learner,
     )
 
     def by_name(self) -> dict[str, Any]:
@@ -199,7 +217,9 @@ class Options:
 
     def departures(self) -> dict[str, Any]:
         """The options that are not at their defaults, which are R's and never change."""
-        return {name: it for name, it in self.by_name().items() if it != DECLARED[name].default}
+        return {
+            name: it for name, it in self.by_name().items() if not DECLARED[name].is_default(it)
+        }
 
 
 @dataclass(frozen=True)
@@ -217,8 +237,11 @@ class Declaration:
         literals = [it for it in (self.kind, *get_args(self.kind)) if get_origin(it) is Literal]
         return get_args(literals[0]) if literals else ()
 
+    def is_default(self, value: Any) -> bool:
+        return value is None if self.default is None else value == self.default
+
     def checked(self, value: Any) -> Any:
-        name = self.name if self.place == "rf_params" else option(self.name)
+        name = self.name.replace("_", ".") if self.place == "rf_params" else option(self.name)
         if self.check is not None:
             return self.check(value, name)
         check_choice(name, value, self.choices)
@@ -238,6 +261,13 @@ def declared_in(*places: Place) -> list[str]:
 
 
 ARGUMENTS = [*declared_in("r"), "rf_params", *declared_in("beyond r")]
+# Under R's names. Python may write their dots as underscores.
+OWN_RF_PARAMS = [
+    name.replace("_", ".")
+    for name in declared_in("r", "rf_params")
+    if DECLARED[name].holder is ForestOptions
+]
+RF_PARAMS = [*OWN_RF_PARAMS, *rfsrc.WITHOUT_EFFECT, *rfsrc.LEFT_TO_R]
 
 
 def options_among(arguments: Mapping[str, Any]) -> Options:
@@ -255,24 +285,36 @@ def fit_options(given: Mapping[str, Any], other_arguments: Iterable[str] = ()) -
     values: dict[type, dict[str, Any]] = {Options: {}, LinearOptions: {}, ForestOptions: {}}
     for name, value in named.items():
         if name not in DECLARED:
-            guess = nearest(name, dict.fromkeys([*ARGUMENTS, *DECLARED, *other_arguments]))
+            guess = nearest(name, dict.fromkeys([*ARGUMENTS, *other_arguments]))
             raise InputError(
                 f"there is no option {name!r}{guess} The options are {', '.join(ARGUMENTS)}"
             )
         if value is not None:
             values[DECLARED[name].holder][name] = DECLARED[name].checked(value)
-    linear, forest = LinearOptions(**values[LinearOptions]), ForestOptions(**values[ForestOptions])
-    return Options(linear, forest, **values[Options])
+    forest = ForestOptions(**values[ForestOptions])
+    if forest.bootstrap == "by.user" and forest.samp is not None:
+        forest = dataclasses.replace(forest, ntree=forest.samp.shape[1])
+    forest.check_engine()
+    return Options(LinearOptions(**values[LinearOptions]), forest, **values[Options])
 
 
 def _forest_entries(rf_params: Any) -> dict[str, Any]:
+    """What `rf_params` sets, under our names."""
     if not isinstance(rf_params, Mapping | None):
         raise InputError(f'rf_params must be a mapping, such as {{"nsplit": 0}}, not {rf_params!r}')
-    entries = {str(name).replace(".", "_"): value for name, value in (rf_params or {}).items()}
-    supported = [name for name, it in DECLARED.items() if it.holder is ForestOptions]
-    if unknown := [name for name in entries if name not in supported]:
-        raise InputError(
-            f"rf_params: {quoted(unknown)} is not supported. Supported: {', '.join(supported)}. "
-            "For any other rfsrc option, use the bridge to R: r_reference.refine_fit"
+    entries: dict[str, Any] = {}
+    for given, value in (rf_params or {}).items():
+        name = str(given).replace("_", ".")
+        if name not in RF_PARAMS:
+            raise InputError(
+                f"rf_params: randomForestSRC has no option {given!r}{nearest(name, RF_PARAMS)}"
+            )
+        without_effect = (
+            isinstance(value, int | float) and rfsrc.WITHOUT_EFFECT_AT.get(name) == value
         )
+        if name in OWN_RF_PARAMS:
+            entries[name.replace(".", "_")] = value
+            entries |= rfsrc.WHEN_REMOVED.get(name, {}) if value is None else {}
+        elif name in rfsrc.LEFT_TO_R and value is not None and not without_effect:
+            entries.setdefault("for_r", {})[name] = value
     return entries

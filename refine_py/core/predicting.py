@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -42,14 +43,16 @@ def predict(
             result[rows] = visit.stage.decode(stabilized) if decode else stabilized
         watcher().advance(len(features))
     if incomplete.any():
-        _warn_incomplete(fit, baseline, np.flatnonzero(incomplete), ids)
+        warn_incomplete(fit.columns.names, baseline, np.flatnonzero(incomplete), ids)
     if fit.bounds is not None and len(baseline):
         _warn_out_of_range(fit.columns, fit.bounds, baseline)
     return results
 
 
-def _warn_incomplete(fit: Fit, baseline: Floats, rows: Any, ids: list[str] | None) -> None:
-    blamed = np.array(fit.columns.names)[np.isnan(baseline[rows]).any(axis=0)]
+def warn_incomplete(
+    names: Sequence[str], baseline: Floats, rows: Any, ids: list[str] | None
+) -> None:
+    blamed = np.array(names)[np.isnan(baseline[rows]).any(axis=0)]
     who = f"row {positions(rows)}" if ids is None else f"id {listing(ids[row] for row in rows)}"
     warn(
         MissingForecastWarning,

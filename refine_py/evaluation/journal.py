@@ -9,6 +9,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from refine_py.base.files import replacing
 from refine_py.core.options import Options
 from refine_py.errors import InputError
@@ -83,4 +85,5 @@ def described(options: Options) -> str:
     listed = [{name: values.pop(name) for name in group.split()} for group in ALWAYS_LISTED]
     learner = values.pop("learner")
     others = {name: values[name] for name in sorted(options.departures()) if name in values}
-    return json.dumps([*listed, learner, *([others] if others else [])])
+    parts = [*listed, learner, *([others] if others else [])]
+    return json.dumps(parts, default=lambda array: np.asarray(array).tolist())

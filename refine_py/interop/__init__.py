@@ -1,7 +1,28 @@
 """Working beside R: opening its fitted models, and comparing with it on the same data."""
 
-from refine_py.interop.comparison import Comparison, compare
-from refine_py.interop.r_model import read_r_model
-from refine_py.interop.reticulate import SHIM_PATH
+from __future__ import annotations
 
-__all__ = ["SHIM_PATH", "Comparison", "compare", "read_r_model"]
+import importlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from refine_py.interop.comparison import Comparison, compare
+    from refine_py.interop.saved_fits import read_r_model, read_r_models
+
+# The R file that a script may source in place of library(REFINE).
+SHIM_PATH = Path(__file__).with_name("refine.R")
+
+__all__ = ["SHIM_PATH", "Comparison", "compare", "read_r_model", "read_r_models"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that an R session starts without pandas.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = "saved_fits" if name.startswith("read_") else "comparison"
+    return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

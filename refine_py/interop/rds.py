@@ -10,6 +10,7 @@ import bz2
 import gzip
 import lzma
 import struct
+import sys
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +19,11 @@ from typing import IO, Any
 import numpy as np
 
 from refine_py.errors import ModelFileError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 MOST_BYTES = 32 << 30
 MOST_DEPTH = 200
@@ -35,10 +41,15 @@ PRIMITIVES = {7, 8}
 NAMED_ENVIRONMENTS = {247, 248, 249}
 SINGLETONS = {241, 242, 250, 251, 252, 253, 254}  # NULL and R's own environments and markers
 NUMBERS = {10: ">i4", 13: ">i4", 14: ">f8", 15: ">c16", 24: "u1"}
-IS_OBJECT, HAS_ATTRIBUTES, HAS_TAG = 1 << 8, 1 << 9, 1 << 10
+HAS_ATTRIBUTES, HAS_TAG = 1 << 9, 1 << 10
 LATIN1 = 1 << 14
 
-_OPENERS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_OPENERS = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+}
 
 
 @dataclass
@@ -49,15 +60,15 @@ class RValue:
     attributes: dict[str, Any] = field(default_factory=dict)
 
 
-def read_classed_list(path: Path) -> RValue:
-    """What `saveRDS` wrote, which must be a list with a class, as a fit is."""
+def read_r_file(path: Path) -> Any:
+    """The object that `saveRDS` wrote; or, from `save`, a dict of objects by name."""
     with path.open("rb") as file:
         start = file.read(5)
     opener: Any = next((it for magic, it in _OPENERS.items() if start.startswith(magic)), open)
     try:
         with opener(path, "rb") as stream:
             return _Reader(stream, path.stat().st_size).read_file()
-    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+    except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
         raise ModelFileError(f"it is cut short or damaged ({error})") from error
 
 
@@ -68,25 +79,25 @@ class _Reader:
         self.objects_left = OBJECTS_ALLOWED + OBJECTS_PER_BYTE * file_size
         self.references: list[str | None] = []
 
-    def read_file(self) -> RValue:
+    def read_file(self) -> Any:
         form = self.stream.read(2)
-        if form == b"RD":
-            raise ModelFileError("it is a workspace from save(); load it in R and use saveRDS(fit)")
+        if is_workspace := form == b"RD":
+            form = self.stream.read(5)[3:]
         if form == b"A\n":
             raise ModelFileError("it was saved with ascii=TRUE; save it again without that")
         if form != b"X\n" or (version := self.integer()) not in (2, 3):
-            raise ModelFileError("it was not written by R's saveRDS")
+            raise ModelFileError("it was not written by R's saveRDS or save")
         self.bytes(8)
         if version == 3:
             self.bytes(self.integer(), keep=False)
         flags = self.integer()
-        if flags & 0xFF != LIST or not flags & IS_OBJECT:
+        if not is_workspace and flags & 0xFF != LIST:
             raise ModelFileError("it holds something other than a fit from refine_fit")
         value = self.value(True, 0, flags)
         # Reading to the end makes the decompressor verify its checksum.
         if self.stream.read(1):
-            raise ModelFileError("it has bytes after the end of the fit")
-        return value
+            raise ModelFileError("it has bytes after its end")
+        return _as_attributes(value) if is_workspace else value
 
     def spend(self, size: int) -> None:
         self.bytes_left -= size
@@ -108,7 +119,9 @@ class _Reader:
     def integer(self) -> int:
         self.objects_left -= 0.5
         if self.objects_left < 0:
-            raise ModelFileError("it holds far more objects than a fit would")
+            raise ModelFileError(
+                "it holds far more objects than a fit would; in R, write the fit alone with saveRDS"
+            )
         word = self.stream.read(4)
         if len(word) < 4:
             raise ModelFileError("it is cut short")
@@ -270,4 +283,10 @@ def plain(value: Any) -> Any:
     if isinstance(value.content, np.ndarray):
         return value.content if shape is None else value.content.reshape(shape, order="F")
     entries = [plain(entry) for entry in value.content]
-    return dict(zip(names, entries, strict=True)) if isinstance(names, list) else entries
+    if not isinstance(names, list):
+        return entries
+    named: dict[Any, Any] = {}
+    for place, (name, entry) in enumerate(zip(names, entries, strict=True)):
+        # R allows a name to be blank or repeated. Such an entry goes under its position.
+        named[name if name and name not in named else place] = entry
+    return named

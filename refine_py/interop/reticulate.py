@@ -1,28 +1,43 @@
-"""The Python side of refine.R, the file that an R script sources in place of library(REFINE)."""
+"""The Python side of the R package refinepy, and of the R file that stands in for it.
+
+Installed packages and written R files outlive an upgrade, so an action never changes its arguments
+or its result: add another instead. Only the actions on model files load pandas.
+"""
 
 from __future__ import annotations
 
+import io
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from refine_py.api import functions
-from refine_py.api.model import RefineModel
+from refine_py.api.matrices import make_cohort, split_columns
 from refine_py.api.simulate import generate_synthetic_data
-from refine_py.base.arrays import Floats, Ints
+from refine_py.base.arrays import Floats, Ints, as_matrix
+from refine_py.base.files import replacing
+from refine_py.base.names import as_names
 from refine_py.base.r_linalg import pinv_svd
-from refine_py.base.wording import spell
+from refine_py.base.r_random import Stream
+from refine_py.base.threads import thread_count
+from refine_py.base.wording import nearest, spell
 from refine_py.core.assessment.cache import Assessments
-from refine_py.core.learners.forest.fitted import Forest
-from refine_py.errors import RefineError
-from refine_py.interop.r_model import fit_from_r, forest_from_r
-from refine_py.tables.study import TableFacts
+from refine_py.core.cohort import Columns
+from refine_py.core.fit import Fit
+from refine_py.core.fitting import fit_cohort
+from refine_py.core.learners.forest import grow
+from refine_py.core.learners.forest.from_r import integers
+from refine_py.core.learners.task import paired_task
+from refine_py.core.linear.stage import LinearStage, fit_linear_stages
+from refine_py.core.options import RF_PARAMS, ForestOptions, fit_options
+from refine_py.core.predicting import predict, warn_incomplete
+from refine_py.errors import InputError, RefineError, RefineWarning, warn
+from refine_py.interop.r_model import fit_from_r, learner_fields, learner_from_r
 
-SHIM_PATH = Path(__file__).with_name("refine.R")
+R_SOURCES = sorted(map(str, Path(__file__).parent.glob("refinepy/R/*.R")))
 
 
 @dataclass(frozen=True)
@@ -45,81 +60,182 @@ def _r_indices(indices: Any) -> Any:
     return (np.asarray(indices) + 1).astype(np.int32)
 
 
-def _forest_fields(forest: Forest, rows: int) -> dict[str, Any]:
-    return {
-        "p": forest.p,
-        "dY": forest.dY,
-        "n": rows,
-        "used_columns": forest.used_columns.astype(np.int32),
-        "split_columns": forest.trees.column,
-        "thresholds": forest.split_thresholds,
-        "leaf_values": forest.leaf_values.ravel(),
-    }
+def _column_fields(columns: Columns) -> dict[str, Any]:
+    return {"x_idx": _r_indices(columns.x_idx), "z_idx": _r_indices(columns.z_idx)}
 
 
-def _linear_fields(fit: Any) -> dict[str, Any]:
-    lists = {name: getattr(fit, name) for name in ("B_list", "a_list", "beta_list")}
-    return lists | {"x_idx": _r_indices(fit.x_idx), "z_idx": _r_indices(fit.z_idx)}
+def _linear_fields(stages: Sequence[LinearStage], columns: Columns) -> dict[str, Any]:
+    lists = {f"{it}_list": [getattr(stage, it) for stage in stages] for it in ("B", "a", "beta")}
+    return lists | _column_fields(columns)
 
 
-def _fit(stream: ScriptStream, **arguments: Any) -> dict[str, Any]:
-    model = functions.refine_fit(**arguments, seed=stream, index_base=1)
-    forests = [
-        _forest_fields(fit.learner, fit.subjects)
-        for fit in model.fits
-        if isinstance(fit.learner, Forest)
-    ]
-    return _linear_fields(model) | {"h_models_list": forests, "p_in": model.p_in, "dX": model.dX}
+def _model_fields(fit: Fit) -> dict[str, Any]:
+    shape = len(fit.columns.names), len(fit.columns.items)
+    learners = [learner_fields(it.learner, *shape) | {"n": it.subjects} for it in fit.visits]
+    linear = _linear_fields([visit.stage for visit in fit.visits], fit.columns)
+    return linear | {"h_models_list": learners, "p_in": shape[0], "dX": shape[1]}
 
 
-def _fit_linear(stream: ScriptStream, **arguments: Any) -> dict[str, Any]:
-    return _linear_fields(functions.refine_fit_B(**arguments, index_base=1))
+def _fit_linear(stream: Stream, Y0: Any, followups: Any, z_idx: Any, **options: Any) -> Any:
+    cohort = make_cohort(Y0, followups, z_idx, index_base=1)
+    return _linear_fields(fit_linear_stages(cohort, fit_options(options).linear), cohort.columns)
 
 
-def _fit_forest(stream: ScriptStream, **arguments: Any) -> dict[str, Any]:
-    return _forest_fields(functions.refine_fit_h_rf(**arguments, seed=stream), len(arguments["X"]))
+def _own_options(entries: dict[str, Any], targets: int, has_rfsrc: bool) -> ForestOptions | None:
+    """None where randomForestSRC should grow the forest, since it then does what it always did."""
+    unknown = [name for name in entries if name not in RF_PARAMS]
+    for name in unknown:
+        # R completes the start of an argument's name.
+        if any(it.startswith(name) and it not in entries for it in RF_PARAMS):
+            if not has_rfsrc:
+                raise InputError(f"rf_params: write {name!r} in full{nearest(name, RF_PARAMS)}")
+        else:
+            guess = nearest(name, RF_PARAMS)
+            warn(RefineWarning, f"rf_params: rfsrc has no option {name!r} and ignores it{guess}")
+    try:
+        known = {name: value for name, value in entries.items() if name not in unknown}
+        options = fit_options({"rf_params": known}).forest
+        options.check_engine(targets)
+    except InputError:
+        if not has_rfsrc:
+            raise
+        return None
+    return None if unknown and has_rfsrc else options
 
 
-def _predict(stream: ScriptStream, model: Any, **arguments: Any) -> list[Floats]:
-    return functions.refine_predict(
-        RefineModel(fit_from_r(model), TableFacts(), Assessments(None)), **arguments, seed=stream
-    )
+def _grow(
+    stream: Stream,
+    X: Floats,
+    Y: Floats,
+    options: dict[str, Any],
+    names: Any,
+    where: str,
+    has_rfsrc: bool,
+    n_jobs: int,
+) -> dict[str, Any] | None:
+    """The forest, with the seed and the bag's size by which rfsrc can grow it again."""
+    own = _own_options(options, Y.shape[1], has_rfsrc)
+    if own is None:
+        return None
+    task = paired_task(X, Y, own.na_action, np.ravel(names).tolist(), where)
+    seed, rows = own.draw_seed(stream), int(task.kept.sum())
+    if callable(own.sampsize):
+        own = replace(own, sampsize=own.bag_size(rows))
+    forest = grow(task, own, seed, thread_count(n_jobs))
+    fields = learner_fields(forest, X.shape[1], Y.shape[1]) | {"n": len(X)}
+    return {"fields": fields, "seed": seed, "sampsize": own.sampsize}
 
 
-def _predict_forest(stream: ScriptStream, h_model: Any, **arguments: Any) -> Floats:
-    return functions.refine_predict_h_rf(forest_from_r(h_model), **arguments, seed=stream)
+def _stabilize(stream: Stream, learners: Any, X: Floats, names: Any, n_jobs: int) -> list[Floats]:
+    results = []
+    for fields in learners:
+        if (width := int(integers(fields["p"])[0])) != X.shape[1]:
+            raise InputError(f"the rows have {X.shape[1]} columns, but the forest takes {width}")
+        results.append(learner_from_r(fields).predict(as_matrix(X, "X"), thread_count(n_jobs)))
+        # randomForestSRC draws one for each prediction.
+        stream.runif(1)
+    blank = np.flatnonzero(np.any([np.isnan(it[:, 0]) for it in results], axis=0))
+    if blank.size:
+        warn_incomplete(np.ravel(names).tolist(), X, blank, None)
+    return results
 
 
-def _split(stream: ScriptStream, **arguments: Any) -> dict[str, Any]:
-    split = functions.refine_split_baseline(**arguments, index_base=1)
-    return {"x_idx": _r_indices(split.x_idx), "z_idx": _r_indices(split.z_idx)}
+def _split(stream: Stream, Y0: Any, z_idx: Any) -> dict[str, Any]:
+    return _column_fields(split_columns(Y0, z_idx, index_base=1)[1])
 
 
-def _simulate(stream: ScriptStream, **arguments: Any) -> dict[str, Any]:
+def _simulate(stream: Stream, **arguments: Any) -> dict[str, Any]:
     data = generate_synthetic_data(**arguments, seed=stream)
     visits = [visit | {"idx0": _r_indices(visit["idx0"])} for visit in data["followups"]]
     return data | {"followups": visits, "z_idx": _r_indices(data["z_idx"])}
 
 
+def _read(stream: Stream, content: bytes, name: str) -> dict[str, Any]:
+    from refine_py.model_file.reading import read_model
+
+    fit, table, _ = read_model(io.BytesIO(content), name)
+    model = _model_fields(fit)
+    names = [fit.columns.names[index] for index in fit.columns.learner_order]
+    for visit, fields in zip(fit.visits, model["h_models_list"], strict=True):
+        fields |= {"level": visit.stage.level} if visit.stage.level.any() else {}
+        fields |= {"names": names} if fit.columns.named else {}
+    return {
+        "model": model,
+        "visits": [visit.label for visit in fit.visits],
+        "items": [list(visit.items) for visit in fit.visits],
+        "levels": {k: list(it) for k, it in table.recipe.levels.items()} if table.recipe else {},
+    }
+
+
+def _write(stream: Stream, path: str, model: Any, dimnames: Any, names: Any, visits: Any) -> None:
+    from refine_py.api.model import RefineModel
+    from refine_py.tables.study import TableFacts
+
+    fit = fit_from_r(model, dimnames, as_names(names), as_names(visits))
+    RefineModel(fit, TableFacts(), Assessments(None)).save(path)
+
+
+def _write_bytes(stream: Stream, path: str, content: bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+# The next four serve the R file that release 0.1.0 wrote.
+
+
+def _fit(stream: Stream, Y0: Any, followups: Any, z_idx: Any, n_jobs: int, **options: Any) -> Any:
+    cohort = make_cohort(Y0, followups, z_idx, index_base=1)
+    return _model_fields(fit_cohort(cohort, fit_options(options), stream, n_jobs))
+
+
+def _fit_forest(stream: Stream, X: Floats, Y: Floats, n_jobs: int, **options: Any) -> Any:
+    own = fit_options(options).forest
+    task = paired_task(X, Y, own.na_action, None, "forest")
+    forest = grow(task, own, own.draw_seed(stream), thread_count(n_jobs))
+    return learner_fields(forest, X.shape[1], Y.shape[1]) | {"n": len(X)}
+
+
+def _predict(stream: Stream, model: Any, Y0_new: Floats, n_jobs: int) -> list[Floats]:
+    fit = fit_from_r(model, {})
+    forecasts = predict(fit, fit.columns.match(Y0_new, "Y0_new"), n_jobs)
+    stream.runif(len(forecasts))
+    return forecasts
+
+
+def _predict_forest(stream: Stream, h_model: Any, X_new: Floats, n_jobs: int) -> Floats:
+    names = [f"x{column + 1}" for column in range(X_new.shape[1])]
+    return _stabilize(stream, [h_model], X_new, names, n_jobs)[0]
+
+
 _ACTIONS: dict[str, Callable[..., Any]] = {
-    "fit": _fit,
     "fit_linear": _fit_linear,
-    "fit_forest": _fit_forest,
-    "predict": _predict,
-    "predict_forest": _predict_forest,
+    "grow": _grow,
+    "stabilize": _stabilize,
     "split": _split,
     "simulate": _simulate,
     "invert": lambda stream, **arguments: pinv_svd(**arguments),
+    "read": _read,
+    "write": _write,
+    "write_bytes": _write_bytes,
+    "fit": _fit,
+    "fit_forest": _fit_forest,
+    "predict": _predict,
+    "predict_forest": _predict_forest,
 }
 
 
 def serve(action: str, arguments: Mapping[str, Any], draws: Mapping[str, Any]) -> dict[str, Any]:
-    """Run one call, returning its warnings and its error as text for R to raise."""
+    """Run one call, returning its warnings, their kinds and its error as text for R to raise."""
     value = error = None
     with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+        warnings.simplefilter("always", RefineWarning)
         try:
             value = _ACTIONS[action](ScriptStream(draws), **arguments)
-        except RefineError as failure:
+        except (RefineError, OSError) as failure:
             error = spell(failure, "r")
-    return {"value": value, "error": error, "warnings": [spell(it.message, "r") for it in caught]}
+    return {
+        "value": value,
+        "error": error,
+        "warnings": [spell(it.message, "r") for it in caught],
+        "kinds": [it.category.__name__ for it in caught],
+    }

@@ -62,7 +62,7 @@ class ForestOptionsEntry(Entry):
     na_action: str
     nsplit: int
     nodedepth: int | None
-    sampsize: int | None
+    sampsize: int | float | None
     ytry: int | None
     seed: int | None
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from refine_py.base.arrays import Bools, Floats, Ints
+from refine_py.base.arrays import Bools, Floats, Ints, as_matrix
 from refine_py.base.wording import counted, option, positions, quoted
 from refine_py.errors import DroppedRowsWarning, InputError, warn
 
@@ -56,6 +57,18 @@ def make_task(
             f"{cause} of {len(X)}, who count in B but not in the forest, as in R; {remedy}",
         )
     return Task(X, Y, subjects, usable, kept, names, where)
+
+
+def paired_task(X: Any, Y: Any, na_action: str, names: Sequence[str] | None, where: str) -> Task:
+    """For a forest on its own, in which each row is a subject."""
+    features, targets = as_matrix(X, "X"), as_matrix(Y, "Y")
+    if len(features) != len(targets) or not features.size or not targets.size:
+        raise InputError(
+            f"X and Y need the same rows, and at least one; they are "
+            f"{features.shape} and {targets.shape}"
+        )
+    names = names or [f"x{index + 1}" for index in range(features.shape[1])]
+    return make_task(features, targets, np.arange(len(features)), na_action, names, where)
 
 
 def filled_features(task: Task) -> Floats:

@@ -110,8 +110,8 @@ def _warn_if_short_of_rank(cohort: Cohort, visit: Visit, B: Floats, centred: Flo
         cause = f"Baseline item {quoted(redundant)} is constant, or repeats or sums other items"
     warn(
         UnstableInverseWarning,
-        f"visit {visit.label}: B has rank {rank} of {min(B.shape)}, so beta is no true inverse "
-        f"and its entries cannot be read. {cause}; leave such items out{OR_ALIGNED}.",
+        f"visit {visit.label}: B has rank {rank} of {min(B.shape)}, so its inverse, beta, is "
+        f"unstable and cannot be read. {cause}; leave such items out{OR_ALIGNED}.",
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from refine_py.core.learners.forest.compiler import Pointer, starting_at, step
 from refine_py.core.learners.forest.memory import (
+    GIVEN,
     LIVE,
     MISSING,
     WHOLE,
@@ -16,13 +17,19 @@ from refine_py.core.learners.forest.streams import pick, take_distinct
 
 @step
 def draw_bag(problem: Problem, work: Workspace, draws: Pointer) -> tuple[int, int]:
-    """Count each row's draws, fill the root's two row lists, and return their lengths."""
+    """Count each row's draws unless given, fill the root's two row lists, and count those."""
     if problem.sampling == WITH_REPLACEMENT:
         for turn in range(problem.bag_size):
             row = pick(work.sampling, problem.rows)
             draws[row] += 1
             if problem.any_missing:
                 work.bag[turn] = row
+    elif problem.sampling == GIVEN:
+        turn = 0
+        for row in range(problem.rows if problem.any_missing else 0):
+            for _ in range(draws[row]):
+                work.bag[turn] = row
+                turn += 1
     else:
         if problem.sampling == WHOLE:
             for row in range(problem.rows):

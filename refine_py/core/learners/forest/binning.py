@@ -132,7 +132,7 @@ def bin_rows(
     levels = problem.level_start[column + 1] - problem.level_start[column]
     bin_of_row = starting_at(work.bin_of_row, member * problem.entries)
     rank_at = starting_at(work.rank_at, member * problem.entries)
-    if levels <= min(problem.nsplit + 1, FEW_LEVELS):
+    if levels <= min(problem.most_undrawn + 1, FEW_LEVELS):
         present = 0
         for entry in range(count):
             rank = bin_of_row[entry] = ranks[rows[entry]]
@@ -147,7 +147,7 @@ def bin_rows(
         distinct = place_few_rows(work.node_ranks, count, bin_of_row, rank_at)
     else:
         distinct = place_many_rows(work, levels, count, bin_of_row, rank_at)
-    if distinct - 1 <= problem.nsplit:
+    if distinct - 1 <= problem.most_undrawn:
         return distinct
     take_distinct(work.splitting, distinct - 1, problem.nsplit, work, work.cuts)
     if problem.nsplit <= FEW_CUTS:

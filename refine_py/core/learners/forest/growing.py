@@ -58,7 +58,7 @@ def find_split(
     best = NO_SCORE, np.int64(LEAF), np.int64(0), 0.0
     if problem.ytry < problem.target_count:
         choose_targets(problem, work)
-    stops_if_pure = problem.target_count == 1 or not problem.any_missing
+    stops_if_pure = problem.target_count == 1 or not (problem.any_missing or problem.at_random)
     if stops_if_pure and not any_target_varies(problem, work, bag, size, weight):
         return best
 

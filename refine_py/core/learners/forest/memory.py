@@ -19,7 +19,7 @@ from refine_py.core.options import ForestOptions
 MISSING = -1
 LEAF = -1
 LIVE = 2**31 - 1  # in `dead_below`: no node above found the column constant
-WHOLE, WITH_REPLACEMENT, WITHOUT_REPLACEMENT = 0, 1, 2
+WHOLE, WITH_REPLACEMENT, WITHOUT_REPLACEMENT, GIVEN = 0, 1, 2, 3
 STREAM_SLOTS = 32
 FRAME_SIZE = 6
 # The columns that are scored in one pass over a node's rows. Their bins alternate, in slots.
@@ -48,6 +48,10 @@ class Problem(NamedTuple):
     nodedepth: int
     mtry: int
     nsplit: int
+    most_undrawn: int  # more candidates than this, and `nsplit` of them are drawn
+    at_random: bool  # the one cut that is drawn is taken, whatever its score
+    weighted: bool
+    column_weight: Any
     ytry: int
     most_bins: int
     entries: int  # room for a node's rows, its cuts, and a vector that runs past them
@@ -109,7 +113,9 @@ def make_problem(X: Floats, Y: Floats, options: ForestOptions, columns_offered: 
     targets = aligned_zeros(rows, width)
     targets.reshape(rows, width)[:, : Y.shape[1]] = Y
     replace = WITH_REPLACEMENT if options.samptype == "swr" else WITHOUT_REPLACEMENT
-    nsplit = options.nsplit or rows
+    at_random = options.splitrule == "random"
+    nsplit = 1 if at_random else options.nsplit or rows
+    ytry, weights = options.targets_to_try(Y.shape[1]), np.array(options.column_weights(columns))
     most_bins = min(nsplit + 1, max(map(len, levels)))
     bag_size = options.bag_size(rows)
     # With missing values, a row stands in the bag as often as it was drawn.
@@ -125,13 +131,17 @@ def make_problem(X: Floats, Y: Floats, options: ForestOptions, columns_offered: 
         target_count=Y.shape[1],
         width=width,
         any_missing=bool(incomplete.any()),
-        sampling=WHOLE if options.bootstrap == "none" else replace,
+        sampling={"none": WHOLE, "by.user": GIVEN}.get(options.bootstrap, replace),
         bag_size=bag_size,
         nodesize=options.nodesize,
         nodedepth=bag_size if options.nodedepth is None else options.nodedepth,
-        mtry=options.columns_to_try(columns_offered, columns),
+        mtry=1 if at_random else options.columns_to_try(columns_offered, columns),
         nsplit=nsplit,
-        ytry=options.targets_to_try(Y.shape[1]),
+        most_undrawn=0 if at_random else nsplit,
+        at_random=at_random,
+        weighted=bool((weights != 1).any()),
+        column_weight=weights,
+        ytry=Y.shape[1] if at_random else ytry,
         most_bins=most_bins,
         entries=longest_list + most_bins + max(COUNT_LANES, ROWS_AHEAD),
     )

@@ -146,11 +146,13 @@ def score_group(
     active = measure_spread(problem.width, (problem, work, members, rows, count, total))
     for member in range(members):
         score, slot = best_cut(work, member, total, active)
-        if single and problem.any_missing:
-            # R scores plain sums. The extra term only cancels when all columns use the same rows.
+        if single and (problem.any_missing or problem.weighted):
+            # R scores plain sums. The extra term cancels only for equal rows and weights.
             level = problem.targets[rows[0] * problem.width] + work.mean[0]
             score += level * level * total
-        if (active or single) and score - best[0] > TIE_MARGIN:
+        if problem.weighted:
+            score *= problem.column_weight[work.group[member]]
+        if (active or single or problem.at_random) and score - best[0] > TIE_MARGIN:
             rank = work.rank_at[member * problem.entries + slot // GROUP]
             best = score, work.group[member], np.int64(rank), work.left_weight[slot]
     return best

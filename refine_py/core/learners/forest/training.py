@@ -47,7 +47,7 @@ LARGEST_SAFE_SINGLE_TARGET = 100
 
 def fit_forest(task: Task, options: ForestOptions, seed: int, threads: int) -> Forest:
     """Grow the forest that R grows from this forest seed."""
-    X, Y, usable, kept, where = task.X, task.Y, task.usable, task.kept, task.where
+    X, Y, usable, kept = task.X, task.Y, task.usable, task.kept
     problem = make_problem(X[np.ix_(kept, usable)], Y[kept], options, X.shape[1])
     bags = Bags(
         draws=np.zeros((options.ntree, problem.rows), dtype=np.int32),
@@ -55,9 +55,11 @@ def fit_forest(task: Task, options: ForestOptions, seed: int, threads: int) -> F
         targets=problem.targets,
         rows=problem.rows,
     )
+    if options.bootstrap == "by.user":
+        bags.draws[:] = options.user_bags(problem.rows).T
     node_counts, column, threshold = _grow(problem, bags, seed, threads)
     if not (grown := node_counts > 0).all():
-        _warn_lost_trees(task, grown)
+        warn_lost_trees(task, grown)
         node_counts = node_counts[grown]
         bags = bags._replace(draws=bags.draws[grown], leaf_of_row=bags.leaf_of_row[grown])
     used_columns = np.flatnonzero(usable)
@@ -69,17 +71,25 @@ def fit_forest(task: Task, options: ForestOptions, seed: int, threads: int) -> F
         average_leaves(trees, bags, start, stop, make_block(trees, problem.rows))
 
     list(in_pieces(average, len(node_counts), 10 * _batch_size(problem), threads))
+    return finished_forest(task, options, trees, bags, threads)
+
+
+def finished_forest(
+    task: Task, options: ForestOptions, trees: Trees, bags: Bags, threads: int
+) -> Forest:
+    """Grown trees with their out-of-bag predictions, after saying if they are of no use."""
+    Y, kept, where = task.Y, task.kept, task.where
     out_of_bag = np.full(Y.shape, np.nan)
     out_of_bag[kept] = _out_of_bag(trees, bags, threads)
     held_out = out_of_bag
     if len(np.unique(task.subjects)) < len(task.subjects):
         held_out = out_of_bag.copy()
         held_out[kept] = _out_of_bag(trees, _by_subject(bags, task.subjects[kept]), threads)
-    if len(column) == len(node_counts):
-        _warn_no_split(problem, Y[kept], where)
-    elif Y.shape[1] == 1:
+    if len(trees.column) == len(bags.draws):
+        _warn_no_split(options, int(bags.draws[0].sum()), Y[kept], where)
+    elif Y.shape[1] == 1 and options.engine == "python":
         _warn_rounding_ties(Y[kept], where)
-    return Forest(trees, X.shape[1], used_columns, out_of_bag, held_out)
+    return Forest(trees, task.X.shape[1], np.flatnonzero(task.usable), out_of_bag, held_out)
 
 
 def _batch_size(problem: Problem) -> int:
@@ -135,7 +145,7 @@ def _by_subject(bags: Bags, subjects: Ints) -> Bags:
     return bags._replace(draws=np.array(draws, dtype=np.int32))
 
 
-def _warn_lost_trees(task: Task, grown: Bools) -> None:
+def warn_lost_trees(task: Task, grown: Bools) -> None:
     known = np.where(task.usable, (~np.isnan(task.X)).sum(axis=0), len(task.X))
     message = (
         f"{task.where}: {int((~grown).sum())} of {counted(len(grown), 'tree')} could not be grown, "
@@ -148,13 +158,13 @@ def _warn_lost_trees(task: Task, grown: Bools) -> None:
     warn(DroppedRowsWarning, message)
 
 
-def _warn_no_split(problem: Problem, Y: Floats, where: str) -> None:
-    if problem.bag_size < 2 * problem.nodesize:
+def _warn_no_split(options: ForestOptions, bag_size: int, Y: Floats, where: str) -> None:
+    if bag_size < 2 * options.nodesize:
         cause = (
-            f"a tree has {counted(problem.bag_size, 'row')} and needs 2 x nodesize = "
-            f"{2 * problem.nodesize} to split; add subjects or lower {option('nodesize')}"
+            f"a tree has {counted(bag_size, 'row')} and needs 2 x nodesize = "
+            f"{2 * options.nodesize} to split; add subjects or lower {option('nodesize')}"
         )
-    elif problem.nodedepth == 0:
+    elif options.nodedepth == 0:
         cause = "nodedepth is 0; raise it"
     elif Y.var(axis=0).max() <= 10 * LEAST_VARIANCE:
         cause = "the values barely vary (variance near 1e-9 or less); rescale them to larger units"

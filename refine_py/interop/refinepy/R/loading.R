@@ -1,0 +1,28 @@
+# This code runs as a package, and also as the plain functions that `refine-py r-shim` sources.
+
+exported <- c(
+  "generate_synthetic_data", "pinv_svd", "refine_fit", "refine_fit_B", "refine_fit_h_rf",
+  "refine_load", "refine_predict", "refine_predict_h_rf", "refine_save", "refine_split_baseline"
+)
+
+# The stand-in sets this to its Python.
+sourced_from <- NULL
+
+# What NAMESPACE does for the package.
+register_methods <- function() {
+  registerS3method("$", "refine_h_rf", `$.refine_h_rf`, envir = baseenv())
+  registerS3method("[[", "refine_h_rf", `[[.refine_h_rf`, envir = baseenv())
+  registerS3method("print", "refine_h_rf", print.refine_h_rf, envir = baseenv())
+  registerS3method("str", "refine_h_rf", str.refine_h_rf, envir = asNamespace("utils"))
+}
+
+has_rfsrc <- function() nzchar(system.file(package = "randomForestSRC"))
+
+# library(REFINE) attaches randomForestSRC, so scripts call vimp() and its kin with no prefix.
+attach_forests <- function() {
+  if (has_rfsrc() && !"package:randomForestSRC" %in% search()) {
+    keeping_stream(suppressPackageStartupMessages(attachNamespace("randomForestSRC")))
+  }
+}
+
+.onAttach <- function(libname, pkgname) attach_forests()

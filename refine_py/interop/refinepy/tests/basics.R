@@ -1,0 +1,8 @@
+library(refinepy)
+stopifnot(!exists(".Random.seed"))
+set.seed(1)
+data <- generate_synthetic_data(N = 80, d = 3, q = 1, T = 2)
+fit <- refine_fit(data$Y0, data$followups, data$z_idx, ntree = 10)
+stopifnot(all.equal(fit$B_list[[1]] %*% fit$beta_list[[1]], diag(3)))
+path <- refine_save(fit, tempfile(fileext = ".refine"))
+stopifnot(identical(refine_predict(refine_load(path), data$Y0), refine_predict(fit, data$Y0)))
