@@ -26,7 +26,8 @@ import refine_py
 from benchmarks.markdown import print_table
 from benchmarks.shapes import PAPER, SHAPES
 from refine_py.core.cohort import Cohort
-from refine_py.interop.comparison import TOLERANCE, difference
+from refine_py.interop.comparison import difference
+from refine_py.interop.record import TOLERANCE
 
 CORES = len(os.sched_getaffinity(0))
 Entry = tuple[str, str, int]  # shape, contender, threads

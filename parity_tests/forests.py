@@ -30,7 +30,7 @@ GROW_IN_R = """function(X, Y, options, new) {
 }"""
 
 
-def forest_difference(X, Y, options, new, seed):
+def forest_difference(X, Y, options, new, seed, engine="python"):
     """Where the port first departs from randomForestSRC, in words; None if it never does."""
     r_stream, stream = refine_py.RRandom(seed), refine_py.RRandom(seed)
     with warnings.catch_warnings():
@@ -40,9 +40,9 @@ def forest_difference(X, Y, options, new, seed):
         except r_reference.RError:
             # R stops when no tree can be grown.
             with pytest.raises(refine_py.InputError):
-                refine_py.refine_fit_h_rf(X, Y, rf_params=options, seed=stream)
+                refine_py.refine_fit_h_rf(X, Y, rf_params=options, seed=stream, engine=engine)
             return None
-        forest = refine_py.refine_fit_h_rf(X, Y, rf_params=options, seed=stream)
+        forest = refine_py.refine_fit_h_rf(X, Y, rf_params=options, seed=stream, engine=engine)
     predictions = refine_py.refine_predict_h_rf(forest, new, seed=stream)
     column, threshold = map(
         np.concatenate, zip(*map(forest.tree, range(forest.ntree)), strict=True)

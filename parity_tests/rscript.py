@@ -14,7 +14,7 @@ def rscript(code, folder, **variables):
     env = os.environ | {"RETICULATE_PYTHON": sys.executable, "SHIM": str(SHIM_PATH)}
     env |= {name: str(value) for name, value in variables.items()}
     # rpy2 marks this process as one in which R is running; the script's R is another.
-    env = {name: value for name, value in env.items() if "SESSION_INITIALIZED" not in name}
+    env = {name: it for name, it in env.items() if it and "SESSION_INITIALIZED" not in name}
     done = subprocess.run(["Rscript", script], cwd=folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

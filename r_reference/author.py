@@ -32,20 +32,33 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
 
 
-@functools.cache
-def _load(source: str) -> Author:
-    session.require_package("randomForestSRC")
+def source_folder() -> str:
+    return os.path.expanduser(os.environ.get("REFINE_R_SOURCE", ""))
+
+
+def source_files(source: str) -> list[Path]:
+    """The R files of the user's copy; none if no copy is named."""
     files = sorted(Path(source).glob("R/*.[Rr]")) if source else []
     if source and Path(source, "R", "REFINE.R") not in files:
         raise BridgeUnavailableError(
             f"REFINE_R_SOURCE is {source!r}, but the author's R/REFINE.R is not there. {HOW_TO_GET}"
         )
+    return files
+
+
+def are_pinned(files: list[Path]) -> bool:
+    return {f"R/{file.name}": _digest(file.read_bytes()) for file in files} == pin.SOURCE_SHA256
+
+
+@functools.cache
+def _load(source: str) -> Author:
+    session.require_package("randomForestSRC")
+    files = source_files(source)
     if not source and not session.package_version("REFINE"):
         raise BridgeUnavailableError(f"The author's R code was not found. {HOW_TO_GET}")
     loaded = session.call("load_author", tuple(map(str, files)))
     if source:
-        digests = {f"R/{file.name}": _digest(file.read_bytes()) for file in files}
-        return Author(loaded["code"], f"checkout {source}", digests == pin.SOURCE_SHA256)
+        return Author(loaded["code"], f"checkout {source}", are_pinned(files))
     is_pinned = _digest("".join(loaded["text"][0].split()).encode()) == pin.DEPARSED_SHA256
     return Author(
         loaded["code"], f"R package REFINE {session.package_version('REFINE')}", is_pinned
@@ -54,7 +67,7 @@ def _load(source: str) -> Author:
 
 def _current() -> Author:
     with session.lock:
-        return _load(os.path.expanduser(os.environ.get("REFINE_R_SOURCE", "")))
+        return _load(source_folder())
 
 
 def _source_concern(author: Author) -> str | None:

@@ -14,8 +14,8 @@ ROOT = Path(__file__).parents[1]
 # A module belongs to the longest name here that it starts with, and imports no later one.
 LAYERS = [
     "version released base.wording errors base",
-    "core.learners.registry core.rfsrc core.option_checks core.options core.cohort core.folds core.totals",
-    "core.linear core.learners core core.assessment",
+    "core.learners.registry core.rfsrc core.option_checks core.options",
+    "core.cohort core.folds core.totals core.linear core.learners core core.assessment",
     "tables.files tables.layouts tables",
     "model_file api interop evaluation report cli __main__",
 ]

@@ -4,6 +4,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import r_reference
+import refine_py
 from r_reference import run_r
 
 
@@ -58,3 +60,24 @@ def test_names_stay_text():
     assert run_r("colnames", frame).tolist() == names
     assert run_r("identity", frame, arrow=True).column_names == names
     assert run_r("colnames", np.eye(2)) is None
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame.copy, pa.Table.from_pandas])
+def test_a_numeric_categorical_crosses_as_its_values(convert):
+    frame = pd.DataFrame({"dose": pd.Categorical([50, 5, None, 0]), "age": [1.5, 2, 3, 4]})
+    found = r_reference.run_r("function(x) x", convert(frame))
+    np.testing.assert_array_equal(found, [[50, 1.5], [5, 2], [np.nan, 3], [0, 4]])
+    assert r_reference.run_r("function(x) sum(x, na.rm = TRUE)", frame["dose"])[0] == 55
+
+
+@pytest.mark.parametrize("kind", [int, float])
+def test_a_mask_crosses_as_na(kind):
+    values = np.ma.masked_equal(np.array([[1, 999], [3, 4]], dtype=kind), 999)
+    assert r_reference.run_r("function(x) which(is.na(x))", values).tolist() == [3]
+    assert r_reference.run_r("function(x) which(is.na(x))", values[0]).tolist() == [2]
+
+
+@pytest.mark.parametrize("seed", [2**31 - 1, 2**31, -(2**31), 2**32 + 7, 20261225123456, -(2**70)])
+def test_a_seed_beyond_rs_integers_means_the_same_on_both_sides(seed):
+    found = r_reference.run_r("function() stats::runif(700)", seed=seed)
+    np.testing.assert_array_equal(found, refine_py.RRandom(seed).runif(700))

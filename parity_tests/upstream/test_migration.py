@@ -31,6 +31,7 @@ def fit_in_r(case):
         ("continuous", "bzip2", True),
         ("covariates_in_the_middle", "xz", False),
         ("one_item", False, False),
+        ("rating_scale", "zstd", False),
         ("one_item", True, True),
         ("no_covariates", True, False),
         ("empty_covariate", True, False),
@@ -101,7 +102,7 @@ def test_a_bootstrap_loop_gives_the_same_both_ways(tmp_path, generator):
     old_fit <- refine_fit(data$Y0, data$followups, data$z_idx, ntree = 10)
     old_forecasts <- refine_predict(old_fit, data$Y0)
     source(SHIM)
-    stopifnot(is.null(refine_fit(data$Y0, data$followups, ntree = 1)$h_models_list[[1]]$rf))
+    stopifnot("thresholds" %in% names(refine_fit(data$Y0, data$followups)$h_models_list[[1]]))
     ported <- pipeline()
     cat(all.equal(original, ported, tolerance = 1e-10), identical(original[[7]], ported[[7]]), "")
     cat(all.equal(old_forecasts, refine_predict(old_fit, data$Y0), tolerance = 1e-10))

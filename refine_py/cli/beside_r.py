@@ -1,22 +1,25 @@
-"""The commands compare, convert, r-shim and doctor."""
+"""The commands compare, verify, convert, r-package, r-shim and doctor."""
 
 from __future__ import annotations
 
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import typer
 
 from refine_py import interop
 from refine_py.base.files import replacing
 from refine_py.base.wording import marked
-from refine_py.cli.flags import RFlags, StudyFlags
-from refine_py.cli.inputs import protect_inputs, study_from
+from refine_py.cli.flags import RFlags, StudyFlags, given
+from refine_py.cli.inputs import data_files, protect_inputs, study_from
 from refine_py.cli.terminal import show, working
 from refine_py.errors import RefineError
 from refine_py.interop.comparison import BridgeError, diagnose
 from refine_py.interop.r_package import install_package
+from refine_py.interop.record import file_digest
+from refine_py.interop.verifying.verdict import verify
 from refine_py.tables.files.csv_output import write_csv
 
 DISAGREEMENT = 3
@@ -30,6 +33,9 @@ def compare(
     out: Path | None,
     n_jobs: int,
 ) -> None:
+    files = [str(it) for it in (*data_files(data), table.covariates_file, table.mapping) if it]
+    if out is not None:
+        protect_inputs([out / f"comparison.{it}" for it in ("csv", "json", "html")], files)
     with working():
         study = study_from(data, table, options)
         try:
@@ -38,11 +44,43 @@ def compare(
             raise RefineError(str(error)) from error
     show(result)
     if out is not None:
-        protect_inputs([out / "comparison.csv"], data)
         with replacing(out / "comparison.csv") as scratch:
             write_csv(result.table.reset_index(), scratch)
+        assert result.record is not None
+        read = {path: file_digest(path) for path in files if Path(path).is_file()}
+        record = result.record | {
+            "input_sha256": read | result.record["input_sha256"],
+            "options": result.record["options"] | {k: str(it) for k, it in given(table).items()},
+        }
+        _write_record(record, out / "comparison")
+        show(f"\nWrote comparison.csv, comparison.json and comparison.html in {out}")
     if not result.agrees:
         raise typer.Exit(DISAGREEMENT)
+
+
+def _write_record(record: dict[str, Any], stem: Path) -> None:
+    # Imported here because convert needs no plotting.
+    from refine_py.report import validation_report
+
+    texts = {".json": json.dumps(record, indent=1) + "\n", ".html": validation_report(record)}
+    for ending, text in texts.items():
+        with replacing(stem.with_suffix(ending)) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+
+
+def verify_script(script: Path, arguments: list[str], out: Path) -> None:
+    protect_inputs([out / "verification.json", out / "verification.html"], [script])
+    with working():
+        result = verify(script, arguments, out)
+        _write_record(result.record, out / "verification")
+    show(result.record["verdict"])
+    if result.detail:
+        show(f"\n{result.detail}")
+    times = ", ".join(f"{side} {it:.1f} s" for side, it in result.record["seconds"].items())
+    show(f"\nTimes: {times}.\nWrote verification.json and verification.html in {out}.")
+    show("What each run printed and wrote is in a folder of its name there.")
+    if result.outcome != "agree":
+        raise typer.Exit(DISAGREEMENT if result.outcome == "differ" else 1)
 
 
 def convert(rds: Path, model: Path, names: str | None, visits: str | None, fit: str | None) -> None:
@@ -70,8 +108,6 @@ def install_r_package(library: Path | None) -> None:
     folder, searched = install_package(library)
     show(f"Installed refinepy in {folder}. In your script, replace library(REFINE) with:\n")
     show(f"  library(refinepy{'' if searched else f', lib.loc = {_r_text(folder)}'})")
-    if not searched:
-        show("\nParallel workers find it there only if you add that folder to the variable R_LIBS.")
 
 
 def write_shim(out: Path) -> None:
@@ -91,7 +127,8 @@ def doctor() -> None:
             show(f"{'':8}{finding.concern}")
     if not findings[-1].found:
         show(
-            "\nOnly compare, --engine r and the mgcv comparator need the bridge. Everything else works without it."
+            "\nOnly compare, --engine r and the mgcv comparator need the bridge. "
+            "Everything else works without it."
         )
         raise typer.Exit(1)
     show("\nThe bridge is ready.")

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from refine_py.cli.flags import (
+    CompareFlags,
     Data,
     FitFlags,
     Jobs,
-    RFlags,
     RowFlags,
     Seed,
     StudyFlags,
@@ -116,10 +116,10 @@ def evaluate(
 def compare(
     data: Data,
     table: StudyFlags,
-    options: RFlags,
+    options: CompareFlags,
     seed: Seed = None,
     out: Annotated[
-        Path | None, typer.Option(help="A folder for comparison.csv.", file_okay=False)
+        Path | None, typer.Option(help="A folder for the table and the record.", file_okay=False)
     ] = None,
     n_jobs: Jobs = -1,
 ) -> None:
@@ -127,6 +127,20 @@ def compare(
     from refine_py.cli import beside_r
 
     beside_r.compare(data, table, options, seed, out, n_jobs)
+
+
+@app.command()
+def verify(
+    script: Annotated[Path, typer.Argument(metavar="SCRIPT.R", help="Your script, unchanged.")],
+    out: Folder,
+    arguments: Annotated[
+        list[str] | None, typer.Argument(help="Arguments for the script, after --.")
+    ] = None,
+) -> None:
+    """Run an R script under the author's code and under ours. Exits with 3 if they differ."""
+    from refine_py.cli import beside_r
+
+    beside_r.verify_script(script, arguments or [], out)
 
 
 @app.command()

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from refine_py.core.options import DECLARED, Place, declared_in
+from refine_py.core.options import DECLARED, declared_in
 from refine_py.errors import InputError
 
 TABLE, FILE, R_OPTIONS, BEYOND_R = "The table", "The file", "R's options", "Beyond R"
@@ -83,10 +83,10 @@ class StudyFlags(RowFlags):
     ] = None
 
 
-def _declared_flags(place: Place, panel: str) -> Any:
-    """A flag for each option that is declared there, with the first sentence as its help."""
+def _declared_flags(names: list[str], panel: str) -> Any:
+    """A flag for each of these options, with its first sentence as its help."""
     flags = []
-    for declared in map(DECLARED.__getitem__, declared_in(place)):
+    for declared in map(DECLARED.__getitem__, names):
         text = declared.explanation.partition(". ")[0].removesuffix(".") + "."
         choices = "|".join(declared.choices) or None
         kind, default = (Text, None) if choices else (declared.kind, declared.default)
@@ -94,7 +94,9 @@ def _declared_flags(place: Place, panel: str) -> Any:
     return dataclasses.make_dataclass("DeclaredFlags", flags)
 
 
-_R_FLAGS, _FLAGS_BEYOND_R = _declared_flags("r", R_OPTIONS), _declared_flags("beyond r", BEYOND_R)
+_R_FLAGS = _declared_flags(declared_in("r"), R_OPTIONS)
+_FLAGS_BEYOND_R = _declared_flags(declared_in("beyond r"), BEYOND_R)
+_ENGINE_FLAG = _declared_flags(["engine"], BEYOND_R)
 
 
 @dataclass
@@ -126,6 +128,11 @@ def _r_value(text: str) -> Any:
 
 @dataclass
 class FitFlags(_FLAGS_BEYOND_R, RFlags):  # type: ignore[misc, valid-type]
+    pass
+
+
+@dataclass
+class CompareFlags(_ENGINE_FLAG, RFlags):  # type: ignore[misc, valid-type]
     pass
 
 

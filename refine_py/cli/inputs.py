@@ -20,6 +20,12 @@ def sources(data: list[str]) -> Any:
     return named(data, "DATA") if any(labelled) else data
 
 
+def data_files(data: list[str]) -> list[str]:
+    """The files among DATA, without their labels."""
+    found = sources(data)
+    return list(found.values()) if isinstance(found, dict) else data
+
+
 def study_from(data: list[str], table: StudyFlags, options: RFlags) -> Study:
     return read_study(
         sources(data), missing_covariates="keep" if options.na_action else "drop", **given(table)

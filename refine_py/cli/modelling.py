@@ -13,7 +13,7 @@ from refine_py.base.files import replacing
 from refine_py.base.names import as_names, select
 from refine_py.base.wording import counted, marked
 from refine_py.cli.flags import FitFlags, RowFlags, StudyFlags, TotalFlags, given, named
-from refine_py.cli.inputs import protect_inputs, study_from, this_command
+from refine_py.cli.inputs import data_files, protect_inputs, study_from, this_command
 from refine_py.cli.terminal import in_flags, show, working
 from refine_py.core.totals import Total
 from refine_py.errors import InputError
@@ -64,7 +64,9 @@ def fit(
     n_jobs: int,
     command: str | None = None,
 ) -> None:
-    protect_inputs([out / name for name in OUTPUTS], [*data, table.covariates_file, table.mapping])
+    protect_inputs(
+        [out / name for name in OUTPUTS], [*data_files(data), table.covariates_file, table.mapping]
+    )
     with working():
         study = study_from(data, table, options)
         scores = _totals(totals, study)

@@ -144,8 +144,13 @@ class ForestOptions:
         return names
 
     def check_engine(self, targets: int | None = None) -> None:
+        if targets and self.splitrule == ("mv" if targets == 1 else "mse"):
+            raise InputError('splitrule is "mse" for one item and "mv" for several; leave it out')
         if self.engine == "python" and (names := self.left_to_r(targets)):
-            remedy = by_front(f"pass {option('engine', 'r')}", r="install that R package")
+            remedy = by_front(
+                f"pass {option('engine', 'r')}",
+                r="install that package, and use library(refinepy),",
+            )
             raise InputError(
                 f"rf_params: only randomForestSRC grows trees with {listing(names)}; {remedy} to "
                 "have it grow them"
@@ -214,6 +219,17 @@ class Options:
     def by_name(self) -> dict[str, Any]:
         holders = {type(it): it for it in (self, self.linear, self.forest)}
         return {name: getattr(holders[it.holder], name) for name, it in DECLARED.items()}
+
+    def recorded(self) -> dict[str, Any]:
+        """For JSON. A function is code, and an array may describe participants: both are None."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, Mapping):
+                return {name: plain(entry) for name, entry in value.items()}
+            return value if isinstance(value, int | float | str) else None
+
+        weights = self.forest.split_wt
+        return plain(self.by_name()) | {"split_wt": weights and list(weights)}
 
     def departures(self) -> dict[str, Any]:
         """The options that are not at their defaults, which are R's and never change."""

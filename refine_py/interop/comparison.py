@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import re
 import time
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,16 +21,17 @@ from refine_py.api.subjects import Baselines, baselines
 from refine_py.base.arrays import Floats, Matrix
 from refine_py.base.r_random import RRandom, resolve_seed
 from refine_py.base.wording import nearest
-from refine_py.core.options import declared_in
+from refine_py.core.options import declared_in, fit_options
 from refine_py.errors import InputError, RankDeficientWarning, UnstableInverseWarning
+from refine_py.interop.record import TOLERANCE, Check, array_digest, make_record
 from refine_py.tables.study import Study
 
 # For the command line, which reaches the bridge only through this package.
 BridgeError, diagnose = r_reference.BridgeError, r_reference.diagnose
 
-TOLERANCE = 1e-8
 # Where the ridge was added to collinear items, beta is rounding noise in R too.
 COLLINEAR_TOLERANCE = 1e-3
+RESULTS = ("B", "a", "beta", "predictions")
 R_OPTIONS = [*declared_in("r"), "rf_params"]
 
 
@@ -45,6 +47,9 @@ class Comparison:
         The seed of both fits.
     versions : dict
         The versions on R's side.
+    record : dict
+        All that a validation file needs, for `json.dump` or `report.validation_report`. It holds
+        no participant's data.
 
     Examples
     --------
@@ -58,6 +63,7 @@ class Comparison:
     table: pd.DataFrame
     seed: int
     versions: dict[str, str]
+    record: dict[str, Any] | None = field(default=None, repr=False)
 
     @property
     def agrees(self) -> bool:
@@ -65,14 +71,49 @@ class Comparison:
         return bool(self.table["agrees"].all())
 
     def __str__(self) -> str:
-        formats = dict.fromkeys(("B", "a", "beta", "predictions", "tolerance"), "{:.0e}".format)
+        formats = dict.fromkeys((*RESULTS, "tolerance"), "{:.0e}".format)
         table = self.table.to_string(formatters=formats, float_format="{:.2f}".format)
         used = ", ".join(f"{name} {version}" for name, version in self.versions.items())
-        lines = [f"Seed {self.seed}; {used}", "", table, ""]
-        if (self.table["tolerance"] > TOLERANCE).any():
-            lines.append("Where items are collinear, only the predictions are held to agree.")
-        lines.append("Python and R agree." if self.agrees else "Python and R DISAGREE.")
-        return "\n".join(lines)
+        return f"Seed {self.seed}; {used}\n\n{table}\n\n{_verdict(self.table)}"
+
+
+def _checks(table: pd.DataFrame) -> list[Check]:
+    checks = []
+    for visit, row in table.iterrows():
+        collinear = row["tolerance"] > TOLERANCE
+        for name in RESULTS:
+            tolerance = None if collinear and name != "predictions" else float(row["tolerance"])
+            note = "The follow-up items are collinear." if collinear else ""
+            checks.append(Check(f"visit {visit}: {name}", float(row[name]), tolerance, note))
+        for column, name in (
+            ("same_warnings", "the warnings"),
+            ("same_stream", "the random stream"),
+        ):
+            checks.append(Check(f"visit {visit}: {name}", 0 if row.get(column, True) else math.inf))
+    return checks
+
+
+def _verdict(table: pd.DataFrame) -> str:
+    """What agreed, what did not, and whether that was promised."""
+    checks = _checks(table)
+    apart = [check for check in checks if not check.agrees]
+    if not apart:
+        return (
+            f"Python and R agree to {TOLERANCE:.0e} at every visit: B, a, beta, the predictions, "
+            "the warnings and the random stream."
+        )
+
+    def described(found: Sequence[Check]) -> str:
+        sizes = (f" by {it.difference:.2g}" if math.isfinite(it.difference) else "" for it in found)
+        return "; ".join(check.what + size for check, size in zip(found, sizes, strict=True))
+
+    if broken := [it for it in apart if it.tolerance is not None and it.difference > it.tolerance]:
+        return f"Python and R DISAGREE on {described(broken)}."
+    return (
+        f"Only part agrees to {TOLERANCE:.0e}. These differ: {described(apart)}. The follow-up "
+        "items are collinear there, so beta is rounding noise in R too, and must not be read. For "
+        f"such a visit only predictions within {COLLINEAR_TOLERANCE:.0e} are promised, which holds."
+    )
 
 
 def difference(ours: Floats, theirs: Floats) -> float:
@@ -143,7 +184,7 @@ def compare(
     seed : int, optional
         For both languages. By default one is drawn, and kept in the result.
     **options
-        The options of `refine_fit` that R has, such as `ntree` and `rf_params`.
+        The options of `refine_fit` that R has, such as `ntree` and `rf_params`; and `engine`.
 
     Returns
     -------
@@ -158,13 +199,13 @@ def compare(
     >>> result.agrees
     True
     """
-    if unknown := options.keys() - set(R_OPTIONS):
+    if unknown := options.keys() - {*R_OPTIONS, "engine"}:
         raise InputError(
             f"R has no option {min(unknown)!r}{nearest(min(unknown), R_OPTIONS)} It has "
             f"{', '.join(R_OPTIONS)}"
         )
-    cohort, table = training_input(Y0, followups, z_idx, index_base)
-    new = cohort.baseline if Y0_new is None else baselines(Y0_new, cohort.columns, table.recipe)
+    cohort, facts = training_input(Y0, followups, z_idx, index_base)
+    new = cohort.baseline if Y0_new is None else baselines(Y0_new, cohort.columns, facts.recipe)
     number = resolve_seed(seed)[1]
     if number is None:
         raise InputError("compare needs a whole number as its seed")
@@ -173,18 +214,18 @@ def compare(
 
     baseline = pd.DataFrame(cohort.baseline, columns=list(cohort.columns.names))
     our_stream, r_stream, rows = RRandom(number), RRandom(number), []
-    options["n_jobs"] = n_jobs
+    chosen = fit_options(options)
+    ours_options = options | {"n_jobs": n_jobs}
+    r_options = {name: value for name, value in ours_options.items() if name != "engine"}
     # One by one from a shared stream, which times each visit and changes no number.
     for visit in cohort.visits:
         answers = pd.DataFrame(visit.values, columns=list(visit.items))
         one = baseline, {visit.label: {"Yt": answers, "idx0": visit.rows}}, cohort.columns.z_idx
-        ours = _run(refine_fit, refine_predict, one, new, seed=our_stream, **options)
+        ours = _run(refine_fit, refine_predict, one, new, seed=our_stream, **ours_options)
         theirs = _run(
-            r_reference.refine_fit, r_reference.refine_predict, one, new, seed=r_stream, **options
+            r_reference.refine_fit, r_reference.refine_predict, one, new, seed=r_stream, **r_options
         )
-        gaps = {
-            name: difference(ours[name], theirs[name]) for name in ("B", "a", "beta", "predictions")
-        }
+        gaps = {name: difference(ours[name], theirs[name]) for name in RESULTS}
         varying = int((np.ptp(visit.values, axis=0) > 0).sum())
         collinear = any(kind == "items" and rank < varying for kind, rank in theirs["warnings"])
         tolerance = COLLINEAR_TOLERANCE if collinear else TOLERANCE
@@ -193,19 +234,41 @@ def compare(
         if collinear:
             # B's rank is then decided by the same rounding noise as beta.
             same_warnings = ours["warnings"][:1] == theirs["warnings"][:1]
+        same_stream = our_stream.state == r_stream.state
         rows.append(
             gaps
             | {"tolerance": tolerance, "same_warnings": same_warnings}
-            | {
-                "agrees": worst <= tolerance
-                and same_warnings
-                and our_stream.state == r_stream.state
-            }
+            | {"agrees": worst <= tolerance and same_warnings and same_stream}
             | {
                 f"{side}_{step}_s": run[step]
                 for step in ("fit", "predict")
                 for side, run in (("python", ours), ("r", theirs))
             }
+            | {"same_stream": same_stream}
         )
     index = pd.Index([visit.label for visit in cohort.visits], name="visit")
-    return Comparison(pd.DataFrame(rows, index), number, versions)
+    results = pd.DataFrame(rows, index)
+    recorded = {*declared_in("r"), *chosen.departures()}
+    record = make_record(
+        command="compare",
+        passed=bool(results["agrees"].all()),
+        verdict=_verdict(results),
+        r_versions=versions,
+        seed=number,
+        options={name: it for name, it in chosen.recorded().items() if name in recorded},
+        inputs={"Y0": array_digest(cohort.baseline), "Y0_new": array_digest(new)}
+        | {f"visit {it.label}": array_digest(it.rows, it.values) for it in cohort.visits},
+        counts={
+            "subjects": len(cohort.baseline),
+            "items": len(cohort.columns.items),
+            "covariate columns": len(cohort.columns.z_idx),
+            "rows predicted": len(new),
+            **{f"rows at visit {visit.label}": len(visit.rows) for visit in cohort.visits},
+        },
+        checks=_checks(results),
+        seconds={
+            name: results[[f"{side}_fit_s", f"{side}_predict_s"]].to_numpy().sum()
+            for name, side in (("original", "r"), ("refine-py", "python"))
+        },
+    )
+    return Comparison(results, number, versions, record)

@@ -79,12 +79,10 @@ def write_sources(folder: Path) -> Path:
     return package
 
 
-def install(sources: Sequence[Path], library: Path, searched: Sequence[Path], *flags: str) -> None:
+def install(sources: Sequence[Path], library: Path, *flags: str) -> None:
     library.mkdir(parents=True, exist_ok=True)
-    variables = {"R_LIBS": os.pathsep.join(map(str, [library.resolve(), *searched]))}
-    # Without --library, whose path R splits at spaces, it installs into the first of R_LIBS.
-    done = run_program("R", "CMD", "INSTALL", *flags, *sources, variables=variables)
-    if done.returncode or not all((library / it.name).is_dir() for it in sources):
+    done = run_program("R", "CMD", "INSTALL", f"--library={library}", *flags, *sources)
+    if done.returncode:
         raise RefineError(f"R could not install into {library}: {done.stderr.strip()}")
 
 
@@ -93,5 +91,5 @@ def install_package(library: Path | None) -> tuple[Path, bool]:
     own, searched = r_libraries()
     target = (library or own).resolve()
     with tempfile.TemporaryDirectory() as folder:
-        install([write_sources(Path(folder))], target, searched)
+        install([write_sources(Path(folder))], target)
     return target, target in [path.resolve() for path in (own, *searched)]

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import IO, Any
-
-import numpy as np
 
 from refine_py.base.wording import option
 from refine_py.core.assessment.cache import Assessments
@@ -84,18 +81,8 @@ def _fields(source: object, *names: str) -> dict[str, Any]:
     return {name: getattr(source, name) for name in names}
 
 
-def _recorded(value: Any) -> Any:
-    """A function is code, and an array may describe participants, so the file holds neither."""
-    if isinstance(value, Mapping):
-        return {name: _recorded(entry) for name, entry in value.items()}
-    value = value.item() if isinstance(value, np.generic) else value
-    return value if isinstance(value, int | float | str) else None
-
-
 def _options(options: Options) -> dict[str, Any]:
-    values = {name: _recorded(value) for name, value in options.by_name().items()}
-    if options.forest.split_wt is not None:
-        values["split_wt"] = list(options.forest.split_wt)
+    values = options.recorded()
     return {
         "linear": {name: values.pop(name) for name in LinearOptionsEntry.model_fields},
         "forest": {name: values.pop(name) for name in ForestOptionsEntry.model_fields},

@@ -9,8 +9,9 @@ from refine_py.report.model_plots import (
     plot_item_accuracy,
     plot_observed,
 )
+from refine_py.report.validation_page import validation_report
 
 __all__ = [
     "evaluation_report", "model_report", "plot_accuracy", "plot_beta", "plot_evaluation",
-    "plot_item_accuracy", "plot_metric", "plot_observed", "plot_pareto",
+    "plot_item_accuracy", "plot_metric", "plot_observed", "plot_pareto", "validation_report",
 ]  # fmt: skip

@@ -22,6 +22,9 @@ def wheel(folder):
     call(sys.executable, "-m", "build", "--outdir", folder, cwd=ROOT)
     (built,) = folder.glob("*-py3-none-any.whl")
     wanted = {"r_reference/harness.R", "r_reference/environment.txt", "refine_py/interop/refine.R"}
+    in_r = (ROOT / "refine_py" / "interop").glob("**/*")
+    wanted |= {it.relative_to(ROOT).as_posix() for it in in_r if it.suffix in (".R", ".Rd")}
+    wanted |= {f"refine_py/interop/refinepy/{it}" for it in ("DESCRIPTION", "NAMESPACE", "LICENSE")}
     with zipfile.ZipFile(built) as archive:
         assert wanted <= set(archive.namelist())
     return built

@@ -19,6 +19,7 @@ from refine_py.base.threads import in_pieces
 from refine_py.core.learners.forest import compiler, growing, leaves, training
 from refine_py.core.learners.forest.memory import stream_seeds
 from refine_py.errors import silenced
+from tests.forest_problems import rarer_options
 
 
 @pytest.fixture
@@ -162,6 +163,7 @@ def test_kernels_stay_within_their_arrays():
                 "ytry": rng.integers(1, targets + 1),
                 "samptype": str(rng.choice(["swr", "swor"])),
             }
+            options |= rarer_options(rng, rows, 3)
             Y = rng.normal(size=(rows, targets))
             refine_fit_h_rf(
                 X, Y, 3, 1, 3, na_action="na.impute", rf_params=options, seed=seed, n_jobs=1

@@ -26,3 +26,12 @@ attach_forests <- function() {
 }
 
 .onAttach <- function(libname, pkgname) attach_forests()
+
+# Functions that are sent to a worker need it to find this package, wherever that was installed.
+.onLoad <- function(libname, pkgname) {
+  listed <- function(name) strsplit(Sys.getenv(name), .Platform$path.sep, fixed = TRUE)[[1L]]
+  searched <- c(listed("R_LIBS"), listed("R_LIBS_USER"), .Library.site, .Library)
+  if (!normalizePath(libname) %in% normalizePath(searched, mustWork = FALSE)) {
+    Sys.setenv(R_LIBS = paste(c(listed("R_LIBS"), libname), collapse = .Platform$path.sep))
+  }
+}

@@ -1,0 +1,232 @@
+"""The R package, as a script meets it. The upstream suite sets it beside the author's code."""
+
+import os
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import refine_py as rp
+from parity_tests.rscript import rscript
+from refine_py.interop import read_r_model, read_r_models
+from refine_py.interop.r_package import run_program, write_sources
+from tests.command import run
+from tests.studies import read
+
+FIT = """
+set.seed(42)
+d <- generate_synthetic_data(60, 3, 2, 2)
+fit <- refine_fit(d$Y0, d$followups, d$z_idx, ntree = 10)
+expected <- refine_predict(fit, d$Y0)
+"""
+
+
+@pytest.fixture(scope="module")
+def loading(tmp_path_factory):
+    """The line that the command prints."""
+    shown = run("r-package", "--library", tmp_path_factory.mktemp("r") / "my library").out
+    return shown.splitlines()[-1].strip()
+
+
+@pytest.fixture
+def in_r(loading, tmp_path):
+    def script(code):
+        # With no RETICULATE_PYTHON, it has to find its Python by itself.
+        return rscript(f"{loading}\n{code}", tmp_path, RETICULATE_PYTHON="")
+
+    return script
+
+
+def in_python():
+    stream = rp.RRandom(42)
+    data = rp.generate_synthetic_data(60, 3, 2, 2, seed=stream)
+    return data["Y0"], rp.refine_predict(rp.refine_fit(**data, ntree=10, seed=stream), data["Y0"])
+
+
+def test_r_cmd_check_has_nothing_to_say(tmp_path):
+    assert not run_program("R", "CMD", "build", write_sources(tmp_path), cwd=tmp_path).returncode
+    (built,) = tmp_path.glob("refinepy_*.tar.gz")
+    # An empty list of repositories keeps the check from asking CRAN for its index.
+    (profile := tmp_path / "profile.R").write_text("options(repos = character())\n")
+    variables = {"R_PROFILE_USER": str(profile), "RETICULATE_PYTHON": ""}
+    done = run_program("R", "CMD", "check", "--no-manual", built, cwd=tmp_path, variables=variables)
+    assert "Status: OK" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("way", ["package", "stand-in"])
+def test_it_survives_what_scripts_do(loading, tmp_path, way):
+    load = loading if way == "package" else "source(SHIM)"
+    code = f"""
+    {load}
+    invisible(pinv_svd(diag(2)))
+    stopifnot(!exists(".Random.seed"), exists("vimp"))
+    rm(list = ls())
+    {FIT}
+    again <- function(i) {{
+      set.seed(1)
+      fitted <- refine_fit(d$Y0, d$followups, d$z_idx, ntree = 5)
+      list(refine_predict(fit, d$Y0), refine_predict(fitted, d$Y0), fitted$h_models_list[[1]]$rf$n)
+    }}
+    here <- lapply(1:2, again)
+    cluster <- parallel::makeCluster(1)
+    parallel::clusterExport(cluster, c("d", "fit", "refine_fit", "refine_predict"))
+    stopifnot(identical(parallel::parLapply(cluster, 1:2, again), here))
+    parallel::stopCluster(cluster)
+    stopifnot(identical(parallel::mclapply(1:2, again, mc.cores = 2), here))
+    save.image()
+    cat(sprintf("%.17g", unlist(expected)))
+    """
+    python = "" if way == "package" else sys.executable
+    found = np.array(rscript(code, tmp_path, RETICULATE_PYTHON=python).split(), dtype=float)
+    np.testing.assert_allclose(found, np.transpose(in_python()[1], (0, 2, 1)).ravel(), atol=1e-10)
+    later = f"""
+    {load}
+    load(".RData")
+    cat(identical(again(1), here[[1]]), fit$h_models_list[[2]]$rf$ntree)
+    """
+    assert rscript(later, tmp_path, RETICULATE_PYTHON=python) == "TRUE 10"
+
+
+def test_a_python_without_refine_py_gives_way_to_the_one_that_installed_it(loading, tmp_path):
+    (other := tmp_path / "python").write_text("#!/bin/sh\nexit 1\n")
+    other.chmod(0o755)
+    code = f"{loading}\ncat(pinv_svd(matrix(4)), Sys.getenv('RETICULATE_PYTHON'))"
+    assert rscript(code, tmp_path, RETICULATE_PYTHON=other) == f"0.25 {other}"
+
+
+def test_edited_fits_and_the_rfsrc_object(in_r):
+    in_r(f"""
+    {FIT}
+    edited <- fit
+    for (name in c("a_list", "beta_list", "h_models_list")) edited[[name]] <- list(w8 = fit[[name]][[2]])
+    edited$beta_list$w8 <- structure(edited$beta_list$w8[, 2:3], dimnames = list(NULL, c("u", "v")))
+    edited$B_list <- NULL
+    found <- refine_predict(edited, cbind(d$Y0, 1))
+    stopifnot(identical(colnames(found[[1]]), c("u", "v")))
+    stopifnot(all.equal(unname(found[[1]]), expected[[2]][, 2:3]))
+
+    share <- 0.5
+    h <- refine_fit_h_rf(d$Y0, d$Y0[, 1:2]^2, ntree = 9, rf_params = list(sampsize = function(n) n * share))
+    share <- 0.9
+    before <- .Random.seed
+    options(warn = 2)
+    rf <- h$rf
+    stopifnot(identical(before, .Random.seed), inherits(rf, "rfsrc"), identical(rf, h[["rf"]]))
+    stopifnot(all.equal(get.mv.predicted(rf, oob = FALSE), refine_predict_h_rf(h, d$Y0)))
+
+    weighted <- refine_fit_h_rf(d$Y0, d$Y0[, 1:2]^2, ntree = 9, rf_params = list(case.wt = 1:60))
+    stopifnot(all.equal(get.mv.predicted(weighted$rf, oob = FALSE), refine_predict_h_rf(weighted, d$Y0)))
+    """)
+
+
+def test_only_the_originals_warnings_are_warnings_and_remedies_are_rs(in_r):
+    shown = in_r(f"""
+    {FIT}
+    said <- function(code) invisible(withCallingHandlers(
+      tryCatch(code, error = function(e) cat("error:", conditionMessage(e), "\\n")),
+      warning = function(w) {{ cat("warning:", conditionMessage(w), "\\n"); invokeRestart("muffleWarning") }},
+      message = function(m) {{ cat("message:", conditionMessage(m)); invokeRestart("muffleMessage") }}
+    ))
+    visit <- d$followups[1]
+    gap <- d$Y0
+    gap[visit[[1]]$idx0[1], 5] <- NA
+    said(refine_fit(gap, visit, d$z_idx, ntree = 2, rf_params = list(nodsize = 1)))
+    said(refine_fit(gap, visit, d$z_idx, ntree = 2))
+    visit[[1]]$Yt[, 2] <- 3
+    said(refine_fit(d$Y0, visit, d$z_idx, ntree = 2))
+    said(refine_predict(fit, replace(d$Y0, 1, NA)))
+    assignInNamespace("has_rfsrc", function() FALSE, "refinepy")
+    said(fit$h_models_list[[1]]$rf)
+    said(refine_fit(d$Y0, d$followups, d$z_idx, rf_params = list(splitrule = "mahalanobis")))
+    """).splitlines()
+    expected = [
+        ("message", "no option 'nodsize' and ignores it; did you mean 'nodesize'"),
+        ("message", 'pass na.action = "na.impute"'),
+        ("warning", "rank-deficient"),
+        ("warning", "unstable"),
+        ("message", "'x2' by -3. Subtract"),
+        ("warning", "(row 1)"),
+        ("error", 'install.packages("randomForestSRC")'),
+        ("error", "only randomForestSRC grows trees with splitrule 'mahalanobis'; install"),
+    ]
+    for line, (kind, text) in zip(shown, expected, strict=True):
+        assert line.startswith(kind)
+        assert text in line
+        assert not any(name in line for name in ("reconstruction", "intercept", "read_study"))
+
+
+def test_models_pass_between_the_languages(in_r, tmp_path):
+    table = rp.simulate_study(90, 3, 2)
+    table[:90].iloc[:, ::-1].to_csv(tmp_path / "patients.csv", index=False)
+    choices = {"forest": {}, "linear": {"decoder": "refit"}, "blend": {"totals": {"sum": "item*"}}}
+    models = {
+        name: rp.refine_fit(read(table), ntree=9, seed=1, learner=name, **options)
+        for name, options in choices.items()
+    }
+    for name, model in models.items():
+        model.save(tmp_path / f"{name}.refine")
+    shown = in_r(f"""
+    for (name in c("forest", "linear", "blend")) {{
+      model <- refine_load(paste0(name, ".refine"))
+      forecasts <- do.call(rbind, refine_predict(model, read.csv("patients.csv")))
+      write.csv(forecasts, paste0(name, ".csv"), row.names = FALSE)
+      refine_save(model, paste0(name, "-again.refine"))
+      for (field in c("B_list", "a_list", "beta_list", "h_models_list")) model[[field]] <- model[[field]][2]
+      refine_save(model, paste0(name, "-cut.refine"), visits = "8")
+    }}
+    cat(attr(model, "visits"), tryCatch(model$h_models_list[[1]]$rf, error = conditionMessage))
+    {FIT}
+    colnames(d$Y0) <- c("sleep", "mood", "guilt", "age", "dose")
+    set.seed(1)
+    fit <- refine_fit(d$Y0[, c(1, 4, 2, 5, 3)], d$followups, c(2, 4), ntree = 9)
+    names(fit$beta_list) <- c("w4", "w8")
+    refine_save(fit, "from-r.refine")
+    """)
+    assert shown.startswith("4 8 this fit has no rfsrc object")
+    for name, model in models.items():
+        expected = rp.refine_predict(model, table)
+        np.testing.assert_allclose(pd.read_csv(tmp_path / f"{name}.csv"), np.vstack(expected))
+        saved, again = (tmp_path / f"{name}{it}.refine" for it in ("", "-again"))
+        assert again.read_bytes() == saved.read_bytes()
+        cut = rp.load_model(tmp_path / f"{name}-cut.refine")
+        np.testing.assert_array_equal(rp.refine_predict(cut, read(table).Y0), expected[1:])
+    data = rp.generate_synthetic_data(60, 3, 2, 2, seed=42)
+    frame = pd.DataFrame(data["Y0"], columns=["sleep", "mood", "guilt", "age", "dose"])
+    from_r = rp.load_model(tmp_path / "from-r.refine")
+    assert from_r.visits == ["w4", "w8"]
+    np.testing.assert_allclose(
+        rp.refine_predict(from_r, frame),
+        rp.refine_predict(rp.refine_fit(**data, ntree=9, seed=1), frame),
+    )
+
+
+def test_fits_are_found_wherever_they_were_saved(in_r, tmp_path):
+    in_r(f"""
+    {FIT}
+    other <- refine_fit(d$Y0, d$followups[2], d$z_idx, ntree = 3, rf_params = list(case.wt = 1:36))
+    named <- fit
+    for (field in c("B_list", "a_list", "beta_list", "h_models_list")) names(named[[field]]) <- c("w4", "w8")
+    saveRDS(named, "named.rds", compress = "zstd")
+    saveRDS(list(note = "final", model = fit, 7), "inside.rds", compress = "xz")
+    folds <- list(other, fit)
+    clutter <- list(lm(mpg ~ wt, mtcars), new.env(), Matrix::Diagonal(2), sum, stdin(), 1:1e5, letters)
+    rm(named, other)
+    save.image("all.RData")
+    """)
+    baseline, expected = in_python()
+    workspace = read_r_models(tmp_path / "all.RData")
+    assert sorted(workspace) == ["fit", "folds[[1]]", "folds[[2]]"]
+    assert read_r_model(tmp_path / "named.rds").visits == ["w4", "w8"]
+    with pytest.raises(rp.InputError, match=r"holds 3 fits.*fit=1"):
+        read_r_model(tmp_path / "all.RData")
+    shown = run("convert", tmp_path / "all.RData", tmp_path / "m.refine").out
+    run("convert", tmp_path / "all.RData", tmp_path / "one.refine", "--fit", "folds[[2]]")
+    number = list(workspace).index("fit") + 1
+    assert f"m-{number}.refine from fit{os.linesep}" in shown
+    for model in (
+        *(read_r_model(tmp_path / name) for name in ("named.rds", "inside.rds")),
+        *(rp.load_model(tmp_path / name) for name in ("one.refine", f"m-{number}.refine")),
+        read_r_model(tmp_path / "all.RData", fit=number),
+    ):
+        np.testing.assert_allclose(rp.refine_predict(model, baseline), expected, atol=1e-10)

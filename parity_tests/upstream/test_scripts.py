@@ -1,0 +1,145 @@
+"""Whole R scripts and rarer options, under the author's code and under ours."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import r_reference
+import refine_py as rp
+from parity_tests.cases import edge_cases, simulate
+from parity_tests.shared import SHARED
+from refine_py.interop import compare
+from tests.command import run
+from tests.studies import FLAGS
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+DATA = "library(REFINE)\nset.seed(1)\nd <- generate_synthetic_data(90, 3, 2, 2)\n"
+SCRIPTS = {
+    "every option": """
+    d$followups <- d$followups[1]
+    complete <- d$Y0
+    d$Y0[1:9, 5] <- NA
+    bags <- replicate(3, tabulate(sample(72, 50, TRUE), 72))
+    choices <- list(
+      list(ntree = NULL, mtry = NULL), list(samptype = NULL), list(nsp = 1), list(unheard = 1),
+      list(5), list(importance = TRUE), list(case.wt = runif(72)), list(xvar.wt = 1:5),
+      list(yvar.wt = 1:3, ytry = 2), list(yvar.wt = 1:3), list(split.wt = 5:1), list(nimpute = 3),
+      list(bootstrap = "by.user", samp = bags), list(splitrule = "random"), list(samptype = "swo"),
+      list(splitrule = "mahal", sigma = diag(3)), list(nsplit = 1, nsplit = 2), list(seed = -5),
+      list(na_action = "na.omit"), list(sampsize = function(n) n / 3), list(save.memory = TRUE),
+      list(nodesize = 0), list(forest = FALSE), list(splitrule = "mse"), list(sampsize = 50.5)
+    )
+    fits <- lapply(choices, function(choice) tryCatch(
+      refine_fit(d$Y0, d$followups, d$z_idx, ntree = 4, na.action = "na.impute", rf_params = choice),
+      error = function(e) NA
+    ))
+    forecasts <- lapply(fits, function(fit) tryCatch(refine_predict(fit, complete), error = function(e) NA))
+    forests <- lapply(fits, function(fit) if (is.list(fit)) fit$h_models_list[[1]]$rf)
+    """,
+    "names and shapes": """
+    dimnames(d$Y0) <- list(paste0("s", 1:90), letters[1:5])
+    drawn <- sample(72, replace = TRUE)
+    d$followups[[1]] <- with(d$followups[[1]], list(Yt = Yt[drawn, ], idx0 = idx0[drawn]))
+    rownames(d$followups[[2]]$Yt) <- paste0("f", 1:54)
+    whole <- round(d$Y0 * 3)
+    storage.mode(whole) <- "integer"
+    fit <- refine_fit(whole, d$followups, c(5, 2), ntree = 5, samptype = NULL)
+    forests <- lapply(fit$h_models_list, `[[`, "rf")
+    importance <- vimp(forests[[1]], m.target = "y1")$regrOutput$y1$importance
+    for (field in c("a_list", "beta_list", "h_models_list")) fit[[field]] <- fit[[field]][2]
+    forecasts <- refine_predict(fit, whole)
+    single <- refine_fit_h_rf(whole, whole[, 1, drop = FALSE], ntree = 3)
+    rest <- list(single$rf, refine_predict_h_rf(single, whole), pinv_svd(d$Y0), refine_split_baseline(whole))
+    """,
+    "warnings": """
+    count <- function(code) {
+      seen <- character()
+      withCallingHandlers(code, warning = function(w) {
+        seen <<- c(seen, conditionMessage(w))
+        invokeRestart("muffleWarning")
+      })
+      c(length(seen), sum(grepl("rank-deficient", seen)), sum(grepl("unstable", seen)))
+    }
+    fitted <- function(Y0 = d$Y0, followups = d$followups, ...) {
+      count(refine_fit(Y0, followups, d$z_idx, ntree = 3, ...))
+    }
+    constant <- lapply(d$followups, function(visit) within(visit, Yt[, 2] <- 3))
+    counts <- rbind(
+      fitted(followups = constant), fitted(cbind(2, d$Y0[, -1])), fitted(nodesize = 99),
+      fitted(cbind(d$Y0[, -5], NA)), fitted(replace(d$Y0, 400:420, NA)), fitted(pinv_tol = 0.9),
+      fitted(cbind(d$Y0[, -5], c(1, 2, rep(NA, 88))), d$followups[1], na.action = "na.impute")
+    )
+    """,
+}
+
+
+def verified(script, folder, monkeypatch, status=0):
+    monkeypatch.chdir(folder)
+    return run("verify", script, "--out", "check", status=status).out
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_a_script_verifies(name, tmp_path, monkeypatch):
+    (tmp_path / "script.R").write_text(DATA + SCRIPTS[name])
+    assert "as times do" not in verified("script.R", tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize("script", sorted(SHARED.glob("r_scripts/*.R")), ids=lambda it: it.stem)
+def test_a_shared_script_verifies(script, tmp_path, monkeypatch):
+    verified(script, tmp_path, monkeypatch)
+    record = json.loads((tmp_path / "check" / "verification.json").read_text())
+    assert "object result" in [row["what"] for row in record["differences"]]
+
+
+def test_a_refusal_is_named_as_deliberate(tmp_path, monkeypatch):
+    (tmp_path / "script.R").write_text(f"{DATA}refine_split_baseline(d$Y0, 4.5)")
+    shown = verified("script.R", tmp_path, monkeypatch, status=3)
+    assert "This is deliberate" in shown
+    assert "whole numbers" in shown
+
+
+@pytest.mark.parametrize(
+    "extra", [{"splitrule": "mahalanobis"}, {"case.wt": np.arange(63)}, {"xvar.wt": (1, 2) * 3}]
+)
+def test_the_r_engine_gives_the_originals_numbers(extra):
+    case = simulate(3, visits=1, rf_params=extra)
+    result = compare(case.Y0, case.followups, case.z_idx, seed=2**40, engine="r", **case.options)
+    assert str(result).endswith("the warnings and the random stream.")
+
+
+def test_categories_and_masks_reach_r_as_they_reach_the_port():
+    case = simulate(4, top=3)
+    frame = pd.DataFrame(case.Y0 * 10).astype({0: "category", 4: "category"})
+    masked = np.ma.masked_array(case.Y0, np.arange(case.Y0.size).reshape(70, 6) % 60 == 5)
+    for baseline in (frame, masked):
+        ours, theirs = (
+            it.refine_predict(it.refine_fit(baseline, case.followups, case.z_idx, seed=1), baseline)
+            for it in (rp, r_reference)
+        )
+        np.testing.assert_allclose(ours, theirs, atol=1e-10)
+
+
+def test_compare_says_exactly_what_agreed():
+    case = edge_cases()["fewer_subjects_than_items"]
+    result = compare(case.Y0, case.followups, case.z_idx, Y0_new=case.new, seed=1, **case.options)
+    assert result.agrees
+    assert result.table["beta"].max() > 1e-8
+    assert f"visit 1: beta by {result.table['beta'].max():.2g}" in result.record["verdict"]
+    assert "Python and R agree" not in str(result)
+    assert "agrees in part" in rp.report.validation_report(result.record)
+
+
+def test_compares_record(tmp_path):
+    rp.simulate_study(120, 4).to_csv(csv := tmp_path / "study.csv", index=False)
+    run("compare", csv, *FLAGS, "--ntree", 9, "--seed", 3, "--out", tmp_path)
+    text = (tmp_path / "comparison.json").read_text()
+    record = json.loads(text)
+    assert (record["passed"], record["seed"], record["options"]["ntree"]) == (True, 3, 9)
+    assert {str(csv), "Y0", "visit 4"} <= record["input_sha256"].keys()
+    assert {"refine-py", "R", "randomForestSRC", "REFINE"} <= record["versions"].keys()
+    assert (record["counts"]["subjects"], len(record["differences"])) == (120, 3 * 6)
+    assert min(record["seconds"].values()) > 0
+    assert "P00" not in text + (tmp_path / "comparison.html").read_text()
