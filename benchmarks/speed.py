@@ -24,6 +24,7 @@ import numpy as np
 import r_reference
 import refine_py
 from benchmarks.markdown import print_table
+from benchmarks.r_package import r_package
 from benchmarks.shapes import PAPER, SHAPES
 from refine_py.core.cohort import Cohort
 from refine_py.interop.comparison import difference
@@ -217,7 +218,8 @@ def startup(rounds: Rounds) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (shapes, two_threads, growth, scoring, startup)}
+    measures = shapes, two_threads, growth, scoring, startup, r_package
+    parts = {part.__name__: part for part in measures}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--rounds", type=int, default=9)

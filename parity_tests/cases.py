@@ -128,6 +128,15 @@ def edge_cases():
     case.new[[0, 5], [1, 5]] = np.nan
     case = cases["unfollowed_subject_is_incomplete"] = simulate(44)
     case.Y0 = np.vstack([case.Y0, np.full(6, np.nan)])
+    for name, seed, extra in (
+        ("fractional_sampsize", 48, {"sampsize": 30.5}),
+        ("random_splits", 49, {"splitrule": "random", "importance": True}),
+        ("split_weights", 50, {"split.wt": [1, 0, 2.5, 1, 4, 0.1]}),
+        ("removed_entries", 51, {"mtry": None, "samptype": None}),
+    ):
+        cases[name] = simulate(seed, visits=3, rf_params=extra)
+    bags = np.random.default_rng(52).multinomial(50, np.full(63, 1 / 63), 4).T.tolist()
+    cases["user_bags"] = simulate(52, visits=1, bootstrap="by.user", rf_params={"samp": bags})
     case = cases["negative_seed"] = simulate(45)
     case.seed = -12345
     for name, seed, items, scale in (("tiny_values", 46, 4, 1e-6), ("small_one_item", 47, 1, 2e-4)):

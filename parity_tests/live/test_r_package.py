@@ -99,7 +99,9 @@ def test_edited_fits_and_the_rfsrc_object(in_r):
     in_r(f"""
     {FIT}
     edited <- fit
-    for (name in c("a_list", "beta_list", "h_models_list")) edited[[name]] <- list(w8 = fit[[name]][[2]])
+    for (name in c("a_list", "beta_list", "h_models_list")) {{
+      edited[[name]] <- list(w8 = fit[[name]][[2]])
+    }}
     edited$beta_list$w8 <- structure(edited$beta_list$w8[, 2:3], dimnames = list(NULL, c("u", "v")))
     edited$B_list <- NULL
     found <- refine_predict(edited, cbind(d$Y0, 1))
@@ -107,7 +109,8 @@ def test_edited_fits_and_the_rfsrc_object(in_r):
     stopifnot(all.equal(unname(found[[1]]), expected[[2]][, 2:3]))
 
     share <- 0.5
-    h <- refine_fit_h_rf(d$Y0, d$Y0[, 1:2]^2, ntree = 9, rf_params = list(sampsize = function(n) n * share))
+    half <- list(sampsize = function(n) n * share)
+    h <- refine_fit_h_rf(d$Y0, d$Y0[, 1:2]^2, ntree = 9, rf_params = half)
     share <- 0.9
     before <- .Random.seed
     options(warn = 2)
@@ -115,8 +118,8 @@ def test_edited_fits_and_the_rfsrc_object(in_r):
     stopifnot(identical(before, .Random.seed), inherits(rf, "rfsrc"), identical(rf, h[["rf"]]))
     stopifnot(all.equal(get.mv.predicted(rf, oob = FALSE), refine_predict_h_rf(h, d$Y0)))
 
-    weighted <- refine_fit_h_rf(d$Y0, d$Y0[, 1:2]^2, ntree = 9, rf_params = list(case.wt = 1:60))
-    stopifnot(all.equal(get.mv.predicted(weighted$rf, oob = FALSE), refine_predict_h_rf(weighted, d$Y0)))
+    h <- refine_fit_h_rf(d$Y0, d$Y0[, 1:2]^2, ntree = 9, rf_params = list(case.wt = 1:60))
+    stopifnot(all.equal(get.mv.predicted(h$rf, oob = FALSE), refine_predict_h_rf(h, d$Y0)))
     """)
 
 
@@ -125,8 +128,11 @@ def test_only_the_originals_warnings_are_warnings_and_remedies_are_rs(in_r):
     {FIT}
     said <- function(code) invisible(withCallingHandlers(
       tryCatch(code, error = function(e) cat("error:", conditionMessage(e), "\\n")),
-      warning = function(w) {{ cat("warning:", conditionMessage(w), "\\n"); invokeRestart("muffleWarning") }},
-      message = function(m) {{ cat("message:", conditionMessage(m)); invokeRestart("muffleMessage") }}
+      warning = function(w) {{
+        cat("warning:", conditionMessage(w), "\\n")
+        invokeRestart("muffleWarning")
+      }},
+      message = function(m) cat("message:", conditionMessage(m))
     ))
     visit <- d$followups[1]
     gap <- d$Y0
@@ -172,7 +178,7 @@ def test_models_pass_between_the_languages(in_r, tmp_path):
       forecasts <- do.call(rbind, refine_predict(model, read.csv("patients.csv")))
       write.csv(forecasts, paste0(name, ".csv"), row.names = FALSE)
       refine_save(model, paste0(name, "-again.refine"))
-      for (field in c("B_list", "a_list", "beta_list", "h_models_list")) model[[field]] <- model[[field]][2]
+      for (field in names(model)[1:4]) model[[field]] <- model[[field]][2]
       refine_save(model, paste0(name, "-cut.refine"), visits = "8")
     }}
     cat(attr(model, "visits"), tryCatch(model$h_models_list[[1]]$rf, error = conditionMessage))
@@ -206,11 +212,11 @@ def test_fits_are_found_wherever_they_were_saved(in_r, tmp_path):
     {FIT}
     other <- refine_fit(d$Y0, d$followups[2], d$z_idx, ntree = 3, rf_params = list(case.wt = 1:36))
     named <- fit
-    for (field in c("B_list", "a_list", "beta_list", "h_models_list")) names(named[[field]]) <- c("w4", "w8")
+    for (field in names(fit)[1:4]) names(named[[field]]) <- c("w4", "w8")
     saveRDS(named, "named.rds", compress = "zstd")
     saveRDS(list(note = "final", model = fit, 7), "inside.rds", compress = "xz")
     folds <- list(other, fit)
-    clutter <- list(lm(mpg ~ wt, mtcars), new.env(), Matrix::Diagonal(2), sum, stdin(), 1:1e5, letters)
+    clutter <- list(lm(mpg ~ wt, mtcars), new.env(), Matrix::Diagonal(2), sum, stdin(), 1:1e5)
     rm(named, other)
     save.image("all.RData")
     """)

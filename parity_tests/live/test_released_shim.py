@@ -37,23 +37,28 @@ def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
     archive = subprocess.check_output(["git", "archive", RELEASE_COMMIT, "refine_py"], cwd=ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        tar.extractall(folder, filter="data")
+        tar.extractall(folder / "code", filter="data")
     keep = """
     cat(reticulate::import("refine_py")$`__file__`)
     saveRDS(list(fit = fit, forest = forest, data = data, result = result), "all.rds")
     saveRDS(fit, "fit.rds")
     """
-    used = rscript(PIPELINE + keep, folder, SHIM=RELEASED_SHIM, PYTHONPATH=folder)
-    assert used.startswith(str(folder))
+    used = rscript(PIPELINE + keep, folder, SHIM=RELEASED_SHIM, PYTHONPATH=folder / "code")
+    assert used.startswith(str(folder / "code"))
     return folder
 
 
-@pytest.mark.parametrize("shim", [RELEASED_SHIM, SHIM_PATH], ids=["released", "current"])
-def test_the_r_file_gives_the_releases_results_and_opens_its_fits(saved, shim):
-    checks = """
+# The current file multiplies by beta in R, which rounds the last digit in its own way.
+@pytest.mark.parametrize(
+    ("shim", "rounding"), [(RELEASED_SHIM, 0), (SHIM_PATH, 1e-14)], ids=["released", "current"]
+)
+def test_the_r_file_gives_the_releases_results_and_opens_its_fits(saved, shim, rounding):
+    checks = f"""
+    stopifnot(!startsWith(reticulate::import("refine_py")$`__file__`, getwd()))
     old <- readRDS("all.rds")
     again <- list(refine_predict(old$fit, data$Y0), refine_predict_h_rf(old$forest, data$Y0))
-    cat(all.equal(result, old$result, tolerance = 1e-12), identical(again, old$result[3:4]))
+    cat(all.equal(result, old$result, tolerance = 1e-12), "")
+    cat(all.equal(again, old$result[3:4], tolerance = {rounding}))
     """
     assert rscript(PIPELINE + checks, saved, SHIM=shim) == "TRUE TRUE"
 

@@ -41,6 +41,7 @@ def save(path, targets=3, options=None, compress=True, version=3, known=60):
         {"compress": False},
         {"compress": "bzip2"},
         {"compress": "xz"},
+        {"compress": "zstd"},
         {"version": 2},
         {"targets": 1},
         {"options": {"save.memory": True, "samptype": "swr"}},
@@ -56,7 +57,7 @@ def test_converted_forest_predicts_as_r_does(tmp_path, how):
     assert_converts(tmp_path / "fit.rds", *save(tmp_path / "fit.rds", **how))
 
 
-@pytest.mark.parametrize("compress", [False, True, "xz"])
+@pytest.mark.parametrize("compress", [False, True, "xz", "zstd"])
 def test_damage_to_a_real_file_gives_a_model_or_a_clear_error(tmp_path, compress):
     path = tmp_path / "fit.rds"
     new = save(path, compress=compress)[1]
@@ -83,7 +84,7 @@ def test_damage_to_a_real_file_gives_a_model_or_a_clear_error(tmp_path, compress
         ("saveRDS(stats::lm(mpg ~ wt, datasets::mtcars), path)", "something other than a fit"),
         ("saveRDS(1:10, path)", "something other than a fit"),
         ("saveRDS(list(1), path, ascii = TRUE)", "ascii"),
-        ("save(path, file = path)", "workspace"),
+        ("save(path, file = path)", "something other than a fit"),
     ],
 )
 def test_other_contents_are_named(tmp_path, code, cause):

@@ -126,7 +126,7 @@ def test_sourcing_and_workers_are_followed(verify, tmp_path):
     [
         (f"library(REFINE)\n{FIT}", "has no seed"),
         (
-            f"library(REFINE)\nrunif(1) -> early\n{SEEDED}refine_predict_h_rf(h, X + early)",
+            f"library(REFINE)\nu=runif(1)\n{SEEDED}refine_predict_h_rf(h, X + u)",
             "no seed",
         ),
         (f"{SEEDED}stop('P0042 is odd')", "fails under the original"),

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 AUTHOR = """
 suppressPackageStartupMessages(library(randomForestSRC))
-for (file in Sys.glob(file.path(Sys.getenv("REFINE_R_SOURCE"), "R", "*.R"))) source(file)
+author <- attach(NULL, name = "REFINE")
+for (file in Sys.glob(file.path(Sys.getenv("REFINE_R_SOURCE"), "R", "*.R"))) source(file, author)
 """
 
 
@@ -147,6 +148,8 @@ def test_the_migration_page(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     run("r-shim")
     page += "/migration.md"
-    rscript("\n".join(code_blocks(page, "r")).replace("library(REFINE)", AUTHOR), tmp_path)
+    run("r-package", "--library", "library")
+    code = "\n".join(code_blocks(page, "r")).replace("library(REFINE)", AUTHOR)
+    rscript(code, tmp_path, R_LIBS=tmp_path / "library")
     run_page(page)
     assert (tmp_path / "fit.refine").exists()

@@ -1,6 +1,7 @@
 """Whole R scripts and rarer options, under the author's code and under ours."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import r_reference
 import refine_py as rp
 from parity_tests.cases import edge_cases, simulate
 from parity_tests.shared import SHARED
-from refine_py.interop import compare
+from refine_py.interop import compare, comparison
 from tests.command import run
 from tests.studies import FLAGS
 
@@ -33,10 +34,12 @@ SCRIPTS = {
       list(nodesize = 0), list(forest = FALSE), list(splitrule = "mse"), list(sampsize = 50.5)
     )
     fits <- lapply(choices, function(choice) tryCatch(
-      refine_fit(d$Y0, d$followups, d$z_idx, ntree = 4, na.action = "na.impute", rf_params = choice),
+      refine_fit(d$Y0, d$followups, 4:5, ntree = 4, na.action = "na.impute", rf_params = choice),
       error = function(e) NA
     ))
-    forecasts <- lapply(fits, function(fit) tryCatch(refine_predict(fit, complete), error = function(e) NA))
+    forecasts <- lapply(fits, function(fit) {
+      tryCatch(refine_predict(fit, complete), error = function(e) NA)
+    })
     forests <- lapply(fits, function(fit) if (is.list(fit)) fit$h_models_list[[1]]$rf)
     """,
     "names and shapes": """
@@ -52,7 +55,8 @@ SCRIPTS = {
     for (field in c("a_list", "beta_list", "h_models_list")) fit[[field]] <- fit[[field]][2]
     forecasts <- refine_predict(fit, whole)
     single <- refine_fit_h_rf(whole, whole[, 1, drop = FALSE], ntree = 3)
-    rest <- list(single$rf, refine_predict_h_rf(single, whole), pinv_svd(d$Y0), refine_split_baseline(whole))
+    rest <- list(single$rf, refine_predict_h_rf(single, whole), pinv_svd(d$Y0))
+    parts <- refine_split_baseline(whole)
     """,
     "warnings": """
     count <- function(code) {
@@ -122,16 +126,6 @@ def test_categories_and_masks_reach_r_as_they_reach_the_port():
         np.testing.assert_allclose(ours, theirs, atol=1e-10)
 
 
-def test_compare_says_exactly_what_agreed():
-    case = edge_cases()["fewer_subjects_than_items"]
-    result = compare(case.Y0, case.followups, case.z_idx, Y0_new=case.new, seed=1, **case.options)
-    assert result.agrees
-    assert result.table["beta"].max() > 1e-8
-    assert f"visit 1: beta by {result.table['beta'].max():.2g}" in result.record["verdict"]
-    assert "Python and R agree" not in str(result)
-    assert "agrees in part" in rp.report.validation_report(result.record)
-
-
 def test_compares_record(tmp_path):
     rp.simulate_study(120, 4).to_csv(csv := tmp_path / "study.csv", index=False)
     run("compare", csv, *FLAGS, "--ntree", 9, "--seed", 3, "--out", tmp_path)
@@ -143,3 +137,29 @@ def test_compares_record(tmp_path):
     assert (record["counts"]["subjects"], len(record["differences"])) == (120, 3 * 6)
     assert min(record["seconds"].values()) > 0
     assert "P00" not in text + (tmp_path / "comparison.html").read_text()
+
+
+def test_compare_says_exactly_what_agreed(monkeypatch):
+    def with_other_rounding(*arguments, **options):
+        model = rp.refine_fit(*arguments, **options)
+        return SimpleNamespace(
+            B_list=model.B_list,
+            a_list=model.a_list,
+            beta_list=[model.beta_list[0] * 1.12],
+            of=model,
+        )
+
+    # How far beta's noise differs from R's depends on the BLAS, so the difference is planted.
+    monkeypatch.setattr(comparison, "refine_fit", with_other_rounding)
+    monkeypatch.setattr(
+        comparison, "refine_predict", lambda it, new, **_: rp.refine_predict(it.of, new)
+    )
+    collinear, sound = (
+        compare(case.Y0, case.followups, case.z_idx, seed=1, **case.options)
+        for case in map(edge_cases().get, ("total_score", "swor"))
+    )
+    assert (collinear.agrees, sound.agrees) == (True, False)
+    assert "Only part agrees to 1e-08. These differ: visit 1: beta by 0.12" in str(collinear)
+    assert "Python and R agree" not in str(collinear)
+    assert "agrees in part" in rp.report.validation_report(collinear.record)
+    assert "DISAGREE on visit 1: beta by 0.12; visit 2: beta by 0.12." in str(sound)

@@ -77,8 +77,8 @@ def learner_from_r(h_model: Mapping[str, Any]) -> Learner:
 def _columns(fit: Mapping[str, Any], item_names: Any, names: Sequence[str]) -> Columns:
     items, covariates = integers(fit["x_idx"]) - 1, integers(fit["z_idx"]) - 1
     width = len(items) + len(covariates)
-    if width > limits.TABLE_COLUMNS:
-        raise ModelFileError("it has more columns than a model may")
+    if width > limits.TABLE_COLUMNS or len(fit["h_models_list"]) > limits.VISITS:
+        raise ModelFileError("it has more columns or visits than a model may")
     columns = Columns(tuple(f"x{k + 1}" for k in range(width)), tuple(covariates.tolist()), False)
     if sorted(columns.learner_order) != list(range(width)) or columns.x_idx != items.tolist():
         raise ModelFileError("its items and covariates do not make up its columns")
@@ -136,8 +136,8 @@ def fit_from_r(
         return _entries(both)[axis] if both else None
 
     h_models = _entries(fit["h_models_list"])
-    if not 0 < len(h_models) <= limits.VISITS or not np.size(fit["x_idx"]):
-        raise ModelFileError("it has no visit or no item, or more visits than a model may")
+    if not h_models or not np.size(fit["x_idx"]):
+        raise ModelFileError("it has no visit or no item")
     columns = _columns(fit, names_on("B_list", 0, 1) or names_on("beta_list", 0, 0), names)
     shape, visits = (len(columns.names), len(columns.items)), []
     for number, label in enumerate(_labels(fit, labels, len(h_models))):

@@ -30,6 +30,7 @@ invisible(local(envir = list2env(list(target = environment()), parent = baseenv(
   code$sourced_from <- found$python
   code$register_methods()
   code$attach_forests()
+  code$stop_flushing()
 
   functions <- mget(code$exported, code)
   list2env(functions, target)

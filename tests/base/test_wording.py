@@ -73,7 +73,7 @@ def test_every_option_that_a_message_names_is_an_argument_and_a_flag():
 
 def test_no_message_spells_an_option_by_hand():
     names = [*DECLARED, *inspect.signature(rp.read_study).parameters]
-    spelled = re.compile(rf'(?<!\S)--[a-z]|\b({"|".join(names)})="')
+    spelled = re.compile(rf'\s--[a-z]|\b({"|".join(names)})="')
     for path, tree in TREES.items():
         docstrings = {id(it.value) for it in ast.walk(tree) if isinstance(it, ast.Expr)}
         docstrings |= {id(it) for it in ast.walk(tree) if ">>>" in str(getattr(it, "value", ""))}

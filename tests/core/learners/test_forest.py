@@ -163,7 +163,7 @@ def test_kernels_stay_within_their_arrays():
                 "ytry": rng.integers(1, targets + 1),
                 "samptype": str(rng.choice(["swr", "swor"])),
             }
-            options |= rarer_options(rng, rows, 3)
+            options |= rarer_options(rng, rows, (~np.isnan(X)).any(axis=0).sum())
             Y = rng.normal(size=(rows, targets))
             refine_fit_h_rf(
                 X, Y, 3, 1, 3, na_action="na.impute", rf_params=options, seed=seed, n_jobs=1

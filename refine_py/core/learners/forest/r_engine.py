@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,10 @@ _GROW = """function(X, Y, options) {
   grown <- do.call(randomForestSRC::rfsrc, c(inputs, options))
   forest <- unclass(grown$forest)[c("nativeArray", "leafCount", "xvar.names", "yvar")]
   forest$nativeArrayTNDS <- grown$forest$nativeArrayTNDS[c("tnREGR", "tnRMBR", "tnRCNT")]
-  list(forest = forest, draws = c(grown$inbag), leaves = c(grown$membership))
+  list(
+    forest = forest, draws = c(grown$inbag), leaves = c(grown$membership),
+    out_of_bag = if (grown$nimpute > 1) randomForestSRC::get.mv.predicted(grown)
+  )
 }"""
 _VERSIONS = """function() list(
   R = as.character(getRversion()),
@@ -80,4 +84,11 @@ def grow_in_r(task: Task, options: ForestOptions, seed: int, threads: int) -> Fo
     # The targets only serve to average the leaves, which R has done.
     bags = Bags(draws.astype(np.int32), leaf_of_row.astype(np.int32), np.zeros(0), draws.shape[1])
     watcher().advance(options.ntree)
-    return finished_forest(task, options, forest.trees, bags, threads)
+    forest = finished_forest(task, options, forest.trees, bags, threads)
+    if grown["out_of_bag"] is None:
+        return forest
+    # After several imputations R reports no one pass's bags, and the imputed values have seen
+    # every row's targets. So R's own figures stand, and accuracy is cross-fitted instead.
+    out_of_bag = np.full(task.Y.shape, np.nan)
+    out_of_bag[task.kept] = grown["out_of_bag"]
+    return replace(forest, oob_prediction=out_of_bag, held_out=None)

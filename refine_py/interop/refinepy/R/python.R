@@ -27,6 +27,11 @@ has_port <- function(python) {
   suppressWarnings(system2(python, check, stdout = FALSE, stderr = FALSE)) == 0L
 }
 
+# After each command reticulate would flush Python's output, and in passing seed the session.
+stop_flushing <- function() {
+  if (is.null(getOption("reticulate.autoflush"))) options(reticulate.autoflush = FALSE)
+}
+
 # The user's own choice of Python stands if it can do the work.
 start_python <- function() {
   chosen <- Sys.getenv("RETICULATE_PYTHON")
@@ -38,6 +43,7 @@ start_python <- function() {
   } else if (nzchar(ours) && !nzchar(chosen)) {
     stop("the Python that installed this package, ", ours, ", is gone.")
   }
+  stop_flushing()
   reticulate::import("sys")
 }
 
