@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from refine_py.interop.r_package import install
 from tests.command import run
 
 STAND_IN = """
@@ -146,3 +147,16 @@ def test_a_folder_of_the_users_is_not_overwritten(verify, tmp_path):
     (tmp_path / "my project" / "script.R").write_text(SEEDED)
     assert "would be overwritten" in run("verify", "script.R", "--out", ".", status=1).err
     assert (folder / "data.csv").read_text() == "kept"
+
+
+def test_an_installed_package_serves_as_the_original(verify, tmp_path, monkeypatch):
+    source = tmp_path / "source"
+    (source / "DESCRIPTION").write_text("Package: REFINE\nVersion: 0.3\n")
+    (source / "NAMESPACE").write_text('exportPattern(".")\n')
+    install([source], tmp_path / "library")
+    before = files(tmp_path / "library")
+    monkeypatch.delenv("REFINE_R_SOURCE")
+    monkeypatch.setenv("R_LIBS", str(tmp_path / "library"))
+    record = verify(f"{SEEDED}print(about <- sessionInfo())", 0)[1]
+    assert (record["versions"]["REFINE"], record["counts"]["calls"]) == ("package 0.3", 1)
+    assert files(tmp_path / "library") == before

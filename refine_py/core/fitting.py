@@ -12,6 +12,7 @@ from refine_py.base.r_random import Seed, resolve_seed
 from refine_py.base.threads import thread_count
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.fit import Fit, VisitModel
+from refine_py.core.learners.forest import engine_versions
 from refine_py.core.learners.interface import Lesson, fit_learner
 from refine_py.core.learners.task import make_task
 from refine_py.core.linear.stage import LinearStage, fit_linear_stages
@@ -30,11 +31,7 @@ def fit_cohort(
     earlier_notices: tuple[Notice, ...] = (),
 ) -> Fit:
     threads = thread_count(n_jobs)
-    versions = current_versions()
-    if options.forest.engine == "r":
-        from refine_py.core.learners.forest.r_engine import r_versions
-
-        versions |= r_versions()
+    versions = current_versions() | engine_versions(options.forest)
     stream, seed_number = resolve_seed(seed)
     with collect_notices() as notices:
         stages = fit_linear_stages(cohort, options.linear)

@@ -7,6 +7,7 @@ no NumPy, so that `--help` can read it.
 
 import dataclasses
 import math
+import numbers
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args, get_origin
@@ -326,7 +327,7 @@ def _forest_entries(rf_params: Any) -> dict[str, Any]:
                 f"rf_params: randomForestSRC has no option {given!r}{nearest(name, RF_PARAMS)}"
             )
         without_effect = (
-            isinstance(value, int | float) and rfsrc.WITHOUT_EFFECT_AT.get(name) == value
+            isinstance(value, numbers.Real) and rfsrc.WITHOUT_EFFECT_AT.get(name) == value
         )
         if name in OWN_RF_PARAMS:
             entries[name.replace(".", "_")] = value

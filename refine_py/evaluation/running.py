@@ -16,6 +16,7 @@ from refine_py.base.progress import watcher
 from refine_py.base.r_random import resolve_seed
 from refine_py.base.threads import thread_count
 from refine_py.base.wording import counted, listing, option
+from refine_py.core.learners.forest import engine_versions
 from refine_py.core.options import fit_options
 from refine_py.errors import EvaluationWarning, InputError, warn
 from refine_py.evaluation.catalogue import choose_methods
@@ -82,6 +83,8 @@ def evaluate(
     resamples = as_count(resamples, option("resamples"), 1, limits.RESAMPLES)
     workers = thread_count(n_jobs)
     refine_options = fit_options(options, inspect.signature(evaluate).parameters)
+    # Without R, this stops here and not on every resample.
+    engine_versions(refine_options.forest)
     entries, missing = choose_methods(methods, refine_options)
     journal = None if out is None else Journal(Path(out))
     if seed is None and journal and journal.run:

@@ -11,9 +11,17 @@ from tests.command import run
 from tests.studies import FLAGS
 
 
-@pytest.mark.parametrize("command", ["doctor", "compare"])
+@pytest.mark.parametrize("command", ["doctor", "compare", "r-package", "verify", "fit", "evaluate"])
 def test_without_r_there_is_one_message_saying_how_to_get_it(csv, command):
-    arguments = [command] if command == "doctor" else [command, csv, *FLAGS]
+    out = ["--out", csv.parent / "out"]
+    with_engine = [csv, *FLAGS, "--engine", "r", *out]
+    rest = {
+        "compare": [csv, *FLAGS],
+        "verify": [csv, *out],
+        "fit": with_engine,
+        "evaluate": with_engine,
+    }
+    arguments = [command, *rest.get(command, [])]
     env = os.environ | {"R_HOME": "", "PATH": ""}
     done = subprocess.run(
         [sys.executable, "-m", "refine_py", *arguments], env=env, capture_output=True, text=True

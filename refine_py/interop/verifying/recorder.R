@@ -21,8 +21,8 @@ code_of <- function(side) {
         eval(parse(file, encoding = "UTF-8", keep.source = FALSE), code)
         next
       }
-      lazyLoad(file.path(file, "R", "REFINE"), code, filter = function(names) names %in% functions)
-      for (name in functions) environment(code[[name]]) <- code
+      lazyLoad(file.path(file, "R", "REFINE"), code, filter = function(it) !startsWith(it, "."))
+      for (name in ls(code)) if (is.function(code[[name]])) environment(code[[name]]) <- code
     }
     if (side == "refinepy") code$sourced_from <- setting("PYTHON")
     suppressPackageStartupMessages(library("randomForestSRC"))
