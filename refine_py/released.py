@@ -30,7 +30,7 @@ MOVED = {
     "r_random": "base.r_random",
     "refine_model": "api.model",
     "simulate": "api.simulate",
-    "tables.records": "tables.layouts.records",
+    "tables.records": "tables.layouts.layout",
     "totals": "core.totals",
 }
 

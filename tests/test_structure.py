@@ -65,7 +65,8 @@ def test_no_modules_import_each_other():
 
 def test_the_core_stands_apart_from_pandas_and_the_tables():
     core = [module for module in MODULES if module.startswith(("refine_py.core", "refine_py.base"))]
-    assert not [module for module in core if "pandas" in imports(MODULES[module])]
+    # Only the door through which a data frame comes in may ask for pandas.
+    assert [it for it in core if "pandas" in imports(MODULES[it])] == ["refine_py.base.arrays"]
     loaded = loaded_by("-c", f"import {', '.join(it for it in core if it != R_ENGINE)}")
     assert "refine_py.core.fitting" in loaded
     assert not loaded & {"pandas", "refine_py.tables", "refine_py.api"}

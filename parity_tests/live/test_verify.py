@@ -117,7 +117,7 @@ def test_sourcing_and_workers_are_followed(verify, tmp_path):
     source("{tmp_path / "source" / "R" / "REFINE.R"}")
     set.seed(1, kind = "L'Ecuyer-CMRG")
     {FIT}
-    found <- parallel::mclapply(1:2, function(i) REFINE::refine_predict_h_rf(h, X + i), mc.cores = 2)
+    found <- parallel::mclapply(1:2, function(i) REFINE::refine_predict_h_rf(h, X), mc.cores = 2)
     """
     assert "3 REFINE calls" in verify(code, 0)[0]
 

@@ -43,7 +43,7 @@ from refine_py.core.options import (
 from refine_py.core.predicting import predict
 from refine_py.core.totals import Totals
 from refine_py.errors import InputError
-from refine_py.tables.layouts.records import Layout
+from refine_py.tables.layouts.layout import Layout
 from refine_py.tables.study import Incomplete, Study, prepare
 
 

@@ -15,7 +15,7 @@ from refine_py.base.wording import quoted
 from refine_py.core.cohort import Visit, unnamed_items
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.cells import texts
-from refine_py.tables.layouts.records import Layout, Records
+from refine_py.tables.layouts.layout import Layout, Records
 
 # Each visit's columns of y, with their item names if they have any.
 Blocks = dict[str, tuple[list[int], list[str]]]

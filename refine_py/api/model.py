@@ -146,7 +146,7 @@ class RefineModel:
 
     def __str__(self) -> str:
         self.assess()
-        return summary_text(self._fit, self._assessed)
+        return summary_text(self._fit, self._table, self._assessed)
 
     @with_shared_parameters
     def predict(

@@ -17,7 +17,7 @@ from refine_py.base.names import as_names
 from refine_py.base.wording import option, quoted
 from refine_py.core.cohort import Columns
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.layouts.records import Records
+from refine_py.tables.layouts.layout import Records
 from refine_py.tables.layouts.rows import row_keys
 from refine_py.tables.new_subjects import read_new_subjects, recipe_for
 from refine_py.tables.recipe import Recipe

@@ -12,6 +12,7 @@ from refine_py.core.assessment.accuracy import MEASURES, Accuracy, defined_mean
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.fit import Fit
 from refine_py.core.options import declared_in
+from refine_py.tables.study import TableFacts
 
 _HEADINGS = {
     "correlation": "held-out r",
@@ -80,11 +81,12 @@ def options_text(fit: Fit) -> str:
     return ", ".join([*parts, *([] if fit.seed is None else [f"seed {fit.seed}"])])
 
 
-def summary_text(fit: Fit, assessed: Assessments) -> Message:
+def summary_text(fit: Fit, table_facts: TableFacts, assessed: Assessments) -> Message:
     columns = fit.columns
     covariates = [columns.names[index] for index in columns.z_idx]
     lines = [
         "REFINE model",
+        *([f"  baseline:   {recipe.layout.baseline}"] if (recipe := table_facts.recipe) else []),
         f"  items:      {len(columns.items)} ({listing(columns.items, 4)})",
         f"  covariates: {listing(covariates, 6) or 'none'}",
         f"  fitted:     {options_text(fit)}",

@@ -27,7 +27,8 @@ Matrix = ArrayLike | Table
 
 
 def is_frame(data: object) -> bool:
-    return hasattr(data, "columns")
+    # Asking a lazy Polars frame for its columns would have it warn.
+    return hasattr(type(data), "columns") or hasattr(data, "columns")
 
 
 def as_pandas(frame: Any) -> Any:
@@ -35,8 +36,16 @@ def as_pandas(frame: Any) -> Any:
     if hasattr(frame, "iloc"):
         return frame
     import narwhals
+    import pandas as pd
 
-    return narwhals.from_native(frame, eager_only=True).to_pandas()
+    table = narwhals.from_native(frame)
+    table = table.collect() if isinstance(table, narwhals.LazyFrame) else table
+    converted = table.to_pandas()
+    for place, (name, kind) in enumerate(table.schema.items()):
+        # Beside a missing value, pandas would round long ids to floats.
+        if kind.is_integer() and table[name].null_count():
+            converted.isetitem(place, pd.array(table[name].to_list(), dtype=str(kind)))
+    return converted
 
 
 def column_names(data: object) -> tuple[str, ...] | None:

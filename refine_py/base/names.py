@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
 
@@ -41,8 +42,10 @@ def matches(wanted: str, names: Sequence[str]) -> list[int]:
         spelled = spell(wanted)
         if found := [place for place, name in enumerate(names) if spell(name) == spelled]:
             return found
-    for spell in spellings[1:] if is_glob(wanted) else ():
-        pattern = re.compile(fnmatch.translate(spell(wanted)))
+    # Brackets are first taken as they stand, as in LimeSurvey's PHQ[SQ001].
+    globs = dict.fromkeys([wanted.replace("[", "[[]"), wanted] if is_glob(wanted) else [])
+    for glob, spell in itertools.product(globs, spellings[1:]):
+        pattern = re.compile(fnmatch.translate(spell(glob)))
         if found := [place for place, name in enumerate(names) if pattern.match(spell(name))]:
             return found
     return []

@@ -11,9 +11,9 @@ import typer
 
 from refine_py import interop
 from refine_py.base.files import replacing
-from refine_py.base.wording import marked
+from refine_py.base.wording import listing, marked
 from refine_py.cli.flags import RFlags, StudyFlags, given
-from refine_py.cli.inputs import data_files, protect_inputs, study_from
+from refine_py.cli.inputs import input_files, protect_inputs, study_from
 from refine_py.cli.terminal import show, working
 from refine_py.errors import RefineError
 from refine_py.interop.comparison import BridgeError, diagnose
@@ -33,7 +33,7 @@ def compare(
     out: Path | None,
     n_jobs: int,
 ) -> None:
-    files = [str(it) for it in (*data_files(data), table.covariates_file, table.mapping) if it]
+    files = input_files(data, table)
     if out is not None:
         protect_inputs([out / f"comparison.{it}" for it in ("csv", "json", "html")], files)
     with working():
@@ -47,15 +47,22 @@ def compare(
         with replacing(out / "comparison.csv") as scratch:
             write_csv(result.table.reset_index(), scratch)
         assert result.record is not None
-        read = {path: file_digest(path) for path in files if Path(path).is_file()}
+        read = {path: file_digest(path) for path in files}
         record = result.record | {
             "input_sha256": read | result.record["input_sha256"],
-            "options": result.record["options"] | {k: str(it) for k, it in given(table).items()},
+            "options": result.record["options"] | _reading(table),
         }
         _write_record(record, out / "comparison")
         show(f"\nWrote comparison.csv, comparison.json and comparison.html in {out}")
     if not result.agrees:
         raise typer.Exit(DISAGREEMENT)
+
+
+def _reading(table: StudyFlags) -> dict[str, str]:
+    # A condition may pick subjects by id, so only its column is recorded.
+    columns = [entry.partition("=")[0] for entry in table.where or ()]
+    flags = given(table) | ({"where": listing(columns)} if columns else {})
+    return {name: str(value) for name, value in flags.items()}
 
 
 def _write_record(record: dict[str, Any], stem: Path) -> None:

@@ -26,6 +26,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 Folder = Annotated[Path, typer.Option(help="The folder to write to.", file_okay=False)]
+# So that a fit's command becomes a check by changing one word.
+_FITS_ALONE = typer.Option(hidden=True)
 
 
 def _show_version(wanted: bool) -> None:
@@ -66,6 +68,24 @@ def fit(
     from refine_py.cli import modelling
 
     modelling.fit(data, out, table, options, totals, seed, resamples, n_jobs)
+
+
+@app.command()
+@with_groups
+def check(
+    data: Data,
+    table: StudyFlags,
+    options: FitFlags,
+    totals: TotalFlags,
+    out: Annotated[Path | None, _FITS_ALONE] = None,
+    seed: Annotated[int | None, _FITS_ALONE] = None,
+    resamples: Annotated[int | None, _FITS_ALONE] = None,
+    n_jobs: Annotated[int | None, _FITS_ALONE] = None,
+) -> None:
+    """Show how a study would be read, and anything suspect, without fitting. Takes fit's flags."""
+    from refine_py.cli import modelling
+
+    modelling.check(data, table, options, totals)
 
 
 @app.command()

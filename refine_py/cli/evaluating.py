@@ -8,7 +8,7 @@ from refine_py import evaluation
 from refine_py.base.files import replacing
 from refine_py.base.wording import marked
 from refine_py.cli.flags import FitFlags, StudyFlags
-from refine_py.cli.inputs import data_files, protect_inputs, study_from, this_command
+from refine_py.cli.inputs import input_files, protect_inputs, study_from, this_command
 from refine_py.cli.terminal import show, working
 from refine_py.report.evaluation_page import evaluation_report
 
@@ -26,9 +26,7 @@ def evaluate(
     n_jobs: int,
     scheduler: str | None,
 ) -> None:
-    protect_inputs(
-        [out / name for name in OUTPUTS], [*data_files(data), table.covariates_file, table.mapping]
-    )
+    protect_inputs([out / name for name in (*OUTPUTS, "progress.jsonl")], input_files(data, table))
     with working():
         result = evaluation.evaluate(
             study_from(data, table, options),

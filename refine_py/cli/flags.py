@@ -47,9 +47,9 @@ class RowFlags:
     covariates_file: Annotated[
         Path | None, flag(TABLE, "A second file, with covariates by id.")
     ] = None
-    missing: Annotated[Text, flag(TABLE, "Codes that mean missing, such as 777,999.", "CODES")] = (
-        None
-    )
+    missing: Annotated[
+        Text, flag(TABLE, "Codes that mean missing: 777,999, or 'q*=77'.", "CODES")
+    ] = None
     keep: Annotated[Text, flag(TABLE, "Which repeated row to keep.", "first|last")] = None
     incomplete: Annotated[
         Text,
@@ -74,6 +74,23 @@ class StudyFlags(RowFlags):
     )
     visits: Annotated[
         Text, flag(TABLE, "The visits to use, in order, baseline first.", "VISITS")
+    ] = None
+    codes: Annotated[
+        Text, flag(TABLE, "Answers in words: 'Never=0,Often=1', or a file of answer,code.", "CODES")
+    ] = None
+    where: Annotated[
+        list[str] | None,
+        flag(
+            TABLE, "Use these rows, such as ANL01FL=Y; DTYPE= is a blank. Repeatable.", "NAME=VALUE"
+        ),
+    ] = None
+    item_column: Annotated[Text, flag(TABLE, "With a row for each item: its code.", "NAME")] = None
+    value_column: Annotated[Text, flag(TABLE, "With a row for each item: its answer.", "NAME")] = (
+        None
+    )
+    time: Annotated[Text, flag(TABLE, "Days, ages or dates, in place of --visit.", "NAME")] = None
+    windows: Annotated[
+        Text, flag(TABLE, "For --time, such as 'baseline=..1@1,week 8=43..70@56'.", "WINDOWS")
     ] = None
     pattern: Annotated[
         Text, flag(TABLE, "A wide table's column names, such as '{item}_{visit}'.")

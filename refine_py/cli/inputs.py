@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import sys
 from collections.abc import Iterable
@@ -20,16 +21,30 @@ def sources(data: list[str]) -> Any:
     return named(data, "DATA") if any(labelled) else data
 
 
-def data_files(data: list[str]) -> list[str]:
-    """The files among DATA, without their labels."""
+def input_files(data: list[str], table: StudyFlags) -> list[str]:
+    """The files that a study is read from, without their labels."""
     found = sources(data)
-    return list(found.values()) if isinstance(found, dict) else data
+    named_files = [*(found.values() if isinstance(found, dict) else data)]
+    named_files += [table.covariates_file, table.mapping, table.codes]
+    return [str(it) for it in named_files if it and os.path.isfile(it)]
 
 
 def study_from(data: list[str], table: StudyFlags, options: RFlags) -> Study:
+    reading: dict[str, Any] = given(table) | {"where": _conditions(table.where or [])}
     return read_study(
-        sources(data), missing_covariates="keep" if options.na_action else "drop", **given(table)
+        sources(data), missing_covariates="keep" if options.na_action else "drop", **reading
     )
+
+
+def _conditions(entries: list[str]) -> dict[str, list[str]]:
+    """A column that is named again is allowed a further value."""
+    found: dict[str, list[str]] = {}
+    for entry in entries:
+        column, equals, value = entry.partition("=")
+        if not equals or not column.strip():
+            raise InputError(f"--where takes NAME=VALUE, such as ANL01FL=Y, not {entry!r}")
+        found.setdefault(column.strip(), []).append(value)
+    return found
 
 
 def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path | str | None]) -> None:

@@ -1,4 +1,4 @@
-"""The commands demo, fit and predict."""
+"""The commands demo, check, fit and predict."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ from refine_py.base.files import replacing
 from refine_py.base.names import as_names, select
 from refine_py.base.wording import counted, marked
 from refine_py.cli.flags import FitFlags, RowFlags, StudyFlags, TotalFlags, given, named
-from refine_py.cli.inputs import data_files, protect_inputs, study_from, this_command
+from refine_py.cli.inputs import input_files, protect_inputs, study_from, this_command
 from refine_py.cli.terminal import in_flags, show, working
-from refine_py.core.totals import Total
+from refine_py.core.options import fit_options
+from refine_py.core.totals import Total, resolve_totals
 from refine_py.errors import InputError
+from refine_py.tables.description import describe
 from refine_py.tables.files.csv_output import write_csv
 from refine_py.tables.study import Study
 
@@ -53,6 +55,16 @@ def _write_fit(model: RefineModel, study: Study, out: Path, command: str) -> Non
         scratch[3].write_text(model_report(model, command, in_flags), encoding="utf-8")
 
 
+def check(data: list[str], table: StudyFlags, options: FitFlags, totals: TotalFlags) -> None:
+    with working():
+        fit_options(options.options())
+        study = study_from(data, table, options)
+        resolve_totals(_totals(totals, study), study.cohort, study.recipe.layout.key_names)
+    show(describe(study))
+    given_warnings = f"See the {counted(len(study.notices), 'warning')} above."
+    show(f"\n{given_warnings if study.notices else 'Nothing looks suspect.'}")
+
+
 def fit(
     data: list[str],
     out: Path,
@@ -64,9 +76,7 @@ def fit(
     n_jobs: int,
     command: str | None = None,
 ) -> None:
-    protect_inputs(
-        [out / name for name in OUTPUTS], [*data_files(data), table.covariates_file, table.mapping]
-    )
+    protect_inputs([out / name for name in OUTPUTS], input_files(data, table))
     with working():
         study = study_from(data, table, options)
         scores = _totals(totals, study)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,10 +11,16 @@ import numpy as np
 from refine_py.base.arrays import Floats
 from refine_py.base.progress import watcher
 from refine_py.base.threads import thread_count
-from refine_py.base.wording import counted, listing, positions, quoted
+from refine_py.base.wording import beyond_r, counted, listing, marked, option, positions, quoted
 from refine_py.core.cohort import Columns
 from refine_py.core.fit import Fit
-from refine_py.errors import MissingForecastWarning, OutOfRangeWarning, warn
+from refine_py.errors import (
+    LostLevelWarning,
+    MissingForecastWarning,
+    NoSplitWarning,
+    OutOfRangeWarning,
+    warn,
+)
 
 # Rows predicted at a time, which bounds the memory used beside the result.
 CHUNK_ROWS = 32_768
@@ -46,7 +53,22 @@ def predict(
         warn_incomplete(fit.columns.names, baseline, np.flatnonzero(incomplete), ids)
     if fit.bounds is not None and len(baseline):
         _warn_out_of_range(fit.columns, fit.bounds, baseline)
+    if decode:
+        warn_known_faults(fit)
     return results
+
+
+def warn_known_faults(fit: Fit) -> None:
+    """Whoever forecasts may not be who saw the fit's warnings."""
+    for visit, notice in itertools.product(fit.visits, fit.notices):
+        if not notice.message.startswith(start := f"visit {visit.label}: "):
+            continue
+        advice = f"do not use the forecasts for visit {visit.label}, as the fit warned"
+        if notice.category == NoSplitWarning.__name__:
+            warn(NoSplitWarning, f"{advice}: {marked(notice.message).removeprefix(start)}")
+        elif notice.category == LostLevelWarning.__name__:
+            remedy = beyond_r(f"; fit again with {option('intercept', 'restore')}")
+            warn(LostLevelWarning, f"{advice}: some items are shifted for everyone{remedy}")
 
 
 def warn_incomplete(

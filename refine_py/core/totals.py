@@ -11,6 +11,7 @@ import numpy as np
 from refine_py.base.arrays import Floats
 from refine_py.base.checks import as_number
 from refine_py.base.names import Names, as_names, select
+from refine_py.base.wording import option
 from refine_py.core.cohort import Cohort
 from refine_py.errors import InputError
 
@@ -80,9 +81,16 @@ def resolve_totals(totals: Totals | None, cohort: Cohort, keys: Sequence[str]) -
         flipped = select(as_names(total.reverse), summed, "reversing", f"the total {name!r}")
         if not summed:
             raise InputError(f"the total {name!r} has no item")
-        scale = _observed_scale(cohort, summed) if total.scale is None else total.scale
+        observed = _observed_scale(cohort, summed)
+        scale = observed if total.scale is None else total.scale
         if len(scale) != 2 or as_number(scale[0], "scale") > as_number(scale[1], "scale"):
             raise InputError(f"scale is (lowest, highest), such as (1, 4), not {scale!r}")
+        if flipped and (observed[0] < scale[0] or observed[1] > scale[1]):
+            raise InputError(
+                f"the total {name!r} has the scale {scale[0]:g} to {scale[1]:g}, but its answers "
+                f"run from {observed[0]:g} to {observed[1]:g}, so reversing would shift it. "
+                f"Correct the scale, or name codes for no answer in {option('missing', ...)}"
+            )
         weights = {item: -1.0 if item in flipped else 1.0 for item in summed}
         scores.append(Score(str(name), weights, float(len(flipped) * sum(scale))))
     return tuple(scores)

@@ -33,7 +33,7 @@ from refine_py.core.learners.forest.from_r import integers
 from refine_py.core.learners.task import paired_task
 from refine_py.core.linear.stage import LinearStage, fit_linear_stages
 from refine_py.core.options import RF_PARAMS, ForestOptions, fit_options
-from refine_py.core.predicting import predict, warn_incomplete
+from refine_py.core.predicting import predict, warn_incomplete, warn_known_faults
 from refine_py.errors import InputError, RefineError, RefineWarning, warn
 from refine_py.interop.r_model import fit_from_r, learner_fields, learner_from_r
 
@@ -154,6 +154,7 @@ def _read(stream: Stream, content: bytes, name: str) -> dict[str, Any]:
     from refine_py.model_file.reading import read_model
 
     fit, table, _ = read_model(io.BytesIO(content), name)
+    warn_known_faults(fit)
     model = _model_fields(fit)
     names = [fit.columns.names[index] for index in fit.columns.learner_order]
     for visit, fields in zip(fit.visits, model["h_models_list"], strict=True):

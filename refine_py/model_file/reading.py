@@ -35,7 +35,8 @@ from refine_py.model_file.schema import (
 )
 from refine_py.tables.accounting import Account
 from refine_py.tables.imputation import Imputer
-from refine_py.tables.layouts.records import Layout
+from refine_py.tables.layouts.layout import Layout
+from refine_py.tables.layouts.shaping import Shaping
 from refine_py.tables.recipe import Recipe
 from refine_py.tables.study import TableFacts
 
@@ -169,7 +170,9 @@ def _recipe(entry: RecipeEntry, archive: Archive, columns: Columns) -> Recipe:
         correlation=archive.array("imputer/correlation", "f", items, items),
         bounds=archive.array("imputer/bounds", "f", 2, items),
     )
-    recipe = Recipe(Layout(**dict(entry.layout)), entry.levels, imputer, entry.incomplete)
+    shaping = entry.layout.shaping and Shaping(**dict(entry.layout.shaping))
+    fields: dict[str, Any] = dict(entry.layout) | {"shaping": shaping}
+    recipe = Recipe(Layout(**fields), entry.levels, imputer, entry.incomplete)
     consistent = len(entry.layout.wide_columns) in (0, items) and (imputer.spread > 0).all()
     if recipe.columns != columns or not consistent:
         raise ModelFileError("its table layout does not match its columns")

@@ -86,6 +86,14 @@ class WarningEntry(Entry):
     message: str
 
 
+class ShapingEntry(Entry):
+    where: dict[str, tuple[str, ...]]
+    item_column: str | None
+    value_column: str | None
+    time: str | None
+    windows: dict[str, tuple[float | None, float | None, float]]
+
+
 class LayoutEntry(Entry):
     items: tuple[str, ...]
     covariates: tuple[str, ...]
@@ -95,6 +103,11 @@ class LayoutEntry(Entry):
     wide_columns: tuple[str, ...]
     missing: tuple[str, ...]
     keep: Literal["first", "last"] | None
+    # Absent unless answers came as words.
+    codes: dict[str, float] | None = None
+    factor_codes: dict[str, dict[str, float]] | None = None
+    # Absent unless rows were chosen, gathered by item, or put in windows.
+    shaping: ShapingEntry | None = None
 
 
 class RecipeEntry(Entry):

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from refine_py.base.arrays import Bools
-from refine_py.base.wording import counted, listing, option
+from refine_py.base.wording import by_front, counted, listing, option
 from refine_py.core.cohort import Visit
 from refine_py.errors import InputError
-from refine_py.tables.layouts.records import Records
+from refine_py.tables.layouts.layout import Layout, Records
 from refine_py.tables.layouts.rows import shown
 
 
@@ -39,20 +40,34 @@ def accounting_table(accounts: tuple[Account, ...]) -> pd.DataFrame:
     return table
 
 
+def remedies(blamed: Collection[str], layout: Layout, imputing: bool) -> list[str]:
+    """The options that would keep rows which lack these columns."""
+    found = []
+    if not imputing and any(name in layout.items for name in blamed):
+        found.append(f"{option('incomplete', 'impute')} to fill scattered missing items")
+    if any(name in layout.covariates for name in blamed):
+        keep = option("na_action", "na.impute")
+        both = by_front(
+            f"{option('missing_covariates', 'keep')}, and {keep} to the fit,", terminal=keep
+        )
+        found.append(f"{both} to keep those who lack a covariate")
+    return found
+
+
 class Ledger:
     """Decides which rows are complete enough to use, and keeps the account."""
 
-    def __init__(self, records: Records, refuse: bool) -> None:
-        self.records, self.refuse = records, refuse
+    def __init__(self, records: Records, incomplete: str) -> None:
+        self.records, self.incomplete = records, incomplete
         self.accounts: list[Account] = []
-        self.left_out: list[tuple[str, str, str]] = []
+        self.left_out = list(records.passed_over)
 
     def admit(self, visit: Visit, gaps: Bools, imputed: Bools, has_baseline: Bools) -> Bools:
         """`gaps` marks the cells of `visit.items` that are missing even after imputation."""
         names, ids = np.array(visit.items), self.records.keys[visit.rows]
         incomplete = gaps.any(axis=1) & has_baseline
         blamed = Counter(names[np.nonzero(gaps[incomplete])[1]].tolist()).most_common()
-        if blamed and self.refuse:
+        if blamed and self.incomplete == "error":
             lacking = shown(ids[incomplete & gaps[:, visit.items.index(blamed[0][0])]])
             kind = "item" if blamed[0][0] in self.records.layout.items else "covariate"
             raise InputError(
@@ -80,12 +95,13 @@ class Ledger:
             blamed=dict(blamed),
         )
         if not account.used:
+            ways = remedies(account.blamed, self.records.layout, self.incomplete == "impute")
             raise InputError(
                 f"visit {visit.label}: no subject can be used: {account.no_baseline} lack a usable "
                 f"baseline, and {account.incomplete} are incomplete "
                 f"({listing(account.blamed) or 'no item is to blame'}). Leave the visit out with "
-                f"{option('visits', ...)}, leave such columns out, or pass "
-                f"{option('incomplete', 'impute')}"
+                f"{option('visits', ...)}, or leave such columns out"
+                + "".join(f"; or pass {way}" for way in ways)
             )
         self.accounts.append(account)
         return used

@@ -11,10 +11,21 @@ from refine_py.base.names import Names, as_names
 from refine_py.base.wording import listing, option, quoted
 from refine_py.core.cohort import Columns
 from refine_py.errors import InputError, TableWarning, warn
+from refine_py.tables.files.cells import Coding
 from refine_py.tables.files.formats import open_sheet
 from refine_py.tables.files.sheet import FileOptions, Sheet
-from refine_py.tables.layouts.records import Layout, Records, baseline_records, merge_labels
-from refine_py.tables.layouts.rows import Reading, Rows, extract, shown, without_repeats
+from refine_py.tables.layouts.coding import with_visit_labels
+from refine_py.tables.layouts.layout import Layout, Records
+from refine_py.tables.layouts.records import baseline_records, merge_labels
+from refine_py.tables.layouts.rows import (
+    Reading,
+    Rows,
+    extract,
+    shown,
+    with_enrolment,
+    without_repeats,
+)
+from refine_py.tables.layouts.shaping import shaped
 from refine_py.tables.layouts.visits import find_visit, order_visits
 from refine_py.tables.recipe import Recipe
 from refine_py.tables.study import KEEP
@@ -56,7 +67,14 @@ def read_new_subjects(
     }
     layout = replace(recipe.layout, **{name: value for name, value in given.items() if value})
     expected = [*layout.id, *layout.items, *layout.wide_columns, *layout.covariates]
+    expected += layout.shaping.columns if layout.shaping else []
     sheet = open_sheet(data, [*expected, *filter(None, [layout.visit])], options)
+    if layout.shaping:
+        sheet = shaped(
+            sheet, layout.shaping, id=layout.id, visit=layout.visit, items=layout.items,
+            covariates=layout.covariates, keep=layout.keep, decimal=options.decimal, strict=False,
+        )[0]  # fmt: skip
+    sheet = with_visit_labels(sheet, layout.visit, [layout.baseline])
     extra = None
     if covariates_file is not None:
         extra = open_sheet(covariates_file, [*layout.id, *layout.covariates], options)
@@ -79,7 +97,9 @@ def read_new_subjects(
     own = [name for name in layout.covariates if extra is None or not extra.has(name)]
     covariates = {name: sheet.find([name], role)[0] for name in own}
     as_text = {name: name in recipe.levels for name in layout.covariates}
-    reading = Reading(layout.missing, options.decimal, as_text)
+    learned = layout.factor_codes or {}
+    coding = Coding(layout.codes or {}, dict(learned), closes_gaps=bool(learned))
+    reading = Reading(layout.missing, options.decimal, as_text, coding)
     rows = merge_labels(extract(sheet, keys, visit, grid, layout.items, covariates, reading))
     if not rows.answered.any():
         raise InputError(f"{sheet.name} has no row with answers")
@@ -91,6 +111,7 @@ def read_new_subjects(
         first = order_visits(labels, (), None, else_as_given=False)[0]
     first_rows = without_repeats(rows.take(rows.visits == first), layout.keep)
     if keys:
+        first_rows = with_enrolment(first_rows, rows, layout.keep)
         _warn_without_baseline(rows, first_rows, first)
     return baseline_records(replace(layout, id=tuple(keys)), first_rows, extra, reading)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from refine_py.core.cohort import Columns
 from refine_py.errors import InputError, OutOfRangeWarning, TableWarning, warn
 from refine_py.tables.files.cells import level_key
 from refine_py.tables.imputation import Imputer
-from refine_py.tables.layouts.records import Layout, Records
+from refine_py.tables.layouts.layout import Layout, Records
 
 
 @dataclass(frozen=True)
@@ -51,20 +52,33 @@ class Recipe:
 
 def learn_levels(name: str, values: Any) -> tuple[str, ...]:
     """The distinct texts in alphabetical order, each under its first spelling."""
-    spelling: dict[str, str] = {}
+    spelling: dict[str, list[str]] = {}
     for text in pd.unique(values[values != ""]):
-        spelling.setdefault(level_key(text), text)
+        spelling.setdefault(level_key(text), []).append(text)
     hint = "; is it an id, a date or free text?"
     limits.check_limit(len(spelling), limits.COVARIATE_LEVELS, f"levels of {name!r}", hint)
+    for key, texts in spelling.items():
+        if len(texts) > 1 and key.isalpha():
+            if len(spelling) == 1:
+                # Letter case is all that tells its groups apart, as with AA, Aa and aa.
+                return tuple(sorted(texts))
+            warn(
+                TableWarning,
+                f"covariate {name!r}: {quoted(texts)} count as one level; if they are different "
+                "groups, rename them so that they differ in more than letter case",
+            )
     if len(spelling) < 2:
         warn(TableWarning, f"covariate {name!r} is the same for every subject and is not used")
-    return tuple(spelling[key] for key in sorted(spelling))
+    return tuple(spelling[key][0] for key in sorted(spelling))
 
 
 def _dummies(name: str, values: Any, levels: tuple[str, ...]) -> Floats:
     codes, distinct = pd.factorize(values)
-    known = {level_key(level): number for number, level in enumerate(levels)}
-    numbers = np.array([known.get(level_key(text), -1) for text in distinct], dtype=np.int64)
+    spell: Callable[[str], str] = (
+        level_key if len(set(map(level_key, levels))) == len(levels) else str
+    )
+    known = {spell(level): number for number, level in enumerate(levels)}
+    numbers = np.array([known.get(spell(text), -1) for text in distinct], dtype=np.int64)
     unseen = [text for text, number in zip(distinct, numbers, strict=True) if text and number < 0]
     if unseen:
         warn(

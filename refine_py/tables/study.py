@@ -17,12 +17,17 @@ from refine_py.base.names import Names, as_names
 from refine_py.base.wording import counted, listing, option
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.errors import DroppedRowsWarning, Notice, collect_notices, warn
-from refine_py.tables.accounting import Account, Ledger, accounting_table
+from refine_py.tables.accounting import Account, Ledger, accounting_table, remedies
 from refine_py.tables.files.sheet import DecimalMark, FileOptions
 from refine_py.tables.imputation import learn_imputer
-from refine_py.tables.layouts.records import Records, Request, read_records
+from refine_py.tables.layouts.coding import read_codes
+from refine_py.tables.layouts.layout import Records, Request
+from refine_py.tables.layouts.records import read_records
 from refine_py.tables.layouts.rows import is_missing, shown
+from refine_py.tables.layouts.shaping import read_shaping
+from refine_py.tables.layouts.windows import Window
 from refine_py.tables.recipe import Recipe, learn_levels
+from refine_py.tables.suspects import warn_of_suspects
 
 Incomplete = Literal["drop", "impute", "error"]
 Keep = Literal["first", "last"]
@@ -158,6 +163,12 @@ def read_study(
     decimal: DecimalMark | None = None,
     encoding: str = "utf-8-sig",
     sheet: str | None = None,
+    codes: Mapping[str, float] | Source | None = None,
+    where: Mapping[str, object] | None = None,
+    item_column: str | None = None,
+    value_column: str | None = None,
+    time: str | None = None,
+    windows: Mapping[str, Window] | str | None = None,
 ) -> Study:
     """Read a study from a file or a data frame, ready for `refine_fit`.
 
@@ -192,7 +203,8 @@ def read_study(
     mapping : dict, file name or data frame, optional
         For a wide table with irregular names: {column: (item, visit)}, or a table of those three.
     missing : list or str, optional
-        Codes that mean a missing answer, such as [777, 999], beside blanks and NA.
+        Codes that mean a missing answer, such as [777, 999], beside blanks and NA. One written as
+        "q*=77" holds for those columns alone.
     keep : {"first", "last"}, optional
         Which row to use where a subject has several at a visit. By default that is an error.
     incomplete : {"drop", "impute", "error"}, default "drop"
@@ -207,6 +219,21 @@ def read_study(
         A text file's encoding, such as "cp1252".
     sheet : str, optional
         The worksheet, or the data frame in an R workspace.
+    codes : dict, file name or data frame, optional
+        The numbers of answers that come as words, such as {"Not at all": 0, "Several days": 1};
+        or a table with the columns answer and code. The model remembers them.
+    where : dict, optional
+        The rows to use, by their values: {"ANL01FL": "Y", "DTYPE": ""}. "" is a blank, and a list
+        allows several values.
+    item_column, value_column : str, optional
+        For a table with a row for each item, as in CDISC: the columns of the item's code and of
+        its answer. `items` then chooses among the codes.
+    time : str, optional
+        In place of `visit`, a column of days, ages or dates. Dates count in days from each
+        subject's first.
+    windows : dict, optional
+        For `time`, each visit's first time, last time and target: {"week 8": (43, 70, 56)}. None
+        leaves an end open. A subject's row that is nearest to the target is used.
 
     Returns
     -------
@@ -223,6 +250,7 @@ def read_study(
     """
     if keep is not None:
         check_choice(option("keep"), keep, KEEP)
+    file = FileOptions(sep, decimal, encoding, sheet)
     request = Request(
         id=as_names(id),
         visit=visit,
@@ -236,10 +264,13 @@ def read_study(
         mapping=mapping,
         missing=as_names(missing),
         keep=keep,
-        file=FileOptions(sep, decimal, encoding, sheet),
+        file=file,
+        codes=read_codes(codes, file),
+        shaping=read_shaping(where, item_column, value_column, time, windows),
     )
     with collect_notices() as notices:
         study = prepare(read_records(data, request), incomplete, missing_covariates)
+        warn_of_suspects(study.records, study.cohort)
     return replace(study, notices=tuple(notices))
 
 
@@ -259,7 +290,7 @@ def prepare(
         np.arange(len(records.keys)) if draw is None else draw, minlength=len(records.keys)
     )
     drawn = np.flatnonzero(copies)
-    ledger = Ledger(records, refuse=incomplete == "error")
+    ledger = Ledger(records, incomplete)
 
     answers = records.answers[drawn]
     needed = layout.covariates if missing_covariates == "drop" else ()
@@ -294,12 +325,11 @@ def prepare(
         f"{it.incomplete} at visit {it.visit}" for it in ledger.accounts if it.incomplete
     ]:
         blamed = sum((Counter(account.blamed) for account in ledger.accounts), Counter[str]())
-        remedy = f". Pass {option('incomplete', 'impute')} to fill scattered missing items"
         warn(
             DroppedRowsWarning,
             f"incomplete rows are left out: {listing(dropped)}. Most often missing: "
             f"{listing((name for name, _ in blamed.most_common()), 3)}"
-            + ("" if impute else remedy),
+            + "".join(f". Pass {remedy}" for remedy in remedies(blamed, layout, impute)),
         )
     cohort = Cohort(recipe.columns, recipe.encode(used, impute), tuple(visits))
     accounts = tuple(ledger.accounts)

@@ -86,7 +86,9 @@ def test_a_lost_level_is_named_and_can_be_restored(data):
         warnings.simplefilter("ignore", as_in_r)
     data["followups"][0]["Yt"][:, 1] = 3
     with pytest.warns(rp.LostLevelWarning, match=r"visit 1: .*'x2' by -3.*restore"):
-        assert forecasts(data)[0][:, 1] == pytest.approx(0, abs=1e-9)
+        model = fit(data)
+    with pytest.warns(rp.LostLevelWarning, match="do not use the forecasts for visit 1.*restore"):
+        assert rp.refine_predict(model, data["Y0"])[0][:, 1] == pytest.approx(0, abs=1e-9)
     assert forecasts(data, intercept="restore")[0][:, 1] == pytest.approx(3)
 
 

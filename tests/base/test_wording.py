@@ -67,8 +67,9 @@ def test_every_option_that_a_message_names_is_an_argument_and_a_flag():
     flags = {flag for command in commands for it in command.params for flag in it.opts}
     assert len(named) > 20
     assert named <= {name for it in functions for name in inspect.signature(it).parameters}
-    # Only matrices have an index base, and the terminal reads none.
-    assert {spell(option(name), "terminal") for name in named - {"index_base"}} <= flags
+    # The terminal reads no matrices, and keeps subjects without a covariate by --na-action.
+    named -= {"index_base", "missing_covariates"}
+    assert {spell(option(name), "terminal") for name in named} <= flags
 
 
 def test_no_message_spells_an_option_by_hand():

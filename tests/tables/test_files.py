@@ -176,7 +176,7 @@ def test_a_factor_is_read_as_codes_only_if_its_order_means_something(table):
     with pytest.warns(TableWarning, match="1 for 'never'"):
         study = read(table.assign(item01=factor))
     assert_same_numbers(study, read(table.assign(item01=table["item01"] + 1)))
-    with pytest.raises(InputError, match="export the codes"):
+    with pytest.raises(InputError, match="give each its number: codes="):
         read(table.assign(item01=factor.as_unordered()))
 
 

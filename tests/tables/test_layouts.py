@@ -9,10 +9,10 @@ from tests.studies import assert_same_numbers, read, widen
 
 def test_subjects_stand_in_the_order_of_their_baseline_rows(tmp_path):
     (tmp_path / "s.csv").write_text(
-        "id,week,item1\n7,10,1\nNA,0,2\n007,2,3\n007,0,4\n7,0,5\n7,2,6\nNA,10,7\n"
+        "id,week,item1\n7,10,1\nAN,0,2\n007,2,3\n007,0,4\n7,0,5\n7,2,6\nAN,10,7\n"
     )
     study = read(tmp_path / "s.csv", covariates=None)
-    assert (study.ids, study.visits) == (["NA", "007", "7"], ["2", "10"])
+    assert (study.ids, study.visits) == (["AN", "007", "7"], ["2", "10"])
     assert [it["idx0"].tolist() for it in study.followups] == [[1, 2], [0, 2]]
     assert [it["Yt"]["item1"].tolist() for it in study.followups] == [[3, 6], [7, 1]]
 
@@ -32,6 +32,9 @@ def test_subjects_stand_in_the_order_of_their_baseline_rows(tmp_path):
         "pre|post|6 week follow-up|3 month follow-up",
         "baseline|week 2|3 month follow-up|month 6|final",
         "baseline|3 month follow-up|12 month follow-up",
+        "baseline_year_1_arm_1|6_month_follow_up_arm_1|1_year_follow_up_y_arm_1",
+        "Baseline (Arm 2: 10 mg)|Week 4 (Arm 2: 10 mg)|Week 12 (Arm 2: 10 mg)",
+        "2023-12-30|2024-01-02|2024-02-01",
     ],
 )
 def test_natural_order(labels):

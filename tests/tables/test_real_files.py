@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import rdata
 
 from parity_tests.shared import SHARED, needs_shared
 from refine_py import InputError, read_study, refine_fit
@@ -56,3 +57,21 @@ def test_its_repeated_rows_are_listed():
         read_study(RAW / "ahi-cesd.csv", id="id", visit="occasion", items="cesd??")
     assert "id 8 at visit 2" in str(error.value)
     assert "id 64 at visit 4" in str(error.value)
+
+
+def test_windows_reproduce_the_cdisc_pilots_own_visits():
+    options = {"id": "USUBJID", "item_column": "PARAMCD", "value_column": "AVAL", "items": "ACITM*"}
+    table = rdata.read_rda(RAW / "adam_adqsadas.rda")["adam_adqsadas"]
+    flagged = read_study(table, visit="AVISIT", where={"ANL01FL": "Y", "DTYPE": ""}, **options)
+    windows = "Baseline=..1@1,Week 8=2..84@56,Week 16=85..140@112,Week 24=141..@168"
+    timed = read_study(table, time="ADY", windows=windows, where={"DTYPE": ""}, **options)
+    assert (len(timed.ids), timed.y.shape[1]) == (245, 3 * 14)
+    assert timed.Y0.equals(flagged.Y0)
+    assert timed.y.equals(flagged.y)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_clean_study_raises_no_false_alarm(name):
+    options = FILES[name][2]
+    study = read_study(SHARED / "data" / f"{name}.csv", id="id", visit="visit", **options)
+    assert [it.message for it in study.notices if "left out" not in it.message] == []

@@ -18,9 +18,10 @@ from refine_py.core.linear.reconstruction import (
     least_squares,
     reconstruct,
 )
+from refine_py.core.linear.redundancy import derived_columns
 from refine_py.core.linear.ridge import standardize
 from refine_py.core.options import LinearOptions
-from refine_py.errors import LostLevelWarning, UnstableInverseWarning, warn
+from refine_py.errors import LostLevelWarning, RankDeficientWarning, UnstableInverseWarning, warn
 
 # Shifts under this share of an item's size are rounding, or the ridge's own small bias.
 NEGLIGIBLE_SHIFT = 1e-4
@@ -69,6 +70,8 @@ def fit_linear_stages(cohort: Cohort, options: LinearOptions) -> list[LinearStag
         # One visit at a time, so that the warnings come in R's order.
         estimates = (least_squares(cohort, visit, options.ridge) for visit in cohort.visits)
     else:
+        for visit in cohort.visits:
+            _warn_if_derived(visit)
         estimates = reconstruct(cohort, options.reconstruction, options.ridge)
     return [
         _invert(cohort, visit, estimate, options)
@@ -98,6 +101,16 @@ def _invert(
         followup_spread=followup.spread,
         prior_share=estimate.prior_share,
     )
+
+
+def _warn_if_derived(visit: Visit) -> None:
+    """A shrunken B can always be solved for, so nothing else would show this."""
+    if derived := [visit.items[index] for index in derived_columns(visit.values)]:
+        warn(
+            RankDeficientWarning,
+            f"visit {visit.label}: the follow-up items are rank-deficient. Item {quoted(derived)} "
+            "repeats or sums other items, as a total score does; leave it out.",
+        )
 
 
 def _warn_if_short_of_rank(cohort: Cohort, visit: Visit, B: Floats, centred: Floats) -> None:

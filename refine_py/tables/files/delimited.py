@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import itertools
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,10 @@ SEPARATORS = (",", ";", "\t", "|")
 
 
 def read_delimited(path: Path, expected: Sequence[str], options: FileOptions) -> Sheet:
+    if path.is_file() and zipfile.is_zipfile(path):
+        raise InputError(
+            f"{path.name} is a ZIP archive; unpack it, or give a workbook the ending .xlsx"
+        )
     try:
         text = path.read_text(encoding=options.encoding)
     except (UnicodeError, LookupError) as error:
@@ -81,6 +86,12 @@ def _find_header(
     return max(candidates, key=fit)
 
 
+def _holds_rows(row: Sequence[str], sep: str, width: int) -> bool:
+    """A question's text may span lines, but none of those has a whole row's fields."""
+    inner = [text for cell in row for text in cell.split("\n")[1:]]
+    return width > 1 and any(text.count(sep) >= width - 1 for text in inner)
+
+
 def _read_rows(name: str, text: str, skipped: int, sep: str) -> Sheet:
     reader = _reader(text, skipped, sep)
     header = next(reader)
@@ -92,12 +103,17 @@ def _read_rows(name: str, text: str, skipped: int, sep: str) -> Sheet:
         line, last = last + 1, skipped + reader.line_num
         if row == header or not "".join(row).strip():
             continue
-        if last > line and sum(cell.count(sep) for cell in row if "\n" in cell) >= width > 1:
+        if last > line and _holds_rows(row, sep, width):
             raise InputError(f"{name}, line {line}: a quote opens here and swallows the next rows")
         if len(row) == 1 < named:
             notes.append(line)
             continue
         if len(row) < named or "".join(row[width:]).strip():
+            if any("\\" in cell for cell in row) and '\\"' in text:
+                raise InputError(
+                    f'{name}, line {line} writes a quote as \\" where CSV has "". Replace it, or '
+                    "save the file again with R's write.csv"
+                )
             raise InputError(
                 f"{name}, line {line} has {len(row)} fields, but the header has {width}, so its "
                 f"values may be under the wrong names. Look for a stray or missing {sep!r}, "

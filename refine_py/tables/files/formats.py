@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 import warnings
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from refine_py.base import limits
@@ -115,16 +118,59 @@ def _read_statistics_file(path: Path, expected: Sequence[str], options: FileOpti
     encoding = {} if options.encoding == FileOptions.encoding else {"encoding": options.encoding}
     metadata = read(str(path), metadataonly=True, **encoding)[1]
     check_shape(path.name, metadata.number_rows or 0, metadata.number_columns)
-    return make_sheet(path.name, read(str(path), **encoding)[0])
+    frame, metadata = read(str(path), **encoding)
+    return replace(make_sheet(path.name, frame), labels=_numeric(metadata.variable_value_labels))
+
+
+def _numeric(labels: Mapping[str, Mapping[Any, Any]]) -> dict[str, dict[float, str]]:
+    return {
+        column: {float(code): str(it) for code, it in named.items() if not isinstance(code, str)}
+        for column, named in labels.items()
+    }
 
 
 def _without_declared_missing(values: Any, attributes: Mapping[str, Any]) -> Any:
     """A column that R's haven package labelled, as its codes."""
+    if "levels" in attributes:
+        # Hmisc labels factors too.
+        return _factor(values, attributes)
     column = pd.Series(values)
     missing = column.isin(attributes.get("na_values", []))
     if "na_range" in attributes:
         missing |= column.between(*attributes["na_range"])
     return column.mask(missing).array
+
+
+def _factor(values: Any, attributes: Mapping[str, Any]) -> Any:
+    """NA may be a level, as after R's addNA."""
+    levels = [it for it in attributes["levels"] if isinstance(it, str)]
+    texts = np.array([None, *attributes["levels"]], dtype=object)[np.ma.filled(values, 0)]
+    return pd.Categorical(texts, levels, ordered="ordered" in attributes["class"])
+
+
+def _long_integers(values: Any, attributes: Mapping[str, Any]) -> Any:
+    """R's bit64 keeps an integer in a double's bits, and the least one means NA."""
+    integers = np.asarray(np.ma.getdata(values), dtype=np.float64).view(np.int64)
+    return pd.arrays.IntegerArray(integers, integers == np.iinfo(np.int64).min)
+
+
+def _dates(values: Any, attributes: Mapping[str, Any]) -> Any:
+    return pd.to_datetime(np.ma.filled(values.astype(float), np.nan), unit="D").strftime("%F").array
+
+
+def _data_frame(columns: Any, attributes: Mapping[str, Any]) -> Any:
+    """The library keeps the last of two columns of one name. Repeat it, so that it is refused."""
+    import rdata
+
+    frame = rdata.conversion.DEFAULT_CLASS_MAP["data.frame"](columns, attributes)
+    return frame[list(attributes["names"])]
+
+
+def _alphabetical(levels: Sequence[Any]) -> bool:
+    """In R's default order, which puts an accented letter beside its plain one, or last."""
+    texts = [str(level).casefold() for level in levels]
+    plain = [unicodedata.normalize("NFKD", it).encode("ascii", "ignore") for it in texts]
+    return texts == sorted(texts) or (all(plain) and plain == sorted(plain))
 
 
 def _read_r_data(path: Path, expected: Sequence[str], options: FileOptions) -> Sheet:
@@ -134,6 +180,11 @@ def _read_r_data(path: Path, expected: Sequence[str], options: FileOptions) -> S
         **rdata.conversion.DEFAULT_CLASS_MAP,
         "haven_labelled": _without_declared_missing,
         "labelled": _without_declared_missing,
+        "factor": _factor,
+        "ordered": _factor,
+        "integer64": _long_integers,
+        "Date": _dates,
+        "data.frame": _data_frame,
     }
     with warnings.catch_warnings():
         # It warns of each class, such as tibble, that it reads as a plainer one.
@@ -143,11 +194,10 @@ def _read_r_data(path: Path, expected: Sequence[str], options: FileOptions) -> S
     frames = {str(name): it for name, it in objects.items() if isinstance(it, pd.DataFrame)}
     chosen = _one_of(frames, path, options if len(frames) > 1 else FileOptions())
     frame = frames[chosen].copy()
-    for name in frame.select_dtypes("category"):
-        levels = [str(level).casefold() for level in frame[name].cat.categories]
-        if levels != sorted(levels):
+    for place, (_, column) in enumerate(frames[chosen].items()):
+        if column.dtype == "category" and not _alphabetical(column.cat.categories):
             # Someone set this order, so R's codes mean something. Alphabetical ones do not.
-            frame[name] = frame[name].cat.as_ordered()
+            frame.isetitem(place, column.cat.as_ordered())
     return make_sheet(path.name, frame)
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 import pandas as pd
@@ -43,6 +43,10 @@ class Sheet:
     # Its index holds the row numbers that the user sees in the file.
     frame: pd.DataFrame
     sep: str | None = None
+    # By column, what a statistics program calls each of its codes.
+    labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
+    # Whether a row stands for several of the file's, and has the number of the first.
+    gathered: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -55,7 +59,8 @@ class Sheet:
         return select(wanted, self.columns, role, self.name, taken)
 
     def place(self, row: Any) -> str:
-        return f"{self.name}, {'line' if self.sep else 'row'} {row}"
+        start = "the visit that starts at " if self.gathered else ""
+        return f"{self.name}, {start}{'line' if self.sep else 'row'} {row}"
 
 
 def make_sheet(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,16 @@ import numpy as np
 import pandas as pd
 
 from refine_py.base import limits
-from refine_py.base.arrays import Floats
 from refine_py.base.names import matches
 from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.core.cohort import Visit
 from refine_py.errors import InputError, TableWarning, warn
+from refine_py.tables.files.cells import Coding
 from refine_py.tables.files.formats import open_sheet
-from refine_py.tables.files.sheet import FileOptions, Sheet
+from refine_py.tables.files.sheet import Sheet
+from refine_py.tables.layouts.coding import with_visit_labels
+from refine_py.tables.layouts.layout import Layout, Records, Request
+from refine_py.tables.layouts.redcap import without_status
 from refine_py.tables.layouts.rows import (
     Reading,
     Rows,
@@ -26,9 +29,11 @@ from refine_py.tables.layouts.rows import (
     join_rows,
     lookup_covariates,
     shown,
+    with_enrolment,
     without_repeats,
 )
-from refine_py.tables.layouts.visits import order_visits, shared_label, visit_key
+from refine_py.tables.layouts.shaping import VISIT, PassedOver, shaped
+from refine_py.tables.layouts.visits import find_visit, order_visits, shared_label, visit_key
 from refine_py.tables.layouts.wide import (
     grid_by_mapping,
     grid_by_pattern,
@@ -37,58 +42,13 @@ from refine_py.tables.layouts.wide import (
 )
 
 
-@dataclass(frozen=True)
-class Layout:
-    """What a model remembers of its table, so that it can read new subjects from one like it."""
-
-    items: tuple[str, ...]
-    covariates: tuple[str, ...] = ()
-    id: tuple[str, ...] = ()
-    visit: str | None = None
-    baseline: str = "baseline"
-    # In a wide table, each item's baseline column.
-    wide_columns: tuple[str, ...] = ()
-    missing: tuple[str, ...] = ()
-    keep: str | None = None
-
-    @property
-    def key_names(self) -> list[str]:
-        """The id and visit columns of a table of forecasts."""
-        return [*(self.id or ["id"]), self.visit or "visit"]
-
-
-@dataclass(frozen=True)
-class Records:
-    layout: Layout
-    keys: Any  # subjects x key columns, text
-    answers: Floats  # NaN where missing
-    covariates: dict[str, Any]  # numbers with NaN, or text with ""
-    visits: tuple[Visit, ...] = ()
-    # By visit, the ids that have answers there but no baseline row.
-    without_baseline: dict[str, list[str]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the user asked for, in the user's spelling."""
-
-    id: tuple[str, ...]
-    visit: str | None
-    items: tuple[str, ...]
-    covariates: tuple[str, ...]
-    categorical: tuple[str, ...]
-    covariates_file: Any
-    baseline: str | None
-    visits: tuple[str, ...]
-    pattern: str | None
-    mapping: Any
-    missing: tuple[str, ...]
-    keep: str | None
-    file: FileOptions
-
-
 def read_records(data: Any, request: Request) -> Records:
     sources = _labelled_sources(data)
+    shaping = request.shaping
+    if shaping and shaping.time:
+        if request.visit is not None:
+            raise InputError(f"pass {option('time', ...)} or {option('visit', ...)}, not both")
+        request = replace(request, visit=VISIT)
     ways = [request.visit, request.pattern, request.mapping]
     given = sum(way is not None for way in ways)
     by_file = len(sources) > 1 and not given
@@ -96,7 +56,7 @@ def read_records(data: Any, request: Request) -> Records:
         raise InputError(
             f"say where the visits are, in one way: {option('visit', ...)} for a column of a long "
             f"table, {option('pattern', ...)} or {option('mapping', ...)} for a wide table, or a "
-            "file for each visit"
+            f"file for each visit; or {option('time', ...)} for a column of days or dates"
         )
     if not request.items and (request.visit is not None or by_file):
         raise InputError(f"name the questionnaire's items, such as {option('items', 'cesd*')}")
@@ -107,6 +67,7 @@ def read_records(data: Any, request: Request) -> Records:
     mapping = None if request.mapping is None else read_mapping(request.mapping, request.file)
     expected = [*request.id, *request.covariates, *request.items, *(mapping or ())]
     expected += [request.visit] if request.visit else []
+    expected += shaping.columns if shaping else []
     expected += [pattern_glob(request.pattern)] if request.pattern else []
     if by_file:
         # The baseline's file comes first, because it holds the covariates.
@@ -117,6 +78,9 @@ def read_records(data: Any, request: Request) -> Records:
             replace(request, visits=tuple(chosen)),
         )
     sheets = [(label, open_sheet(source, expected, request.file)) for label, source in sources]
+    sheets, request, passed_over = _in_long_form(sheets, request)
+    asked = [*request.visits, *filter(None, [request.baseline])]
+    sheets = [(label, with_visit_labels(sheet, request.visit, asked)) for label, sheet in sheets]
     extra = None
     if request.covariates_file is not None:
         extra = open_sheet(
@@ -130,14 +94,19 @@ def read_records(data: Any, request: Request) -> Records:
     limits.check_limit(len(labels), limits.VISITS, "visits", hint)
     if not labels:
         raise InputError(f"{sheets[0][1].name} has no row with answers")
+    if shaping and shaping.windows and not request.visits:
+        timely = [label for label in shaping.windows if label in labels]
+        start = find_visit(request.baseline or next(iter(shaping.windows)), timely, "the baseline")
+        request = replace(request, visits=tuple(timely[timely.index(start) :]))
     if mapping is not None:
         listed = [visit_key(visit) for _, visit in mapping.values()]
         labels.sort(key=lambda label: listed.index(visit_key(label)))
     order = order_visits(labels, request.visits, request.baseline, mapping is not None)
     if len(order) < 2:
         raise InputError(f"there is only one visit, {order[0]!r}; a fit needs a follow-up too")
+    everything = rows
     rows = without_repeats(rows.take(pd.Index(rows.visits).isin(order)), request.keep)
-    baseline = rows.take(rows.visits == order[0])
+    baseline = with_enrolment(rows.take(rows.visits == order[0]), everything, request.keep)
     unasked = np.array(layout.items)[np.isnan(baseline.answers).all(axis=0)]
     if len(unasked):
         raise InputError(
@@ -146,7 +115,39 @@ def read_records(data: Any, request: Request) -> Records:
     wide_columns = [columns.get((item, visit_key(order[0]))) for item in layout.items]
     layout = replace(layout, baseline=order[0], wide_columns=tuple(filter(None, wide_columns)))
     records = baseline_records(layout, baseline, extra, reading)
-    return _with_followups(records, baseline, rows, order[1:])
+    coded = replace(
+        layout,
+        codes=request.codes or None,
+        factor_codes=reading.coding.learned or None,
+        shaping=shaping,
+    )
+    return _with_followups(
+        replace(records, layout=coded, passed_over=passed_over), baseline, rows, order[1:]
+    )
+
+
+def _in_long_form(
+    sheets: list[tuple[str, Sheet]], request: Request
+) -> tuple[list[tuple[str, Sheet]], Request, tuple[PassedOver, ...]]:
+    """Each sheet with its chosen rows, a column for each item, and the column of visits."""
+    passed_over: list[PassedOver] = []
+    for number, (label, sheet) in enumerate(sheets) if request.shaping else ():
+        assert request.shaping is not None
+        sheet, passed = shaped(
+            sheet, request.shaping, id=request.id, visit=request.visit, items=request.items,
+            covariates=request.covariates, keep=request.keep, decimal=request.file.decimal,
+            strict=True,
+        )  # fmt: skip
+        sheets[number] = label, sheet
+        passed_over += passed
+    (label, first), *later = sheets
+    if request.visit and later and not first.has(request.visit):
+        # The baseline has a file of its own, beside a long one of follow-ups.
+        label = request.baseline or (request.visits or ["baseline"])[0]
+        column = later[0][1].find([request.visit], option("visit", ...))[0]
+        sheets = [(label, replace(first, frame=first.frame.assign(**{column: label}))), *later]
+        request = replace(request, baseline=label)
+    return sheets, request, tuple(passed_over)
 
 
 def _labelled_sources(data: Any) -> list[tuple[str, Any]]:
@@ -185,9 +186,13 @@ def _read_sheets(
     as_text = {
         covariates[k]: True for name in request.categorical for k in matches(name, covariates)
     }
-    reading = Reading(request.missing, request.file.decimal, as_text)
+    reading = Reading(request.missing, request.file.decimal, as_text, Coding(request.codes))
     own = [name for name in covariates if extra is None or not extra.has(name)]
     taken += covariates
+    if request.shaping:
+        taken += [
+            first.columns[k] for it in request.shaping.columns for k in matches(it, first.columns)
+        ]
 
     wide = {}
     if mapping is not None:
@@ -196,9 +201,12 @@ def _read_sheets(
         named_visits = request.visits and (*request.visits, *filter(None, [request.baseline]))
         wide = grid_by_pattern(first, request.pattern, request.items, named_visits, taken)
     items = list(dict.fromkeys(item for item, _ in wide.values()))
-    items = items or first.find(request.items, option("items", ...), taken)
+    items = items or without_status(
+        first.find(request.items, option("items", ...), taken), request.items
+    )
     if not items:
         raise InputError(f"{option('items', ...)} leaves no item")
+    _check_scopes(request.missing, [*items, *wide, *covariates])
     parts = []
     for number, (label, sheet) in enumerate(sheets):
         grid = wide or {
@@ -226,6 +234,16 @@ def _read_sheets(
     )
     columns = {(item, visit_key(label)): column for column, (item, label) in wide.items()}
     return layout, reading, join_rows(parts), columns
+
+
+def _check_scopes(missing: Sequence[str], names: Sequence[str]) -> None:
+    """A mistyped `q*=77` must not leave the code to be read as an answer."""
+    for scope, _, code in (entry.rpartition("=") for entry in missing):
+        if scope and code.strip().lstrip("-").isdigit() and not matches(scope.strip(), names):
+            raise InputError(
+                f"the missing code {code.strip()} is given for {scope!r}, but no item or covariate "
+                f"has such a name. They are {quoted(names, 25)}"
+            )
 
 
 def _covariate_names(

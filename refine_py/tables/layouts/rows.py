@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from refine_py.base import limits
 from refine_py.base.arrays import Floats
 from refine_py.base.wording import counted, listing, option
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.files.cells import CellReader, cell_text, level_key, texts
+from refine_py.tables.files.cells import CellReader, Coding, cell_text, level_key
 from refine_py.tables.files.sheet import Sheet
-from refine_py.tables.layouts.visits import visit_key
+from refine_py.tables.layouts.redcap import without_unfilled_forms
+from refine_py.tables.layouts.visits import is_enrolment, visit_key
 from refine_py.tables.layouts.wide import Grid
 
 MOST_DESCRIPTION_ROWS = 3
@@ -33,6 +34,7 @@ class Reading:
     decimal: str | None = None
     # By covariate: True for text, False for numbers. Others are told from their cells.
     as_text: Mapping[str, bool] | None = None
+    coding: Coding = field(default_factory=Coding)
 
 
 @dataclass(frozen=True)
@@ -100,15 +102,16 @@ def _without_descriptions(
     numbers = words.copy()
     for mark in ".,":
         for place, column in enumerate(columns):
-            values, other = CellReader(top, (), reading.missing, mark).parse(column)
+            cells = CellReader(top, (), reading.missing, mark, {column: column}, reading.coding)
+            values, other = cells.parse(column)
             words[:, place] |= other
             numbers[:, place] |= ~np.isnan(values)
     words &= numbers.any(axis=0)
     count = 0
     for row in range(int(numbers.any(axis=1).argmax()) if numbers.any() else 0):
-        cells = top.frame.iloc[row]
-        distinct = {cells[column] for column in np.array(columns)[words[row]]}
-        has_id = any(char.isdigit() for key in key_columns for char in cell_text(cells[key]))
+        line = top.frame.iloc[row]
+        distinct = {line[column] for column in np.array(columns)[words[row]]}
+        has_id = any(char.isdigit() for key in key_columns for char in cell_text(line[key]))
         # One word in a subject's row, however often, is an answer to be dealt with.
         if len(distinct) > (has_id or not key_columns):
             count = row + 1
@@ -141,16 +144,19 @@ def extract(
     as_text = reading.as_text or {}
     numeric = [*grid, *(column for name, column in covariates.items() if not as_text.get(name))]
     sheet = _without_descriptions(sheet, list(grid) or numeric, key_columns, reading)
-    cells = CellReader(sheet, numeric, reading.missing, reading.decimal)
-    values = {column: cells.numbers(column) for column in grid}
+    named = {column: item for column, (item, _) in grid.items()}
+    cells = CellReader(sheet, numeric, reading.missing, reading.decimal, named, reading.coding)
+    values = without_unfilled_forms(sheet, {column: cells.numbers(column) for column in grid})
     by_name = {name: cells.covariate(it, as_text.get(name)) for name, it in covariates.items()}
     count = len(sheet.frame)
     filled = np.zeros(count, dtype=bool)
     for column in values.values() if grid else by_name.values():
         filled |= ~is_missing(column)
 
+    # The user's missing codes do not apply to ids and visits.
+    plain = CellReader(sheet, (), (), ".")
     if key_columns:
-        keys = np.column_stack([texts(sheet.frame[column]) for column in key_columns])
+        keys = np.column_stack([plain.text(column) for column in key_columns])
         usable = _have(sheet, (keys != "").all(axis=1), filled, "id") & _not_summaries(
             sheet, keys[:, 0]
         )
@@ -158,7 +164,7 @@ def extract(
         keys, usable = row_keys(count), np.True_
     labels = None
     if visit is not None:
-        labels = CellReader(sheet, (), (), ".").text(visit)
+        labels = plain.text(visit)
         usable = usable & _have(sheet, labels != "", filled & usable, "visit")
 
     parts = []
@@ -199,19 +205,61 @@ def _have(sheet: Sheet, present: Any, filled: Any, what: str) -> Any:
     return present
 
 
+def _joined(rows: Rows) -> Rows:
+    """Join the rows of an (id, visit) that complete each other, as REDCap's forms do.
+
+    They stand where the first with answers stood. Rows that answer an item twice are left apart.
+    """
+    group = pd.MultiIndex.from_arrays([*rows.keys.T, rows.visits]).factorize()[0]
+    if group.max(initial=-1) + 1 == len(group):
+        return rows
+    by_group = pd.DataFrame(rows.answers).groupby(group)
+    apart = (by_group.count().to_numpy() > 1).any(axis=1)[group]
+    answers = np.where(apart[:, None], rows.answers, by_group.first().to_numpy()[group])
+    covariates = {}
+    for name, values in rows.covariates.items():
+        known = pd.Series(values).mask(is_missing(values)).groupby(group)
+        # Only a value on which the rows agree may fill a gap.
+        fills = is_missing(values) & (known.nunique().to_numpy() == 1)[group]
+        covariates[name] = np.where(fills, known.first().to_numpy(values.dtype)[group], values)
+    answered_first = np.argsort(~rows.answered, kind="stable")
+    leads = np.empty(len(group), dtype=bool)
+    leads[answered_first] = ~pd.Index(group[answered_first]).duplicated()
+    return Rows(rows.keys, rows.visits, answers, covariates).take(leads | (apart & rows.answered))
+
+
+def with_enrolment(baseline: Rows, rows: Rows, keep: str | None) -> Rows:
+    """Take the covariates that no baseline row has from a screening or enrolment visit."""
+    labels = [label for label in dict.fromkeys(rows.visits) if is_enrolment(label)]
+    early = rows.take(pd.Index(rows.visits).isin(labels))
+    wanted = {
+        name: values
+        for name, values in early.covariates.items()
+        if is_missing(baseline.covariates[name]).all() and not is_missing(values).all()
+    }
+    if not wanted:
+        return baseline
+    source = f"visit {listing(labels)}"
+    found = lookup_covariates(baseline, replace(early, covariates=wanted), source, keep)
+    return replace(baseline, covariates=baseline.covariates | found)
+
+
 def without_repeats(rows: Rows, keep: str | None) -> Rows:
-    """One row for each (id, visit). A row with no answers gives way to one with answers."""
+    """One row for each (id, visit)."""
+    rows = _joined(rows)
     cells = pd.DataFrame(np.column_stack([rows.keys, rows.visits]))
-    answered = rows.answered
-    by_answers = np.argsort(~answered, kind="stable")
-    spare = np.empty(len(cells), dtype=bool)
-    spare[by_answers] = cells.iloc[by_answers].duplicated().to_numpy()
-    rows, cells = rows.take(answered | ~spare), cells[answered | ~spare]
     repeats = cells.duplicated(keep=keep or "first").to_numpy()
     if not repeats.any():
         return rows
     places = zip(shown(rows.keys[repeats]), rows.visits[repeats], strict=True)
     ids = listing(dict.fromkeys(f"id {key} at visit {visit}" for key, visit in places), 20)
+    if keep is None and rows.answers.shape[1] == 1 and repeats.mean() >= 0.5:
+        raise InputError(
+            "each subject has several rows at a visit. If there is a row for each item, as in "
+            f"CDISC, name its columns, such as {option('item_column', 'QSTESTCD')} and "
+            f"{option('value_column', 'QSSTRESN')}, and give the items' codes in "
+            f"{option('items', ...)}. If the rows are repeats, pass {CHOOSE_A_ROW}"
+        )
     if keep is None:
         raise InputError(
             f"there is more than one row for {ids}. Pass {CHOOSE_A_ROW}, or add a column to "

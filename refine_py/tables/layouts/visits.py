@@ -26,9 +26,10 @@ _STAGES = {
     **dict.fromkeys(("followup", "follow", "fu"), 6),
     **dict.fromkeys(("final", "exit"), 7),
 }
-_ARM = re.compile(r"[\s_]arm[\s_]\d+$", re.IGNORECASE)
+_ARM = re.compile(r"[\s_]arm[\s_]\d+$|\s*\(arm \d+(:.*)?\)$", re.IGNORECASE)
 _TOKEN = re.compile(r"(?:(?<![^\s_])-)?\d+(?:[.,]\d+)?(?:e[+-]\d+)?|[^\W\d_]+")
-_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b")
+# A date that does not start with its year could have its day or its month first.
+_DATE = re.compile(r"(?!\d{4}-\d\d-\d\d$)\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b")
 
 
 def _tokens(label: str) -> list[float | str]:
@@ -54,6 +55,8 @@ def _timing(label: str) -> tuple[int, tuple[float, ...], tuple[str, ...]]:
     words = [token for token in tokens if isinstance(token, str)]
     stages = [_STAGES[word] for word in words if word in _STAGES]
     units = [_DAYS[unit] for word in words if (unit := word.removesuffix("s")) in _DAYS]
+    # A single number has the first unit; the y of "1_year_follow_up_y" is for youth.
+    units = units[:1] if len(amounts) == 1 else units
     stage = min(stages, default=NUMBERED)
     if len(units) == len(amounts) > 0:
         days = sum(unit * amount for unit, amount in zip(units, amounts, strict=True))
@@ -63,7 +66,7 @@ def _timing(label: str) -> tuple[int, tuple[float, ...], tuple[str, ...]]:
     return stage, amounts, tuple(words)
 
 
-def _natural_order(labels: Sequence[str]) -> list[str] | None:
+def natural_order(labels: Sequence[str]) -> list[str] | None:
     """The labels in order of time, or None where they do not show it."""
     timings = {label: _timing(label) for label in labels}
     stages = {timing[0] for timing in timings.values()}
@@ -88,6 +91,15 @@ def _natural_order(labels: Sequence[str]) -> list[str] | None:
     return sorted(labels, key=lambda label: timings[label][:2])
 
 
+def is_baseline(label: str) -> bool:
+    stage, amounts, _ = _timing(label)
+    return stage == BASELINE or (stage == NUMBERED and amounts == (0,))
+
+
+def is_enrolment(label: str) -> bool:
+    return _timing(label)[0] < BASELINE
+
+
 def find_visit(wanted: str, labels: Sequence[str], role: str) -> str:
     for label in labels:
         if visit_key(label) == visit_key(wanted):
@@ -108,7 +120,7 @@ def order_visits(
     if visits:
         chosen = [find_visit(visit, labels, option("visits", ...)) for visit in visits]
         return list(dict.fromkeys([first or chosen[0], *chosen]))
-    ordered = _natural_order(labels)
+    ordered = natural_order(labels)
     if ordered is None and first is None and (else_as_given or len(labels) == 1):
         return list(labels)
     if ordered is None:
@@ -119,15 +131,20 @@ def order_visits(
                 f"{option('baseline', ...)}"
             )
         rest = [label for label in labels if label != first]
-        return [first, *(_natural_order(rest) or rest)]
+        return [first, *(natural_order(rest) or rest)]
     if first is None:
         named = [label for label in ordered if _timing(label)[0] == BASELINE]
         first = named[0] if named else ordered[0]
     earlier, later = ordered[: ordered.index(first)], ordered[ordered.index(first) + 1 :]
-    if earlier and later:
+    if earlier and not later:
+        raise InputError(
+            f"no visit comes after the baseline, {first!r}, so there is nothing to forecast. If "
+            f"{quoted(earlier)} does, list the visits in order with {option('visits', ...)}"
+        )
+    if earlier:
         warn(
             TableWarning,
             f"visit {quoted(earlier)} comes before the baseline, {first!r}, and is left out; "
             f"to use it, list the visits with {option('visits', ...)}",
         )
-    return [first, *(later or earlier)]
+    return [first, *later]

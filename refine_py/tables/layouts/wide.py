@@ -8,11 +8,11 @@ from typing import Any
 
 from refine_py.base.names import folded, is_glob, matches, select
 from refine_py.base.wording import option, quoted
-from refine_py.errors import InputError
+from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.cells import texts
 from refine_py.tables.files.formats import open_sheet
 from refine_py.tables.files.sheet import FileOptions, Sheet
-from refine_py.tables.layouts.visits import visit_key
+from refine_py.tables.layouts.visits import is_baseline, visit_key
 
 # Each column's item and visit.
 Grid = dict[str, tuple[str, str]]
@@ -77,6 +77,7 @@ def grid_by_pattern(
             f"visits. Its columns: {quoted(sheet.columns, 25)}"
         )
     grid = max(readings, key=lambda reading: (not _gaps(reading), len(_items(reading))))
+    grid = _bare_baseline(sheet.name, columns, grid, visits) | grid
     if (gaps := _gaps(grid)) and not visits:
         raise InputError(
             f"the pattern {pattern!r} finds no column for {quoted(gaps, 5)}. Name the items with "
@@ -93,6 +94,17 @@ def grid_by_pattern(
         for column, (found, visit) in grid.items()
         if spelling[folded(found)] == item
     }
+
+
+def _bare_baseline(source: str, columns: Sequence[str], grid: Grid, visits: Sequence[str]) -> Grid:
+    """Columns named for an item alone, as the baseline, unless another visit is that."""
+    items, labels = _items(grid), {visit_key(visit): visit for _, visit in grid.values()}
+    bare = [column for column in columns if column not in grid and folded(column) in items]
+    unfound = [visit for visit in visits if visit_key(visit) not in labels]
+    if not bare or (visits and not unfound) or any(map(is_baseline, labels.values())):
+        return {}
+    warn(TableWarning, f"{source}: column {quoted(bare, 3)} names no visit, and is the baseline")
+    return {column: (items[folded(column)], [*unfound, "baseline"][0]) for column in bare}
 
 
 def _splits(

@@ -85,7 +85,7 @@ def test_intervals_cover_new_subjects(options):
 
 
 def test_a_total_reverses_on_the_given_scale(table):
-    totals = {"pair": rp.Total("item01,item02", "item02", scale=(1, 7))}
+    totals = {"pair": rp.Total("item01,item02", "item02", scale=(0, 8))}
     found = rp.refine_fit(read(table), ntree=20, totals=totals).predict(table)
     np.testing.assert_allclose(found["pair"], found["item01"] + 8 - found["item02"])
     with pytest.raises(rp.InputError, match="no column 'item03'"):

@@ -1,0 +1,33 @@
+"""Finding items that are made of other items."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from refine_py.base.arrays import Floats
+from refine_py.core.linear.ridge import standardize
+
+# The share of variance left over, up to which a column is the others' sum. A rounded mean is one.
+LEFT_OVER = 1e-4
+
+
+def derived_columns(values: Floats) -> list[int]:
+    """Columns that repeat, sum or average others. With few rows all do, so none is named."""
+    rows, width = values.shape
+    scores = standardize(values).values
+    kept = np.flatnonzero(scores.any(axis=0))
+    derived: list[int] = []
+    if len(np.unique(values, axis=0)) < width + 10 or not np.isfinite(scores).all():
+        return derived
+    correlation = scores.T @ scores / rows
+    while len(kept) > 1:
+        strengths, axes = np.linalg.eigh(correlation[np.ix_(kept, kept)])
+        null = axes[:, strengths < LEFT_OVER]
+        if not null.size:
+            break
+        # A total weighs more in the relation than any of its parts. Of two copies, the later goes.
+        weights = np.round((null**2).sum(axis=1), 9)
+        place = np.flatnonzero(weights == weights.max())[-1]
+        derived.append(int(kept[place]))
+        kept = np.delete(kept, place)
+    return sorted(derived)

@@ -1,0 +1,62 @@
+"""What was understood of a study's table, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from refine_py.base.arrays import Floats
+from refine_py.base.wording import counted, listing, quoted
+from refine_py.tables.layouts.layout import Layout
+from refine_py.tables.study import Study
+
+MOST_VALUES_LISTED = 12
+
+
+def _values(values: Floats, name: str, layout: Layout) -> str:
+    distinct = np.unique(values[~np.isnan(values)])
+    given = layout.codes if name in layout.items else None
+    if codes := (layout.factor_codes or {}).get(name) or given:
+        words = {code: f" {word!r}" for word, code in codes.items()}
+        return listing((f"{value:g}{words.get(value, '')}" for value in distinct), 20)
+    if len(distinct) <= MOST_VALUES_LISTED:
+        return ", ".join(f"{value:g}" for value in distinct) or "no values"
+    return f"{distinct[0]:g} to {distinct[-1]:g}"
+
+
+def _aligned(entries: Mapping[str, str]) -> list[str]:
+    width = max(map(len, entries), default=0)
+    return [f"  {name:{width}}  {text}" for name, text in entries.items()] or ["  none"]
+
+
+def describe(study: Study) -> str:
+    records, layout = study.records, study.recipe.layout
+    answers = {item: _values(it, item, layout) for item, it in records.answers_by_item().items()}
+    covariates = {}
+    for name in layout.covariates:
+        if levels := study.recipe.levels.get(name):
+            covariates[name] = f"groups {quoted(levels, 100)}; the first is the reference"
+        else:
+            values = records.covariates[name]
+            covariates[name] = (
+                "no values" if values.dtype == object else _values(values, name, layout)
+            )
+    left_out = {
+        f"visit {visit}, {reason}:": f"id {listing(ids)}"
+        for (visit, reason), ids in study.left_out.groupby(["visit", "reason"], sort=False)["id"]
+    }
+    return "\n".join(
+        [
+            f"Subjects:  {len(study.ids):,}, by {listing(layout.id) or 'row number'}",
+            f"Baseline:  {study.baseline}",
+            f"Forecasts: {listing(study.visits, len(study.visits))}",
+            f"\n{counted(len(answers), 'item')}, with their answers at all visits",
+            *_aligned(answers),
+            "\nCovariates",
+            *_aligned(covariates),
+            f"\nWho is used\n{study.accounting.reset_index().to_string(index=False)}",
+            "\nLeft out",
+            *_aligned(left_out),
+        ]
+    )

@@ -1,0 +1,103 @@
+"""What reads without error, but is probably not what the user meant."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from refine_py.base.arrays import Floats
+from refine_py.base.wording import by_front, counted, listing, option, quoted
+from refine_py.core.cohort import Cohort
+from refine_py.core.linear.redundancy import derived_columns
+from refine_py.errors import TableWarning, warn
+from refine_py.tables.layouts.layout import Records
+
+# With more distinct values than this, a column is a measure and may have a long tail.
+MOST_RATINGS = 12
+# 9, -99, 777, 998: what data systems write for "no answer".
+_CODE = re.compile(r"-\d+|([6-9])\1*[5-9]?")
+
+
+def _far_values(values: Floats) -> tuple[list[float], Floats]:
+    """The values that a wide gap parts from the rest, and the distinct values of that rest."""
+    rest, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    far: list[float] = []
+    while len(rest) > 2:
+        gaps = np.diff(rest)
+        upper = np.arange(len(rest)) > gaps.argmax()
+        sides = sorted((upper, ~upper), key=lambda side: (side.sum() > 1, counts[side].sum()))
+        outside, inside = rest[sides[0]], rest[sides[1]]
+        spans = 0.5 if _are_codes(outside) else 1 if len(inside) <= MOST_RATINGS else 3
+        wide = max(spans * np.ptp(inside), 4 * np.diff(inside).min())
+        # Many values on both sides are two groups of subjects.
+        if gaps.max() < wide or len(outside) > MOST_RATINGS // 2:
+            break
+        far += outside.tolist()
+        rest, counts = inside, counts[sides[1]]
+    return sorted(far), rest
+
+
+def _are_codes(values: Iterable[float]) -> bool:
+    return all(_CODE.fullmatch(f"{value:g}") for value in values)
+
+
+def _warn_far_values(records: Records) -> None:
+    found = {item: _far_values(values) for item, values in records.answers_by_item().items()}
+    ends = np.array([rest[[0, -1]] for _, rest in found.values()])
+    # A rare symptom's one high rating is on the scale if most items reach that far.
+    suspect = {
+        item: [it for it in far if np.mean((ends[:, 0] <= it) & (it <= ends[:, 1])) < 0.5]
+        for item, (far, _) in found.items()
+    }
+    for name, values in records.covariates.items():
+        if values.dtype != object:
+            found[name] = _far_values(values)
+            suspect[name] = [it for it in found[name][0] if _are_codes([it])]
+    if not (suspect := {name: far for name, far in suspect.items() if far}):
+        return
+    places = (
+        f"{name!r} holds {listing((f'{it:g}' for it in far), 4)} beside "
+        f"{found[name][1][0]:g} to {found[name][1][-1]:g}"
+        for name, far in suspect.items()
+    )
+    codes = [f"{it:.15g}" for it in sorted({it for far in suspect.values() for it in far})]
+    remedy = option("missing", ",".join([*records.layout.missing, *codes]))
+    warn(
+        TableWarning,
+        f"values far outside their column's scale count as real: {listing(places, 3)}. If they "
+        f"mark a missing answer, pass {remedy}; if they are typing errors, correct them",
+    )
+
+
+def _warn_derived_items(cohort: Cohort) -> None:
+    items = cohort.columns.items
+    tables = [visit.values for visit in cohort.visits if visit.items == items]
+    rows = np.vstack([cohort.baseline[:, cohort.columns.x_idx], *tables])
+    if derived := [items[index] for index in derived_columns(rows)]:
+        example = by_front(f'"!{derived[0]}"', terminal=f"'!{derived[0]}'")
+        warn(
+            TableWarning,
+            f"item {quoted(derived)} repeats or sums other items, as a total score does. It makes "
+            "the coefficients unreadable, and counts twice in any total. Leave it out of "
+            f"{option('items', ...)}; after a glob, add {example}",
+        )
+
+
+def _warn_thin_visits(cohort: Cohort) -> None:
+    for visit in cohort.visits:
+        # B needs more subjects than items, and by default a tree needs ten to split.
+        if len(visit.rows) < (needed := max(len(visit.items) + 1, 10)):
+            warn(
+                TableWarning,
+                f"visit {visit.label} has {counted(len(visit.rows), 'subject')}, but forecasts of "
+                f"{counted(len(visit.items), 'item')} need at least {needed}. Leave it out by "
+                f"listing the other visits in {option('visits', ...)}",
+            )
+
+
+def warn_of_suspects(records: Records, cohort: Cohort) -> None:
+    _warn_far_values(records)
+    _warn_derived_items(cohort)
+    _warn_thin_visits(cohort)

@@ -1,0 +1,120 @@
+"""What reads without error but is wrong is named, the advice mends it, and clean data are quiet."""
+
+import re
+
+import numpy as np
+import pyreadstat
+import pytest
+
+import refine_py as rp
+from tests.command import run
+from tests.studies import FLAGS, assert_same_numbers, read
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::refine_py.DroppedRowsWarning"),
+    pytest.mark.filterwarnings("error::refine_py.TableWarning"),
+]
+
+
+def warning_from(data, **options):
+    with pytest.warns(rp.TableWarning) as caught:
+        read(data, **options)
+    (found,) = (str(it.message) for it in caught if it.category is rp.TableWarning)
+    return found
+
+
+@pytest.mark.parametrize("top", [1, 3, 6, 100, None])
+@pytest.mark.parametrize("seed", range(8))
+def test_clean_studies_raise_no_alarm(seed, top):
+    assert not read(rp.simulate_study(40 + 30 * seed, 9, top_score=top, seed=seed)).notices
+
+
+@pytest.mark.parametrize(
+    ("top", "codes"),
+    [(3, [-99]), (3, [9]), (1, [77, 88, 99]), (6, [-9, 999]), (100, [-99]), (None, [999])],
+)
+def test_a_code_outside_the_scale_is_named_and_the_advice_works(top, codes):
+    table = rp.simulate_study(90, 4, 2, top_score=top)
+    rows = np.arange(len(codes)) * 50 + 3
+    coded, blank = table.astype({"item02": float}), table.astype({"item02": float})
+    coded.loc[rows, "item02"], blank.loc[rows, "item02"] = codes, np.nan
+    found = warning_from(coded)
+    assert f"'item02' holds {', '.join(map(str, codes))} beside" in found
+    assert_same_numbers(read(coded, missing=re.search('missing="(.*)"', found)[1]), read(blank))
+
+
+def test_a_labelled_non_answer_is_quoted_and_the_advice_works(table, tmp_path):
+    table.loc[5, "item02"], labels = -1, {"item02": {-1: "Don't know", 0: "Never"}}
+    pyreadstat.write_dta(table, str(path := tmp_path / "s.dta"), variable_value_labels=labels)
+    found = warning_from(path)
+    assert """-1 ("Don't know")""" in found
+    assert len(read(path, missing=re.search(r"add (\S+) to", found)[1]).ids) == 89
+
+
+def test_a_code_can_be_given_to_some_columns_alone(table):
+    table.loc[0, "age"] = table.loc[1, "item01"] = 77
+    assert "77 counts as missing in 'age' too" in warning_from(table, missing=77)
+    assert read(table, missing="item*=77").ids[:2] == ["P0001", "P0003"]
+
+
+@pytest.mark.parametrize("make", ["a + b + c + d", "(a + b + c) / 3", "d", "a + 3 - b + c"])
+def test_a_total_among_the_items_is_named_under_every_option(table, make):
+    answers = table.filter(like="item").set_axis(list("abcd"), axis=1)
+    table.insert(8 if make == "d" else 4, "item_sum", answers.eval(make).round(2))
+    assert warning_from(table).startswith("item 'item_sum' repeats or sums")
+    assert not read(table, items="item*,!item_sum").notices
+    matrix = table.filter(like="item")
+    with pytest.warns(rp.RankDeficientWarning, match="'item_sum' repeats or sums"):
+        rp.refine_fit_B(matrix, [{"Yt": matrix, "idx0": table.index}], reconstruction="aligned")
+
+
+def test_a_thin_visit_is_named_when_checking_fitting_and_forecasting(table, csv, tmp_path):
+    table[(table["week"] < 8) | (table.index == len(table) - 1)].to_csv(csv, index=False)
+    thin = "visit 8 has 1 subject"
+    assert thin in run("check", csv, *FLAGS, "--out", tmp_path).err
+    assert "baseline:   0" in run("fit", csv, *FLAGS, "--ntree", 5, "--out", tmp_path).out
+    assert thin in (tmp_path / "report.html").read_text()
+    shown = run("predict", tmp_path / "model.refine", csv, "--out", tmp_path / "p.csv").err
+    assert "do not use the forecasts for visit 8" in shown
+    assert "Nothing looks suspect" in run("check", csv, *FLAGS, "--visits", "0,4").out
+
+
+def test_levels_that_differ_in_case(table):
+    genes = np.array(["AA", "Aa", "aa"])[table["age"] % 3]
+    study = read(table.assign(gene=genes), covariates="gene")
+    assert study.Y0.iloc[:, 4:].sum().to_dict() == {
+        "gene=Aa": (genes[:90] == "Aa").sum(),
+        "gene=aa": (genes[:90] == "aa").sum(),
+    }
+    table.loc[0, "sex"] = table.loc[0, "sex"].upper()
+    assert "count as one level" in warning_from(table)
+
+
+def test_castors_missing_token_and_several_choices(table, csv):
+    table.loc[0, "sex"] = "##USER_MISSING_98##"
+    table.assign(race=np.array(["2", "1,3", "4"])[table["age"] % 3]).to_csv(csv, index=False)
+    assert (len(read(csv).ids), list(read(csv).Y0)[-1]) == (89, "sex=male")
+    with pytest.raises(rp.InputError, match="may be several choices"):
+        read(csv, covariates="race")
+    assert list(read(csv, covariates="race", categorical="race").Y0)[4:] == ["race=2", "race=4"]
+
+
+def test_a_scale_that_the_answers_pass_is_refused(table):
+    with pytest.raises(rp.InputError, match="answers run from 0 to 3"):
+        rp.refine_fit(read(table), totals={"sum": rp.Total("item*", "item02", scale=(1, 4))})
+
+
+def test_the_advice_for_a_missing_covariate_keeps_the_subject(table, csv, tmp_path):
+    table.assign(age=table["age"].mask(table.index == 0)).to_csv(csv, index=False)
+    shown = run("check", csv, *FLAGS)
+    assert "--na-action na.impute" in shown.err
+    assert "--incomplete" not in shown.err
+    assert "Subjects:  90" in run("check", csv, *FLAGS, "--na-action", "na.impute").out
+
+
+def test_no_command_overwrites_a_labelled_input(table, tmp_path):
+    for week, name in ((0, "a.csv"), (8, "results.csv")):
+        table[table["week"] == week].to_csv(tmp_path / name, index=False)
+    files = f"0={tmp_path / 'a.csv'}", f"8={tmp_path / 'results.csv'}"
+    done = run("evaluate", *files, "--id", "id", "--items", "item*", "--out", tmp_path, status=1)
+    assert "is an input" in done.err
