@@ -116,8 +116,9 @@ def test_sourcing_and_workers_are_followed(verify, tmp_path):
     code = f"""
     source("{tmp_path / "source" / "R" / "REFINE.R"}")
     set.seed(1, kind = "L'Ecuyer-CMRG")
-    {FIT}
-    found <- parallel::mclapply(1:2, function(i) REFINE::refine_predict_h_rf(h, X), mc.cores = 2)
+    X <- matrix(rnorm(120), 40)
+    grow <- function(i) REFINE::refine_fit_h_rf(X, X[, 1:2]^2, ntree = i)
+    trees <- parallel::mclapply(1:3, grow, mc.cores = 2)[[3]]$rf$ntree
     """
     assert "3 REFINE calls" in verify(code, 0)[0]
 

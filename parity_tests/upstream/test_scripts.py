@@ -58,6 +58,19 @@ SCRIPTS = {
     rest <- list(single$rf, refine_predict_h_rf(single, whole), pinv_svd(d$Y0))
     parts <- refine_split_baseline(whole)
     """,
+    "caught failures": """
+    failing <- function(Y0 = d$Y0, followups = d$followups, ...) {
+      failed <- inherits(try(refine_fit(Y0, followups, 4:5, ntree = 2, ...), TRUE), "try-error")
+      c(failed, runif(1))
+    }
+    blank <- lapply(d$followups, function(visit) within(visit, Yt[1] <- NA))
+    outcomes <- rbind(
+      failing(cbind(d$Y0[, 1:3], c(NA, 1), c(1, NA))), failing(followups = blank),
+      failing(rf_params = list(ytry = 9)), failing(rf_params = list(split.wt = 1:2)),
+      failing(bootstrap = "by.user"), failing(rf_params = list(sampsize = 0.4))
+    )
+    stopifnot(outcomes[, 1] == 1)
+    """,
     "warnings": """
     count <- function(code) {
       seen <- character()

@@ -83,8 +83,14 @@ def evaluate(
     resamples = as_count(resamples, option("resamples"), 1, limits.RESAMPLES)
     workers = thread_count(n_jobs)
     refine_options = fit_options(options, inspect.signature(evaluate).parameters)
+    forest = refine_options.forest
+    if forest.bootstrap == "by.user" or "case.wt" in (forest.for_r or ()):
+        raise InputError(
+            "samp and case.wt belong to particular rows, which every resample changes; evaluate "
+            "without them"
+        )
     # Without R, this stops here and not on every resample.
-    engine_versions(refine_options.forest)
+    engine_versions(forest)
     entries, missing = choose_methods(methods, refine_options)
     journal = None if out is None else Journal(Path(out))
     if seed is None and journal and journal.run:

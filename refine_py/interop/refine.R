@@ -7,6 +7,8 @@ invisible(local(envir = list2env(list(target = environment()), parent = baseenv(
   # Starting Python draws random numbers, which must not move or create the script's stream.
   home <- globalenv()
   state <- home[[".Random.seed"]]
+  # R loads its own OpenSSL here. If Python's came first, makeCluster could fail on it.
+  libcurlVersion()
   found <- tryCatch(
     list(
       sources = reticulate::import("refine_py.interop.reticulate")$R_SOURCES,

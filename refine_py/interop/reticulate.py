@@ -96,6 +96,7 @@ def _own_options(entries: dict[str, Any], targets: int, has_rfsrc: bool) -> Fore
         known = {name: value for name, value in entries.items() if name not in unknown}
         options = fit_options({"rf_params": known}).forest
         options.check_engine(targets)
+        options.targets_to_try(targets)
     except InputError:
         if not has_rfsrc:
             raise
@@ -117,10 +118,11 @@ def _grow(
     own = _own_options(options, Y.shape[1], has_rfsrc)
     if own is None:
         return None
+    # rfsrc draws before it looks at the data, so a failure that a script catches has drawn too.
+    seed = own.draw_seed(stream)
     task = paired_task(X, Y, own.na_action, np.ravel(names).tolist(), where)
-    seed, rows = own.draw_seed(stream), int(task.kept.sum())
     if callable(own.sampsize):
-        own = replace(own, sampsize=own.bag_size(rows))
+        own = replace(own, sampsize=own.bag_size(int(task.kept.sum())))
     forest = grow(task, own, seed, thread_count(n_jobs))
     fields = learner_fields(forest, X.shape[1], Y.shape[1]) | {"n": len(X)}
     return {"fields": fields, "seed": seed, "sampsize": own.sampsize}

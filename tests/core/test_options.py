@@ -67,3 +67,8 @@ def test_the_terminal_takes_words_numbers_and_lists(table, csv, tmp_path):
     assert rp.load_model(tmp_path / "model.refine").options.departures() == {
         "ntree": 5, "samptype": "swor", "splitrule": "random", "split_wt": (1, 1, 1, 1, 2, 0),
     }  # fmt: skip
+
+
+def test_weights_for_rows_cannot_follow_a_resample(table):
+    with pytest.raises(rp.InputError, match="belong to particular rows"):
+        rp.evaluate(read(table), engine="r", rf_params={"case.wt": np.ones(80)})

@@ -78,7 +78,8 @@ compare_call <- function(their_file, our_file) {
   }
   list(
     name = theirs$name, in_worker = theirs$in_worker, options = theirs$options, gaps = found,
-    kinds = ours$kinds, error = ours$error
+    kinds = ours$kinds, error = ours$error,
+    refused = theirs$finished && "RefineError" %in% ours$kinds
   )
 }
 

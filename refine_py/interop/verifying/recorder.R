@@ -25,7 +25,6 @@ code_of <- function(side) {
       for (name in ls(code)) if (is.function(code[[name]])) environment(code[[name]]) <- code
     }
     if (side == "refinepy") code$sourced_from <- setting("PYTHON")
-    suppressPackageStartupMessages(library("randomForestSRC"))
     state[[side]] <- code
   }
   state[[side]]
@@ -41,6 +40,7 @@ keep <- function(kind, value) {
 recorded <- function(name) {
   function(...) {
     target <- code_of(setting("SIDE"))[[name]]
+    suppressPackageStartupMessages(library("randomForestSRC"))
     entry <- list(name = name, kinds = character(), warnings = 0L, finished = FALSE)
     on.exit({
       state$calls <- entry$number <- sum(state$calls, 1L)
@@ -218,6 +218,8 @@ keep_workspace <- function(home) {
 
 # Called by the start-up file, in the script's process and in each worker that it starts.
 watch <- function() {
+  # As the package does on loading. A process may be handed a fit and never make one.
+  if (setting("SIDE") == "refinepy") code_of("refinepy")$register_methods()
   watch_files()
   intercept("base", "source", bquote(
     if (!missing(file) && .(stands_for_refine)(file)) return(.(put_functions)(local, parent.frame()))

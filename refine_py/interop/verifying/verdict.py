@@ -73,7 +73,7 @@ def _call_checks(found: Mapping[str, Any]) -> list[Check]:
         note = limit
         if "MissingForecastWarning" in kinds:
             note = KEPT_ROW
-        elif "RefineError" in kinds:
+        elif call["refused"][0]:
             note = REFUSED
         elif name == "generate_synthetic_data" and re.search(r"q = 0L?\b", str(call["options"])):
             note = NO_COVARIATES
@@ -136,7 +136,7 @@ def _judge(runner: Runner, original: Run, ours: Run, found: Mapping[str, Any]) -
     if first := next((check for check in checks if not check.agrees), None):
         size = f" by {first.difference:.1e}" if math.isfinite(first.difference) else ""
         verdict = f"The runs DIFFER, first at {first.what}{size}. {first.note}".strip()
-        errors = [call["error"][0] for call in found["calls"] if call["error"]]
+        errors = [call["error"][0] for call in found["calls"] if call["refused"][0]]
         detail = ours.last_words if ours.failed else errors[0] if first.note == REFUSED else ""
         return _Findings("differ", verdict, checks, detail)
     verdict = (

@@ -44,6 +44,8 @@ start_python <- function() {
     stop("the Python that installed this package, ", ours, ", is gone.")
   }
   stop_flushing()
+  # R loads its own OpenSSL here. If Python's came first, makeCluster could fail on it.
+  libcurlVersion()
   reticulate::import("sys")
 }
 
