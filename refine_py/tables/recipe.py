@@ -61,6 +61,11 @@ def learn_levels(name: str, values: Any) -> tuple[str, ...]:
         if len(texts) > 1 and key.isalpha():
             if len(spelling) == 1:
                 # Letter case is all that tells its groups apart, as with AA, Aa and aa.
+                warn(
+                    TableWarning,
+                    f"covariate {name!r}: {quoted(texts)} count as different groups; if they are "
+                    "one, leave the covariate out",
+                )
                 return tuple(sorted(texts))
             warn(
                 TableWarning,

@@ -81,7 +81,8 @@ def test_a_thin_visit_is_named_when_checking_fitting_and_forecasting(table, csv,
 
 def test_levels_that_differ_in_case(table):
     genes = np.array(["AA", "Aa", "aa"])[table["age"] % 3]
-    study = read(table.assign(gene=genes), covariates="gene")
+    with pytest.warns(rp.TableWarning, match="count as different groups"):
+        study = read(table.assign(gene=genes), covariates="gene")
     assert study.Y0.iloc[:, 4:].sum().to_dict() == {
         "gene=Aa": (genes[:90] == "Aa").sum(),
         "gene=aa": (genes[:90] == "aa").sum(),
