@@ -61,7 +61,8 @@ def test_an_agreeing_script_its_files_and_its_record(verify, tmp_path):
     stopifnot(!file.exists("cache.rds"), commandArgs(TRUE) == "fast")
     saveRDS(h, "cache.rds")
     people <- read.csv("../data/ids.csv")
-    seconds <- system.time(forecasts <- refine_predict_h_rf(h, X))[["elapsed"]]
+    forecasts <- refine_predict_h_rf(h, X)
+    seconds <- as.numeric(Sys.time()) %% 1000
     by_id <- stats::setNames(list(forecasts[1, ]), people$id)
     writeLines(names(h)[4], "result.csv")
     cat("run\\n", file = "{elsewhere / "log.txt"}", append = TRUE)

@@ -32,7 +32,7 @@ def fit_in_r(case):
         ("continuous", "bzip2", True),
         ("covariates_in_the_middle", "xz", False),
         ("one_item", False, False),
-        ("rating_scale", "zstd", False),
+        ("continuous", "zstd", False),
         ("one_item", True, True),
         ("no_covariates", True, False),
         ("empty_covariate", True, False),

@@ -17,7 +17,8 @@ def derived_columns(values: Floats) -> list[int]:
     scores = standardize(values).values
     kept = np.flatnonzero(scores.any(axis=0))
     derived: list[int] = []
-    if len(np.unique(values, axis=0)) < width + 10 or not np.isfinite(scores).all():
+    distinct = len({row.tobytes() for row in values})
+    if distinct < width + 10 or not np.isfinite(scores).all():
         return derived
     correlation = scores.T @ scores / rows
     while len(kept) > 1:

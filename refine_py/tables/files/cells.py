@@ -149,7 +149,7 @@ class CellReader:
         if isinstance(cell, numbers.Real | np.bool_) or hasattr(cell, "as_integer_ratio"):
             return float(cell)
         text = _tidy(cell)
-        if text in missing_words or _USER_MISSING.fullmatch(text):
+        if _means_missing(text, missing_words):
             return math.nan
         other_mark = "," if self.decimal == "." else "."
         if _GROUPED[self.decimal].fullmatch(text) and (
@@ -236,11 +236,12 @@ class CellReader:
         """The column's text, empty for missing cells."""
         codes, distinct = pd.factorize(texts(self.sheet.frame[column]))
         words, missing_numbers = self._codes(column)
-        parsed = [self._number(text, words) for text in distinct]
-        kept = [
-            "" if number is not None and (math.isnan(number) or number in missing_numbers) else text
-            for text, number in zip(distinct, parsed, strict=True)
-        ]
+
+        def is_missing(text: str) -> bool:
+            coded = missing_numbers and self._number(text, words) in missing_numbers
+            return bool(coded) or _means_missing(_tidy(text), words)
+
+        kept = ["" if is_missing(text) else text for text in distinct]
         return np.array(kept, dtype=object)[codes]
 
     def covariate(self, column: str, as_text: bool | None) -> Any:
@@ -292,6 +293,10 @@ class CellReader:
                     f"{others[0]:g} to {others[-1]:g}. To keep it there, give the code to some "
                     f"columns alone, by name or glob: {example}",
                 )
+
+
+def _means_missing(text: str, missing_words: frozenset[str]) -> bool:
+    return text in missing_words or bool(_USER_MISSING.fullmatch(text))
 
 
 def _is_numeric(column: pd.Series) -> bool:
