@@ -46,9 +46,10 @@ def identified_baselines(
 
     `reading` holds `read_study`'s options for a table, each None unless the user gave it.
     """
-    layout = (recipe or recipe_for(columns)).layout
+    known = recipe or recipe_for(columns)
+    layout = known.layout
     if is_frame(data) or isinstance(data, str | os.PathLike):
-        matrix, records = _from_table(data, columns, recipe, impute, **reading)
+        matrix, records = _from_table(data, columns, known, impute, **reading)
         wanted = as_names(reading["id"]) or layout.id
         if wanted and not records.layout.id:
             warn(
@@ -61,7 +62,7 @@ def identified_baselines(
         raise InputError(f"{given[0]} says how to read a table, so it does not apply to these data")
     matrix = baselines(data, columns, recipe).copy()
     if impute:
-        matrix[:, columns.x_idx] = (recipe or recipe_for(columns)).imputed(matrix[:, columns.x_idx])
+        matrix[:, columns.x_idx] = known.imputed(matrix[:, columns.x_idx])
     if isinstance(data, Study):
         return matrix, data.records.keys[data.subjects], data.recipe.layout.key_names
     return matrix, row_keys(len(matrix)), replace(layout, id=()).key_names

@@ -68,8 +68,6 @@ def learner_from_r(h_model: Mapping[str, Any]) -> Learner:
         return values.astype(np.int64) if kind == "i" else values
 
     used = integers(h_model["used_columns"])
-    if ((used < 0) | (used >= width)).any():
-        raise ModelFileError("a learner uses a column that the model does not have")
     tag = str(np.ravel(h_model.get("tag", "forest"))[0])
     return restore_learner(tag, Shelf(width, targets, used, array))
 

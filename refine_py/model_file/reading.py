@@ -9,7 +9,6 @@ import zlib
 from collections.abc import Callable
 from typing import IO, Any
 
-import numpy as np
 from pydantic import ValidationError
 
 from refine_py.base.wording import by_front, marked
@@ -143,8 +142,6 @@ def _visit_array(
 
 def _learner(entry: VisitEntry, read: ArrayReader, columns: Columns) -> Learner:
     used = read("used_columns", "i", None)
-    if not np.isin(used, range(len(columns.names))).all():
-        raise ModelFileError("a learner uses a column that the model does not have")
     return restore_learner(entry.learner, Shelf(len(columns.names), len(columns.items), used, read))
 
 

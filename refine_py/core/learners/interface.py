@@ -77,6 +77,8 @@ def fit_learner(lesson: Lesson) -> Learner:
 
 
 def restore_learner(tag: str, shelf: Shelf) -> Learner:
+    if ((shelf.used_columns < 0) | (shelf.used_columns >= shelf.columns)).any():
+        raise ModelFileError("a learner uses a column that the model does not have")
     if tag not in LEARNERS:
         raise ModelFileError(f"this release has no learner {tag!r}; upgrade refine-py")
     return _module(tag).restore(shelf)

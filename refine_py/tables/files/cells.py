@@ -301,3 +301,8 @@ def _means_missing(text: str, missing_words: frozenset[str]) -> bool:
 
 def _is_numeric(column: pd.Series) -> bool:
     return column.dtype.kind in "biuf"
+
+
+def plain_text(sheet: Sheet, column: str) -> Any:
+    """A column's text, empty where a cell is missing, without the user's missing codes."""
+    return CellReader(sheet, (), (), ".").text(column)

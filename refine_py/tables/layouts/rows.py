@@ -13,7 +13,7 @@ from refine_py.base import limits
 from refine_py.base.arrays import Floats
 from refine_py.base.wording import counted, listing, option
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.files.cells import CellReader, Coding, cell_text, level_key
+from refine_py.tables.files.cells import CellReader, Coding, cell_text, level_key, plain_text
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.layouts.redcap import without_unfilled_forms
 from refine_py.tables.layouts.visits import is_enrolment, visit_key
@@ -154,9 +154,8 @@ def extract(
         filled |= ~is_missing(column)
 
     # The user's missing codes do not apply to ids and visits.
-    plain = CellReader(sheet, (), (), ".")
     if key_columns:
-        keys = np.column_stack([plain.text(column) for column in key_columns])
+        keys = np.column_stack([plain_text(sheet, column) for column in key_columns])
         usable = _have(sheet, (keys != "").all(axis=1), filled, "id") & _not_summaries(
             sheet, keys[:, 0]
         )
@@ -164,7 +163,7 @@ def extract(
         keys, usable = row_keys(count), np.True_
     labels = None
     if visit is not None:
-        labels = plain.text(visit)
+        labels = plain_text(sheet, visit)
         usable = usable & _have(sheet, labels != "", filled & usable, "visit")
 
     parts = []

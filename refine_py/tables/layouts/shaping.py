@@ -13,7 +13,7 @@ from refine_py.base.arrays import Bools, Ints
 from refine_py.base.names import matches, select
 from refine_py.base.wording import counted, option, quoted
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.files.cells import CellReader, cell_text, level_key, texts
+from refine_py.tables.files.cells import cell_text, level_key, plain_text, texts
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.layouts.rows import shown
 from refine_py.tables.layouts.windows import Window, assign_windows, read_windows, times_of
@@ -64,11 +64,6 @@ def _rows(sheet: Sheet, chosen: Bools) -> Sheet:
     return replace(sheet, frame=sheet.frame[chosen])
 
 
-def _text(sheet: Sheet, column: str) -> Any:
-    """Empty where a cell is missing."""
-    return CellReader(sheet, (), (), ".").text(column)
-
-
 def _groups(sheet: Sheet, columns: Sequence[str]) -> Ints:
     cells = [texts(sheet.frame[column]) for column in columns]
     return pd.MultiIndex.from_arrays(cells).factorize()[0] if len(sheet.frame) else np.zeros(0, int)
@@ -80,7 +75,7 @@ def _chosen(sheet: Sheet, where: Mapping[str, Sequence[str]], strict: bool) -> S
         if not strict and not sheet.has(name):
             continue
         column = sheet.find([name], option("where", ...))[0]
-        codes, found = pd.factorize(_text(sheet, column))
+        codes, found = pd.factorize(plain_text(sheet, column))
         keys, wanted_keys = [level_key(it) for it in found], [level_key(it) for it in wanted]
         if strict and (absent := [it for it in wanted if level_key(it) not in keys]):
             raise InputError(
@@ -94,7 +89,7 @@ def _chosen(sheet: Sheet, where: Mapping[str, Sequence[str]], strict: bool) -> S
 def _in_windows(
     sheet: Sheet, shaping: Shaping, keys: Sequence[str], answers: Sequence[str], decimal: str | None
 ) -> tuple[Sheet, list[PassedOver]]:
-    sheet = _rows(sheet, np.any([_text(sheet, column) != "" for column in answers], axis=0))
+    sheet = _rows(sheet, np.any([plain_text(sheet, column) != "" for column in answers], axis=0))
     column = sheet.find([shaping.time or ""], option("time", ...))[0]
     times = times_of(sheet, column, _groups(sheet, keys), decimal)
     # With a row for each item, each item has a nearest row of its own.
@@ -140,7 +135,7 @@ def _gathered(
     answers[row, pd.Index(items).get_indexer(texts(sheet.frame[item]))] = sheet.frame[value]
     lead = sheet.frame[[*by, *others]].iloc[first].copy()
     for name in others:
-        filled = sheet.frame[name].mask(_text(sheet, name) == "").groupby(row).first()
+        filled = sheet.frame[name].mask(plain_text(sheet, name) == "").groupby(row).first()
         lead[name] = filled.array
     frame = pd.concat([lead, pd.DataFrame(answers, lead.index, items)], axis=1)
     return replace(sheet, frame=frame, gathered=True)
@@ -174,7 +169,7 @@ def shaped(
         codes = texts(sheet.frame[item])
         source = f"{sheet.name}, among the codes in {item!r},"
         chosen = select(items, list(pd.unique(codes[codes != ""])), option("items", ...), source)
-        sheet = _rows(sheet, np.isin(codes, chosen) & (_text(sheet, answers[0]) != ""))
+        sheet = _rows(sheet, np.isin(codes, chosen) & (plain_text(sheet, answers[0]) != ""))
     others = [sheet.columns[k] for name in covariates for k in matches(name, sheet.columns)]
     if not by_item:
         taken = [*keys, *others, *sheet.find([shaping.time or ""], option("time", ...))]
