@@ -25,6 +25,7 @@ import r_reference
 import refine_py
 from benchmarks.markdown import print_table
 from benchmarks.r_package import r_package
+from benchmarks.reading import reading
 from benchmarks.shapes import PAPER, SHAPES
 from refine_py.core.cohort import Cohort
 from refine_py.interop.comparison import difference
@@ -218,7 +219,7 @@ def startup(rounds: Rounds) -> None:
 
 
 def main() -> None:
-    measures = shapes, two_threads, growth, scoring, startup, r_package
+    measures = shapes, two_threads, growth, scoring, startup, reading, r_package
     parts = {part.__name__: part for part in measures}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")

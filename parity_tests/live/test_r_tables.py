@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import refine_py
@@ -47,3 +48,47 @@ def test_columns_of_rs_other_classes(tmp_path):
     assert read_study(path, id="id", visit="day", items="q*").visits == ["2024-01-31"]
     with pytest.raises(refine_py.InputError, match="more than one column named 'q1'"):
         read_study(twice, id="id", visit="visit", items="q*")
+
+
+EVERY_WAY = """function(folder) {
+  at <- function(name) file.path(folder, name)
+  plain <- data.frame(id = rep(1:40, 2), visit = rep(c(0, 4), each = 40), q1 = (1:80) %% 4,
+                      q2 = (1:80) %% 3L, town = c("Z\\u00fcrich?", "a \\"b\\"\\\\"),
+                      old = 1:80 %% 5 > 1)
+  plain$q1[3] <- NA
+  utils::write.csv(plain, at("plain.csv"), row.names = FALSE, fileEncoding = "UTF-8")
+  table <- plain
+  table$q1[3] <- 9
+  table$q1 <- structure(table$q1, labels = c(never = 0, refused = 9), na_values = 9,
+                        class = c("haven_labelled_spss", "haven_labelled", "vctrs_vctr", "double"))
+  table$visit <- structure(2 - table$visit / 4, labels = c(Baseline = 2, "Week 4" = 1),
+                           class = c("haven_labelled", "vctrs_vctr", "double"))
+  arrow::write_parquet(table, at("table.parquet"))
+  arrow::write_feather(table, at("table.feather"))
+  arrow::write_ipc_stream(table, at("table.arrow"))
+  table$q2 <- matrix(table$q2)
+  table$pair <- cbind(1:80, 1:80)
+  table$notes <- as.list(1:80)
+  saveRDS(table, at("ascii.rds"), ascii = TRUE)
+  writeBin(serialize(table, NULL, ascii = NA, version = 2), at("hex.rds"))
+  saveRDS(list(table = table, seed = 1), at("list.rds"), compress = "xz")
+  saveRDS(table, at("zstd.rds"), compress = "zstd")
+  helper <- compiler::cmpfun(function(x) x + 1)
+  save(helper, table, file = at("workspace.RData"))
+  save(helper, table, file = at("ascii.RData"), ascii = TRUE)
+}"""
+
+
+@pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
+def test_every_way_that_r_saves_a_table(tmp_path):
+    run_r(EVERY_WAY, str(tmp_path))
+    layout = {"id": "id", "visit": "visit", "items": "q*", "covariates": "town,old"}
+    expected = read_study(tmp_path / "plain.csv", **layout)
+    assert (len(expected.ids), len(list(tmp_path.iterdir()))) == (39, 10)
+    for path in tmp_path.iterdir():
+        study = read_study(path, **layout)
+        assert study.Y0.equals(expected.Y0), path.name
+        assert np.array_equal(study.y, expected.y), path.name
+    for column in ("pair", "notes"):
+        with pytest.raises(refine_py.InputError, match=f"'{column}' holds a list or a matrix"):
+            read_study(tmp_path / "zstd.rds", **layout | {"covariates": column})

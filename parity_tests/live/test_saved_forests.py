@@ -83,7 +83,7 @@ def test_damage_to_a_real_file_gives_a_model_or_a_clear_error(tmp_path, compress
         ("saveRDS(datasets::iris, path)", "something other than a fit"),
         ("saveRDS(stats::lm(mpg ~ wt, datasets::mtcars), path)", "something other than a fit"),
         ("saveRDS(1:10, path)", "something other than a fit"),
-        ("saveRDS(list(1), path, ascii = TRUE)", "ascii"),
+        ("saveRDS(list(1), path, ascii = TRUE)", "something other"),
         ("save(path, file = path)", "something other than a fit"),
     ],
 )

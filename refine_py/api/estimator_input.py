@@ -14,7 +14,7 @@ from refine_py.base.arrays import Floats, as_matrix, column_names
 from refine_py.base.wording import quoted
 from refine_py.core.cohort import Visit, unnamed_items
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.files.cells import texts
+from refine_py.tables.files.text import texts
 from refine_py.tables.layouts.layout import Layout, Records
 
 # Each visit's columns of y, with their item names if they have any.

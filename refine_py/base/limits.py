@@ -5,6 +5,9 @@ from refine_py.errors import InputError
 TABLE_BYTES = 1 << 30
 TABLE_ROWS = 5_000_000
 TABLE_COLUMNS = 50_000
+# Of the columns that are used.
+TABLE_CELLS = 250_000_000
+LINE_CHARACTERS = 1 << 24
 ITEMS = 1_000
 VISITS = 200
 COVARIATE_LEVELS = 100

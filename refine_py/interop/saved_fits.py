@@ -13,11 +13,11 @@ import numpy as np
 from refine_py.api.model import RefineModel
 from refine_py.base.files import PathLike
 from refine_py.base.names import Names, as_names
+from refine_py.base.rds import RValue, plain, read_r_file
 from refine_py.base.wording import by_front, counted, marked, option, quoted
 from refine_py.core.assessment.cache import Assessments
 from refine_py.errors import InputError, ModelFileError
 from refine_py.interop.r_model import fit_from_r
-from refine_py.interop.rds import RValue, plain, read_r_file
 from refine_py.tables.study import TableFacts
 
 # What indexing and reshaping raise when a field is absent or has another form.

@@ -35,7 +35,7 @@ from refine_py.model_file.schema import (
 from refine_py.tables.accounting import Account
 from refine_py.tables.imputation import Imputer
 from refine_py.tables.layouts.layout import Layout
-from refine_py.tables.layouts.shaping import Shaping
+from refine_py.tables.layouts.request import Shaping
 from refine_py.tables.recipe import Recipe
 from refine_py.tables.study import TableFacts
 

@@ -103,9 +103,10 @@ class LayoutEntry(Entry):
     wide_columns: tuple[str, ...]
     missing: tuple[str, ...]
     keep: Literal["first", "last"] | None
-    # Absent unless answers came as words.
+    # Absent unless answers came as words or under labels.
     codes: dict[str, float] | None = None
     factor_codes: dict[str, dict[str, float]] | None = None
+    value_labels: dict[str, dict[str, float]] | None = None
     # Absent unless rows were chosen, gathered by item, or put in windows.
     shaping: ShapingEntry | None = None
 

@@ -7,19 +7,24 @@ from collections.abc import Mapping
 import numpy as np
 
 from refine_py.base.arrays import Floats
-from refine_py.base.wording import counted, listing, quoted
+from refine_py.base.wording import counted, listing
 from refine_py.tables.layouts.layout import Layout
 from refine_py.tables.study import Study
 
 MOST_VALUES_LISTED = 12
 
 
+def _labels(name: str, layout: Layout) -> Mapping[str, float]:
+    return (layout.value_labels or {}).get(name, {})
+
+
 def _values(values: Floats, name: str, layout: Layout) -> str:
     distinct = np.unique(values[~np.isnan(values)])
     given = layout.codes if name in layout.items else None
-    if codes := (layout.factor_codes or {}).get(name) or given:
+    codes = (layout.factor_codes or {}).get(name) or given or _labels(name, layout)
+    if codes and len(distinct) <= max(len(codes), MOST_VALUES_LISTED):
         words = {code: f" {word!r}" for word, code in codes.items()}
-        return listing((f"{value:g}{words.get(value, '')}" for value in distinct), 20)
+        return listing((f"{value:g}{words.get(value, '')}" for value in distinct), 100)
     if len(distinct) <= MOST_VALUES_LISTED:
         return ", ".join(f"{value:g}" for value in distinct) or "no values"
     return f"{distinct[0]:g} to {distinct[-1]:g}"
@@ -36,7 +41,9 @@ def describe(study: Study) -> str:
     covariates = {}
     for name in layout.covariates:
         if levels := study.recipe.levels.get(name):
-            covariates[name] = f"groups {quoted(levels, 100)}; the first is the reference"
+            words = {f"{code:g}": f" ({it})" for it, code in _labels(name, layout).items()}
+            groups = listing((f"{level!r}{words.get(level, '')}" for level in levels), 100)
+            covariates[name] = f"groups {groups}; the first is the reference"
         else:
             values = records.covariates[name]
             covariates[name] = (

@@ -11,24 +11,20 @@ from refine_py.base.names import Names, as_names
 from refine_py.base.wording import listing, option, quoted
 from refine_py.core.cohort import Columns
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.files.cells import Coding
-from refine_py.tables.files.formats import open_sheet
+from refine_py.tables.files.codes import Coding
 from refine_py.tables.files.sheet import FileOptions, Sheet
-from refine_py.tables.layouts.coding import with_visit_labels
+from refine_py.tables.layouts.extraction import Reading
 from refine_py.tables.layouts.layout import Layout, Records
-from refine_py.tables.layouts.records import baseline_records, merge_labels
-from refine_py.tables.layouts.rows import (
-    Reading,
-    Rows,
-    extract,
-    shown,
-    with_enrolment,
-    without_repeats,
-)
-from refine_py.tables.layouts.shaping import shaped
+from refine_py.tables.layouts.records import as_subjects, read_rows
+from refine_py.tables.layouts.request import Request
+from refine_py.tables.layouts.rows import Rows, shown
+from refine_py.tables.layouts.sources import open_tables
 from refine_py.tables.layouts.visits import find_visit, order_visits
+from refine_py.tables.layouts.wide import Grid
 from refine_py.tables.recipe import Recipe
 from refine_py.tables.study import KEEP
+
+_REMEMBERED = ("id", "visit", "items", "covariates", "baseline", "missing", "keep", "shaping")
 
 
 def recipe_for(columns: Columns) -> Recipe:
@@ -66,54 +62,53 @@ def read_new_subjects(
         "keep": keep,
     }
     layout = replace(recipe.layout, **{name: value for name, value in given.items() if value})
-    expected = [*layout.id, *layout.items, *layout.wide_columns, *layout.covariates]
-    expected += layout.shaping.columns if layout.shaping else []
-    sheet = open_sheet(data, [*expected, *filter(None, [layout.visit])], options)
-    if layout.shaping:
-        sheet = shaped(
-            sheet, layout.shaping, id=layout.id, visit=layout.visit, items=layout.items,
-            covariates=layout.covariates, keep=layout.keep, decimal=options.decimal, strict=False,
-        )[0]  # fmt: skip
-    sheet = with_visit_labels(sheet, layout.visit, [layout.baseline])
-    extra = None
-    if covariates_file is not None:
-        extra = open_sheet(covariates_file, [*layout.id, *layout.covariates], options)
-    keys = _key_columns(sheet, layout, needed=bool(given["id"]) or extra is not None)
+    wide = {
+        it: (item, layout.baseline)
+        for it, item in zip(layout.wide_columns, layout.items, strict=False)
+    }
+    remembered = {name: getattr(layout, name) for name in _REMEMBERED}
+    request = Request(
+        **remembered, covariates_file=covariates_file, mapping=wide, file=options, strict=False
+    )
+    tables = open_tables([("", data)], request, whole=positional is not None)
+    sheet, second = tables.sheets[0][1], tables.covariates
+
+    keys = _key_columns(sheet, layout, needed=bool(given["id"]) or second is not None)
     visit = None
     if layout.visit and (given["visit"] or sheet.has(layout.visit)):
         visit = sheet.find([layout.visit], option("visit", ...))[0]
     if positional is not None and not all(map(sheet.has, positional)):
         sheet = _named_by_position(sheet, positional, [*keys, *filter(None, [visit])])
-
-    wide = sum(map(sheet.has, layout.wide_columns)) >= max(1, sum(map(sheet.has, layout.items)))
-    grid = {
-        sheet.find([column], "an item of the model")[0]: (item, layout.baseline)
-        for item, column in zip(
-            layout.items, layout.wide_columns if wide else layout.items, strict=True
-        )
-    }
+    grid = _item_columns(sheet, layout, wide)
     second_file = option("covariates_file", ...)
     role = f"a covariate of the model (pass {second_file} if it is in a second file)"
-    own = [name for name in layout.covariates if extra is None or not extra.has(name)]
-    covariates = {name: sheet.find([name], role)[0] for name in own}
-    as_text = {name: name in recipe.levels for name in layout.covariates}
-    learned = layout.factor_codes or {}
-    coding = Coding(layout.codes or {}, dict(learned), closes_gaps=bool(learned))
-    reading = Reading(layout.missing, options.decimal, as_text, coding)
-    rows = merge_labels(extract(sheet, keys, visit, grid, layout.items, covariates, reading))
-    if not rows.answered.any():
-        raise InputError(f"{sheet.name} has no row with answers")
+    for name in layout.covariates:
+        if second is None or not second.has(name):
+            sheet.find([name], role)
 
-    labels = list(dict.fromkeys(rows.visits))
+    tables = replace(tables, sheets=[("", sheet)])
+    found = replace(layout, id=tuple(keys), visit=visit)
+    learned, labels = dict(layout.factor_codes or {}), dict(layout.value_labels or {})
+    coding = Coding(layout.codes or {}, learned, labels, closes_gaps=bool(learned))
+    as_text = {name: name in recipe.levels for name in layout.covariates}
+    reading = Reading(layout.missing, options.decimal, as_text, coding)
+    rows = read_rows(tables, found, grid, reading)
+    visits = list(dict.fromkeys(rows.visits))
     if given["baseline"] or recipe.layout.visit or visit is None:
-        first = find_visit(layout.baseline, labels, option("baseline", ...))
+        first = find_visit(layout.baseline, visits, option("baseline", ...))
     else:
-        first = order_visits(labels, (), None, else_as_given=False)[0]
-    first_rows = without_repeats(rows.take(rows.visits == first), layout.keep)
+        first = order_visits(visits, (), None, else_as_given=False)[0]
+    records = as_subjects(rows, [first], tables, found, reading)
     if keys:
-        first_rows = with_enrolment(first_rows, rows, layout.keep)
-        _warn_without_baseline(rows, first_rows, first)
-    return baseline_records(replace(layout, id=tuple(keys)), first_rows, extra, reading)
+        _warn_without_baseline(rows, first)
+    return replace(records, layout=replace(found, visit=layout.visit))
+
+
+def _item_columns(sheet: Sheet, layout: Layout, wide: Grid) -> Grid:
+    """A model from a wide table also takes columns that are named for the items alone."""
+    if sum(map(sheet.has, wide)) < max(1, sum(map(sheet.has, layout.items))):
+        wide = {item: (item, layout.baseline) for item in layout.items}
+    return {sheet.find([column], "an item of the model")[0]: it for column, it in wide.items()}
 
 
 def _key_columns(sheet: Sheet, layout: Layout, needed: bool) -> list[str]:
@@ -144,8 +139,9 @@ def _named_by_position(sheet: Sheet, names: Sequence[str], taken: Sequence[str])
     return replace(sheet, frame=sheet.frame.set_axis(columns, axis=1))
 
 
-def _warn_without_baseline(rows: Rows, baseline: Rows, first: str) -> None:
-    strays = rows.keys[~rows.index.isin(baseline.index) & rows.answered]
+def _warn_without_baseline(rows: Rows, first: str) -> None:
+    subjects = rows.index
+    strays = rows.keys[~subjects.isin(subjects[rows.visits == first]) & rows.answered]
     if len(strays):
         ids = listing(dict.fromkeys(shown(strays)))
         warn(TableWarning, f"id {ids} has no row at the baseline visit, {first!r}, so no forecast")

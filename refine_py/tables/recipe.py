@@ -14,7 +14,7 @@ from refine_py.base.arrays import Floats
 from refine_py.base.wording import quoted
 from refine_py.core.cohort import Columns
 from refine_py.errors import InputError, OutOfRangeWarning, TableWarning, warn
-from refine_py.tables.files.cells import level_key
+from refine_py.tables.files.text import level_key
 from refine_py.tables.imputation import Imputer
 from refine_py.tables.layouts.layout import Layout, Records
 

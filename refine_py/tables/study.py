@@ -21,10 +21,11 @@ from refine_py.tables.accounting import Account, Ledger, accounting_table, remed
 from refine_py.tables.files.sheet import DecimalMark, FileOptions
 from refine_py.tables.imputation import learn_imputer
 from refine_py.tables.layouts.coding import read_codes
-from refine_py.tables.layouts.layout import Records, Request
-from refine_py.tables.layouts.records import read_records
+from refine_py.tables.layouts.discovery import read_records
+from refine_py.tables.layouts.layout import Records
+from refine_py.tables.layouts.request import Request, read_shaping
 from refine_py.tables.layouts.rows import is_missing, shown
-from refine_py.tables.layouts.shaping import read_shaping
+from refine_py.tables.layouts.wide import read_mapping
 from refine_py.tables.layouts.windows import Window
 from refine_py.tables.recipe import Recipe, learn_levels
 from refine_py.tables.suspects import warn_of_suspects
@@ -261,7 +262,7 @@ def read_study(
         baseline=None if baseline is None else str(baseline),
         visits=as_names(visits),
         pattern=pattern,
-        mapping=mapping,
+        mapping=None if mapping is None else read_mapping(mapping, file),
         missing=as_names(missing),
         keep=keep,
         file=file,

@@ -215,3 +215,72 @@ def test_a_zip_and_a_backslashed_quote_are_named(table, csv, tmp_path):
     table.assign(note='"fine", she said').to_csv(csv, doublequote=False, escapechar="\\", quoting=1)
     with pytest.raises(rp.InputError, match="line 2 writes a quote as"):
         read(csv)
+
+
+@pytest.mark.parametrize("name", ["a row for each item", "REDCap"])
+def test_rows_that_disagree_on_a_covariate_are_refused_unless_one_is_chosen(table, name):
+    if name == "REDCap":
+        data, options = pd.concat([table.drop(columns=it) for it in (ITEMS[1:], ITEMS[0])]), {}
+    else:
+        data, options = tall(table), BY_ITEM
+    data = data.reset_index(drop=True)
+    data.loc[len(table) + 100, "age"] = 98
+    assert_same_numbers(read(data, **options), read(table))
+    data.loc[0, "age"] = 99
+    with pytest.raises(
+        rp.InputError, match="visit 0 gives id P0001 more than one 'age'; pass keep"
+    ):
+        read(data, **options)
+    assert read(data, keep="first", **options).Y0["age"].iloc[0] == 99
+    assert_same_numbers(read(data, keep="last", **options), read(table))
+    assert_same_numbers(read(data, missing=99, **options), read(table))
+
+
+@pytest.mark.parametrize("missing", [99, "item*=99"])
+@pytest.mark.parametrize("by_item", [False, True])
+def test_a_row_of_missing_codes_does_not_take_a_window(table, by_item, missing):
+    days = timed(table)
+    empty = days[days["day"] == 30].assign(day=28, **dict.fromkeys(ITEMS, 99))
+    data = pd.concat([days, empty])
+    options = BY_TIME | {"missing": missing} | (BY_ITEM if by_item else {})
+    assert_same_numbers(read(tall(data) if by_item else data, **options), read(table))
+
+
+def test_a_subject_without_answers_keeps_a_blank_forecast(table):
+    model = rp.refine_fit(read(tall(timed(table)), **BY_ITEM | BY_TIME), ntree=5)
+    data = tall(timed(table))
+    forecasts = model.predict(data.assign(answer=data["answer"].mask(data["id"] == "P0002")))
+    assert forecasts["id"][forecasts["item01"].isna()].tolist() == ["P0002", "P0002"]
+
+
+def labelled(table, path, **labels):
+    pyreadstat.write_sav(table, str(path), variable_value_labels=labels)
+    return path
+
+
+def test_value_labels_are_kept_so_that_other_codes_and_words_mean_the_same(table, tmp_path):
+    table["sex"] = np.where(table["sex"] == "male", 1, 2)
+    training = labelled(
+        table, tmp_path / "a.sav", item01=dict(enumerate(WORDS)), sex={1: "male", 2: "female"}
+    )
+    rp.refine_fit(read(training, categorical="sex"), ntree=5).save(tmp_path / "model")
+    model = rp.load_model(tmp_path / "model")
+    some = table[:90].query("item01 >= 2 and sex == 2")
+    # As Stata's encode numbers only the words that it meets.
+    fewer = some.assign(item01=some["item01"] - 1, sex=1)
+    path = labelled(fewer, tmp_path / "b.sav", item01={1: WORDS[2], 2: WORDS[3]}, sex={1: "female"})
+    with pytest.warns(rp.TableWarning, match="is read by its labels"):
+        assert model.predict(path).equals(model.predict(some))
+    words = some.assign(item01=np.array(WORDS)[some["item01"]], sex="Female")
+    assert model.predict(words).equals(model.predict(some))
+    with pytest.raises(rp.InputError, match="2 has no label to go by"):
+        model.predict(labelled(fewer, path, item01={1: WORDS[2]}))
+
+
+def test_a_label_may_stand_for_its_code_in_missing_and_where(table, tmp_path):
+    coded = table.assign(item01=table["item01"].mask(table.index == 0, 8), arm=table["age"] % 2)
+    path = labelled(
+        coded, tmp_path / "s.sav", item01={8: "Unsure"}, arm={0: "Usual care", 1: "New"}
+    )
+    found = read(path, missing="unsure", where={"arm": ["usual care", 1]})
+    assert_same_numbers(found, read(table[1:]))

@@ -6,23 +6,15 @@ import polars as pl
 import pyarrow as pa
 import pyreadstat
 import pytest
-import rdata
+from hypothesis import given
+from hypothesis import strategies as st
 
-from refine_py import InputError, TableWarning
+from refine_py import InputError, TableWarning, simulate_study
 from refine_py.base import limits
+from refine_py.tables.files.formats import open_sheet
+from refine_py.tables.files.sheet import FileOptions, Wanted
 from tests.studies import assert_same_numbers, read
-
-WRITERS = {
-    "tsv": lambda table, path: table.to_csv(path, sep="\t", index=False),
-    "xlsx": lambda table, path: table.to_excel(path, index=False, startrow=2, startcol=1),
-    "parquet": lambda table, path: table.to_parquet(path),
-    "feather": lambda table, path: table.to_feather(path),
-    "sav": lambda table, path: pyreadstat.write_sav(table, str(path)),
-    "dta": lambda table, path: pyreadstat.write_dta(table, str(path)),
-    "xpt": lambda table, path: pyreadstat.write_xport(table, str(path)),
-    "rds": lambda table, path: rdata.write_rds(path, table),
-    "RData": lambda table, path: rdata.write_rda(path, {"study": table, "note": "text"}),
-}
+from tests.writers import WRITERS
 
 
 @pytest.fixture
@@ -181,9 +173,72 @@ def test_a_factor_is_read_as_codes_only_if_its_order_means_something(table):
 
 
 @pytest.mark.parametrize(
-    "limit", ["TABLE_BYTES", "TABLE_ROWS", "TABLE_COLUMNS", "ITEMS", "VISITS", "COVARIATE_LEVELS"]
+    "limit",
+    [
+        "TABLE_BYTES",
+        "TABLE_ROWS",
+        "TABLE_COLUMNS",
+        "TABLE_CELLS",
+        "ITEMS",
+        "VISITS",
+        "COVARIATE_LEVELS",
+    ],
 )
 def test_limits(csv, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 1)
     with pytest.raises(InputError, match="beyond the limit of 1"):
         read(csv)
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_unused_columns_are_not_kept_but_are_offered_in_messages(table, tmp_path, suffix):
+    WRITERS[suffix](table.assign(note=1), path := tmp_path / f"study.{suffix}")
+    wanted = Wanted(["id"], lambda header: {"id", "age"})
+    assert open_sheet(path, wanted, FileOptions()).columns == ("id", "age")
+    with pytest.raises(InputError, match="did you mean 'note'"):
+        read(path, covariates="notes")
+    with pytest.raises(InputError, match=r"no column 'who'.*'note'"):
+        read(path, id="who", visit="when", items="what", covariates=None)
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_every_format_has_the_limit_on_rows(table, tmp_path, monkeypatch, suffix):
+    WRITERS[suffix](table, path := tmp_path / f"study.{suffix}")
+    monkeypatch.setattr(limits, "TABLE_ROWS", 120)
+    with pytest.raises(InputError, match=r"rows: .* beyond the limit of 120"):
+        read(path)
+
+
+def test_a_stray_cell_far_down_a_workbook_is_named(table, tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "study.xlsx", engine="openpyxl") as book:
+        table.to_excel(book, index=False)
+        book.sheets["Sheet1"]["AZ900000"].number_format = "0.00"
+    assert_same_numbers(read(path), read(table))
+    with pd.ExcelWriter(path, mode="a") as book:
+        book.sheets["Sheet1"]["AZ900000"] = "x"
+    with pytest.raises(InputError, match="as far out as AZ900000"):
+        read(path)
+
+
+NOTES = st.text(',;"\n\r\t\\ a1', max_size=25) | st.just("long " * 40_000)
+
+
+@given(
+    st.lists(NOTES, min_size=1, max_size=4), st.sampled_from(",;\t|"), st.sampled_from([0, 1, 2])
+)
+@pytest.mark.filterwarnings("ignore::refine_py.TableWarning")
+def test_valid_csv_is_never_refused(tmp_path_factory, notes, sep, quoting):
+    table = simulate_study(15, 2, 1)[["id", "week", "item01"]]
+    noted = table.assign(note=[*notes, *[""] * len(table)][: len(table)])
+    path = tmp_path_factory.getbasetemp() / "notes.csv"
+    noted.to_csv(path, sep=sep, quoting=quoting, index=False, lineterminator="\r\n")
+    assert_same_numbers(read(path, covariates=None), read(table, covariates=None))
+
+
+def test_rows_between_two_stray_quotes_are_named(table, csv):
+    table.assign(note=['"tall', "", '6 ft 1"', *[""] * (len(table) - 3)]).to_csv(
+        csv, index=False, quoting=3
+    )
+    with pytest.warns(TableWarning) as warned:
+        read(csv)
+    assert "line 2: the lines inside a pair of quotes look like rows" in str(warned[0].message)

@@ -75,3 +75,16 @@ def test_a_clean_study_raises_no_false_alarm(name):
     options = FILES[name][2]
     study = read_study(SHARED / "data" / f"{name}.csv", id="id", visit="visit", **options)
     assert [it.message for it in study.notices if "left out" not in it.message] == []
+
+
+def test_the_cdisc_pilots_sdtm_files_give_the_answers_of_its_adam_file():
+    shared = {"id": "USUBJID", "items": "ACITM*", "covariates": "AGE,SEX"}
+    sdtm = read_study(
+        RAW / "sdtm_qs.rda", visit="VISIT", visits="BASELINE,WEEK 8", item_column="QSTESTCD",
+        value_column="QSSTRESN", covariates_file=RAW / "sdtm_dm.rda", **shared,
+    )  # fmt: skip
+    adam = read_study(
+        RAW / "adam_adqsadas.rda", visit="AVISIT", item_column="PARAMCD", value_column="AVAL",
+        where={"ANL01FL": "Y", "DTYPE": ""}, **shared,
+    )  # fmt: skip
+    pd.testing.assert_frame_equal(sdtm.Y0, adam.Y0)

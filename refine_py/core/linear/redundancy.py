@@ -21,14 +21,13 @@ def derived_columns(values: Floats) -> list[int]:
     if distinct < width + 10 or not np.isfinite(scores).all():
         return derived
     correlation = scores.T @ scores / rows
-    while len(kept) > 1:
-        strengths, axes = np.linalg.eigh(correlation[np.ix_(kept, kept)])
-        null = axes[:, strengths < LEFT_OVER]
-        if not null.size:
-            break
+    strengths, axes = np.linalg.eigh(correlation[np.ix_(kept, kept)])
+    relations = axes[:, strengths < LEFT_OVER]
+    for _ in range(relations.shape[1]):
         # A total weighs more in the relation than any of its parts. Of two copies, the later goes.
-        weights = np.round((null**2).sum(axis=1), 9)
+        weights = np.round((relations**2).sum(axis=1), 9)
         place = np.flatnonzero(weights == weights.max())[-1]
         derived.append(int(kept[place]))
-        kept = np.delete(kept, place)
+        # What remains are the relations in which it has no part.
+        relations -= np.outer(relations @ relations[place], relations[place]) / weights[place]
     return sorted(derived)

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from refine_py.interop.rds import plain, read_r_file
+from refine_py.base.rds import plain, read_r_file
 
 # Past these, files are linked instead of copied. The recorder then guards them in place.
 MOST_BYTES = 1 << 30

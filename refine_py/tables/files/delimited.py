@@ -1,126 +1,171 @@
-"""Reading CSV and TSV files as text, with the header wherever it stands."""
+"""CSV and TSV files, with the header wherever it stands. Python's `csv` splits them into cells."""
 
 from __future__ import annotations
 
 import csv
 import io
 import itertools
+import sys
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 
+from refine_py.base import limits
 from refine_py.base.wording import listing, option
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.sheet import (
     HEADER_ROWS,
     FileOptions,
     Sheet,
-    check_shape,
-    header_fit,
+    Wanted,
+    check_rows,
     make_sheet,
 )
 
 SEPARATORS = (",", ";", "\t", "|")
 
 
-def read_delimited(path: Path, expected: Sequence[str], options: FileOptions) -> Sheet:
+def read_delimited(path: Path, wanted: Wanted, options: FileOptions) -> Sheet:
     if path.is_file() and zipfile.is_zipfile(path):
         raise InputError(
             f"{path.name} is a ZIP archive; unpack it, or give a workbook the ending .xlsx"
         )
-    try:
-        text = path.read_text(encoding=options.encoding)
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"{path.name} cannot be read as {options.encoding} text ({error}). Save it as "
-            f"'CSV UTF-8', or name its encoding, such as {option('encoding', 'cp1252')} or "
-            f"{option('encoding', 'utf-16')}"
-        ) from error
-    if not text.strip():
-        raise InputError(f"{path.name} is empty")
-    if "\0" in text:
-        raise InputError(
-            f"{path.name} is not plain text; if it is UTF-16, pass "
-            f"{option('encoding', 'utf-16-le')}"
-        )
-    check_shape(path.name, text.count("\n"), 1)
-    try:
-        skipped, sep = _find_header(path.name, text, expected, options)
-        return _read_rows(path.name, text, skipped, sep)
-    except csv.Error as error:
-        raise InputError(
-            f"{path.name} is not a readable table ({error}); look for a quote that is not closed"
-        ) from error
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
+    # A pipe can be read only once.
+    with path.open("rb") if path.is_file() else io.BytesIO(path.read_bytes()) as content:
+        try:
+            with io.TextIOWrapper(content, options.encoding) as text:
+                return _read(path.name, text, wanted, options)
+        except (UnicodeError, LookupError) as error:
+            raise InputError(
+                f"{path.name} cannot be read as {options.encoding} text ({error}). Save it as "
+                f"'CSV UTF-8', or name its encoding, such as {option('encoding', 'cp1252')} or "
+                f"{option('encoding', 'utf-16')}"
+            ) from error
+        except csv.Error as error:
+            raise InputError(
+                f"{path.name} is not a readable table ({error}); look for an unclosed quote"
+            ) from error
 
 
-def _reader(text: str, skipped: int, sep: str) -> Any:
-    lines = itertools.islice(io.StringIO(text), skipped, None)
-    return csv.reader(lines, delimiter=sep, skipinitialspace=True)
+def _split(lines: Iterable[str], sep: str, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict)
+
+
+def _lines(text: IO[str], start: int = 0, stop: int | None = None) -> Iterable[str]:
+    text.seek(0)
+    return itertools.islice(text, start, stop)
+
+
+def _count_lines(name: str, text: IO[str]) -> int:
+    count, filled, unbroken = 0, False, 0
+    while piece := text.read(1 << 16):
+        if "\0" in piece:
+            raise InputError(
+                f"{name} is not plain text; if it is UTF-16, pass {option('encoding', 'utf-16-le')}"
+            )
+        breaks = piece.count("\n")
+        count, filled = count + breaks, filled or not piece.isspace()
+        unbroken = 0 if breaks else unbroken + len(piece)
+        limits.check_limit(unbroken, limits.LINE_CHARACTERS, f"{name}: characters in one line")
+    if not filled:
+        raise InputError(f"{name} is empty")
+    check_rows(name, count, 0)
+    return count
 
 
 def _find_header(
-    name: str, text: str, expected: Sequence[str], options: FileOptions
+    name: str, top: Sequence[str], wanted: Wanted, options: FileOptions
 ) -> tuple[int, str]:
-    """The first line and separator under which the most expected names appear."""
-    top = text.split("\n", HEADER_ROWS)[:HEADER_ROWS]
-    check_shape(name, 0, max(line.count(sep) for line in top for sep in SEPARATORS))
-    candidates = [
-        (number, sep)
-        for number in range(len(top))
-        for sep in ([options.sep] if options.sep else SEPARATORS)
-    ]
+    """The first line and separator under which the most wanted names appear."""
+    separators = [options.sep] if options.sep else SEPARATORS
 
     def fit(candidate: tuple[int, str]) -> tuple[int, int]:
         number, sep = candidate
-        if number and sep not in top[number] and len(expected) > 1:
+        if number and sep not in top[number] and len(wanted.names) > 1:
             return 0, 0
-        try:
-            # A few lines, because a quoted name may hold a line break.
-            return header_fit(next(_reader("\n".join(top[number:]), 0, sep), []), expected)
-        except csv.Error:
-            return 0, 0
+        # The lines below too, because a quoted name may hold a line break.
+        cells: list[str] = next(_split(top[number:], sep), [])
+        limits.check_limit(len(cells), limits.TABLE_COLUMNS, f"{name}: columns")
+        return wanted.fit(cells)
 
-    return max(candidates, key=fit)
-
-
-def _holds_rows(row: Sequence[str], sep: str, width: int) -> bool:
-    """A question's text may span lines, but none of those has a whole row's fields."""
-    inner = [text for cell in row for text in cell.split("\n")[1:]]
-    return width > 1 and any(text.count(sep) >= width - 1 for text in inner)
+    return max(itertools.product(range(len(top)), separators), key=fit)
 
 
-def _read_rows(name: str, text: str, skipped: int, sep: str) -> Sheet:
-    reader = _reader(text, skipped, sep)
+def _read(name: str, text: IO[str], wanted: Wanted, options: FileOptions) -> Sheet:
+    count = _count_lines(name, text)
+    skipped, sep = _find_header(name, list(_lines(text, 0, HEADER_ROWS)), wanted, options)
+    reader = _split(_lines(text, skipped), sep)
     header = next(reader)
     width = len(header)
     named = max((place + 1 for place, cell in enumerate(header) if cell.strip()), default=0)
-    rows, lines, notes = [], [], []
+    places = wanted.places(name, header[:named], count)
+    cells: list[str] = []
+    lines, notes, swallowing = [], [], []
     last = skipped + reader.line_num
     for row in reader:
         line, last = last + 1, skipped + reader.line_num
-        if row == header or not "".join(row).strip():
+        if row == header or not any(map(str.strip, row)):
             continue
         if last > line and _holds_rows(row, sep, width):
-            raise InputError(f"{name}, line {line}: a quote opens here and swallows the next rows")
+            swallowing.append((line, last))
         if len(row) == 1 < named:
             notes.append(line)
-            continue
-        if len(row) < named or "".join(row[width:]).strip():
-            if any("\\" in cell for cell in row) and '\\"' in text:
-                raise InputError(
-                    f'{name}, line {line} writes a quote as \\" where CSV has "". Replace it, or '
-                    "save the file again with R's write.csv"
-                )
-            raise InputError(
-                f"{name}, line {line} has {len(row)} fields, but the header has {width}, so its "
-                f"values may be under the wrong names. Look for a stray or missing {sep!r}, "
-                f"such as an unquoted decimal comma; or pass {option('sep', ...)}"
-            )
-        rows.append(row[:named])
-        lines.append(line)
+        elif len(row) < named or "".join(row[width:]).strip():
+            _check_quotes(name, text, sep, swallowing)
+            raise _uneven(name, line, row, width, sep, "".join(_lines(text, line - 1, last)))
+        else:
+            # Equal cells share their memory.
+            cells += map(sys.intern, map(row.__getitem__, places))
+            lines.append(line)
+    _check_quotes(name, text, sep, swallowing)
     if notes:
         warn(TableWarning, f"{name}: line {listing(notes)} is not a row of the table; passed over")
-    return make_sheet(name, pd.DataFrame(rows, columns=header[:named], dtype=object), lines, sep)
+    grid = np.array(cells, dtype=object).reshape(len(lines), len(places))
+    frame = pd.DataFrame(grid, columns=[header[place] for place in places], dtype=object)
+    return make_sheet(name, frame, header[:named], lines, sep)
+
+
+def _holds_rows(row: Sequence[str], sep: str, width: int) -> bool:
+    """Whether a cell of several lines has as many separators as a whole row."""
+    return width > 1 and any("\n" in cell and cell.count(sep) >= width - 1 for cell in row)
+
+
+def _check_quotes(name: str, text: IO[str], sep: str, spans: Sequence[tuple[int, int]]) -> None:
+    """Cells that look like rows: a stray quote made them, unless they are valid CSV."""
+    lines, read = iter(_lines(text)), 0
+    doubtful = []
+    for first, last in spans:
+        record = list(itertools.islice(lines, first - 1 - read, last - read))
+        read = last
+        try:
+            row = next(_split(record, sep, strict=True))
+        except csv.Error as error:
+            raise InputError(
+                f"{name}, line {first}: a quote opens here and swallows the next rows"
+            ) from error
+        if all(line.count(sep) == len(row) - 1 for line in record if line.strip()):
+            doubtful.append(first)
+    if doubtful:
+        warn(
+            TableWarning,
+            f"{name}, line {listing(doubtful)}: the lines inside a pair of quotes look like rows "
+            "of the table, and count as one cell. If they are rows, remove the quotes",
+        )
+
+
+def _uneven(name: str, line: int, row: Sequence[str], width: int, sep: str, raw: str) -> InputError:
+    if '\\"' in raw:
+        return InputError(
+            f'{name}, line {line} writes a quote as \\" where CSV has "". Replace it, or save the '
+            "file again with R's write.csv"
+        )
+    return InputError(
+        f"{name}, line {line} has {len(row)} fields, but the header has {width}, so its values "
+        f"may be under the wrong names. Look for a stray or missing {sep!r}, such as an unquoted "
+        f"decimal comma; or pass {option('sep', ...)}"
+    )

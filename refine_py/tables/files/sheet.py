@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -10,8 +11,8 @@ import pandas as pd
 
 from refine_py.base import limits
 from refine_py.base.checks import check_choice
-from refine_py.base.names import matches, select
-from refine_py.base.wording import option
+from refine_py.base.names import Index, matches, select
+from refine_py.base.wording import option, quoted
 from refine_py.errors import InputError
 
 # How far down a header is looked for.
@@ -47,38 +48,83 @@ class Sheet:
     labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
     # Whether a row stands for several of the file's, and has the number of the first.
     gathered: bool = False
+    # All the file's columns, of which the frame has those that may be used.
+    header: Sequence[str] = ()
 
-    @property
-    def columns(self) -> list[str]:
-        return list(self.frame.columns)
+    @functools.cached_property
+    def columns(self) -> Index:
+        return Index(self.frame.columns)
 
     def has(self, wanted: str) -> bool:
         return bool(matches(wanted, self.columns))
 
+    def matching(self, wanted: Iterable[str]) -> list[str]:
+        return [self.columns[place] for name in wanted for place in matches(name, self.columns)]
+
     def find(self, wanted: Sequence[str], role: str, taken: Sequence[str] = ()) -> list[str]:
-        return select(wanted, self.columns, role, self.name, taken)
+        return select(wanted, self.columns, role, self.name, taken, self.header)
 
     def place(self, row: Any) -> str:
         start = "the visit that starts at " if self.gathered else ""
         return f"{self.name}, {start}{'line' if self.sep else 'row'} {row}"
 
 
-def make_sheet(
-    name: str, frame: pd.DataFrame, rows: Sequence[int] | None = None, sep: str | None = None
-) -> Sheet:
-    check_shape(name, *frame.shape)
-    columns = [" ".join(str(column).replace("\ufeff", "").split()) for column in frame.columns]
-    index = range(1, len(frame) + 1) if rows is None else rows
-    return Sheet(name, frame.set_axis(columns, axis=1).set_axis(index, axis=0), sep)
+@dataclass(frozen=True)
+class Wanted:
+    """What is looked for in a file."""
+
+    # Names and globs by which the header, and the right worksheet, are known.
+    names: Sequence[str]
+    # From the header, the columns to read. By default, all.
+    choose: Callable[[Index], Collection[str]] = set
+
+    def places(self, name: str, header: Sequence[Any], rows: int) -> list[int]:
+        """The positions of the columns to read, if the table is within the limits."""
+        limits.check_limit(len(header), limits.TABLE_COLUMNS, f"{name}: columns")
+        names = tidy_names(header)
+        chosen = self.choose(names)
+        places = [place for place, column in enumerate(names) if column in chosen]
+        check_rows(name, rows, len(places))
+        # Asked for no column, some libraries read them all.
+        return places or list(range(len(names)))[:1]
+
+    def fit(self, cells: Sequence[Any]) -> tuple[int, int]:
+        """How like the header a row is: the names in it, or failing any, its filled cells."""
+        texts = Index(text for cell in cells if (text := str(cell).strip()))
+        found = sum(bool(matches(name, texts)) for name in self.names)
+        return found, (len(texts) > 1 if found else len(texts))
 
 
-def check_shape(name: str, rows: int, columns: int) -> None:
+def check_rows(name: str, rows: int, used_columns: int) -> None:
     limits.check_limit(rows, limits.TABLE_ROWS, f"{name}: rows")
-    limits.check_limit(columns, limits.TABLE_COLUMNS, f"{name}: columns")
+    limits.check_limit(rows * used_columns, limits.TABLE_CELLS, f"{name}: cells to be used")
 
 
-def header_fit(cells: Sequence[Any], expected: Sequence[str]) -> tuple[int, int]:
-    """How like the header a row is: the expected names in it, or failing any, its filled cells."""
-    texts = [text for cell in cells if (text := str(cell).strip())]
-    found = sum(bool(matches(name, texts)) for name in expected)
-    return found, (len(texts) > 1 if found else len(texts))
+def tidy_names(header: Iterable[Any]) -> Index:
+    return Index(" ".join(str(column).replace("\ufeff", "").split()) for column in header)
+
+
+def make_sheet(
+    name: str,
+    frame: pd.DataFrame,
+    header: Iterable[Any],
+    rows: Sequence[int] | None = None,
+    sep: str | None = None,
+    labels: Mapping[str, Mapping[float, str]] = {},
+) -> Sheet:
+    index = range(1, len(frame) + 1) if rows is None else rows
+    frame = frame.set_axis(list(tidy_names(frame.columns)), axis=1).set_axis(index, axis=0)
+    named = dict(zip(tidy_names(labels), labels.values(), strict=True))
+    return Sheet(name, frame, sep, named, header=tidy_names(header))
+
+
+def one_of(tables: Iterable[str], source: str, options: FileOptions) -> str:
+    names = list(tables)
+    found = matches(options.sheet, names) if options.sheet else range(len(names))
+    if len(found) != 1:
+        raise InputError(
+            f"{source} holds the tables {quoted(names)}; choose one with {option('sheet', ...)}"
+            if names
+            else f"{source} holds no table"
+        )
+    return names[found[0]]

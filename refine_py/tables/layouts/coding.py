@@ -11,12 +11,11 @@ from typing import Any
 
 import pandas as pd
 
-from refine_py.base.names import matches
 from refine_py.base.wording import option
 from refine_py.errors import InputError
-from refine_py.tables.files.cells import cell_text, level_key, texts
-from refine_py.tables.files.formats import open_sheet
+from refine_py.tables.files.formats import read_list
 from refine_py.tables.files.sheet import FileOptions, Sheet
+from refine_py.tables.files.text import cell_text, level_key
 from refine_py.tables.layouts.visits import natural_order, visit_key
 
 CODE_COLUMNS = ("answer", "code")
@@ -32,9 +31,7 @@ def read_codes(codes: Any, options: FileOptions) -> dict[str, float]:
         entries = re.split(r"(?<=\d)\s*,", codes)
         pairs = [entry.rpartition("=")[::2] for entry in entries]
     else:
-        sheet = open_sheet(codes, CODE_COLUMNS, FileOptions(encoding=options.encoding))
-        columns = [texts(sheet.frame[it]) for it in sheet.find(CODE_COLUMNS, option("codes", ...))]
-        pairs = [pair for pair in zip(*columns, strict=True) if any(pair)]
+        pairs = read_list(codes, CODE_COLUMNS, option("codes", ...), options)
     found: dict[str, float] = {}
     numbers: dict[str, float] = {}
     for answer, code in pairs:
@@ -54,8 +51,8 @@ def read_codes(codes: Any, options: FileOptions) -> dict[str, float]:
 
 def with_visit_labels(sheet: Sheet, visit: str | None, wanted: Sequence[str]) -> Sheet:
     """The visits under their value labels, if those show an order and no code is asked for."""
-    found = matches(visit, sheet.columns) if visit else []
-    labels = sheet.labels.get(column := sheet.columns[found[0]]) if len(found) == 1 else None
+    found = sheet.matching([visit] if visit else [])
+    labels = sheet.labels.get(column := found[0]) if len(found) == 1 else None
     if not labels:
         return sheet
     codes = sheet.frame[column].dropna().unique()

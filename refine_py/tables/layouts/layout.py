@@ -10,8 +10,8 @@ import numpy as np
 
 from refine_py.base.arrays import Floats
 from refine_py.core.cohort import Visit
-from refine_py.tables.files.sheet import FileOptions
-from refine_py.tables.layouts.shaping import PassedOver, Shaping
+from refine_py.tables.layouts.request import Shaping
+from refine_py.tables.layouts.shaping import PassedOver
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Layout:
     codes: Mapping[str, float] | None = None
     factor_codes: Mapping[str, dict[str, float]] | None = None
     shaping: Shaping | None = None
+    # By item or covariate, the code of each of a statistics program's value labels.
+    value_labels: Mapping[str, dict[str, float]] | None = None
 
     @property
     def key_names(self) -> list[str]:
@@ -56,24 +58,3 @@ class Records:
             for item, column in zip(visit.items, visit.values.T, strict=True):
                 parts[item].append(column)
         return {item: np.concatenate(columns) for item, columns in parts.items()}
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the user asked for, in the user's spelling."""
-
-    id: tuple[str, ...]
-    visit: str | None
-    items: tuple[str, ...]
-    covariates: tuple[str, ...]
-    categorical: tuple[str, ...]
-    covariates_file: Any
-    baseline: str | None
-    visits: tuple[str, ...]
-    pattern: str | None
-    mapping: Any
-    missing: tuple[str, ...]
-    keep: str | None
-    file: FileOptions
-    codes: Mapping[str, float]
-    shaping: Shaping | None

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from refine_py.base.arrays import Floats
-from refine_py.base.names import is_glob, matches
+from refine_py.base.names import Index, is_glob, matches
 from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.errors import TableWarning, warn
-from refine_py.tables.files.cells import texts
 from refine_py.tables.files.sheet import Sheet
+from refine_py.tables.files.text import texts
 
 _STATUS = re.compile(r".+_(complete|timestamp)", re.IGNORECASE)
 _CHECKBOX = "___"
 
 
+def status_columns(header: Sequence[str], items: Iterable[str]) -> set[str]:
+    """The columns that `without_unfilled_forms` needs beside these items."""
+    has_boxes = any(_CHECKBOX in name for name in items)
+    return {column for column in header if has_boxes and column.lower().endswith("_complete")}
+
+
 def without_status(items: Sequence[str], wanted: Sequence[str]) -> list[str]:
     """The items, less a form's status that only a glob asked for."""
-    named = [name for name in wanted if not is_glob(name)]
+    named = Index(name for name in wanted if not is_glob(name))
     status = [it for it in items if _STATUS.fullmatch(it) and not matches(it, named)]
     if status:
         warn(
@@ -35,9 +41,10 @@ def without_unfilled_forms(sheet: Sheet, values: dict[str, Floats]) -> dict[str,
     """Blank the checkboxes of forms that nobody filled in, which are exported as all unticked."""
     forms: dict[str, list[str]] = {}
     waiting: list[str] = []
-    for column in sheet.columns if any(_CHECKBOX in name for name in values) else ():
+    statuses = status_columns(sheet.columns, values)
+    for column in sheet.columns:
         # Each form's status follows its fields.
-        if column.lower().endswith("_complete"):
+        if column in statuses:
             forms[column], waiting = waiting, []
         elif column in values:
             waiting.append(column)

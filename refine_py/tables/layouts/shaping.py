@@ -3,61 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from refine_py.base.arrays import Bools, Ints
-from refine_py.base.names import matches, select
+from refine_py.base.names import select
 from refine_py.base.wording import counted, option, quoted
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.files.cells import cell_text, level_key, plain_text, texts
-from refine_py.tables.files.sheet import Sheet
+from refine_py.tables.files.cells import CellReader
+from refine_py.tables.files.sheet import Sheet, check_rows
+from refine_py.tables.files.text import cell_text, level_key, plain_text, texts
+from refine_py.tables.layouts.extraction import check_item_count
+from refine_py.tables.layouts.request import Request, Shaping
 from refine_py.tables.layouts.rows import shown
-from refine_py.tables.layouts.windows import Window, assign_windows, read_windows, times_of
+from refine_py.tables.layouts.windows import assign_windows, times_of
 
 # The column that windows fill.
 VISIT = "visit"
 # A row that is not used: its id, its visit and the reason.
 PassedOver = tuple[str, str, str]
-
-
-@dataclass(frozen=True)
-class Shaping:
-    """`read_study`'s arguments of these names."""
-
-    where: dict[str, tuple[str, ...]]
-    item_column: str | None
-    value_column: str | None
-    time: str | None
-    windows: dict[str, Window]
-
-    @property
-    def columns(self) -> list[str]:
-        return [*self.where, *filter(None, [self.item_column, self.value_column, self.time])]
-
-
-def read_shaping(
-    where: Any, item_column: str | None, value_column: str | None, time: str | None, windows: Any
-) -> Shaping | None:
-    if not isinstance(where, Mapping | None):
-        raise InputError(f'where must be a mapping, such as {{"ANL01FL": "Y"}}, not {where!r}')
-    for first, second, one, other in (
-        (option("item_column", ...), option("value_column", ...), item_column, value_column),
-        (option("time", ...), option("windows", ...), time, windows),
-    ):
-        if bool(one) != bool(other):
-            raise InputError(f"{first} and {second} go together")
-    kept = {
-        str(column): tuple(
-            map(cell_text, values if pd.api.types.is_list_like(values) else [values])
-        )
-        for column, values in (where or {}).items()
-    }
-    shaping = Shaping(kept, item_column, value_column, time, read_windows(windows))
-    return shaping if shaping.columns else None
 
 
 def _rows(sheet: Sheet, chosen: Bools) -> Sheet:
@@ -76,8 +42,12 @@ def _chosen(sheet: Sheet, where: Mapping[str, Sequence[str]], strict: bool) -> S
             continue
         column = sheet.find([name], option("where", ...))[0]
         codes, found = pd.factorize(plain_text(sheet, column))
-        keys, wanted_keys = [level_key(it) for it in found], [level_key(it) for it in wanted]
-        if strict and (absent := [it for it in wanted if level_key(it) not in keys]):
+        # A value label stands for its code.
+        labels = {level_key(it): cell_text(k) for k, it in sheet.labels.get(column, {}).items()}
+        keys = [level_key(it) for it in found]
+        wanted_keys = [it if it in keys else labels.get(it, it) for it in map(level_key, wanted)]
+        absent = [it for it, key in zip(wanted, wanted_keys, strict=True) if key not in keys]
+        if strict and absent:
             raise InputError(
                 f"{sheet.name}: no row has {quoted(absent)} in {column!r}, as "
                 f"{option('where', ...)} asks. It holds {quoted(found, 20)}"
@@ -87,21 +57,20 @@ def _chosen(sheet: Sheet, where: Mapping[str, Sequence[str]], strict: bool) -> S
 
 
 def _in_windows(
-    sheet: Sheet, shaping: Shaping, keys: Sequence[str], answers: Sequence[str], decimal: str | None
-) -> tuple[Sheet, list[PassedOver]]:
-    sheet = _rows(sheet, np.any([plain_text(sheet, column) != "" for column in answers], axis=0))
+    sheet: Sheet, shaping: Shaping, keys: Sequence[str], answered: Bools, decimal: str | None
+) -> tuple[Sheet, Bools, list[PassedOver]]:
+    """The sheet with a column of visits, and the rows to use."""
     column = sheet.find([shaping.time or ""], option("time", ...))[0]
-    times = times_of(sheet, column, _groups(sheet, keys), decimal)
+    times = times_of(sheet, column, _groups(sheet, keys), answered, decimal)
     # With a row for each item, each item has a nearest row of its own.
-    item = [it for it in [shaping.item_column] if it and sheet.has(it)]
-    groups = _groups(sheet, [*keys, *sheet.find(item, option("item_column", ...))])
-    labels, used = assign_windows(times, groups, shaping.windows)
+    item = sheet.matching(filter(None, [shaping.item_column]))
+    labels, used = assign_windows(times, _groups(sheet, [*keys, *item]), answered, shaping.windows)
     ids = shown(np.column_stack([texts(sheet.frame[key]) for key in keys]))
     passed = [
         (ids[row], labels[row], f"{column} {times[row]:g} is not the nearest to the target")
         if labels[row]
         else (ids[row], "", f"{column} {times[row]:g} is in no window")
-        for row in np.flatnonzero(~used)
+        for row in np.flatnonzero(answered & ~used)
     ]
     if passed := list(dict.fromkeys(passed)):
         outside = sum(not visit for _, visit, _ in passed)
@@ -110,7 +79,19 @@ def _in_windows(
             f"{sheet.name}: {counted(len(passed), 'assessment')} left out: {outside} in no window, "
             f"and {len(passed) - outside} further from their window's target than another",
         )
-    return _rows(replace(sheet, frame=sheet.frame.assign(**{VISIT: labels})), used), passed
+    return replace(sheet, frame=sheet.frame.assign(**{VISIT: labels})), used, passed
+
+
+def _answered(sheet: Sheet, column: str, name: str, request: Request) -> Bools:
+    return CellReader(sheet, (), request.missing, ".", {column: name}).text(column) != ""
+
+
+def _answered_by_item(sheet: Sheet, item: str, value: str, request: Request) -> Bools:
+    """Each item may have missing codes of its own."""
+    answered, values = np.zeros(len(sheet.frame), dtype=bool), sheet.frame[[value]]
+    for name, rows in values.groupby(texts(sheet.frame[item])).indices.items():
+        answered[rows] = _answered(replace(sheet, frame=values.iloc[rows]), value, name, request)
+    return answered
 
 
 def _gathered(
@@ -119,65 +100,65 @@ def _gathered(
     value: str,
     items: Sequence[str],
     by: Sequence[str],
-    others: Sequence[str],
-    keep: Any,
+    answered: Bools,
+    request: Request,
 ) -> Sheet:
-    """A column for each item. A repeated answer gets a row of its own, unless `keep` chooses."""
-    cell = pd.Series(_groups(sheet, [*by, item]))
-    if keep is not None and (repeats := cell.duplicated(keep).to_numpy()).any():
+    """A column for each item. Rows that disagree stay apart, for `without_repeats` to judge."""
+    cell = pd.Series(_groups(sheet, [*by, item])).where(answered)
+    repeats = (cell.duplicated(request.keep or "first") & answered).to_numpy()
+    if request.keep and repeats.any():
         lost = counted(int(repeats.sum()), "repeated answer")
-        warn(TableWarning, f"{sheet.name}: {lost} left out, keeping the {keep} of each")
-        sheet, cell = _rows(sheet, ~repeats), cell[~repeats]
-    turn = cell.groupby(cell).cumcount().to_numpy()
-    row = pd.MultiIndex.from_arrays([_groups(sheet, by), turn]).factorize()[0]
-    first = np.unique(row, return_index=True)[1]
-    answers = np.full((len(first), len(items)), None, dtype=object)
-    answers[row, pd.Index(items).get_indexer(texts(sheet.frame[item]))] = sheet.frame[value]
-    lead = sheet.frame[[*by, *others]].iloc[first].copy()
-    for name in others:
-        filled = sheet.frame[name].mask(plain_text(sheet, name) == "").groupby(row).first()
-        lead[name] = filled.array
-    frame = pd.concat([lead, pd.DataFrame(answers, lead.index, items)], axis=1)
-    return replace(sheet, frame=frame, gathered=True)
+        warn(TableWarning, f"{sheet.name}: {lost} left out, keeping the {request.keep} of each")
+        answered = answered & ~repeats
+    turn = cell.where(answered).groupby(cell.where(answered)).cumcount().fillna(0)
+    leading = list(dict.fromkeys([*by, *sheet.matching(request.covariates)]))
+    row = pd.MultiIndex.from_arrays([_groups(sheet, leading), turn]).factorize()[0]
+    lead = sheet.frame[leading].iloc[np.unique(row, return_index=True)[1]]
+    check_rows(sheet.name, len(lead), len(items))
+    answers = np.full((len(lead), len(items)), None, dtype=object)
+    places = pd.Index(items).get_indexer(texts(sheet.frame[item]))
+    answers[row[answered], places[answered]] = sheet.frame[value][answered]
+    gathered = pd.DataFrame(answers, lead.index, items, dtype=object)
+    if isinstance(sheet.frame[value].dtype, pd.CategoricalDtype):
+        gathered = gathered.astype(sheet.frame[value].dtype)
+    labels = {**sheet.labels, **dict.fromkeys(items, sheet.labels.get(value, {}))}
+    frame = pd.concat([lead, gathered], axis=1)
+    return replace(sheet, frame=frame, labels=labels, gathered=True)
 
 
-def shaped(
-    sheet: Sheet,
-    shaping: Shaping,
-    *,
-    id: Sequence[str],
-    visit: str | None,
-    items: Sequence[str],
-    covariates: Sequence[str],
-    keep: str | None,
-    decimal: str | None,
-    strict: bool,
-) -> tuple[Sheet, list[PassedOver]]:
-    """Unless `strict`, the table may lack the columns for a step, which is then not needed."""
+def shaped(sheet: Sheet, request: Request) -> tuple[Sheet, list[PassedOver]]:
+    """The chosen rows, with a column for each item and the column of visits."""
+    shaping, passed = request.shaping, list[PassedOver]()
+    if shaping is None:
+        return sheet, passed
 
     def needed(column: str | None) -> bool:
-        return column is not None and (strict or sheet.has(column))
+        return column is not None and (request.strict or sheet.has(column))
 
-    sheet, passed = _chosen(sheet, shaping.where, strict), list[PassedOver]()
+    sheet = _chosen(sheet, shaping.where, request.strict)
     by_item, by_time = needed(shaping.item_column), needed(shaping.time)
     if not by_item and not by_time:
         return sheet, passed
-    keys = sheet.find(id, option("id", ...))
+    keys = sheet.find(request.id, option("id", ...))
     if by_item:
         item = sheet.find([shaping.item_column or ""], option("item_column", ...), keys)[0]
-        answers = sheet.find([shaping.value_column or ""], option("value_column", ...), [item])
+        value = sheet.find([shaping.value_column or ""], option("value_column", ...), [item])[0]
         codes = texts(sheet.frame[item])
         source = f"{sheet.name}, among the codes in {item!r},"
-        chosen = select(items, list(pd.unique(codes[codes != ""])), option("items", ...), source)
-        sheet = _rows(sheet, np.isin(codes, chosen) & (plain_text(sheet, answers[0]) != ""))
-    others = [sheet.columns[k] for name in covariates for k in matches(name, sheet.columns)]
-    if not by_item:
-        taken = [*keys, *others, *sheet.find([shaping.time or ""], option("time", ...))]
-        answers = sheet.find(items, option("items", ...), taken)
+        found = list(pd.unique(codes[codes != ""]))
+        items = select(request.items, found, option("items", ...), source)
+        check_item_count(len(items))
+        sheet = _rows(sheet, pd.Index(codes).isin(items))
+        answered = _answered_by_item(sheet, item, value, request)
+    else:
+        taken = [*keys, *sheet.matching([*request.covariates, *shaping.columns])]
+        items = sheet.find(request.items, option("items", ...), taken)
+        answered = np.any([_answered(sheet, it, it, request) for it in items], axis=0)
     if by_time:
-        sheet, passed = _in_windows(sheet, shaping, keys, answers, decimal)
+        sheet, used, passed = _in_windows(sheet, shaping, keys, answered, request.file.decimal)
+        sheet, answered = _rows(sheet, used), answered[used]
     if by_item:
-        visits = sheet.find([visit], option("visit", ...)) if visit and needed(visit) else []
-        others = [name for name in dict.fromkeys(others) if name not in (*keys, *visits)]
-        sheet = _gathered(sheet, item, answers[0], chosen, [*keys, *visits], others, keep)
+        visit = [it for it in [request.visit] if it and needed(it)]
+        by = [*keys, *sheet.find(visit, option("visit", ...))]
+        sheet = _gathered(sheet, item, value, items, by, answered, request)
     return sheet, passed

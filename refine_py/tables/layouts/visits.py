@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Sequence
 
@@ -37,6 +38,7 @@ def _tokens(label: str) -> list[float | str]:
     return [token if token.isalpha() else float(token.replace(",", ".")) for token in found]
 
 
+@functools.lru_cache(1024)
 def visit_key(label: str) -> str:
     """Equal for labels of one visit: `Week 2` and `week_02`, or one REDCap event in two arms."""
     return " ".join(map(str, _tokens(label))) or label

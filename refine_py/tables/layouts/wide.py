@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from refine_py.base.names import folded, is_glob, matches, select
+from refine_py.base.names import Index, candidates, folded, is_glob, select
 from refine_py.base.wording import option, quoted
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.files.cells import texts
-from refine_py.tables.files.formats import open_sheet
+from refine_py.tables.files.formats import read_list
 from refine_py.tables.files.sheet import FileOptions, Sheet
 from refine_py.tables.layouts.visits import is_baseline, visit_key
 
@@ -26,9 +26,7 @@ def read_mapping(mapping: Any, options: FileOptions) -> Grid:
             raise InputError("a mapping gives each column a pair: {column: (item, visit)}")
         rows = [(str(column), str(item), str(visit)) for column, (item, visit) in mapping.items()]
     else:
-        sheet = open_sheet(mapping, MAPPING_COLUMNS, FileOptions(encoding=options.encoding))
-        columns = [texts(sheet.frame[name]) for name in sheet.find(MAPPING_COLUMNS, "a mapping")]
-        rows = [row for row in zip(*columns, strict=True) if any(row)]
+        rows = read_list(mapping, MAPPING_COLUMNS, "a mapping", options)
     grid: Grid = {}
     for column, item, visit in rows:
         if not (column and item and visit) or column in grid:
@@ -45,12 +43,26 @@ def read_mapping(mapping: Any, options: FileOptions) -> Grid:
 def grid_by_mapping(sheet: Sheet, mapping: Grid, items: Sequence[str]) -> Grid:
     listed = list(dict.fromkeys(item for item, _ in mapping.values()))
     chosen = select(items, listed, option("items", ...), "the mapping") if items else listed
-    return {
-        sheet.find([column], option("mapping", ...))[0]: cell
-        for item in chosen
-        for column, cell in mapping.items()
-        if cell[0] == item
-    }
+    return _in_order(sheet, mapping, chosen, option("mapping", ...))
+
+
+def _in_order(sheet: Sheet, grid: Grid, items: Sequence[str], role: str) -> Grid:
+    """The grid's part for these items, in their order, under the sheet's own spelling."""
+    places = {item: place for place, item in enumerate(items)}
+    chosen = [column for column, (item, _) in grid.items() if item in places]
+    chosen.sort(key=lambda column: places[grid[column][0]])
+    return {sheet.find([column], role)[0]: grid[column] for column in chosen}
+
+
+def by_visit(grid: Grid) -> dict[str, dict[str, str]]:
+    """Under each visit's first spelling, each item's column."""
+    spelling: dict[str, str] = {}
+    found: dict[str, dict[str, str]] = {}
+    for column, (item, label) in grid.items():
+        sources = found.setdefault(spelling.setdefault(visit_key(label), label), {})
+        if sources.setdefault(item, column) != column:
+            raise InputError(f"{sources[item]!r} and {column!r} are both {item} at {label}")
+    return found
 
 
 def pattern_glob(pattern: str) -> str:
@@ -66,15 +78,14 @@ def grid_by_pattern(
     sheet: Sheet, pattern: str, items: Sequence[str], visits: Sequence[str], taken: Sequence[str]
 ) -> Grid:
     """Split each name by the pattern. Of the ways to, keep the one with the most whole items."""
-    columns = [column for column in sheet.columns if column not in taken]
-    splits = {column: _splits(column, pattern, items or ["*"], visits) for column in columns}
-    readings = [
-        {column: found[end] for column, found in splits.items() if found} for end in (0, -1)
-    ]
+    unwanted = set(taken)
+    columns = [column for column in sheet.columns if column not in unwanted]
+    splits = _splits(columns, pattern, items, visits)
+    readings = [{column: found[end] for column, found in splits.items()} for end in (0, -1)]
     if not readings[0]:
         raise InputError(
             f"no column of {sheet.name} fits the pattern {pattern!r} with those items and "
-            f"visits. Its columns: {quoted(sheet.columns, 25)}"
+            f"visits. Its columns: {quoted(sheet.header, 25)}"
         )
     grid = max(readings, key=lambda reading: (not _gaps(reading), len(_items(reading))))
     grid = _bare_baseline(sheet.name, columns, grid, visits) | grid
@@ -88,12 +99,17 @@ def grid_by_pattern(
     chosen = select(
         items or ["*"], list(spelling.values()), option("items", ...), f"{sheet.name}, by pattern,"
     )
-    return {
-        sheet.find([column], option("pattern", ...))[0]: (item, visit)
-        for item in chosen
-        for column, (found, visit) in grid.items()
-        if spelling[folded(found)] == item
-    }
+    spelled = {column: (spelling[folded(item)], visit) for column, (item, visit) in grid.items()}
+    return _in_order(sheet, spelled, chosen, option("pattern", ...))
+
+
+def pattern_columns(
+    header: Sequence[str], pattern: str, items: Sequence[str], visits: Sequence[str]
+) -> set[str]:
+    """The columns that `grid_by_pattern` could use."""
+    splits = _splits(header, pattern, items, visits)
+    found = {folded(item) for ways in splits.values() for item, _ in ways}
+    return {column for column in header if column in splits or folded(column) in found}
 
 
 def _bare_baseline(source: str, columns: Sequence[str], grid: Grid, visits: Sequence[str]) -> Grid:
@@ -108,33 +124,40 @@ def _bare_baseline(source: str, columns: Sequence[str], grid: Grid, visits: Sequ
 
 
 def _splits(
-    column: str, pattern: str, items: Sequence[str], visits: Sequence[str]
-) -> list[tuple[str, str]]:
-    """Every (item, visit) that the pattern could mean by this column, shortest item first."""
+    columns: Sequence[str], pattern: str, items: Sequence[str], visits: Sequence[str]
+) -> dict[str, list[tuple[str, str]]]:
+    """For each column that fits, every wanted (item, visit) that it could mean, shortest first."""
     before, first, between, _, after = re.split(r"\{(item|visit)\}", pattern)
     before, between, after = (
         r"[\s_]+".join(map(re.escape, re.split(r"[\s_]+", text)))
         for text in (before, between, after)
     )
-    inner = re.fullmatch(f"{before}(.+){after}", column, re.IGNORECASE)
     wanted_visits = {visit_key(visit) for visit in visits}
-    found = []
-    for joint in re.finditer(f"(?=({between}))", inner[1], re.IGNORECASE) if inner else ():
-        parts = joint.string[: joint.start()], joint.string[joint.end(1) :]
-        item, visit = parts if first == "item" else parts[::-1]
-        # With nothing between them, only a number can be told from the rest of a longer name.
-        fits = visit_key(visit) in wanted_visits if visits else between or visit.isdigit()
-        visit = visit.strip(" _.")
-        if fits and item and visit and any(matches(w, [item]) for w in items if w[0] != "!"):
-            found.append((item, visit))
-    if any(w[0] == "!" and matches(w[1:], [item]) for w in items for item, _ in found):
-        return []
-    named = [
-        split for split in found if any(not is_glob(w) and matches(w, split[:1]) for w in items)
-    ]
-    return sorted(named, key=lambda split: len(split[0]))[-1:] or sorted(
-        found, key=lambda split: len(split[0])
+
+    def ways(column: str) -> Iterator[tuple[str, str]]:
+        inner = re.fullmatch(f"{before}(.+){after}", column, re.IGNORECASE)
+        for joint in re.finditer(f"(?=({between}))", inner[1], re.IGNORECASE) if inner else ():
+            parts = joint.string[: joint.start()], joint.string[joint.end(1) :]
+            item, visit = parts if first == "item" else parts[::-1]
+            # With nothing between them, only a number can be told from the rest of a longer name.
+            fits = visit_key(visit) in wanted_visits if visits else between or visit.isdigit()
+            if fits and item and visit.strip(" _."):
+                yield item, visit.strip(" _.")
+
+    possible = {column: sorted(ways(column), key=lambda way: len(way[0])) for column in columns}
+    names = Index({item for found in possible.values() for item, _ in found})
+    asked = [name for name in items if name[0] != "!"] if items else ["*"]
+    wanted, named = (
+        candidates(asked, names),
+        candidates(itertools.filterfalse(is_glob, asked), names),
     )
+    unwanted = candidates((name[1:] for name in items if name[0] == "!"), names) & wanted
+    return {
+        column: [way for way in kept if way[0] in named][-1:] or kept
+        for column, found in possible.items()
+        if (kept := [way for way in found if way[0] in wanted])
+        and unwanted.isdisjoint(item for item, _ in kept)
+    }
 
 
 def _items(grid: Grid) -> dict[str, str]:

@@ -6,6 +6,7 @@ import itertools
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -61,25 +62,33 @@ def read_windows(given: Any) -> dict[str, Window]:
     return windows
 
 
-def times_of(sheet: Sheet, column: str, subjects: Any, decimal: str | None) -> Floats:
-    """Numbers as they are, and dates as days since the subject's first."""
+def times_of(
+    sheet: Sheet, column: str, subjects: Any, answered: Bools, decimal: str | None
+) -> Floats:
+    """Numbers as they are, and dates as days since the subject's first with answers."""
     cells = CellReader(sheet, [column], (), decimal)
     written = pd.Series(cells.text(column))
     if not written.str.match(r"\d{4}-\d\d-\d\d").any():
-        return cells.numbers(column, "if it is a date, write it as 2024-12-31")
+        with_answers = CellReader(
+            replace(sheet, frame=sheet.frame[answered]), (), (), cells.decimal
+        )
+        with_answers.numbers(column, "if it is a date, write it as 2024-12-31")
+        return cells.parse(column)[0]
     dates = pd.to_datetime(written.str[:10], format="%Y-%m-%d", errors="coerce")
-    if (unread := dates.isna() & (written != "")).any():
+    if (unread := dates.isna() & (written != "") & answered).any():
         first = unread.argmax()
         raise InputError(
             f"{sheet.place(sheet.frame.index[first])}: {written[first]!r} in column {column!r} is "
             "not a whole date such as 2024-12-31"
         )
-    return (dates - dates.groupby(subjects).transform("min")).dt.days.to_numpy(
+    return (dates - dates.where(answered).groupby(subjects).transform("min")).dt.days.to_numpy(
         np.float64, na_value=np.nan
     )
 
 
-def assign_windows(times: Floats, groups: Any, windows: Mapping[str, Window]) -> tuple[Any, Bools]:
+def assign_windows(
+    times: Floats, groups: Any, answered: Bools, windows: Mapping[str, Window]
+) -> tuple[Any, Bools]:
     """Each row's visit or "", and whether it is its group's nearest there. A tie goes later."""
     labels, distance = np.full(len(times), "", dtype=object), np.full(len(times), np.nan)
     for label, (low, high, target) in windows.items():
@@ -87,6 +96,8 @@ def assign_windows(times: Floats, groups: Any, windows: Mapping[str, Window]) ->
             times <= (np.inf if high is None else high)
         )
         labels[inside], distance[inside] = label, np.abs(times[inside] - target)
+    # A row without answers serves only where there is no other.
+    distance[~answered & (labels != "")] = np.inf
     nearest = distance == pd.Series(distance).groupby([groups, labels]).transform("min").to_numpy()
     latest = pd.Series(times).where(nearest).groupby([groups, labels]).transform("max")
     return labels, times == latest.to_numpy()

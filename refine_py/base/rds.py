@@ -1,6 +1,6 @@
 """A reader of R's serialisation format that keeps data and passes over code.
 
-rdata, which reads the tables, stops at the byte-compiled functions inside a fitted forest.
+Libraries stop at byte-compiled functions, which every fitted forest and many workspaces hold.
 Nothing here evaluates anything, and no length in the file is believed before its bytes arrive.
 """
 
@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import bz2
 import gzip
+import io
 import lzma
+import re
 import struct
 import sys
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -30,9 +33,11 @@ MOST_DEPTH = 200
 # A small file cannot unpack to a huge one, or to endless small objects.
 BYTES_ALLOWED, BYTES_PER_BYTE = 256 << 20, 200
 OBJECTS_ALLOWED, OBJECTS_PER_BYTE = 1_000_000, 0.2
+# A text is read this much faster than any other object.
+TEXTS_PER_OBJECT = 20
 PIECE = 1 << 22
 
-SYMBOL, PAIRLIST, ENVIRONMENT, CALL, CHARACTERS, LIST = 1, 2, 4, 6, 9, 19
+SYMBOL, PAIRLIST, ENVIRONMENT, CALL, CHARACTERS, LOGICAL, LIST = 1, 2, 4, 6, 9, 10, 19
 STRINGS, EXPRESSIONS, BYTECODE, POINTER, WEAK_REFERENCE, S4 = 16, 20, 21, 22, 23, 25
 ALTREP, SHARED_CALL, SHARED_CALL_AGAIN, REFERENCE = 238, 244, 243, 255
 CHAINS = {PAIRLIST, 3, 5, CALL, 17}  # also closures, promises and dots
@@ -42,8 +47,10 @@ NAMED_ENVIRONMENTS = {247, 248, 249}
 SINGLETONS = {241, 242, 250, 251, 252, 253, 254}  # NULL and R's own environments and markers
 NUMBERS = {10: ">i4", 13: ">i4", 14: ">f8", 15: ">c16", 24: "u1"}
 HAS_ATTRIBUTES, HAS_TAG = 1 << 9, 1 << 10
-LATIN1 = 1 << 14
+LATIN1, UTF8 = 1 << 14, 1 << 15
+NA_INTEGER = -(2**31)
 
+_TWO_INTEGERS = struct.Struct(">ii")
 _OPENERS = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -58,18 +65,54 @@ class RValue:
 
     content: Any
     attributes: dict[str, Any] = field(default_factory=dict)
+    logical: bool = False
 
 
 def read_r_file(path: Path) -> Any:
-    """The object that `saveRDS` wrote; or, from `save`, a dict of objects by name."""
+    """The list that `saveRDS` wrote, or else None; or, from `save`, a dict of objects by name."""
     with path.open("rb") as file:
         start = file.read(5)
     opener: Any = next((it for magic, it in _OPENERS.items() if start.startswith(magic)), open)
     try:
         with opener(path, "rb") as stream:
-            return _Reader(stream, path.stat().st_size).read_file()
-    except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+            return _read(io.BufferedReader(stream), path.stat().st_size, lists_only=True)
+    except (
+        EOFError,
+        OSError,
+        LookupError,
+        struct.error,
+        zlib.error,
+        lzma.LZMAError,
+        zstd.ZstdError,
+    ) as error:
         raise ModelFileError(f"it is cut short or damaged ({error})") from error
+
+
+def read_r_bytes(content: bytes) -> Any:
+    """The object that `serialize` wrote."""
+    return _read(io.BytesIO(content), len(content), lists_only=False)
+
+
+def _read(stream: IO[bytes], size: int, lists_only: bool) -> Any:
+    form = stream.readline(8).strip()
+    if is_workspace := form.startswith(b"RD"):
+        form = stream.readline(8).strip()
+    reader = (_AsciiReader if form == b"A" else _Reader)(stream, size)
+    if form not in (b"X", b"A") or (version := reader.integer()) not in (2, 3):
+        raise ModelFileError("it was not written by R's saveRDS or save")
+    _writer, _oldest_reader = reader.integer(), reader.integer()
+    if version == 3:
+        native = reader.characters(reader.integer()).decode("ascii", "replace")
+        if re.fullmatch(r"CP\d+|ISO-?8859-\d+", native):
+            reader.encoding = native
+    flags = reader.integer()
+    if lists_only and not is_workspace and flags & 0xFF != LIST:
+        return None
+    value = reader.value(True, 0, flags)
+    # Reading to the end makes the decompressor verify its checksum.
+    if stream.read(1):
+        raise ModelFileError("it has bytes after its end")
+    return _as_attributes(value) if is_workspace else value
 
 
 class _Reader:
@@ -78,33 +121,17 @@ class _Reader:
         self.bytes_left = min(MOST_BYTES, BYTES_ALLOWED + BYTES_PER_BYTE * file_size)
         self.objects_left = OBJECTS_ALLOWED + OBJECTS_PER_BYTE * file_size
         self.references: list[str | None] = []
-
-    def read_file(self) -> Any:
-        form = self.stream.read(2)
-        if is_workspace := form == b"RD":
-            form = self.stream.read(5)[3:]
-        if form == b"A\n":
-            raise ModelFileError("it was saved with ascii=TRUE; save it again without that")
-        if form != b"X\n" or (version := self.integer()) not in (2, 3):
-            raise ModelFileError("it was not written by R's saveRDS or save")
-        self.bytes(8)
-        if version == 3:
-            self.bytes(self.integer(), keep=False)
-        flags = self.integer()
-        if not is_workspace and flags & 0xFF != LIST:
-            raise ModelFileError("it holds something other than a fit from refine_fit")
-        value = self.value(True, 0, flags)
-        # Reading to the end makes the decompressor verify its checksum.
-        if self.stream.read(1):
-            raise ModelFileError("it has bytes after its end")
-        return _as_attributes(value) if is_workspace else value
+        # Of texts that do not name their own.
+        self.encoding = "utf-8"
 
     def spend(self, size: int) -> None:
         self.bytes_left -= size
         if size < 0 or self.bytes_left < 0:
-            raise ModelFileError("it is damaged, or unpacks to far more than a fit would")
+            raise ModelFileError(
+                "it is damaged, or unpacks to far more than a fit or a table would"
+            )
 
-    def bytes(self, size: int, keep: bool = True) -> bytearray:
+    def take(self, size: int, keep: bool = True) -> bytearray:
         self.spend(size)
         content = bytearray()
         while size:
@@ -116,16 +143,42 @@ class _Reader:
                 content += piece
         return content
 
-    def integer(self) -> int:
-        self.objects_left -= 0.5
+    def count(self, objects: float) -> None:
+        self.objects_left -= objects
         if self.objects_left < 0:
             raise ModelFileError(
-                "it holds far more objects than a fit would; in R, write the fit alone with saveRDS"
+                "it holds far more objects than a fit or a table would; in R, write that alone "
+                "with saveRDS"
             )
+
+    def integer(self) -> int:
+        self.count(0.5)
         word = self.stream.read(4)
         if len(word) < 4:
             raise ModelFileError("it is cut short")
         return int(struct.unpack(">i", word)[0])
+
+    def characters(self, size: int) -> bytes:
+        return bytes(self.take(size))
+
+    def numbers(self, dtype: np.dtype[Any], length: int, keep: bool) -> Any:
+        return np.frombuffer(self.take(length * dtype.itemsize, keep), dtype)
+
+    def text(self, flags: int, size: int) -> str | None:
+        encoding = "latin-1" if flags & LATIN1 else "utf-8" if flags & UTF8 else self.encoding
+        return None if size == -1 else self.characters(size).decode(encoding, "replace")
+
+    def texts(self, length: int) -> list[str | None]:
+        """A table has millions, and most of them repeat."""
+        self.count(length / TEXTS_PER_OBJECT)
+        found = []
+        for _ in range(length):
+            flags, size = _TWO_INTEGERS.unpack(self.stream.read(8))
+            if flags & (0xFF | HAS_ATTRIBUTES) != CHARACTERS:
+                raise ModelFileError("it is damaged: a text is malformed")
+            text = self.text(flags, size)
+            found.append(text and sys.intern(text))
+        return found
 
     def length(self) -> int:
         length = self.integer()
@@ -161,20 +214,21 @@ class _Reader:
         attributes = self.value(keep, depth) if flags & HAS_ATTRIBUTES else None
         if kind == CHARACTERS:
             return content
-        return RValue(content, _as_attributes(attributes)) if keep and content is not None else None
+        if not keep or content is None:
+            return None
+        return RValue(content, _as_attributes(attributes), kind == LOGICAL)
 
     def content(self, kind: int, flags: int, keep: bool, depth: int) -> Any:
         if kind == CHARACTERS:
-            size = self.integer()
-            encoding = "latin-1" if flags & LATIN1 else "utf-8"
-            return None if size == -1 else self.bytes(size).decode(encoding, "replace")
+            return self.text(flags, self.integer())
         if kind in NUMBERS:
-            dtype = np.dtype(NUMBERS[kind])
-            return np.frombuffer(self.bytes(self.length() * dtype.itemsize, keep), dtype)
-        if kind in (STRINGS, LIST, EXPRESSIONS):
+            return self.numbers(np.dtype(NUMBERS[kind]), self.length(), keep)
+        if kind == STRINGS:
+            return self.texts(self.length())
+        if kind in (LIST, EXPRESSIONS):
             return [self.value(keep, depth) for _ in range(self.length())]
         if kind in PRIMITIVES:
-            self.bytes(self.integer(), keep=False)
+            self.characters(self.integer())
         elif kind == BYTECODE:
             self.integer()
             self.pass_bytecode(depth)
@@ -220,7 +274,7 @@ class _Reader:
             content = first + step * np.arange(count)
         elif name == "deferred_string" and isinstance(content, np.ndarray):
             self.spend(64 * len(content))
-            content = [f"{number:.15g}" for number in content]
+            content = [f"{it:.15g}" if it == it != NA_INTEGER else None for it in content.tolist()]
         elif not name.startswith("wrap_"):
             return None
         elif (
@@ -230,7 +284,7 @@ class _Reader:
             and state is inner
         ):
             content = content[0].content
-        return RValue(content, _as_attributes(attributes))
+        return RValue(content, _as_attributes(attributes), name == "wrap_logical")
 
     def pass_environment(self, kind: int, depth: int) -> None:
         self.references.append(None)
@@ -266,9 +320,46 @@ class _Reader:
             self.value(False, depth)
 
 
+class _AsciiReader(_Reader):
+    """The same format with a value on each line, which `ascii=TRUE` and R's arrow package write."""
+
+    def line(self) -> bytes:
+        self.count(1 / TEXTS_PER_OBJECT)
+        line = self.stream.readline(PIECE)
+        if not line.endswith(b"\n"):
+            raise ModelFileError("it is cut short")
+        self.spend(len(line))
+        return line.rstrip(b"\r\n")
+
+    def integer(self) -> int:
+        line = self.line()
+        return NA_INTEGER if line == b"NA" else int(np.int32(line.decode()))
+
+    def real(self) -> float:
+        line = self.line().decode().replace("NA", "nan")
+        return float.fromhex(line) if "x" in line else float(line)
+
+    def characters(self, size: int) -> bytes:
+        # C escapes a question mark, and Python does not.
+        escaped = re.sub(rb"(\\\\)|\\(\?)", rb"\1\2", self.line())
+        return escaped.decode("unicode_escape").encode("latin-1")
+
+    def numbers(self, dtype: np.dtype[Any], length: int, keep: bool) -> Any:
+        read: dict[str, Callable[[], Any]] = {
+            "i": self.integer,
+            "f": self.real,
+            "c": lambda: complex(self.real(), self.real()),
+            "u": lambda: int(self.line(), 16),
+        }
+        return np.array([read[dtype.kind]() for _ in range(length)], dtype)
+
+    def texts(self, length: int) -> list[str | None]:
+        return [self.text(self.integer(), self.integer()) for _ in range(length)]
+
+
 def _check_depth(depth: int) -> None:
     if depth > MOST_DEPTH:
-        raise ModelFileError("it is nested far more deeply than a fit would be")
+        raise ModelFileError("it is nested far more deeply than a fit or a table would be")
 
 
 def _as_attributes(pairs: Any) -> dict[str, Any]:

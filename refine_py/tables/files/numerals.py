@@ -1,0 +1,68 @@
+"""Numbers as people write them, and which mark is decimal."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+
+from refine_py.base.wording import option
+from refine_py.errors import InputError
+from refine_py.tables.files.sheet import Sheet
+from refine_py.tables.files.text import tidy
+
+_TRUTH = {"true": 1.0, "false": 0.0}
+PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
+# 1,234 and 1.234: a decimal in one country, and a thousand in another.
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}([, ]\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}([. ]\d{3})+(,\d*)?"),
+}
+
+
+def decimal_mark(sheet: Sheet, columns: Sequence[str]) -> str:
+    clear: dict[str, str] = {}
+    unclear: dict[str, str] = {}
+    for column in columns:
+        values = sheet.frame[column]
+        for row, cell in () if is_numeric(values) else values.drop_duplicates().items():
+            text = tidy(cell) if isinstance(cell, str) else ""
+            mark = "," if "," in text else "." if "." in text else None
+            if mark and PLAIN.fullmatch(text.replace(",", ".")):
+                found = unclear if _EITHER_WAY.fullmatch(text) else clear
+                if mark not in found:
+                    found[mark] = f"{sheet.place(row)}: {cell!r} in column {column!r}"
+    if "." in unclear and sheet.sep != ";" and "," not in clear:
+        return "."
+    if len(clear) == 1 and unclear.keys() <= clear.keys():
+        return next(iter(clear))
+    if not clear and not unclear:
+        return "."
+    examples = unclear | clear
+    cause = (
+        f"both decimal marks appear ({examples['.']}; {examples[',']})"
+        if len(examples) == 2
+        else f"{next(iter(examples.values()))} may be a decimal or a number of thousands"
+    )
+    raise InputError(
+        f"{cause}; pass {option('decimal', '.')} or {option('decimal', ',')} to say which "
+        "mark is decimal"
+    )
+
+
+def read_number(text: str, decimal: str, declared: bool) -> float | None:
+    """None if the tidy text is no number. A lone other mark needs the decimal one `declared`."""
+    other_mark = "," if decimal == "." else "."
+    if _GROUPED[decimal].fullmatch(text) and (
+        declared or decimal in text or other_mark not in text
+    ):
+        text = text.replace(other_mark, "").replace(" ", "")
+    if other_mark not in text and PLAIN.fullmatch(text := text.replace(",", ".")):
+        return float(text)
+    return _TRUTH.get(text)
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "biuf"

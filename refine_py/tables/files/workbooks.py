@@ -1,0 +1,83 @@
+"""Excel and OpenDocument workbooks: the sheet that has the wanted columns."""
+
+from __future__ import annotations
+
+import datetime
+import itertools
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from refine_py.base import limits
+from refine_py.errors import InputError
+from refine_py.tables.files.sheet import HEADER_ROWS, FileOptions, Sheet, Wanted, make_sheet, one_of
+
+# The library sets memory aside for every cell up to the last, filled or not.
+MOST_EMPTY_CELLS = 10_000_000
+_FILLED_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^<>/]*><[^/]')
+
+
+def read_workbook(path: Path, wanted: Wanted, options: FileOptions) -> Sheet:
+    from python_calamine import CalamineWorkbook
+
+    if zipfile.is_zipfile(path):
+        _check_size(path)
+    with path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+    sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+    tops = {name: list(itertools.islice(_rows(it), HEADER_ROWS)) for name, it in sheets.items()}
+    fits = {name: list(map(wanted.fit, top)) for name, top in tops.items() if top}
+    # The option is meant for the file that needs it, so a workbook of one sheet is simply read.
+    if not options.sheet or len(fits) == 1:
+        best = max((max(fit)[0] for fit in fits.values()), default=0)
+        fits = {name: fit for name, fit in fits.items() if max(fit)[0] == best}
+        options = FileOptions()
+    chosen = one_of(fits, path.name, options)
+    start = fits[chosen].index(max(fits[chosen])) + 1
+    header = list(map(_typed, tops[chosen][start - 1]))
+    places = wanted.places(path.name, header, sheets[chosen].height)
+    rows = itertools.islice(_rows(sheets[chosen]), start, None)
+    body = [[_typed(row[place]) for place in places] for row in rows]
+    frame = pd.DataFrame(body, columns=[header[place] for place in places], dtype=object)
+    return make_sheet(path.name, frame, header, range(start + 1, start + 1 + len(body)))
+
+
+def _rows(sheet: Any) -> Iterator[list[Any]]:
+    """From the sheet's first row, filled or not."""
+    return sheet.iter_rows() if sheet.height else iter(())
+
+
+def _typed(cell: Any) -> Any:
+    if type(cell) is datetime.date:
+        return datetime.datetime.combine(cell, datetime.time())
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+
+
+def _check_size(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+        limits.check_limit(unpacked, limits.TABLE_BYTES, f"{path.name}: unpacked bytes")
+        for member in archive.infolist():
+            if not re.fullmatch(r"xl/worksheets/[^/]+\.xml", member.filename):
+                continue
+            right = bottom = (b"A", b"1")
+            with archive.open(member) as file:
+                piece = b""
+                while more := file.read(1 << 20):
+                    found = _FILLED_CELL.findall(piece := piece[-200:] + more)
+                    right = max([right, *dict(found).items()], key=lambda it: _column(it[0]))
+                    bottom = found[-1] if found else bottom
+            if _column(right[0]) * int(bottom[1]) > MOST_EMPTY_CELLS + member.file_size:
+                far = " and ".join(dict.fromkeys(b"".join(it).decode() for it in (right, bottom)))
+                raise InputError(
+                    f"{path.name} has a sheet that is nearly empty, yet has values as far out as "
+                    f"{far}. Delete any stray cell there, or copy the table to a new workbook"
+                )
+
+
+def _column(letters: bytes) -> int:
+    return sum((letter - ord("@")) * 26**place for place, letter in enumerate(letters[::-1]))

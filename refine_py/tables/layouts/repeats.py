@@ -1,0 +1,117 @@
+"""Several rows for one subject: joining them, choosing one, or naming the conflict."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from refine_py.base.wording import counted, listing, option
+from refine_py.errors import InputError, TableWarning, warn
+from refine_py.tables.layouts.rows import Rows, blank_like, is_missing, shown
+from refine_py.tables.layouts.visits import is_enrolment
+
+CHOOSE_A_ROW = f"{option('keep', 'first')} or {option('keep', 'last')} to choose"
+
+
+def _joined(rows: Rows, baseline: str, keep: str | None) -> Rows:
+    """Join the rows of an (id, visit) that complete each other, as REDCap's forms do.
+
+    They stand where the first with answers stood. Rows that answer an item twice are left apart.
+    """
+    group = pd.MultiIndex.from_arrays([*rows.keys.T, rows.visits]).factorize()[0]
+    if group.max(initial=-1) + 1 == len(group):
+        return rows
+    by_group = pd.DataFrame(rows.answers).groupby(group)
+    apart = (by_group.count().to_numpy() > 1).any(axis=1)[group]
+    answers = np.where(apart[:, None], rows.answers, by_group.first().to_numpy()[group])
+    # Covariates count only at baseline, where the rows with answers must agree on them.
+    counting = (rows.visits == baseline) & rows.answered & ~apart
+    covariates = {}
+    for name, values in rows.covariates.items():
+        known = pd.Series(values).mask(is_missing(values)).groupby(group)
+        # Only a value on which the rows agree may fill a gap.
+        fills = is_missing(values) & (known.nunique().to_numpy() == 1)[group]
+        covariates[name] = np.where(fills, known.first().to_numpy(values.dtype)[group], values)
+        stated = pd.Series(values).mask(is_missing(values) | ~counting).groupby(group)
+        if (torn := (stated.nunique().to_numpy() > 1)[group]).any():
+            if keep is None:
+                raise _conflict(f"visit {baseline}", rows.keys[torn], name)
+            covariates[name][torn] = stated.agg(keep).to_numpy(values.dtype)[group[torn]]
+    answered_first = np.argsort(~rows.answered, kind="stable")
+    leads = np.empty(len(group), dtype=bool)
+    leads[answered_first] = ~pd.Index(group[answered_first]).duplicated()
+    return Rows(rows.keys, rows.visits, answers, covariates).take(leads | (apart & rows.answered))
+
+
+def _conflict(source: str, keys: Any, covariate: str) -> InputError:
+    ids = listing(dict.fromkeys(shown(keys)))
+    return InputError(f"{source} gives id {ids} more than one {covariate!r}; pass {CHOOSE_A_ROW}")
+
+
+def with_enrolment(baseline: Rows, rows: Rows, keep: str | None) -> Rows:
+    """Take the covariates that no baseline row has from a screening or enrolment visit."""
+    labels = [label for label in dict.fromkeys(rows.visits) if is_enrolment(label)]
+    early = rows.take(pd.Index(rows.visits).isin(labels))
+    wanted = {
+        name: values
+        for name, values in early.covariates.items()
+        if is_missing(baseline.covariates[name]).all() and not is_missing(values).all()
+    }
+    if not wanted:
+        return baseline
+    source = f"visit {listing(labels)}"
+    found = lookup_covariates(baseline, replace(early, covariates=wanted), source, keep)
+    return replace(baseline, covariates=baseline.covariates | found)
+
+
+def without_repeats(rows: Rows, baseline: str, keep: str | None) -> Rows:
+    """One row for each (id, visit)."""
+    rows = _joined(rows, baseline, keep)
+    cells = pd.DataFrame(np.column_stack([rows.keys, rows.visits]))
+    repeats = cells.duplicated(keep=keep or "first").to_numpy()
+    if not repeats.any():
+        return rows
+    places = zip(shown(rows.keys[repeats]), rows.visits[repeats], strict=True)
+    ids = listing(dict.fromkeys(f"id {key} at visit {visit}" for key, visit in places), 20)
+    if keep is None and rows.answers.shape[1] == 1 and repeats.mean() >= 0.5:
+        raise InputError(
+            "each subject has several rows at a visit. If there is a row for each item, as in "
+            f"CDISC, name its columns, such as {option('item_column', 'QSTESTCD')} and "
+            f"{option('value_column', 'QSSTRESN')}, and give the items' codes in "
+            f"{option('items', ...)}. If the rows are repeats, pass {CHOOSE_A_ROW}"
+        )
+    if keep is None:
+        raise InputError(
+            f"there is more than one row for {ids}. Pass {CHOOSE_A_ROW}, or add a column to "
+            f"{option('id', ...)} if ids repeat across sites or studies"
+        )
+    lost = counted(int(repeats.sum()), "repeated row")
+    warn(TableWarning, f"{lost} left out, keeping the {keep} of each", ids)
+    return rows.take(~repeats)
+
+
+def lookup_covariates(baseline: Rows, other: Rows, source: str, keep: str | None) -> dict[str, Any]:
+    """Each baseline row's covariates from a second table, whose rows for an id must agree."""
+    subjects, others = baseline.index, other.index
+    absent = ~subjects.isin(others)
+    if absent.any():
+        cause = f"{source} has no row for {counted(int(absent.sum()), 'subject')}"
+        ids = f"id {listing(shown(baseline.keys[absent]))}"
+        if absent.all():
+            raise InputError(f"{cause} ({ids}); its ids look like {listing(shown(other.keys), 3)}")
+        warn(TableWarning, cause, ids)
+    found = {}
+    for name, values in other.covariates.items():
+        known = ~is_missing(values)
+        column = pd.Series(values[known], index=others[known], dtype=values.dtype)
+        repeated = column.index.duplicated(keep=keep or "first")
+        single = column[~repeated]
+        differing = single.reindex(column.index).to_numpy() != column.to_numpy()
+        if keep is None and differing.any():
+            raise _conflict(source, column.index[differing], name)
+        padded = np.append(single.to_numpy(dtype=values.dtype), blank_like(values, 1))
+        found[name] = padded[single.index.get_indexer(subjects)]
+    return found
