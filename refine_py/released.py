@@ -18,7 +18,7 @@ MOVED = {
     "estimator": "api.estimator api.scoring",
     "forest": "",
     "forest.fitted": "core.learners.forest.fitted",
-    "forest.leaves": "core.learners.forest.leaves",
+    "forest.leaves": "core.learners.forest.fitted",
     "forest.options": "core.options",
     "functions": "api.functions",
     "learners": "core.learners.linear core.learners.blend core.learners.external",

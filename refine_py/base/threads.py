@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import TypeVar
 
 from refine_py.base.wording import option
 from refine_py.errors import InputError
@@ -44,15 +42,3 @@ def in_pieces(
     with ThreadPoolExecutor(min(threads, count)) as pool:
         # On an interrupt, map cancels the pieces that have not begun.
         yield from pool.map(lambda piece: work(*piece), pieces)
-
-
-def joined(parts: Sequence[Any], threads: int) -> Any:
-    """`np.concatenate`, with the threads sharing the cost of touching new memory."""
-    ends = np.cumsum([0, *map(len, parts)])
-    whole = np.empty(ends[-1], dtype=parts[0].dtype)
-
-    def copy(start: int, stop: int) -> None:
-        np.concatenate(parts[start:stop], out=whole[ends[start] : ends[stop]])
-
-    list(in_pieces(copy, len(parts), len(parts), threads))
-    return whole

@@ -42,14 +42,13 @@ def learner_fields(learner: Learner, columns: int, targets: int) -> dict[str, An
     """A learner as the plain vectors that an entry of R's `h_models_list` keeps."""
     used = learner.used_columns.astype(np.int32)
     fields = {"p": columns, "dY": targets, "used_columns": used}
-    if not isinstance(learner, Forest):
-        arrays = {name: np.array(it, np.float64).ravel() for name, it in learner._arrays().items()}
-        return fields | {"tag": learner.tag} | arrays
-    return fields | {
-        "split_columns": learner.trees.column,
-        "thresholds": learner.split_thresholds,
-        "leaf_values": learner.leaf_values.ravel(),
-    }
+    for name, values in learner._arrays().items():
+        kind = np.float64 if np.asarray(values).dtype.kind == "f" else np.int32
+        fields[name] = np.array(values, kind).ravel()
+    if isinstance(learner, Forest):
+        # So that R can compare trees without Python.
+        return fields | {"thresholds": learner.split_thresholds}
+    return fields | {"tag": learner.tag}
 
 
 def learner_from_r(h_model: Mapping[str, Any]) -> Learner:
@@ -65,11 +64,11 @@ def learner_from_r(h_model: Mapping[str, Any]) -> Learner:
         values = np.array(h_model[name], dtype=np.float64).reshape([it or -1 for it in shape])
         if finite and not np.isfinite(values).all():
             raise ModelFileError(f"{name} holds values that are not finite")
-        return values.astype(np.int64) if kind == "i" else values
+        return values.astype(np.int64) if "i" in kind else values
 
     used = integers(h_model["used_columns"])
     tag = str(np.ravel(h_model.get("tag", "forest"))[0])
-    return restore_learner(tag, Shelf(width, targets, used, array))
+    return restore_learner(tag, Shelf(width, targets, used, array, h_model.__contains__))
 
 
 def _columns(fit: Mapping[str, Any], item_names: Any, names: Sequence[str]) -> Columns:

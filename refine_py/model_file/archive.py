@@ -16,7 +16,7 @@ from refine_py.errors import ModelFileError
 
 MANIFEST = "model.json"
 MANIFEST_BYTES = 16 << 20
-# Leaf values, the bulk of a model, are stored uncompressed, so a true model never nears this.
+# Arrays are stored uncompressed, so a true model never nears this.
 MOST_EXPANSION = 50
 
 
@@ -64,7 +64,10 @@ class Archive:
         return self._read(MANIFEST, MANIFEST_BYTES)
 
     def array(self, name: str, kind: str, *shape: int | None, finite: bool = True) -> Any:
-        """An array of floats ("f"), integers ("i") or booleans ("b"). None is any length."""
+        """An array of floats ("f"), integers ("i") or booleans ("b"). None is any length.
+
+        With "iu", integers stay as narrow as they were stored.
+        """
         content = self._read(f"{name}.npy", limits.MODEL_BYTES)
         header = io.BytesIO(content)
         np.lib.format.read_magic(header)
@@ -72,11 +75,11 @@ class Archive:
         right_shape = len(found) == len(shape) and all(
             wanted in (None, length) for wanted, length in zip(shape, found, strict=True)
         )
-        if dtype.kind != kind or fortran or not right_shape:
+        if dtype.kind not in kind or fortran or not right_shape:
             raise ModelFileError(f"{name} has the wrong shape or type: {found}, {dtype}")
         if math.prod(found) * dtype.itemsize != len(content) - header.tell():
             raise ModelFileError(f"{name} is not as long as it claims")
         array = np.frombuffer(content, dtype, offset=header.tell()).reshape(found)
         if finite and not np.isfinite(array).all():
             raise ModelFileError(f"{name} holds values that are not finite")
-        return array.astype({"f": np.float64, "i": np.int64, "b": np.bool_}[kind])
+        return array.astype({"f": np.float64, "i": np.int64, "b": np.bool_}.get(kind, dtype))

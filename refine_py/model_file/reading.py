@@ -17,7 +17,7 @@ from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.uncertainty import Uncertainty
 from refine_py.core.cohort import Columns
 from refine_py.core.fit import Fit, VisitModel
-from refine_py.core.learners.interface import Learner, Shelf, restore_learner
+from refine_py.core.learners.interface import Shelf, restore_learner
 from refine_py.core.linear.stage import LinearStage
 from refine_py.core.options import Options, fit_options
 from refine_py.core.totals import Score, scores_at
@@ -83,7 +83,11 @@ def _assemble(manifest: Manifest, archive: Archive) -> tuple[Fit, TableFacts, As
     for number, entry in enumerate(manifest.visits):
         read = functools.partial(_visit_array, archive, number, entry)
         shape = len(columns.items), len(entry.items)
-        stage, learner = _stage(entry, read, *shape), _learner(entry, read, columns)
+        shelf = Shelf(
+            len(columns.names), len(columns.items), read("used_columns", "i", None), read,
+            functools.partial(_has_array, archive, number),
+        )  # fmt: skip
+        stage, learner = _stage(entry, read, *shape), restore_learner(entry.learner, shelf)
         fits.append(VisitModel(entry.label, entry.items, entry.subjects, stage, learner))
         if manifest.has_accuracy:
             width = len(entry.items) + len(scores_at(scores, entry.items))
@@ -140,9 +144,8 @@ def _visit_array(
     return archive.array(f"visits/{number}/{name}", *form, finite=finite)
 
 
-def _learner(entry: VisitEntry, read: ArrayReader, columns: Columns) -> Learner:
-    used = read("used_columns", "i", None)
-    return restore_learner(entry.learner, Shelf(len(columns.names), len(columns.items), used, read))
+def _has_array(archive: Archive, number: int, name: str) -> bool:
+    return archive.has(f"visits/{number}/{name}")
 
 
 def _stage(entry: VisitEntry, read: ArrayReader, baseline: int, followup: int) -> LinearStage:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from refine_py.base import limits
 
 KIND = "refine-py model"
-FORMAT = 1
+FORMAT = 2
 
 
 class Entry(BaseModel):

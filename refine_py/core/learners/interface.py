@@ -43,6 +43,7 @@ class Shelf:
     used_columns: Ints
     # `array(name, kind, *shape, finite=True)`, which checks all three; see `Archive.array`.
     array: Callable[..., Any]
+    has: Callable[[str], bool]
 
 
 class Learner:

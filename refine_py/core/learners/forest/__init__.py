@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from refine_py.core.learners.forest.fitted import Forest, checked_forest
+from refine_py.core.learners.forest.fitted import Forest
+from refine_py.core.learners.forest.packing import checked_trees, from_leaf_values
 from refine_py.core.learners.forest.training import fit_forest
 from refine_py.core.learners.interface import Lesson, Shelf
 from refine_py.core.learners.task import Task
@@ -34,10 +35,18 @@ def fit(lesson: Lesson) -> Forest:
 
 
 def restore(shelf: Shelf) -> Forest:
-    return checked_forest(
-        shelf.array("split_columns", "i", None),
-        shelf.array("thresholds", "f", None, finite=False),
-        shelf.array("leaf_values", "f", None, shelf.targets),
-        shelf.columns,
-        shelf.used_columns,
+    used, column = shelf.used_columns, shelf.array("split_columns", "iu", None)
+    if shelf.has("leaf_values"):
+        # Format 1, and the R fits of its time.
+        split_at = shelf.array("thresholds", "f", None, finite=False)
+        values = shelf.array("leaf_values", "f", None, shelf.targets)
+        return Forest(from_leaf_values(used, column, split_at, values), shelf.columns, used)
+    names = "split_ranks", "level_counts", "leaf_rows", "leaf_draws"
+    trees = checked_trees(
+        used,
+        column,
+        levels=shelf.array("levels", "f", None, finite=False),
+        targets=shelf.array("targets", "f", None, shelf.targets),
+        **{name: shelf.array(name, "iu", None) for name in names},
     )
+    return Forest(trees, shelf.columns, used)

@@ -47,9 +47,9 @@ def draw_bag(problem: Problem, work: Workspace, draws: Pointer) -> tuple[int, in
     inside = 0
     for row in range(problem.rows):
         work.weight[row] = draws[row]
-        work.bag[inside] = work.passengers[row - inside] = row
+        work.bag[inside] = row
         inside += draws[row] > 0
-    return inside, problem.rows - inside
+    return inside, 0
 
 
 @step

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from refine_py.base.arrays import Floats, Ints
-from refine_py.core.learners.forest.fitted import Forest, checked_forest
-from refine_py.core.learners.forest.memory import LEAF
+from refine_py.core.learners.forest.fitted import Forest
+from refine_py.core.learners.forest.packing import LEAF, from_leaf_values
 from refine_py.errors import ModelFileError
 
 
@@ -40,7 +40,9 @@ def converted_forest(forest: Mapping[str, Any], width: int, targets: int) -> tup
     else:
         values = np.asarray(stored).reshape(-1, targets)[leaf_rows]
     thresholds = np.asarray(nodes["contPT"], dtype=np.float64).ravel()[grown][~is_leaf]
-    return checked_forest(column, thresholds, values, width, used), leaf_rows
+    if ((used < 0) | (used >= width)).any():
+        raise ModelFileError("a tree splits on a column that its forest does not have")
+    return Forest(from_leaf_values(used, column, thresholds, values), width, used), leaf_rows
 
 
 def _leaf_means(forest: Mapping[str, Any], leaf_rows: Ints, tree: Ints, trees: int) -> Floats:

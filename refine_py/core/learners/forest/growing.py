@@ -19,15 +19,8 @@ from refine_py.core.learners.forest.compiler import (
     starting_at,
     step,
 )
-from refine_py.core.learners.forest.memory import (
-    FRAME_SIZE,
-    GROUP,
-    LEAF,
-    LIVE,
-    Grove,
-    Problem,
-    Workspace,
-)
+from refine_py.core.learners.forest.memory import FRAME_SIZE, GROUP, LIVE, Grove, Problem, Workspace
+from refine_py.core.learners.forest.packing import COLUMN, CUT, LEAF, MOST_DRAWS, NODE_SIZE
 from refine_py.core.learners.forest.scoring import (
     NO_SCORE,
     Split,
@@ -107,17 +100,34 @@ def push(stack: Pointer, height: int, node: tuple[int, int, int, int, int, int])
     frame[0], frame[1], frame[2], frame[3], frame[4], frame[5] = node
 
 
+@step
+def list_members(work: Workspace, bag: Pointer, size: int, grove: Grove, member: int) -> int:
+    """Write a leaf's members from `member` on, and return where they end."""
+    for entry in range(size):
+        draws = int(work.weight[bag[entry]])
+        while draws > 0:
+            grove.member_rows[member], grove.member_draws[member] = (
+                bag[entry],
+                min(draws, MOST_DRAWS),
+            )
+            draws, member = draws - MOST_DRAWS, member + 1
+    grove.member_draws[member - 1] = -grove.member_draws[member - 1]
+    return member
+
+
 @pasted_step
-def grow_tree(problem: Problem, work: Workspace, grove: Grove, tree: int, first_node: int) -> int:
-    """Grow one tree depth first, left before right, and return its number of nodes."""
+def grow_tree(
+    problem: Problem, work: Workspace, grove: Grove, tree: int, first_node: int, first_member: int
+) -> None:
+    """Grow one tree depth first, left before right."""
     start_stream(work.sampling, grove.sampling_seeds[tree])
     start_stream(work.splitting, grove.splitting_seeds[tree])
     size, riding = draw_bag(problem, work, starting_at(grove.draws, tree * problem.rows))
     if problem.any_missing and not retire_empty_columns(problem, work, size):
-        return 0
+        return
     leaf_of_row = starting_at(grove.leaf_of_row, tree * problem.rows)
     push(work.stack, 0, (0, size, 0, riding, problem.bag_size, 0))
-    height, node, leaves = 1, first_node, 0
+    height, node, member, leaves = 1, first_node, first_member, 0
     while height:
         height -= 1
         frame = starting_at(work.stack, height * FRAME_SIZE)
@@ -130,15 +140,15 @@ def grow_tree(problem: Problem, work: Workspace, grove: Grove, tree: int, first_
         if weight >= 2 * problem.nodesize and depth < problem.nodedepth:
             _, column, cut, cut_weight = find_split(problem, work, bag, size, float(weight), depth)
 
-        grove.column[node], grove.level[node] = column, 0
+        fields = starting_at(grove.nodes, node * NODE_SIZE)
         if column == LEAF:
-            for entry in range(size):
-                leaf_of_row[bag[entry]] = leaves
+            fields[COLUMN], fields[CUT] = 0, first_member - member - 1
+            member = list_members(work, bag, size, grove, member)
             for entry in range(riding):
                 leaf_of_row[riders[entry]] = leaves
             leaves += 1
         else:
-            grove.level[node] = problem.level_start[column] + cut
+            fields[COLUMN], fields[CUT] = column, cut
             routing = starting_at(work.routing, column * problem.rows)
             left = partition(bag, size, routing, cut, work.spare)
             riding_left = partition(riders, riding, routing, cut, work.spare)
@@ -156,13 +166,12 @@ def grow_tree(problem: Problem, work: Workspace, grove: Grove, tree: int, first_
             )
             height += 2
         node += 1
-    return node - first_node
+    grove.node_counts[tree], grove.member_counts[tree] = node - first_node, member - first_member
 
 
 @kernel
 def grow_trees(problem: Problem, work: Workspace, grove: Grove) -> None:
-    nodes = np.int64(0)
+    nodes = members = np.int64(0)
     for tree in range(len(grove.node_counts)):
-        grown = grow_tree(bare(problem), bare(work), bare(grove), tree, nodes)
-        grove.node_counts[tree] = grown
-        nodes += grown
+        grow_tree(bare(problem), bare(work), bare(grove), tree, nodes, members)
+        nodes, members = nodes + grove.node_counts[tree], members + grove.member_counts[tree]

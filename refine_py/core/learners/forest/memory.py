@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from refine_py.base.arrays import Floats
+from refine_py.core.learners.forest.packing import MOST_DRAWS, NODE_SIZE, padded_targets, starts
 from refine_py.core.learners.forest.vectors import (
     COUNT_LANES,
     LANES,
@@ -17,7 +18,6 @@ from refine_py.core.learners.forest.vectors import (
 from refine_py.core.options import ForestOptions
 
 MISSING = -1
-LEAF = -1
 LIVE = 2**31 - 1  # in `dead_below`: no node above found the column constant
 WHOLE, WITH_REPLACEMENT, WITHOUT_REPLACEMENT, GIVEN = 0, 1, 2, 3
 STREAM_SLOTS = 32
@@ -34,7 +34,7 @@ class Problem(NamedTuple):
 
     ranks: Any  # columns x rows: each value's place among its column's distinct values
     level_start: Any  # where each column's distinct values start in `levels`
-    levels: Any  # first a 0, which stands as every leaf's threshold
+    levels: Any
     incomplete: Any  # for each column, whether any rank is MISSING
     targets: Any  # rows x width, padded with zeros
     rows: int
@@ -64,7 +64,7 @@ class Workspace(NamedTuple):
     splitting: Any
     stack: Any
     bag: Any  # a node's rows are a slice of this
-    passengers: Any  # and of this: rows that are routed to a leaf but shape no split
+    passengers: Any  # and, where values are missing, of this: all the rows that reach it
     weight: Any  # by row: how often an entry of `bag` counts
     routing: Any  # `ranks` with stand-ins for missing values
     spare: Any
@@ -89,15 +89,17 @@ class Workspace(NamedTuple):
 
 
 class Grove(NamedTuple):
-    """A batch of trees being grown. Nodes stand in preorder, tree after tree."""
+    """A batch of trees being grown. See `Packed` for the nodes and members."""
 
     sampling_seeds: Any
     splitting_seeds: Any
     node_counts: Any
-    column: Any
-    level: Any  # where a split's threshold is in `levels`
+    member_counts: Any
+    nodes: Any
+    member_rows: Any
+    member_draws: Any
     draws: Any  # trees x rows: how often the row is in the bag
-    leaf_of_row: Any  # trees x rows
+    leaf_of_row: Any  # the same shape, but filled only where values are missing
 
 
 def make_problem(X: Floats, Y: Floats, options: ForestOptions, columns_offered: int) -> Problem:
@@ -109,9 +111,6 @@ def make_problem(X: Floats, Y: Floats, options: ForestOptions, columns_offered: 
         distinct, ranks[column, known] = np.unique(values[known], return_inverse=True)
         levels.append(distinct)
     incomplete = (ranks == MISSING).any(axis=1)
-    width = padded(Y.shape[1])
-    targets = aligned_zeros(rows, width)
-    targets.reshape(rows, width)[:, : Y.shape[1]] = Y
     replace = WITH_REPLACEMENT if options.samptype == "swr" else WITHOUT_REPLACEMENT
     at_random = options.splitrule == "random"
     nsplit = 1 if at_random else options.nsplit or rows
@@ -122,14 +121,14 @@ def make_problem(X: Floats, Y: Floats, options: ForestOptions, columns_offered: 
     longest_list = max(rows, bag_size) if incomplete.any() else rows
     return Problem(
         ranks=ranks,
-        level_start=np.cumsum([1, *map(len, levels)], dtype=np.int64),
-        levels=np.concatenate([[0.0], *levels]),
+        level_start=starts(list(map(len, levels))),
+        levels=np.concatenate(levels),
         incomplete=incomplete.astype(np.int64),
-        targets=targets,
+        targets=padded_targets(Y),
         rows=rows,
         columns=columns,
         target_count=Y.shape[1],
-        width=width,
+        width=padded(Y.shape[1]),
         any_missing=bool(incomplete.any()),
         sampling={"none": WHOLE, "by.user": GIVEN}.get(options.bootstrap, replace),
         bag_size=bag_size,
@@ -180,6 +179,22 @@ def make_workspace(problem: Problem) -> Workspace:
         words=np.zeros(words, dtype=np.int64),
         summary=np.zeros(words // 64 + 1, dtype=np.int64),
         places_before=integers(words),
+    )
+
+
+def make_grove(problem: Problem, sampling_seeds: Any, splitting_seeds: Any) -> Grove:
+    trees, distinct = len(sampling_seeds), min(problem.rows, problem.bag_size)
+    members = problem.bag_size if problem.any_missing else distinct + problem.bag_size // MOST_DRAWS
+    return Grove(
+        sampling_seeds=sampling_seeds,
+        splitting_seeds=splitting_seeds,
+        node_counts=np.zeros(trees, dtype=np.int64),
+        member_counts=np.zeros(trees, dtype=np.int64),
+        nodes=np.empty((trees * 2 * distinct, NODE_SIZE), dtype=np.int32),
+        member_rows=np.empty(trees * members, dtype=np.int32),
+        member_draws=np.empty(trees * members, dtype=np.int8),
+        draws=np.zeros((trees, problem.rows), dtype=np.int32),
+        leaf_of_row=np.empty((trees, problem.rows), dtype=np.int32),
     )
 
 

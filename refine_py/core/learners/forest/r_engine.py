@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +13,8 @@ from refine_py.base.progress import watcher
 from refine_py.base.wording import option
 from refine_py.core.learners.forest.fitted import Forest
 from refine_py.core.learners.forest.from_r import converted_forest, integers
-from refine_py.core.learners.forest.leaves import Bags
-from refine_py.core.learners.forest.training import finished_forest, warn_lost_trees
+from refine_py.core.learners.forest.out_of_bag import Settled, by_known_leaves
+from refine_py.core.learners.forest.training import warn_if_useless, warn_lost_trees
 from refine_py.core.learners.task import Task
 from refine_py.core.options import OWN_RF_PARAMS, ForestOptions
 from refine_py.errors import InputError, MissingExtraError
@@ -37,6 +38,7 @@ _VERSIONS = """function() list(
 )"""
 
 
+@functools.cache
 def r_versions() -> dict[str, str]:
     """R's and randomForestSRC's, or an error that says how to get them."""
     try:
@@ -81,14 +83,14 @@ def grow_in_r(task: Task, options: ForestOptions, seed: int, threads: int) -> Fo
     )
     first_leaf = (np.cumsum(leaf_counts) - leaf_counts)[whole, None]
     leaf_of_row = np.argsort(leaf_rows)[first_leaf + leaves - 1] - first_leaf
-    # The targets only serve to average the leaves, which R has done.
-    bags = Bags(draws.astype(np.int32), leaf_of_row.astype(np.int32), np.zeros(0), draws.shape[1])
     watcher().advance(options.ntree)
-    forest = finished_forest(task, options, forest.trees, bags, threads)
+    warn_if_useless(task, options, forest._packed)
     if grown["out_of_bag"] is None:
-        return forest
+        return replace(
+            forest, _out_of_bag=by_known_leaves(task, forest._packed, draws, leaf_of_row)
+        )
     # After several imputations R reports no one pass's bags, and the imputed values have seen
     # every row's targets. So R's own figures stand, and accuracy is cross-fitted instead.
     out_of_bag = np.full(task.Y.shape, np.nan)
     out_of_bag[task.kept] = grown["out_of_bag"]
-    return replace(forest, oob_prediction=out_of_bag, held_out=None)
+    return replace(forest, _out_of_bag=Settled(out_of_bag))

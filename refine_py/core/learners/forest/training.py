@@ -6,28 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from refine_py.base.arrays import Bools, Floats, Ints
+from refine_py.base.arrays import Bools, Floats
 from refine_py.base.progress import watcher
-from refine_py.base.threads import in_pieces, joined
+from refine_py.base.threads import in_pieces
 from refine_py.base.wording import counted, option
-from refine_py.core.learners.forest.fitted import (
-    BLOCK_ROWS,
-    Forest,
-    block_sums,
-    link_trees,
-    make_block,
-)
+from refine_py.core.learners.forest.fitted import Forest
 from refine_py.core.learners.forest.growing import grow_trees
-from refine_py.core.learners.forest.leaves import Bags, Trees, average_leaves, sum_out_of_bag
 from refine_py.core.learners.forest.memory import (
-    LEAF,
-    Grove,
     Problem,
     Workspace,
+    make_grove,
     make_problem,
     make_workspace,
     stream_seeds,
 )
+from refine_py.core.learners.forest.out_of_bag import (
+    OutOfBag,
+    Settled,
+    by_descending,
+    by_known_leaves,
+)
+from refine_py.core.learners.forest.packing import NODE_SIZE, Packed, link_nodes, starts
 from refine_py.core.learners.forest.scoring import LEAST_VARIANCE
 from refine_py.core.learners.task import Task
 from refine_py.core.options import ForestOptions
@@ -49,47 +48,35 @@ def fit_forest(task: Task, options: ForestOptions, seed: int, threads: int) -> F
     """Grow the forest that R grows from this forest seed."""
     X, Y, usable, kept = task.X, task.Y, task.usable, task.kept
     problem = make_problem(X[np.ix_(kept, usable)], Y[kept], options, X.shape[1])
-    bags = Bags(
-        draws=np.zeros((options.ntree, problem.rows), dtype=np.int32),
-        leaf_of_row=np.empty((options.ntree, problem.rows), dtype=np.int32),
+    grown = _grow(problem, options, seed, threads)
+    if not (whole := grown["node_counts"] > 0).all():
+        warn_lost_trees(task, whole)
+    trees = Packed(
+        node_start=starts(grown["node_counts"][whole]),
+        member_start=starts(grown["member_counts"][whole]),
+        nodes=grown["nodes"].reshape(-1, NODE_SIZE),
+        member_rows=grown["member_rows"],
+        member_draws=grown["member_draws"],
         targets=problem.targets,
-        rows=problem.rows,
+        level_start=problem.level_start,
+        levels=problem.levels,
+        target_count=problem.target_count,
+        width=problem.width,
     )
-    if options.bootstrap == "by.user":
-        bags.draws[:] = options.user_bags(problem.rows).T
-    node_counts, column, threshold = _grow(problem, bags, seed, threads)
-    if not (grown := node_counts > 0).all():
-        warn_lost_trees(task, grown)
-        node_counts = node_counts[grown]
-        bags = bags._replace(draws=bags.draws[grown], leaf_of_row=bags.leaf_of_row[grown])
-    used_columns = np.flatnonzero(usable)
-    if not usable.all():
-        column = np.where(column == LEAF, LEAF, used_columns[column]).astype(np.int32)
-    trees = link_trees(node_counts, column, threshold, Y.shape[1], threads)
-
-    def average(start: int, stop: int) -> None:
-        average_leaves(trees, bags, start, stop, make_block(trees, problem.rows))
-
-    list(in_pieces(average, len(node_counts), 10 * _batch_size(problem), threads))
-    return finished_forest(task, options, trees, bags, threads)
+    warn_if_useless(task, options, trees)
+    out_of_bag: OutOfBag | Settled = by_descending(task, trees, threads)
+    if problem.any_missing:
+        routes = (grown[it].reshape(len(whole), -1)[whole] for it in ("draws", "leaf_of_row"))
+        out_of_bag = by_known_leaves(task, trees, *routes)
+    return Forest(trees, X.shape[1], np.flatnonzero(usable), out_of_bag)
 
 
-def finished_forest(
-    task: Task, options: ForestOptions, trees: Trees, bags: Bags, threads: int
-) -> Forest:
-    """Grown trees with their out-of-bag predictions, after saying if they are of no use."""
-    Y, kept, where = task.Y, task.kept, task.where
-    out_of_bag = np.full(Y.shape, np.nan)
-    out_of_bag[kept] = _out_of_bag(trees, bags, threads)
-    held_out = out_of_bag
-    if len(np.unique(task.subjects)) < len(task.subjects):
-        held_out = out_of_bag.copy()
-        held_out[kept] = _out_of_bag(trees, _by_subject(bags, task.subjects[kept]), threads)
-    if len(trees.column) == len(bags.draws):
-        _warn_no_split(options, int(bags.draws[0].sum()), Y[kept], where)
+def warn_if_useless(task: Task, options: ForestOptions, trees: Packed) -> None:
+    Y = task.Y[task.kept]
+    if len(trees.nodes) == len(trees.node_start) - 1:
+        _warn_no_split(options, options.bag_size(len(Y)), Y, task.where)
     elif Y.shape[1] == 1 and options.engine == "python":
-        _warn_rounding_ties(Y[kept], where)
-    return Forest(trees, task.X.shape[1], np.flatnonzero(task.usable), out_of_bag, held_out)
+        _warn_rounding_ties(Y, task.where)
 
 
 def _batch_size(problem: Problem) -> int:
@@ -97,52 +84,40 @@ def _batch_size(problem: Problem) -> int:
     return BATCH_EFFORT // effort + 1
 
 
-def _grow(problem: Problem, bags: Bags, seed: int, threads: int) -> list[Any]:
-    """All trees' node counts, split columns and thresholds."""
-    sampling, splitting = stream_seeds(seed, len(bags.draws))
+def _grow(problem: Problem, options: ForestOptions, seed: int, threads: int) -> dict[str, Any]:
+    """The arrays that the kernel fills in a `Grove`, flat, for all trees."""
+    sampling, splitting = stream_seeds(seed, options.ntree)
+    given = options.user_bags(problem.rows).T if options.bootstrap == "by.user" else None
     idle_workspaces: list[Workspace] = []
 
-    def grow_batch(start: int, stop: int) -> tuple[Any, Any, Any]:
-        room = (stop - start) * 2 * min(problem.rows, problem.bag_size)
-        grove = Grove(
-            sampling_seeds=sampling[start:stop],
-            splitting_seeds=splitting[start:stop],
-            node_counts=np.empty(stop - start, dtype=np.int64),
-            column=np.empty(room, dtype=np.int32),
-            level=np.empty(room, dtype=np.int64),
-            draws=bags.draws[start:stop],
-            leaf_of_row=bags.leaf_of_row[start:stop],
-        )
+    def grow_batch(start: int, stop: int) -> dict[str, Any]:
+        grove = make_grove(problem, sampling[start:stop], splitting[start:stop])
+        if given is not None:
+            grove.draws[:] = given[start:stop]
         try:
             workspace = idle_workspaces.pop()
         except IndexError:
             workspace = make_workspace(problem)
         grow_trees(problem, workspace, grove)
         idle_workspaces.append(workspace)
-        nodes = grove.node_counts.sum()
-        return grove.node_counts, grove.column[:nodes].copy(), problem.levels[grove.level[:nodes]]
+        node_start, members = starts(grove.node_counts), grove.member_counts.sum()
+        link_nodes(node_start, grove.nodes)
+        routes = {"draws": grove.draws, "leaf_of_row": grove.leaf_of_row}
+        return (routes if problem.any_missing else {}) | {
+            "node_counts": grove.node_counts,
+            "member_counts": grove.member_counts,
+            "nodes": grove.nodes[: node_start[-1]],
+            "member_rows": grove.member_rows[:members],
+            "member_draws": grove.member_draws[:members],
+        }
 
-    batches = []
+    # These grow in place, so that a forest is never held twice.
+    gathered: dict[str, bytearray] = {}
     for batch in in_pieces(grow_batch, len(sampling), _batch_size(problem), threads):
-        batches.append(batch)
-        watcher().advance(len(batch[0]))
-    return [joined(parts, threads) for parts in zip(*batches, strict=True)]
-
-
-def _out_of_bag(trees: Trees, bags: Bags, threads: int) -> Floats:
-    def average(start: int, stop: int) -> Floats:
-        block = make_block(trees, stop - start)
-        sum_out_of_bag(trees, bags, start, block)
-        return block_sums(trees, block) / np.where(block.order, block.order, np.nan)[:, None]
-
-    return np.concatenate(list(in_pieces(average, bags.rows, BLOCK_ROWS, threads)))
-
-
-def _by_subject(bags: Bags, subjects: Ints) -> Bags:
-    """The bags with a row counted as drawn wherever any row of its subject is."""
-    subject = np.unique(subjects, return_inverse=True)[1]
-    draws = [np.bincount(subject, weights=drawn)[subject] for drawn in bags.draws]
-    return bags._replace(draws=np.array(draws, dtype=np.int32))
+        for name, part in batch.items():
+            gathered.setdefault(name, bytearray()).extend(part.reshape(-1).view(np.uint8).data)
+        watcher().advance(len(batch["node_counts"]))
+    return {name: np.frombuffer(content, batch[name].dtype) for name, content in gathered.items()}
 
 
 def warn_lost_trees(task: Task, grown: Bools) -> None:

@@ -1,0 +1,177 @@
+"""Trees packed small: a leaf lists its rows of one table of targets, and a threshold is a rank.
+
+The kernels trust these indices, so whatever comes from outside passes through `checked_trees`.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from refine_py.base.arrays import Floats, Ints
+from refine_py.core.learners.forest.compiler import kernel
+from refine_py.core.learners.forest.vectors import aligned_zeros, padded
+from refine_py.errors import ModelFileError
+
+LEAF = -1
+# A split sends a row to the next node if its rank in COLUMN is at most CUT, and else to LINK.
+# A leaf links to itself, and its CUT is -1 less the place of its first member, so no row leaves it.
+COLUMN, CUT, LINK = range(3)
+NODE_SIZE = 3
+# A row that was drawn more often stands in its leaf several times.
+MOST_DRAWS = 127
+
+
+class Packed(NamedTuple):
+    """All trees in turn. Links and members' places count from the start of their own tree."""
+
+    node_start: Any
+    member_start: Any
+    nodes: Any  # in preorder
+    member_rows: Any
+    member_draws: Any  # negative for a leaf's last member
+    targets: Any  # rows x width, padded with zeros
+    level_start: Any
+    levels: Any  # each column's distinct values, ascending
+    target_count: int
+    width: int
+
+
+def padded_targets(values: Floats) -> Any:
+    rows, width = len(values), padded(values.shape[1])
+    targets = aligned_zeros(rows, width)
+    targets.reshape(rows, width)[:, : values.shape[1]] = values
+    return targets
+
+
+def starts(counts: Any) -> Ints:
+    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+@kernel
+def link_nodes(node_start: Any, nodes: Any) -> None:
+    """Until its right child comes, a split's link is the split that waits above it."""
+    for tree in range(len(node_start) - 1):
+        root, waiting = node_start[tree], -1
+        for node in range(node_start[tree + 1] - root):
+            if nodes[root + node, CUT] >= 0:
+                nodes[root + node, LINK], waiting = waiting, node
+                continue
+            nodes[root + node, LINK] = node
+            if waiting >= 0:
+                above = nodes[root + waiting, LINK]
+                nodes[root + waiting, LINK], waiting = node + 1, above
+
+
+def node_columns(nodes: Any, used_columns: Ints) -> Any:
+    """Each node's column among all that the forest takes, or LEAF."""
+    return np.where(nodes[:, CUT] < 0, LEAF, used_columns.astype(np.int32)[nodes[:, COLUMN]])
+
+
+def thresholds(trees: Packed, nodes: Any) -> Floats:
+    splits = nodes[nodes[:, CUT] >= 0]
+    return trees.levels[trees.level_start[splits[:, COLUMN]] + splits[:, CUT]]
+
+
+def _narrowest(values: Any) -> Any:
+    return values.astype(np.min_scalar_type(values.max(initial=0)))
+
+
+def stored_arrays(trees: Packed, used_columns: Ints) -> dict[str, Any]:
+    """What a file keeps, under the names of `checked_trees`' arguments."""
+    cuts, narrow = trees.nodes[:, CUT], np.min_scalar_type(-1 - used_columns.max())
+    return {
+        "split_columns": node_columns(trees.nodes, used_columns).astype(narrow),
+        "split_ranks": _narrowest(cuts[cuts >= 0]),
+        "level_counts": np.diff(trees.level_start),
+        "levels": trees.levels,
+        "leaf_rows": _narrowest(trees.member_rows),
+        "leaf_draws": trees.member_draws,
+        "targets": trees.targets.reshape(-1, trees.width)[:, : trees.target_count],
+    }
+
+
+def _require(holds: Any, fault: str) -> None:
+    if not holds:
+        raise ModelFileError(fault)
+
+
+def _within(values: Any, least: Any, most: Any) -> bool:
+    return bool(((values >= least) & (values <= most)).all())
+
+
+def _places(column: Any, used_columns: Ints) -> Any:
+    """For each split, its column's place among the used ones."""
+    _require(column.ndim == 1 and column.size and used_columns.size, "a forest has no trees")
+    order, named = np.argsort(used_columns), column[column != LEAF]
+    places = order[np.searchsorted(used_columns, named, sorter=order).clip(max=len(order) - 1)]
+    known = (used_columns[places] == named).all()
+    _require(known, "a tree splits on a column that its forest does not have")
+    return places
+
+
+def _tree_ends(is_leaf: Any) -> Ints:
+    """A tree ends where leaves first outnumber splits by one more than ever before."""
+    surplus = np.cumsum(np.where(is_leaf, np.int8(1), np.int8(-1)))
+    ends = np.searchsorted(np.maximum.accumulate(surplus), np.arange(surplus.max()) + 1) + 1
+    _require(ends.size and ends[-1] == len(is_leaf), "a tree is incomplete")
+    return ends
+
+
+def checked_trees(
+    used_columns: Ints,
+    split_columns: Any,
+    split_ranks: Any,
+    level_counts: Any,
+    levels: Floats,
+    leaf_rows: Any,
+    leaf_draws: Any,
+    targets: Floats,
+) -> Packed:
+    """Preorder alone fixes the trees' shapes."""
+    places, is_leaf = _places(split_columns, used_columns), split_columns == LEAF
+    node_start = np.concatenate([[0], _tree_ends(is_leaf)])
+    counted = len(level_counts) == len(used_columns) and _within(level_counts, 0, len(levels))
+    _require(counted and level_counts.sum() == len(levels), "a forest's levels are miscounted")
+    level_start = starts(level_counts)
+    rising = all((it[1:] > it[:-1]).all() for it in np.split(levels, level_start[1:-1]))
+    _require(rising and not np.isnan(levels).any(), "a forest's levels are out of order")
+    highest = np.diff(level_start)[places] - 1
+    ranked = len(split_ranks) == len(places) and _within(split_ranks, 0, highest)
+    _require(ranked, "a forest's thresholds do not match its splits")
+    _require(np.isfinite(targets).all(), "a forest's leaf values are not all finite")
+    _require(_within(leaf_rows, 0, len(targets) - 1), "a leaf lists a row that its forest lacks")
+    drawn = leaf_draws.all() and _within(leaf_draws, -MOST_DRAWS, MOST_DRAWS)
+    leaf_start = np.concatenate([[0], np.flatnonzero(leaf_draws < 0) + 1])
+    whole = len(leaf_start) - 1 == is_leaf.sum() and leaf_start[-1] == len(leaf_draws)
+    paired = len(leaf_rows) == len(leaf_draws) and targets.size
+    _require(drawn and whole and paired, "a forest's leaf values do not match its leaves")
+
+    # Every tree has one more leaf than splits.
+    first_leaf = (node_start + np.arange(len(node_start))) // 2
+    member_start = leaf_start[first_leaf]
+    nodes = np.zeros((len(is_leaf), NODE_SIZE), dtype=np.int32)
+    nodes[~is_leaf, COLUMN], nodes[~is_leaf, CUT] = places, split_ranks
+    nodes[is_leaf, CUT] = np.repeat(member_start[:-1], np.diff(first_leaf)) - leaf_start[:-1] - 1
+    link_nodes(node_start, nodes)
+    return Packed(
+        node_start, member_start, nodes, leaf_rows.astype(np.int32), leaf_draws.astype(np.int8),
+        padded_targets(targets), level_start, np.array(levels, dtype=np.float64),
+        targets.shape[1], padded(targets.shape[1]),
+    )  # fmt: skip
+
+
+def from_leaf_values(used_columns: Ints, column: Any, split_at: Floats, values: Floats) -> Packed:
+    """Trees whose leaves are known by their means alone, as in R: each leaf is one row."""
+    places = _places(column, used_columns)
+    _tree_ends(column == LEAF)
+    fitting = split_at.shape == places.shape and not np.isnan(split_at).any()
+    _require(fitting, "a forest's thresholds do not match its splits")
+    distinct, ranks = np.unique(split_at, return_inverse=True)
+    pairs, ranks = np.unique(places * len(distinct) + ranks, return_inverse=True)
+    owner, level = np.divmod(pairs, max(len(distinct), 1))
+    counts = np.bincount(owner, minlength=len(used_columns))
+    rows, draws = np.arange(len(values)), np.full(len(values), -1, dtype=np.int8)
+    ranks -= starts(counts)[places]
+    return checked_trees(used_columns, column, ranks, counts, distinct[level], rows, draws, values)
