@@ -48,6 +48,17 @@ def package(session):
     session.run("pytest", "--noconftest", "tests/installed", *session.posargs)
 
 
+@nox.session
+def fuzz(session):
+    """Fuzz the model file's reader and R's. Takes the seconds for each, 30 by default."""
+    session.install("-e", ".", "atheris", *TEST_TOOLS)
+    seconds = session.posargs[0] if session.posargs else "30"
+    bounds = [f"-max_total_time={seconds}", "-timeout=60", "-rss_limit_mb=2048", "-seed=1"]
+    for target in ("model_file", "r_file"):
+        found = f"-artifact_prefix={session.create_tmp()}{os.sep}"
+        session.run("python", "-m", "tests.fuzz", target, *bounds, found, "-verbosity=0")
+
+
 def build_r_environment():
     from rattler import VirtualPackage, install, solve
 

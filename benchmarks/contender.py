@@ -60,6 +60,9 @@ def main(name: str, threads: str, folder: str) -> None:
             np.array(it) for it in (model.B_list, model.a_list, model.beta_list, forecasts)
         ],
     }
+    if name == "port":
+        moments = [(predict(model, row), time.perf_counter())[1] for row in data[0][:52, None]]
+        result["one"] = 1000 * np.median(np.diff(moments))
     Path(folder, "output").write_bytes(pickle.dumps(result))
 
 

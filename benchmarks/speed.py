@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import functools
 import os
-import pickle
 import re
 import signal
 import statistics
@@ -23,32 +22,22 @@ import numpy as np
 
 import r_reference
 import refine_py
+from benchmarks.floor import floor
 from benchmarks.markdown import print_table
 from benchmarks.r_package import r_package
 from benchmarks.reading import reading
+from benchmarks.release import many_items, release
 from benchmarks.shapes import PAPER, SHAPES
-from refine_py.core.cohort import Cohort
+from benchmarks.timing import CORES, run_once
 from refine_py.interop.comparison import difference
 from refine_py.interop.record import TOLERANCE
 
-CORES = len(os.sched_getaffinity(0))
 Entry = tuple[str, str, int]  # shape, contender, threads
 
 
 class Rounds(NamedTuple):
     quick: int
     slow: int  # for R, scikit-learn and the largest cohorts
-
-
-def run_once(cohort: Cohort, contender: str, threads: int) -> dict[str, Any]:
-    followups = [{"Yt": visit.values, "idx0": visit.rows} for visit in cohort.visits]
-    limits = dict.fromkeys(("RF_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
-    with tempfile.TemporaryDirectory() as folder:
-        data = cohort.baseline, followups, cohort.columns.z_idx
-        Path(folder, "input").write_bytes(pickle.dumps(data))
-        command = [sys.executable, "-m", "benchmarks.contender", contender, str(threads), folder]
-        subprocess.run(command, check=True, env=os.environ | limits)
-        return pickle.loads(Path(folder, "output").read_bytes())
 
 
 def race(entries: Sequence[Entry], rounds: Rounds) -> dict[Entry, dict[str, Any]]:
@@ -219,7 +208,18 @@ def startup(rounds: Rounds) -> None:
 
 
 def main() -> None:
-    measures = shapes, two_threads, growth, scoring, startup, reading, r_package
+    measures = (
+        shapes,
+        release,
+        floor,
+        two_threads,
+        growth,
+        many_items,
+        scoring,
+        startup,
+        reading,
+        r_package,
+    )
     parts = {part.__name__: part for part in measures}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")

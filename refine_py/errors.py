@@ -43,6 +43,10 @@ class SingularSystemError(InputError):
     """A visit's follow-up items do not determine B."""
 
 
+class NotEnoughMemoryError(RefineError, MemoryError):
+    """The work asked for needs more memory than this machine has."""
+
+
 class ModelFileError(RefineError, ValueError):
     """A model cannot be saved, or a file is not a model that this release can open."""
 
@@ -99,6 +103,10 @@ class OutOfRangeWarning(RefineWarning):
 
 class TableWarning(RefineWarning):
     """Part of a table was passed over or reinterpreted."""
+
+
+class LongRunWarning(RefineWarning):
+    """The work that is starting will take minutes, and there is a quicker way."""
 
 
 class EvaluationWarning(RefineWarning):

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-THRESHOLD = "problem.levels[grove.level[:nodes]]"
-NEXT_LEVEL = "problem.levels[grove.level[:nodes] + 1]"
+THRESHOLD = "trees.levels[trees.level_start[splits[:, COLUMN]] + splits[:, CUT]]"
+NEXT_LEVEL = THRESHOLD.removesuffix("]") + " + 1]"
 FORESTS, RANK = "test_forests.py::test_generated_forest", "test_r_rules.py::test_rank"
 FAULTS = {
     "no tie margin": (
@@ -25,7 +25,7 @@ FAULTS = {
         FORESTS,
     ),
     "midpoint threshold": (
-        "core/learners/forest/training.py",
+        "core/learners/forest/packing.py",
         THRESHOLD,
         f"({THRESHOLD} + {NEXT_LEVEL}) / 2",
         FORESTS,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -354,7 +355,8 @@ class RefineModel:
         Parameters
         ----------
         resamples : int, optional
-            How often to redraw the subjects; 500 by default.
+            How often to redraw the subjects; 500 by default. With 0, the model goes without
+            intervals and verdicts, which saves minutes where there are hundreds of items.
         level : float, optional
             The intervals' confidence level; 0.95 by default.
         seed : int, optional
@@ -374,7 +376,7 @@ class RefineModel:
         """
         settings = {"resamples": resamples, "level": level, "seed": seed}
         given = {name: value for name, value in settings.items() if value is not None}
-        return dict(zip(self.visits, self._assessed.uncertainty(self._fit, **given), strict=True))
+        return dict(zip(self.visits, self._assessed.uncertainty(self._fit, **given), strict=False))
 
     def interval_half_widths(self, level: float) -> list[Floats]:
         """How far the forecast intervals reach either way.
@@ -456,8 +458,8 @@ class RefineModel:
     def save(self, path: PathLike) -> None:
         """Write the model file, with its verdicts and intervals. Every later release opens it.
 
-        It holds no ids, but a forest's leaves reveal participants' answers: share it only with
-        those who may see the data.
+        It holds no ids, but a forest is participants' data, since it holds their follow-up answers.
+        Share it only with those who may see the data.
 
         Parameters
         ----------
@@ -471,8 +473,12 @@ class RefineModel:
         >>> model.save("model.refine")
         """
         check_savable(self._fit)
+        with replacing(path) as scratch:
+            self._write(scratch)
+
+    def _write(self, path: Path) -> None:
         self.assess()
-        with replacing(path) as scratch, scratch.open("wb") as stream:
+        with path.open("wb") as stream:
             write_model(self._fit, self._table, self._assessed, stream)
 
 

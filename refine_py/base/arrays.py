@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from refine_py.base.wording import quoted
-from refine_py.errors import InputError
+from refine_py.base.wording import in_bytes, quoted
+from refine_py.errors import InputError, NotEnoughMemoryError
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -97,3 +97,14 @@ def _frame_values(frame: Any, name: str) -> Floats:
             "code it as numbers, or use read_study, which encodes text covariates"
         )
     return values
+
+
+def check_memory(size: int, what: str, remedy: str) -> None:
+    """Ask the system for the memory without using it, which takes no time."""
+    try:
+        np.empty(size, dtype=np.uint8)
+    except (MemoryError, ValueError) as error:
+        raise NotEnoughMemoryError(
+            f"{what} would take about {in_bytes(size)} of memory, which is more than there is. "
+            f"{remedy}"
+        ) from error

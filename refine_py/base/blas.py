@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import threading
 from collections.abc import Iterator
 
 import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which has to be found)
 from threadpoolctl import ThreadpoolController
 
+from refine_py.base.threads import ForkSafeLock
+
 _libraries = functools.cache(ThreadpoolController)
 # The setting is the whole process's, so two fits that overlapped would restore each other's.
-_turn = threading.RLock()
+_turn = ForkSafeLock()
 
 
 @contextlib.contextmanager

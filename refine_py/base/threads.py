@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import numbers
+import os
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -12,6 +15,26 @@ from refine_py.base.wording import option
 from refine_py.errors import InputError
 
 Result = TypeVar("Result")
+
+
+class ForkSafeLock:
+    """A reentrant lock. A forked child gets a new one, since the holder does not come along."""
+
+    def __init__(self) -> None:
+        self._renew()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._renew)
+
+    def _renew(self) -> None:
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        # A child that was forked inside the block has nothing to release.
+        with contextlib.suppress(RuntimeError):
+            self._lock.release()
 
 
 def thread_count(n_jobs: int | None) -> int:

@@ -102,3 +102,8 @@ def quoted(values: Iterable[object], most: int = 10) -> str:
 def counted(count: int, noun: str) -> str:
     """`1 row`, `3 rows`."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def in_bytes(size: float) -> str:
+    """`40 MB`, `2.5 GB`."""
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"

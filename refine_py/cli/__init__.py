@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import gc
 import io
+import signal
 import sys
 
 from refine_py.cli.commands import app
@@ -18,12 +19,14 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Ending by an exception removes half-written files and stops the workers.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="refine-py")
     except RefineError as error:
         show_error(error)
     except OSError as error:
         show_error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except MemoryError:
-        show_error("out of memory; lower --ntree, or raise --nodesize")
+    except MemoryError as error:
+        show_error(f"out of memory{f' ({error})' if str(error) else ''}; close other programs")
     sys.exit(1)

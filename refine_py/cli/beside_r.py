@@ -13,7 +13,8 @@ from refine_py import interop
 from refine_py.base.files import replacing
 from refine_py.base.wording import listing, marked
 from refine_py.cli.flags import RFlags, StudyFlags, given
-from refine_py.cli.inputs import input_files, protect_inputs, study_from
+from refine_py.cli.inputs import check_outputs, input_files, study_from
+from refine_py.cli.modelling import privacy_note
 from refine_py.cli.terminal import show, working
 from refine_py.errors import RefineError
 from refine_py.interop.comparison import BridgeError, diagnose
@@ -35,7 +36,7 @@ def compare(
 ) -> None:
     files = input_files(data, table)
     if out is not None:
-        protect_inputs([out / f"comparison.{it}" for it in ("csv", "json", "html")], files)
+        check_outputs([out / f"comparison.{it}" for it in ("csv", "json", "html")], files)
     with working():
         study = study_from(data, table, options)
         try:
@@ -76,7 +77,7 @@ def _write_record(record: dict[str, Any], stem: Path) -> None:
 
 
 def verify_script(script: Path, arguments: list[str], out: Path) -> None:
-    protect_inputs([out / "verification.json", out / "verification.html"], [script])
+    check_outputs([out / "verification.json", out / "verification.html"], [script])
     with working():
         result = verify(script, arguments, out)
         _write_record(result.record, out / "verification")
@@ -98,12 +99,13 @@ def convert(rds: Path, model: Path, names: str | None, visits: str | None, fit: 
             fits = {fit: interop.read_r_model(rds, names=names, visits=visits, fit=fit)}
         numbered = [model.with_stem(f"{model.stem}-{k + 1}") for k in range(len(fits))]
         files = numbered if len(fits) > 1 else [model]
-        protect_inputs(files, [rds])
+        check_outputs(files, [rds])
         for converted, file in zip(fits.values(), files, strict=True):
             converted.save(file)
     show(f"{marked(next(iter(fits.values())))}\n")
     for place, file in zip(fits, files, strict=True):
         show(f"Wrote {file}" + (f" from {place}" if place else ""))
+    show(privacy_note(converted, "A converted model"))
 
 
 def _r_text(text: object) -> str:

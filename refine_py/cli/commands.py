@@ -61,7 +61,9 @@ def fit(
     options: FitFlags,
     totals: TotalFlags,
     seed: Seed = None,
-    resamples: Annotated[int, typer.Option(help="Bootstrap resamples for beta's intervals.")] = 500,
+    resamples: Annotated[
+        int, typer.Option(help="Resamples for beta's intervals, or 0 for none.")
+    ] = 500,
     n_jobs: Jobs = -1,
 ) -> None:
     """Fit a study, and write model.refine, coefficients.csv, left_out.csv and report.html."""

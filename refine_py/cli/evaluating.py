@@ -8,8 +8,9 @@ from refine_py import evaluation
 from refine_py.base.files import replacing
 from refine_py.base.wording import marked
 from refine_py.cli.flags import FitFlags, StudyFlags
-from refine_py.cli.inputs import input_files, protect_inputs, study_from, this_command
+from refine_py.cli.inputs import check_outputs, input_files, study_from, this_command
 from refine_py.cli.terminal import show, working
+from refine_py.errors import RefineError
 from refine_py.report.evaluation_page import evaluation_report
 
 OUTPUTS = ("results.csv", "summary.csv", "failures.csv", "report.html")
@@ -26,7 +27,7 @@ def evaluate(
     n_jobs: int,
     scheduler: str | None,
 ) -> None:
-    protect_inputs([out / name for name in (*OUTPUTS, "progress.jsonl")], input_files(data, table))
+    check_outputs([out / name for name in (*OUTPUTS, "progress.jsonl")], input_files(data, table))
     with working():
         result = evaluation.evaluate(
             study_from(data, table, options),
@@ -42,3 +43,10 @@ def evaluate(
         with replacing(out / "report.html") as scratch:
             scratch.write_text(page, encoding="utf-8")
     show(f"{marked(result)}\n\nWrote {', '.join(OUTPUTS)} in {out}")
+    if result.failures["error"].str.contains("MemoryError").any():
+        raise RefineError(
+            "some resamples ran out of memory. The same command tries them again; --n-jobs 1 "
+            "needs the least"
+        )
+    if result.results.empty:
+        raise RefineError("every resample failed; failures.csv gives the causes")

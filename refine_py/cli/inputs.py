@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from refine_py.base.files import check_writable
 from refine_py.cli.flags import RFlags, StudyFlags, given, named
 from refine_py.errors import InputError
 from refine_py.tables.study import Study, read_study
@@ -47,11 +48,13 @@ def _conditions(entries: list[str]) -> dict[str, list[str]]:
     return found
 
 
-def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path | str | None]) -> None:
+def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path | str | None]) -> None:
+    """Before the work: none is an input, and all can be written."""
     read = [Path(path) for path in inputs if path and Path(path).exists()]
     for output in outputs:
         if output.exists() and any(output.samefile(path) for path in read):
             raise InputError(f"{output} is an input and would be overwritten; write elsewhere")
+    check_writable(outputs)
 
 
 def this_command(seed_given: bool, seed: int | None) -> str:

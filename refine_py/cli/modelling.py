@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from refine_py.api.functions import refine_fit
 from refine_py.api.model import RefineModel, load_model
 from refine_py.api.simulate import simulate_study
-from refine_py.base.files import replacing
+from refine_py.base.files import replacing, replacing_all
 from refine_py.base.names import as_names, select
 from refine_py.base.wording import counted, marked
 from refine_py.cli.flags import FitFlags, RowFlags, StudyFlags, TotalFlags, given, named
-from refine_py.cli.inputs import input_files, protect_inputs, study_from, this_command
+from refine_py.cli.inputs import check_outputs, input_files, study_from, this_command
 from refine_py.cli.terminal import in_flags, show, working
+from refine_py.core.assessment.uncertainty import checked_resamples
+from refine_py.core.learners.registry import WITH_FORESTS
 from refine_py.core.options import fit_options
 from refine_py.core.totals import Total, resolve_totals
 from refine_py.errors import InputError
+from refine_py.model_file.writing import check_room
 from refine_py.tables.description import describe
 from refine_py.tables.files.csv_output import write_csv
 from refine_py.tables.study import Study
@@ -43,16 +46,28 @@ def _totals(flags: TotalFlags, study: Study) -> dict[str, Total]:
 
 
 def _write_fit(model: RefineModel, study: Study, out: Path, command: str) -> None:
-    """All the files are finished before any replaces an earlier one."""
-    # Imported here because predict needs no plotting.
+    # Imported here because predict needs no pages.
     from refine_py.report import model_report
 
-    with contextlib.ExitStack() as stack:
-        scratch = [stack.enter_context(replacing(out / name)) for name in OUTPUTS]
-        model.save(scratch[0])
+    model.assess()
+    with (
+        replacing_all([out / name for name in OUTPUTS]) as scratch,
+        ThreadPoolExecutor(1) as beside,
+    ):
+        saved = beside.submit(model._write, scratch[0])
         write_csv(model.coefficients(), scratch[1])
         write_csv(study.left_out, scratch[2])
         scratch[3].write_text(model_report(model, command, in_flags), encoding="utf-8")
+        saved.result()
+
+
+def privacy_note(model: RefineModel, file: object) -> str:
+    if not any(learner.tag in WITH_FORESTS for learner in model.h_models_list):
+        return ""
+    return (
+        f"\n{file} is participants' data: its forests hold their follow-up answers. Share it only "
+        "with those who may see the study's own file."
+    )
 
 
 def check(data: list[str], table: StudyFlags, options: FitFlags, totals: TotalFlags) -> None:
@@ -76,23 +91,26 @@ def fit(
     n_jobs: int,
     command: str | None = None,
 ) -> None:
-    protect_inputs([out / name for name in OUTPUTS], input_files(data, table))
+    check_outputs([out / name for name in OUTPUTS], input_files(data, table))
     with working():
         study = study_from(data, table, options)
         scores = _totals(totals, study)
+        checked = fit_options(options.options())
+        check_room(study.cohort, checked)
+        checked_resamples(resamples, study.cohort, checked.linear)
         model = refine_fit(study, seed=seed, n_jobs=n_jobs, totals=scores, **options.options())
         if options.decoder != "refit":
             model.uncertainty(resamples)
         _write_fit(model, study, out, command or this_command(seed is not None, model.seed))
     if len(study.left_out) or study.accounting["imputed"].any():
         show(f"{study}\n")
-    show(f"{marked(model)}\n\nWrote {', '.join(OUTPUTS)} in {out}")
+    show(f"{marked(model)}\n\nWrote {', '.join(OUTPUTS)} in {out}{privacy_note(model, OUTPUTS[0])}")
 
 
 def predict(
     model: Path, data: Path, out: Path, table: RowFlags, interval: float | None, n_jobs: int
 ) -> None:
-    protect_inputs([out], [model, data, table.covariates_file])
+    check_outputs([out], [model, data, table.covariates_file])
     with working():
         loaded = load_model(model)
         forecasts = loaded.predict(data, interval=interval, n_jobs=n_jobs, **given(table))

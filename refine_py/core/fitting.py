@@ -7,12 +7,14 @@ import platform
 import numba
 import numpy as np
 
+from refine_py.base.arrays import check_memory
 from refine_py.base.progress import watcher
 from refine_py.base.r_random import Seed, resolve_seed
 from refine_py.base.threads import thread_count
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.learners.forest import engine_versions
+from refine_py.core.learners.forest.sizes import SMALLER, total_size
 from refine_py.core.learners.interface import Lesson, fit_learner
 from refine_py.core.learners.task import make_task
 from refine_py.core.linear.stage import LinearStage, fit_linear_stages
@@ -32,6 +34,7 @@ def fit_cohort(
 ) -> Fit:
     threads = thread_count(n_jobs)
     versions = current_versions() | engine_versions(options.forest)
+    check_memory(total_size(cohort.visits, options).in_memory, "the forests", SMALLER)
     stream, seed_number = resolve_seed(seed)
     with collect_notices() as notices:
         stages = fit_linear_stages(cohort, options.linear)

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
+import threading
+import time
 from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
 import joblib
+import psutil
 
 from refine_py.errors import InputError, import_extra
 from refine_py.evaluation.catalogue import Entry
@@ -14,6 +19,19 @@ from refine_py.evaluation.trial import Outcome, Trial, failure, run_trial
 from refine_py.tables.study import Study
 
 CONNECT_SECONDS = 10
+
+
+def _end_with(parent: int) -> None:
+    """Have a worker end if the process that it works for is killed."""
+
+    def watch() -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def run_locally(
@@ -25,7 +43,12 @@ def run_locally(
         # After a worker process dies, the next trial runs by itself, until the cause is found.
         batch = list(pending.values())[: 1 if alone else None]
         parallel = joblib.Parallel(
-            workers, return_as="generator_unordered", batch_size=1, max_nbytes=None
+            workers,
+            return_as="generator_unordered",
+            batch_size=1,
+            max_nbytes=None,
+            initializer=_end_with,
+            initargs=(os.getpid(),),
         )
         try:
             for outcome in parallel(

@@ -108,6 +108,18 @@ class Draw:
 
 
 @dataclass(frozen=True)
+class Products:
+    """Attributions that are each a value times a slope. Written out, they could fill the memory."""
+
+    values: Floats  # rows x baseline items
+    slopes: Floats  # baseline items x follow-up items
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.values), *self.slopes.shape
+
+
+@dataclass(frozen=True)
 class Forecast:
     """What a method returns for one visit. Each part has a row for each row of `Draw.new`.
 
@@ -135,7 +147,7 @@ class Forecast:
     """
 
     prediction: Floats
-    attributions: Floats | None = None
+    attributions: Floats | Products | None = None
     representation: Floats | None = None
 
     @classmethod

@@ -11,13 +11,13 @@ from refine_py.core.linear.ridge import choose_penalty, ridge, standardize
 from refine_py.core.options import Options
 from refine_py.core.predicting import predict
 from refine_py.errors import InputError
-from refine_py.evaluation.interface import Draw, Forecast
+from refine_py.evaluation.interface import Draw, Forecast, Products
 
 
 def refine(draw: Draw, options: Options) -> Iterator[Forecast]:
     fit = fit_cohort(draw.cohort, options, draw.seed, n_jobs=1)
     for visit, stabilized in zip(fit.visits, predict(fit, draw.new, 1, decode=False), strict=True):
-        attributions = stabilized[:, :, None] * visit.stage.beta
+        attributions = Products(stabilized, visit.stage.beta)
         yield Forecast(visit.stage.decode(stabilized), attributions, stabilized)
 
 
@@ -28,9 +28,8 @@ def ridge_regression(draw: Draw) -> Iterator[Forecast]:
         penalty = choose_penalty(features.values, answers.values, visit.rows)
         slopes = ridge(features.values, answers.values, penalty)[0] * answers.spread
         new = (draw.new - features.mean) / features.spread
-        yield Forecast(
-            new @ slopes + answers.mean, (new[:, :, None] * slopes)[:, : draw.item_count]
-        )
+        terms = Products(new[:, : draw.item_count], slopes[: draw.item_count])
+        yield Forecast(new @ slopes + answers.mean, terms)
 
 
 def carry_forward(draw: Draw) -> Iterator[Forecast]:
@@ -40,4 +39,4 @@ def carry_forward(draw: Draw) -> Iterator[Forecast]:
         if positions is None:
             raise InputError(f"visit {visit.label} has items that the baseline lacks")
         same_item = np.eye(draw.item_count)[:, positions]
-        yield Forecast(items[:, positions], items[:, :, None] * same_item, items)
+        yield Forecast(items[:, positions], Products(items, same_item), items)

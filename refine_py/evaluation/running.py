@@ -106,7 +106,8 @@ def evaluate(
 
     # Every seed is drawn here, so that no result depends on where or when it is worked out.
     seeds = (1 + stream.runif(resamples) * (LARGEST_R_INTEGER - 1)).astype(int).tolist()
-    outcomes = list(journal.outcomes) if journal else []
+    # What failed is tried again, since the cause may have passed.
+    outcomes = [it for it in journal.outcomes if it.error is None] if journal else []
     done = {(outcome.method, outcome.resample) for outcome in outcomes}
     trials = [
         Trial(name, resample, trial_seed)

@@ -18,7 +18,7 @@ from refine_py.core.linear.ridge import standardize
 from refine_py.errors import InputError, silenced
 from refine_py.evaluation import metrics
 from refine_py.evaluation.catalogue import Entry
-from refine_py.evaluation.interface import Draw, Forecast
+from refine_py.evaluation.interface import Draw, Forecast, Products
 from refine_py.tables.study import Study, prepare
 
 METRICS = ("forward", "backward", "cosine", "r2", "seconds")
@@ -67,24 +67,25 @@ def _scores(study: Study, entry: Entry, seed: int) -> list[list[float]]:
     place = np.where(forecastable, np.cumsum(forecastable) - 1, -1)
     left_out = np.setdiff1d(study.subjects, drawn)
 
-    start = time.perf_counter()
-    forecasts = list(entry.method(Draw(training.cohort, baselines[forecastable], seed)))
-    seconds = (time.perf_counter() - start) / len(records.visits)
-    if len(forecasts) != len(records.visits):
-        raise InputError(f"it gave {len(forecasts)} forecasts for {len(records.visits)} visits")
-
-    scores = []
-    for forecast, recorded, fitted in zip(
-        forecasts, records.visits, training.cohort.visits, strict=True
+    scores, start = [], time.perf_counter()
+    # A visit at a time, since its attributions may be large.
+    forecasts = iter(entry.method(Draw(training.cohort, baselines[forecastable], seed)))
+    for recorded, fitted, forecast in zip(
+        records.visits, training.cohort.visits, forecasts, strict=False
     ):
+        paused = time.perf_counter()
         # Only answers that were really given are scored, never imputed ones.
         complete = ~np.isnan(recorded.values).any(axis=1)
         held = _placed(recorded.subset(np.isin(recorded.rows, left_out) & complete), place)
         seen = _placed(fitted, place[training.subjects])
         _check(forecast, int(forecastable.sum()), len(study.items), len(held.items))
         positions = training.cohort.baseline_positions(fitted)
-        scores.append([*_measure(forecast, seen, held, positions), seconds])
-    return scores
+        scores.append(_measure(forecast, seen, held, positions))
+        start += time.perf_counter() - paused
+    if (given := len(scores) + sum(1 for _ in forecasts)) != len(records.visits):
+        raise InputError(f"it gave {given} forecasts for {len(records.visits)} visits")
+    seconds = (time.perf_counter() - start) / given
+    return [[*visit, seconds] for visit in scores]
 
 
 def _placed(visit: Visit, place: Ints) -> Visit:
@@ -100,7 +101,10 @@ def _check(forecast: Forecast, rows: int, items: int, answers: int) -> None:
     }
     for name, shape in shapes.items():
         values = getattr(forecast, name)
-        if values is not None and (np.shape(values) != shape or not np.isfinite(values).all()):
+        parts = vars(values).values() if isinstance(values, Products) else [values]
+        if values is not None and (
+            np.shape(values) != shape or not all(np.isfinite(it).all() for it in parts)
+        ):
             raise InputError(
                 f"its {name} must be finite, with shape {shape}; it has {np.shape(values)}"
             )
@@ -113,8 +117,14 @@ def _measure(
         return [math.nan] * 4
     backward = cosine = math.nan
     terms: Floats | None = None
-    if forecast.attributions is not None:
-        terms = np.asarray(forecast.attributions) / standardize(seen.values).spread
+    attributions, spread = forecast.attributions, standardize(seen.values).spread
+    if isinstance(attributions, Products):
+        # An item's terms are all multiples of its value, so that one part scores as they all would.
+        terms = attributions.values[:, :, None] * np.any(attributions.slopes, 1, keepdims=True)
+        sizes = metrics.contribution_matrix(terms[held.rows]) * np.abs(attributions.slopes) / spread
+        cosine = metrics.diagonal_cosine(sizes, positions)
+    elif attributions is not None:
+        terms = np.asarray(attributions) / spread
         cosine = metrics.diagonal_cosine(metrics.contribution_matrix(terms[held.rows]), positions)
     if forecast.representation is not None:
         terms = np.asarray(forecast.representation)[:, :, None]

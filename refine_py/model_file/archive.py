@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import re
 import zipfile
 from collections.abc import Mapping
 from typing import IO, Any
@@ -11,23 +12,37 @@ from typing import IO, Any
 import numpy as np
 
 from refine_py.base import limits
-from refine_py.base.wording import option
+from refine_py.base.wording import in_bytes
+from refine_py.core.learners.forest.sizes import SMALLER
 from refine_py.errors import ModelFileError
 
 MANIFEST = "model.json"
 MANIFEST_BYTES = 16 << 20
 # Arrays are stored uncompressed, so a true model never nears this.
 MOST_EXPANSION = 50
+_TYPES = {"f": np.float64, "i": np.int64, "b": np.bool_}
+
+
+def check_model_size(size: int, of_trees: int) -> None:
+    if size > limits.MODEL_BYTES:
+        remedy = "Use fewer items or visits" if size - of_trees > limits.MODEL_BYTES else SMALLER
+        raise ModelFileError(
+            f"the model's file would take {in_bytes(size)}, beyond the limit of "
+            f"{in_bytes(limits.MODEL_BYTES)}. {remedy}"
+        )
 
 
 def write_archive(stream: IO[bytes], manifest: str, arrays: Mapping[str, Any]) -> None:
     size = sum(np.asarray(array).nbytes + 1024 for array in arrays.values()) + len(
         manifest.encode()
     )
-    if size > limits.MODEL_BYTES or len(manifest.encode()) > MANIFEST_BYTES:
+    check_model_size(
+        size, sum(it.nbytes for name, it in arrays.items() if re.search("/(leaf|split)_", name))
+    )
+    if len(manifest.encode()) > MANIFEST_BYTES:
         raise ModelFileError(
-            f"the model takes {size:,} bytes, beyond the limit of {limits.MODEL_BYTES:,}; "
-            f"lower {option('ntree')} or raise {option('nodesize')}"
+            f"the model's names, labels and warnings take over {in_bytes(MANIFEST_BYTES)}; "
+            "use fewer or shorter ones"
         )
     with zipfile.ZipFile(stream, "w") as archive:
         # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
@@ -38,7 +53,45 @@ def write_archive(stream: IO[bytes], manifest: str, arrays: Mapping[str, Any]) -
                 np.lib.format.write_array(file, np.asarray(array, order="C"), (1, 0), False)
 
 
-class Archive:
+class Arrays:
+    """Named arrays, of which each is checked as it is taken."""
+
+    def has(self, name: str) -> bool:
+        raise NotImplementedError
+
+    def _stored(self, name: str) -> Any:
+        raise NotImplementedError
+
+    def array(self, name: str, kind: str, *shape: int | None, finite: bool = True) -> Any:
+        """An array of floats ("f"), integers ("i") or booleans ("b"). None is any length.
+
+        With "iu", integers stay as narrow as they were stored.
+        """
+        array = self._stored(name)
+        right_shape = array.ndim == len(shape) and all(
+            wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
+        )
+        if array.dtype.kind not in kind or not right_shape:
+            raise ModelFileError(
+                f"{name} has the wrong shape or type: {array.shape}, {array.dtype}"
+            )
+        if finite and kind == "f" and not np.isfinite(array).all():
+            raise ModelFileError(f"{name} holds values that are not finite")
+        return array if kind == "iu" else array.astype(_TYPES[kind])
+
+
+class Unwritten(Arrays):
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
+        self._arrays = arrays
+
+    def has(self, name: str) -> bool:
+        return name in self._arrays
+
+    def _stored(self, name: str) -> Any:
+        return np.asarray(self._arrays[name])
+
+
+class Archive(Arrays):
     def __init__(self, stream: IO[bytes]) -> None:
         size = stream.seek(0, io.SEEK_END)
         self._zip = zipfile.ZipFile(stream)
@@ -63,23 +116,13 @@ class Archive:
     def manifest(self) -> bytes:
         return self._read(MANIFEST, MANIFEST_BYTES)
 
-    def array(self, name: str, kind: str, *shape: int | None, finite: bool = True) -> Any:
-        """An array of floats ("f"), integers ("i") or booleans ("b"). None is any length.
-
-        With "iu", integers stay as narrow as they were stored.
-        """
+    def _stored(self, name: str) -> Any:
         content = self._read(f"{name}.npy", limits.MODEL_BYTES)
         header = io.BytesIO(content)
         np.lib.format.read_magic(header)
-        found, fortran, dtype = np.lib.format.read_array_header_1_0(header)
-        right_shape = len(found) == len(shape) and all(
-            wanted in (None, length) for wanted, length in zip(shape, found, strict=True)
-        )
-        if dtype.kind not in kind or fortran or not right_shape:
-            raise ModelFileError(f"{name} has the wrong shape or type: {found}, {dtype}")
-        if math.prod(found) * dtype.itemsize != len(content) - header.tell():
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(header)
+        if dtype.kind not in "fiub" or fortran:
+            raise ModelFileError(f"{name} has the wrong shape or type: {shape}, {dtype}")
+        if math.prod(shape) * dtype.itemsize != len(content) - header.tell():
             raise ModelFileError(f"{name} is not as long as it claims")
-        array = np.frombuffer(content, dtype, offset=header.tell()).reshape(found)
-        if finite and not np.isfinite(array).all():
-            raise ModelFileError(f"{name} holds values that are not finite")
-        return array.astype({"f": np.float64, "i": np.int64, "b": np.bool_}.get(kind, dtype))
+        return np.frombuffer(content, dtype, offset=header.tell()).reshape(shape)

@@ -22,7 +22,7 @@ from refine_py.core.linear.stage import LinearStage
 from refine_py.core.options import Options, fit_options
 from refine_py.core.totals import Score, scores_at
 from refine_py.errors import InputError, ModelFileError, Notice
-from refine_py.model_file.archive import Archive
+from refine_py.model_file.archive import Archive, Arrays
 from refine_py.model_file.schema import (
     FORMAT,
     KIND,
@@ -60,13 +60,11 @@ def read_model(stream: IO[bytes], name: str) -> tuple[Fit, TableFacts, Assessmen
                 f"it has format {stamp.format}, from a newer release than this one, which reads "
                 f"up to format {FORMAT}; upgrade refine-py"
             )
-        return _assemble(Manifest.model_validate_json(text), archive)
+        return assemble(Manifest.model_validate_json(text), archive)
     except ModelFileError as error:
         raise ModelFileError(f"{name} cannot be opened as a model: {marked(error)}") from error
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise ModelFileError(f"{name} is damaged: model.json: {place}: {first['msg']}") from error
+        raise ModelFileError(f"{name} is damaged: model.json: {first_fault(error)}") from error
     except DAMAGE as error:
         raise ModelFileError(
             f"{name} is damaged, or is not a refine-py model ({error}). A model saved by R is "
@@ -74,7 +72,12 @@ def read_model(stream: IO[bytes], name: str) -> tuple[Fit, TableFacts, Assessmen
         ) from error
 
 
-def _assemble(manifest: Manifest, archive: Archive) -> tuple[Fit, TableFacts, Assessments]:
+def first_fault(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+
+
+def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Assessments]:
     columns = Columns(manifest.columns, manifest.z_idx, manifest.named)
     if sorted(columns.learner_order) != list(range(len(columns.names))) or not columns.items:
         raise ModelFileError("its covariates are not among its columns")
@@ -137,14 +140,14 @@ def _options(entry: OptionsEntry) -> Options:
 
 
 def _visit_array(
-    archive: Archive, number: int, entry: VisitEntry, name: str, *form: Any, finite: bool = True
+    archive: Arrays, number: int, entry: VisitEntry, name: str, *form: Any, finite: bool = True
 ) -> Any:
     if name == "forest_weight" and entry.forest_weight is not None:
         return entry.forest_weight
     return archive.array(f"visits/{number}/{name}", *form, finite=finite)
 
 
-def _has_array(archive: Archive, number: int, name: str) -> bool:
+def _has_array(archive: Arrays, number: int, name: str) -> bool:
     return archive.has(f"visits/{number}/{name}")
 
 
@@ -162,7 +165,7 @@ def _stage(entry: VisitEntry, read: ArrayReader, baseline: int, followup: int) -
     return LinearStage(prior_share=entry.prior_share, **arrays)
 
 
-def _recipe(entry: RecipeEntry, archive: Archive, columns: Columns) -> Recipe:
+def _recipe(entry: RecipeEntry, archive: Arrays, columns: Columns) -> Recipe:
     items = len(entry.layout.items)
     imputer = Imputer(
         mean=archive.array("imputer/mean", "f", items),

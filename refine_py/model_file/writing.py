@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from typing import IO, Any
 
-from refine_py.base.wording import option
+from pydantic import ValidationError
+
+from refine_py.base.wording import marked, option
 from refine_py.core.assessment.cache import Assessments
+from refine_py.core.cohort import Cohort
 from refine_py.core.fit import Fit
+from refine_py.core.learners.forest.sizes import total_size
 from refine_py.core.options import Options
 from refine_py.errors import ModelFileError
-from refine_py.model_file.archive import write_archive
+from refine_py.model_file.archive import Unwritten, check_model_size, write_archive
+from refine_py.model_file.reading import assemble, first_fault
 from refine_py.model_file.schema import (
     FORMAT,
     KIND,
@@ -29,7 +34,29 @@ def check_savable(fit: Fit) -> None:
         )
 
 
+def check_room(cohort: Cohort, options: Options) -> None:
+    """Before a fit that is meant for a file."""
+    of_trees, items = total_size(cohort.visits, options).in_file, len(cohort.columns.items)
+    check_model_size(of_trees + sum(16 * items * len(it.items) for it in cohort.visits), of_trees)
+
+
 def write_model(fit: Fit, table: TableFacts, assessed: Assessments, stream: IO[bytes]) -> None:
+    """What is written is first put through the reader's checks, so that it will open again."""
+    try:
+        manifest, arrays = _contents(fit, table, assessed)
+        assemble(manifest, Unwritten(arrays))
+    except (ModelFileError, ValidationError) as error:
+        cause = marked(error) if isinstance(error, ModelFileError) else first_fault(error)
+        raise ModelFileError(
+            f"the model is not saved, because the file would not open again: {cause}. If values "
+            "are huge or tiny, rescale them; or keep the model with joblib.dump"
+        ) from error
+    write_archive(stream, manifest.model_dump_json(indent=1, exclude_defaults=True), arrays)
+
+
+def _contents(
+    fit: Fit, table: TableFacts, assessed: Assessments
+) -> tuple[Manifest, dict[str, Any]]:
     arrays: dict[str, Any] = {}
     visits = []
     for number, visit in enumerate(fit.visits):
@@ -74,7 +101,7 @@ def write_model(fit: Fit, table: TableFacts, assessed: Assessments, stream: IO[b
             "has_accuracy": bool(assessed.accuracies),
         }
     )
-    write_archive(stream, manifest.model_dump_json(indent=1, exclude_defaults=True), arrays)
+    return manifest, arrays
 
 
 def _fields(source: object, *names: str) -> dict[str, Any]:

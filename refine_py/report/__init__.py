@@ -1,17 +1,41 @@
 """Plots that return matplotlib axes, and the offline pages that gather them."""
 
-from refine_py.report.evaluation_page import evaluation_report
-from refine_py.report.evaluation_plots import plot_evaluation, plot_metric, plot_pareto
-from refine_py.report.model_page import model_report
-from refine_py.report.model_plots import (
-    plot_accuracy,
-    plot_beta,
-    plot_item_accuracy,
-    plot_observed,
-)
-from refine_py.report.validation_page import validation_report
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from refine_py.report.evaluation_page import evaluation_report
+    from refine_py.report.evaluation_plots import plot_evaluation, plot_metric, plot_pareto
+    from refine_py.report.model_page import model_report
+    from refine_py.report.model_plots import (
+        plot_accuracy,
+        plot_beta,
+        plot_item_accuracy,
+        plot_observed,
+    )
+    from refine_py.report.validation_page import validation_report
+
+# Each name is imported on first use, so that a fit's report need not wait for matplotlib.
+_HOMES = {
+    "evaluation_page": "evaluation_report",
+    "evaluation_plots": "plot_evaluation plot_metric plot_pareto",
+    "model_page": "model_report",
+    "model_plots": "plot_accuracy plot_beta plot_item_accuracy plot_observed",
+    "validation_page": "validation_report",
+}
 
 __all__ = [
     "evaluation_report", "model_report", "plot_accuracy", "plot_beta", "plot_evaluation",
     "plot_item_accuracy", "plot_metric", "plot_observed", "plot_pareto", "validation_report",
 ]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -7,7 +7,8 @@ from typing import get_args
 from refine_py.evaluation import Evaluation
 from refine_py.evaluation.results import Statistic
 from refine_py.report.evaluation_plots import plot_evaluation
-from refine_py.report.rendering import render, svg
+from refine_py.report.rendering import render
+from refine_py.report.style import svg
 
 
 def evaluation_report(evaluation: Evaluation, command: str | None = None) -> str:

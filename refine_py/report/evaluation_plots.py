@@ -13,7 +13,8 @@ from matplotlib.lines import Line2D
 
 from refine_py.base.checks import check_choice
 from refine_py.evaluation.results import ALL_VISITS, REFERENCE, Evaluation
-from refine_py.report.style import GREY, PALETTE, label_ticks, literal, ready
+from refine_py.report.charts import GREY, PALETTE
+from refine_py.report.style import label_ticks, literal, ready
 
 Metric = Literal["forward", "backward", "cosine", "r2", "seconds"]
 ABLATIONS = ("refine-refit", "refine-linear")

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from matplotlib.figure import Figure
-
 from refine_py.api.model import RefineModel
 from refine_py.base.progress import watcher
-from refine_py.report import model_plots
-from refine_py.report.rendering import render, svg
-from refine_py.report.style import LONGEST_LABEL
+from refine_py.report.model_charts import (
+    accuracy_chart,
+    beta_chart,
+    item_accuracy_chart,
+    observed_chart,
+)
+from refine_py.report.rendering import render
 
 # Each kind of warning, for a reader who has not seen the command.
 HEADLINES = {
@@ -28,21 +30,8 @@ HEADLINES = {
 def _visit_section(model: RefineModel, number: int) -> dict[str, Any]:
     fit = model.fits[number]
 
-    panels = [model_plots.plot_beta, model_plots.plot_item_accuracy, model_plots.plot_observed]
-    # In inches. Fixed margins draw in half the time of matplotlib's automatic layout.
-    names = [*model.items, *fit.items, *(score.name for score in model.scores)]
-    labels = 0.2 + 0.08 * min(max(map(len, names)), LONGEST_LABEL)
-    tall = min(max(2.6, 0.17 * model.dX), 6)
-    edges = [(labels + 0.3, 4.4), (2 * labels + 5.1, 2.3), (2 * labels + 8.2, 2.9)]
-    width, height = 2 * labels + 11.3, tall + labels + 0.7
-
-    def draw(figure: Figure) -> None:
-        count = 3 if model.training else 2 if model.accuracies else 1
-        for plot, (left, wide) in zip(panels[:count], edges, strict=False):
-            box = left / width, (labels + 0.3) / height, wide / width, tall / height
-            plot(model, fit.label, ax=figure.add_axes(box))
-
-    figure = svg((width, height), draw, layout=None)
+    charts = [item_accuracy_chart] if model.accuracies else []
+    charts += [observed_chart] if model.training else []
     watcher().advance(1)
     table = model.accuracy().loc[fit.label] if model.accuracies else None
     if table is not None:
@@ -51,7 +40,8 @@ def _visit_section(model: RefineModel, number: int) -> dict[str, Any]:
         "fit": fit,
         "uncertainty": model.uncertainties[number] if model.uncertainties else None,
         "remark": fit.learner._remark(),
-        "figure": figure,
+        "beta": beta_chart(model, number),
+        "charts": [chart(model, number) for chart in charts],
         "accuracy": table,
     }
 
@@ -85,9 +75,6 @@ def model_report(
     """
     summary = model.summary()
     watcher().begin("Drawing the report", len(model.fits))
-    overview = None
-    if model.accuracies:
-        overview = svg((6.5, 2.8), lambda it: model_plots.plot_accuracy(model, ax=it.subplots()))
     notices: dict[str, list[str]] = {}
     for notice in model.notices:
         notices.setdefault(HEADLINES.get(notice.category, "Note"), []).append(notice.message)
@@ -96,7 +83,7 @@ def model_report(
         model=model,
         covariates=[model.columns.names[index] for index in model.z_idx],
         summary=summary,
-        overview=overview,
+        overview=accuracy_chart(model) if model.accuracies else None,
         notices=notices,
         sections=[_visit_section(model, number) for number in range(len(model.fits))],
         command=command,

@@ -1,17 +1,25 @@
-"""What the plots share: colours, axes and labels."""
+"""Drawing with matplotlib."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
 
+import matplotlib
+from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, Normalize
+from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which stay distinct under colour blindness.
-BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#666666"
-PALETTE = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255", GREY)
-MOST_LABELS = 40
-LONGEST_LABEL = 22
+from refine_py.base.threads import ForkSafeLock
+from refine_py.report.charts import DIVERGING, Chart, named_ticks, shortened
+
+# matplotlib's settings are the whole process's.
+_drawing = ForkSafeLock()
 
 
 def ready(ax: Axes | None) -> Axes:
@@ -25,15 +33,51 @@ def ready(ax: Axes | None) -> Axes:
 
 def literal(text: str) -> str:
     """Users' text, shortened, and with no dollar sign left to start a formula."""
-    if len(text) > LONGEST_LABEL:
-        text = f"{text[: LONGEST_LABEL - 9]}…{text[-8:]}"
-    return text.replace("$", r"\$")
+    return shortened(text).replace("$", r"\$")
 
 
 def label_ticks(axis: Axis, labels: Sequence[str], room: int = 40) -> None:
     """Name the positions 0, 1, ...; on an x axis, upright once they pass `room` letters."""
-    every = -(-len(labels) // MOST_LABELS)
-    shown = [literal(label) for label in labels[::every]]
+    ticks = named_ticks(labels)
+    shown = list(map(literal, ticks.values()))
     crowded = axis.axis_name == "x" and max(map(len, shown)) * len(shown) > room  # type: ignore[attr-defined]
-    axis.set_ticks(range(0, len(labels), every), shown, rotation=90 if crowded else 0)
+    axis.set_ticks(list(ticks), shown, rotation=90 if crowded else 0)
     axis.set_tick_params(labelsize=9 if len(shown) <= 24 else 7)
+
+
+def draw(chart: Chart, ax: Axes | None) -> Axes:
+    ax = ready(ax)
+    if (cells := chart.cells) is not None:
+        colours = LinearSegmentedColormap.from_list("diverging", DIVERGING / 255)
+        ax.imshow(cells.colours(), interpolation="none", aspect="auto")
+        scale = ScalarMappable(Normalize(-cells.limit, cells.limit), colours)
+        ax.figure.colorbar(scale, ax=ax, label=cells.label)
+    for x, low, high, colour, label in chart.bands:
+        ax.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0, label=label)
+    for x, y, colour, label, marker, line in chart.series:
+        if marker == ".":
+            ax.scatter(x, y, s=7, color=colour, alpha=0.25, linewidths=0, rasterized=True)
+        else:
+            size = {"markersize": 5, "linewidth": 1.5 if marker else 0.8}
+            ax.plot(x, y, marker + line, color=colour, label=label, **size)  # type: ignore[arg-type]
+    for axis, names in ((ax.xaxis, chart.xnames), (ax.yaxis, chart.ynames)):
+        if names:
+            label_ticks(axis, names, room=40 if chart.cells else 70)
+    if chart.ynames:
+        ax.set_ylim(len(chart.ynames) - 0.5, -0.5)
+    ax.set(xlabel=chart.xlabel.replace("$", r"\$"), ylabel=chart.ylabel.replace("$", r"\$"))
+    if ax.get_legend_handles_labels()[1]:
+        ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    return ax
+
+
+def svg(size: tuple[float, float], fill: Callable[[Figure], object]) -> Markup:
+    # Text stays text, which matplotlib escapes; the browser has the glyphs that its font lacks.
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "refine-py", "font.size": 9.5}
+    with _drawing, matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure, text = Figure(size, layout="constrained"), io.StringIO()
+        fill(figure)
+        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(text, format="svg", dpi=130, metadata=metadata)
+    return Markup(text.getvalue()[text.getvalue().index("<svg") :])

@@ -1,5 +1,6 @@
 import os
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import refine_py as rp
-from refine_py.evaluation import Forecast
+from refine_py.evaluation import Forecast, own_methods
 from refine_py.evaluation.own_methods import carry_forward
 from tests.command import run
 from tests.studies import FLAGS, read
@@ -210,3 +211,24 @@ def test_missing_methods_are_named(study, monkeypatch):
         evaluate(study, "xgboost")
     with pytest.raises(rp.InputError, match="must be one of 'refine'"):
         evaluate(study, "lasso")
+
+
+def test_products_score_as_their_written_out_attributions_do(study):
+    def written_out(draw):
+        for forecast in own_methods.ridge_regression(draw):
+            terms = forecast.attributions
+            yield Forecast(forecast.prediction, terms.values[:, :, None] * terms.slopes)
+
+    results = rp.evaluate(study, ["ridge", written_out], resamples=3, seed=1, n_jobs=1).results
+    ours, plain = (rows[["backward", "cosine"]] for _, rows in results.groupby("method"))
+    np.testing.assert_allclose(ours, plain, rtol=1e-9, equal_nan=False)
+
+
+def test_many_items_do_not_fill_the_memory():
+    study = rp.read_study(rp.simulate_study(400, 120, 1), id="id", visit="week", items="item*")
+    tracemalloc.start()
+    result = rp.evaluate(study, "refine-linear,ridge,carry-forward", resamples=1, n_jobs=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert result.failures.empty
+    assert peak < 400 * 120 * 120 * 8

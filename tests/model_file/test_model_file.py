@@ -10,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import refine_py as rp
+from benchmarks.privacy import share_read_back
 from refine_py.api import model as refine_model
+from refine_py.core.learners.forest.sizes import total_size
 from refine_py.model_file.reading import read_model
 from refine_py.model_file.schema import FORMAT
 from tests.studies import read
@@ -24,10 +26,10 @@ def members(content=SAVED):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
-def reopened(changes):
+def reopened(changes, saved=SAVED):
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in (members() | changes).items():
+        for name, content in (members(saved) | changes).items():
             if content is not None:
                 archive.writestr(name, content)
     return rp.RefineModel(*read_model(stream, "model"))
@@ -80,14 +82,15 @@ def test_a_loaded_model_is_bit_identical(table, tmp_path, options):
 
 
 @pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
-def test_it_holds_no_ids_and_no_baseline_rows(tmp_path):
+@pytest.mark.parametrize(("learner", "share"), [("forest", 1), ("blend", 1), ("linear", 0)])
+def test_how_many_participants_answers_can_be_read_back(tmp_path, learner, share):
     table = rp.simulate_study(90, 4, 2, top_score=None)
     study = read(pd.concat([table[1:], table[5:6]]), keep="last")
     assert len(study.notices) == 2
-    rp.refine_fit(study, ntree=20, seed=1).save(tmp_path / "model")
+    rp.refine_fit(study, ntree=20, seed=1, learner=learner).save(tmp_path / "model")
     content = b"".join(members((tmp_path / "model").read_bytes()).values())
     assert not any(name.encode() in content for name in table["id"])
-    assert not any(row[:4].tobytes() in content for row in study.cohort.baseline)
+    assert share_read_back(tmp_path / "model", study) == share
 
 
 def test_a_failed_save_leaves_the_earlier_file(data, tmp_path, monkeypatch):
@@ -172,3 +175,64 @@ def test_any_tree_that_loads_can_be_walked(seed):
     found = forest.predict(rng.uniform(-1, 4, (200, forest.p)))
     assert (found <= forest.leaf_values.max(axis=0) + 1e-9).all()
     assert (found >= forest.leaf_values.min(axis=0) - 1e-9).all()
+
+
+PACKED = (RELEASED / "format-2.refine").read_bytes()
+
+
+def packed(name, change):
+    key = f"visits/0/{name}.npy"
+    return {key: npy(change(np.load(io.BytesIO(members(PACKED)[key]))))}
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("split_ranks", lambda it: it + 100, "thresholds"),
+        ("split_ranks", lambda it: it.astype(int) - 1, "thresholds"),
+        ("split_ranks", lambda it: it[1:], "thresholds"),
+        ("split_ranks", lambda it: it.astype(np.uint64) + 2**32, "thresholds"),
+        ("split_ranks", lambda it: it + 0.5, "wrong shape or type"),
+        ("level_counts", lambda it: it + 1, "miscounted"),
+        ("level_counts", lambda it: np.append(it, 0), "miscounted"),
+        ("level_counts", lambda it: np.r_[it[0] + 50, it[1] - 50, it[2:]], "miscounted"),
+        ("levels", lambda it: it[::-1], "out of order"),
+        ("levels", lambda it: it * np.nan, "out of order"),
+        ("leaf_rows", lambda it: it.astype(int) + 1, "row that its forest lacks"),
+        ("leaf_rows", lambda it: it.astype(int) - 1, "row that its forest lacks"),
+        ("leaf_rows", lambda it: it[1:], "do not match its leaves"),
+        ("leaf_draws", np.abs, "do not match its leaves"),
+        ("leaf_draws", lambda it: np.roll(it, -it.argmax() - 1), "do not match its leaves"),
+        ("leaf_draws", lambda it: np.minimum(it, 0), "do not match its leaves"),
+        ("leaf_draws", lambda it: it.astype(int) * 256, "do not match its leaves"),
+        ("targets", lambda it: it[:5], "row that its forest lacks"),
+        ("targets", lambda it: it[:, 1:], "wrong shape"),
+        ("targets", lambda it: it * np.inf, "not finite"),
+        ("used_columns", lambda it: it[:0], "no trees"),
+    ],
+)
+def test_every_index_of_a_packed_forest_is_checked(name, change, cause):
+    with pytest.raises(rp.ModelFileError, match=cause):
+        reopened(packed(name, change), PACKED)
+
+
+def test_the_size_of_the_forests_is_foreseen(tmp_path):
+    model = rp.refine_fit(study := read(rp.simulate_study(1000, 16, 2)), ntree=200, seed=1)
+    model.save(tmp_path / "model")
+    size = (tmp_path / "model").stat().st_size
+    assert total_size(study.cohort.visits, model.options).in_file == pytest.approx(size, rel=0.25)
+    assert size < sum(forest.leaf_values.nbytes for forest in model.h_models_list) / 7
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("learner", ["forest", "linear", "blend"])
+@pytest.mark.parametrize("factor", [1e200, 1e-200])
+def test_whatever_is_saved_opens(table, tmp_path, learner, factor):
+    study = read(table)
+    model = rp.refine_fit(study.Y0 * factor, study.followups, [4, 5], ntree=5, learner=learner)
+    model.save(tmp_path / "model")
+    assert rp.load_model(tmp_path / "model").predict(study.Y0).equals(model.predict(study.Y0))
+    model.fits[0].stage.a[0] = np.inf
+    with pytest.raises(rp.ModelFileError, match="would not open again: visits/0/a holds"):
+        model.save(tmp_path / "model")
+    rp.load_model(tmp_path / "model")

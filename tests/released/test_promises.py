@@ -1,11 +1,13 @@
 """Programs written against a release keep working, and what they stored opens whole."""
 
+import io
 import json
 import subprocess
 import sys
 import zipfile
 
 import joblib
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -34,7 +36,7 @@ def assert_answers(thing, name):
 
 
 @pytest.mark.parametrize("name", MODEL_FILES)
-def test_a_model_file_opens_whole_and_is_saved_again_unchanged(name, tmp_path):
+def test_a_model_file_opens_whole_and_is_saved_again_in_the_new_format(name, tmp_path):
     def members(path):
         with zipfile.ZipFile(path) as archive:
             return {member: archive.read(member) for member in archive.namelist()}
@@ -42,7 +44,19 @@ def test_a_model_file_opens_whole_and_is_saved_again_unchanged(name, tmp_path):
     model = rp.load_model(RELEASE / name)
     assert_answers(model, name)
     model.save(tmp_path / name)
-    assert members(tmp_path / name) == members(RELEASE / name)
+    again = rp.load_model(tmp_path / name)
+    assert_answers(again, name)
+    old, new = members(RELEASE / name), members(tmp_path / name)
+    before, after = (json.loads(it.pop("model.json")) for it in (old, new))
+    assert before | {"format": 2} == after
+    for member, content in old.items():
+        if member not in new:
+            _, number, part = member.removesuffix(".npy").split("/")
+            learner = again.h_models_list[int(number)]
+            found = getattr(getattr(learner, "forest", learner), part.replace("thr", "split_thr"))
+            np.testing.assert_array_equal(found, np.load(io.BytesIO(content)))
+        else:
+            assert new[member] == content
 
 
 @pytest.mark.parametrize("name", stored.FITS)

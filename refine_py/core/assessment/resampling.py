@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from refine_py.base.arrays import Floats, Ints
+from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.progress import watcher
 from refine_py.base.r_linalg import RANK_TOLERANCE, pinv_svd
 from refine_py.core.cohort import Cohort
@@ -17,6 +21,8 @@ from refine_py.errors import InputError
 SPLITS = 25
 # Above this, R adds no ridge, and rounding decides nothing.
 WELL_CONDITIONED = 10 * RANK_TOLERANCE
+# About the size of each array for a batch of samples.
+BATCH_NUMBERS = 1_000_000
 
 
 class Refitter:
@@ -28,34 +34,39 @@ class Refitter:
         joined = [np.hstack([visit.values, cohort.items_at(visit)]) for visit in cohort.visits]
         self.joined = [values - values.mean(axis=0) for values in joined]
 
-    def betas(self, subjects: Ints, resample: Resample | None = None) -> list[Floats]:
-        """On these subjects, who may repeat. NaN where there is no fit."""
-        copies = np.bincount(subjects, minlength=len(self.cohort.baseline))
-        estimates = self.by_weighting(copies) or self.by_repeating(copies, resample)
-        if not estimates:
-            items = len(self.cohort.columns.items)
-            return [np.full((items, len(visit.items)), np.nan) for visit in self.cohort.visits]
-        return [pinv_svd(B, self.options.pinv_tol) for B in estimates]
+    def betas(self, samples: Sequence[Ints], resample: Resample | None = None) -> list[Floats]:
+        """For each visit, a beta on each sample of subjects, who may repeat. NaN if none fits."""
+        copies = np.array([np.bincount(it, minlength=len(self.cohort.baseline)) for it in samples])
+        estimates, settled = self.by_weighting(copies)
+        for number in np.flatnonzero(~settled):
+            found: list[Any] = self.by_repeating(copies[number], resample)
+            for visit, B in zip(estimates, found or [np.nan] * len(estimates), strict=True):
+                visit[number] = B
+        watcher().advance(len(samples))
+        return [_inverses(visit, self.options.pinv_tol) for visit in estimates]
 
-    def by_weighting(self, copies: Ints) -> list[Floats]:
-        """Least squares from weighted sums, which is quick. Empty if R's rules might differ."""
-        if self.options.reconstruction != "ols":
-            return []
-        estimates = []
-        for visit, joined in zip(self.cohort.visits, self.joined, strict=True):
-            weights, answers = copies[visit.rows].astype(float), len(visit.items)
-            if not weights.any():
-                return []
-            with np.errstate(over="ignore", invalid="ignore"):
-                sums, products = weights @ joined, (joined.T * weights) @ joined
-                centred = products - np.outer(sums, sums / weights.sum())
-                least = WELL_CONDITIONED * products.diagonal()
-            gram = centred[:answers, :answers]
-            all_vary = (centred.diagonal() > least).all()
-            if not all_vary or np.linalg.eigvalsh(gram)[0] <= least[:answers].sum():
-                return []
-            estimates.append(np.linalg.solve(gram, centred[:answers, answers:]))
-        return estimates
+    def by_weighting(self, copies: Ints) -> tuple[list[Floats], Bools]:
+        """Each visit's B from weighted sums, and the samples on which R's rules give the same."""
+        items, visits = len(self.cohort.columns.items), self.cohort.visits
+        estimates = [np.empty((len(copies), len(visit.items), items)) for visit in visits]
+        settled = np.full(len(copies), self.options.reconstruction == "ols")
+        for visit, joined, B in zip(visits, self.joined, estimates, strict=True):
+            if not settled.any():
+                break
+            weights, answers = copies[:, visit.rows].astype(float), len(visit.items)
+            with np.errstate(all="ignore"):
+                sums, squares = weights @ joined, weights @ joined**2
+                means = sums / weights.sum(axis=1, keepdims=True)
+                centred = (
+                    _products(weights, joined, answers) - sums[:, :answers, None] * means[:, None]
+                )
+                least = WELL_CONDITIONED * squares
+                settled &= (squares - sums * means > least).all(axis=1)
+            gram, cross = np.split(centred[settled], [answers], axis=2)
+            steady = np.linalg.eigvalsh(gram)[:, 0] > least[settled, :answers].sum(axis=1)
+            settled[settled] = steady
+            B[settled] = np.linalg.solve(gram[steady], cross[steady])
+        return estimates, settled
 
     def by_repeating(self, copies: Ints, resample: Resample | None) -> list[Floats]:
         """The fit itself, on repeated rows. Empty if it fails."""
@@ -75,16 +86,50 @@ class Refitter:
     def bootstrap(self, resamples: int, generator: np.random.Generator) -> list[Floats]:
         """For each visit, `resamples` betas."""
         original = reconstruct(self.cohort, self.options.reconstruction, self.options.ridge)
-        resample, draws = Resample(original, generator), []
-        for _ in range(resamples):
-            draws.append(self.betas(generator.choice(self.subjects, len(self.subjects)), resample))
-            watcher().advance(1)
-        return [np.array(visit) for visit in zip(*draws, strict=True)]
+        resample = Resample(original, generator)
+        samples = (generator.choice(self.subjects, len(self.subjects)) for _ in range(resamples))
+        return self._in_batches(samples, resamples, resample)
 
     def halves(self, generator: np.random.Generator) -> list[Floats]:
         """For each visit, SPLITS x 2 flat betas. Each half chooses its own penalties."""
-        draws: list[list[Floats]] = []
-        for _ in range(SPLITS):
-            draws += map(self.betas, np.array_split(generator.permutation(self.subjects), 2))
-            watcher().advance(1)
-        return [np.array(visit).reshape(SPLITS, 2, -1) for visit in zip(*draws, strict=True)]
+        splits = (np.array_split(generator.permutation(self.subjects), 2) for _ in range(SPLITS))
+        betas = self._in_batches(itertools.chain.from_iterable(splits), 2 * SPLITS, None)
+        return [visit.reshape(SPLITS, 2, -1) for visit in betas]
+
+    def _in_batches(
+        self, samples: Iterator[Ints], count: int, resample: Resample | None
+    ) -> list[Floats]:
+        items = len(self.cohort.columns.items)
+        results = [np.empty((count, items, len(visit.items))) for visit in self.cohort.visits]
+        batch = BATCH_NUMBERS // max(len(self.cohort.baseline), 2 * items**2) + 1
+        # A prior's noise comes from the same generator, between one sample and the next.
+        batch = batch if self.options.reconstruction == "ols" else 1
+        for start in range(0, count, batch):
+            found = self.betas(list(itertools.islice(samples, batch)), resample)
+            for result, betas in zip(results, found, strict=True):
+                result[start : start + batch] = betas
+        return results
+
+
+def _products(weights: Floats, values: Floats, first: int) -> Floats:
+    """For each row of weights, the weighted products of the `first` columns with all."""
+    if len(weights) < values.shape[1] // 4:
+        return np.array(
+            [(values[it > 0, :first].T * it[it > 0]) @ values[it > 0] for it in weights]
+        )
+    # With many samples and few columns, each product of two columns is worth making just once.
+    return np.stack([weights @ (values * column[:, None]) for column in values.T[:first]], axis=1)
+
+
+def _inverses(estimates: Floats, tolerance: float | None) -> Floats:
+    """R's pseudoinverse of each. Far from singular, that is the plain inverse, which is quicker."""
+    count, rows, columns = estimates.shape
+    betas, settled = np.full((count, columns, rows), np.nan), np.zeros(count, dtype=bool)
+    if rows == columns and tolerance is None:
+        with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+            betas[:] = np.linalg.inv(estimates)
+            sizes = (np.linalg.norm(it, axis=(1, 2)) for it in (estimates, betas))
+            settled = np.multiply(*sizes) * WELL_CONDITIONED < 1
+    for number in np.flatnonzero(~settled & np.isfinite(estimates).all(axis=(1, 2))):
+        betas[number] = pinv_svd(estimates[number], tolerance)
+    return betas

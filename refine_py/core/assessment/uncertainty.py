@@ -8,17 +8,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from refine_py.base import limits
-from refine_py.base.arrays import Bools, Floats
+from refine_py.base.arrays import Bools, Floats, check_memory
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.checks import as_count, as_number
 from refine_py.base.progress import watcher
-from refine_py.base.wording import Message, option
+from refine_py.base.wording import Message, by_front, in_bytes, option
 from refine_py.core.assessment.resampling import SPLITS, Refitter
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.linear.ridge import standardize
 from refine_py.core.linear.stage import LinearStage
 from refine_py.core.options import LinearOptions
-from refine_py.errors import InputError, silenced
+from refine_py.errors import InputError, LongRunWarning, silenced, warn
 
 DEFAULT_RESAMPLES = 500
 GOOD_AGREEMENT = 0.8
@@ -26,6 +26,12 @@ SOME_AGREEMENT = 0.5
 # Halves must agree this well in all but a tenth of the splits: near a singular B, many do by luck.
 STEADY_AGREEMENT = 0.6
 PERSISTENCE_Z = 3.3  # p < 0.001
+# Of subjects x items x items, on one ordinary core.
+EFFORT_A_MINUTE = 3e11
+_FEWER = by_front(
+    "Call model.uncertainty(resamples=50) first for rougher ones, or with 0 for none",
+    terminal=f"Pass {option('resamples', 50)} for rougher ones, or {option('resamples', 0)} for none",
+)
 
 VERDICTS = {
     "reliable": "Two halves of the cohort give much the same matrix. Read its clear entries.",
@@ -86,6 +92,28 @@ class Uncertainty:
         return Message(VERDICTS[self.verdict])
 
 
+def checked_resamples(resamples: int, cohort: Cohort, options: LinearOptions) -> int:
+    """0 asks for none."""
+    if resamples != 0:
+        resamples = as_count(resamples, option("resamples"), 20, limits.RESAMPLES)
+        sizes = [len(cohort.columns.items) * len(visit.items) for visit in cohort.visits]
+        at_once = sum(sizes) if options.reconstruction == "pooled" else max(sizes)
+        check_memory(8 * at_once * (resamples + 4 * SPLITS), "beta's intervals", _FEWER)
+    return int(resamples)
+
+
+def _warn_if_long(resamples: int, cohort: Cohort) -> None:
+    items = len(cohort.columns.items)
+    effort = sum(items * len(it.items) * (len(it.rows) + 4 * items) for it in cohort.visits)
+    if (minutes := effort * (resamples + 2 * SPLITS) / EFFORT_A_MINUTE) >= 2:
+        memory = in_bytes(8 * items**2 * (resamples + 4 * SPLITS))
+        warn(
+            LongRunWarning,
+            f"with {items} items, beta's intervals will take in the order of {minutes:.0f} minutes "
+            f"and {memory} of memory. {_FEWER}",
+        )
+
+
 def assess_coefficients(
     cohort: Cohort,
     options: LinearOptions,
@@ -95,7 +123,10 @@ def assess_coefficients(
     seed: int = 0,
 ) -> list[Uncertainty]:
     """Resample subjects and refit the linear stage alone. R's stream is not touched."""
-    resamples = as_count(resamples, option("resamples"), 20, limits.RESAMPLES)
+    resamples = checked_resamples(resamples, cohort, options)
+    if not resamples:
+        return []
+    _warn_if_long(resamples, cohort)
     if not 0 < as_number(level, "level") < 1:
         raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
     if options.decoder != "inverse":
@@ -106,7 +137,7 @@ def assess_coefficients(
     # Pooled visits are estimated together. Others go one by one, on their own subjects.
     count = len(cohort.visits)
     groups = [range(count)] if options.reconstruction == "pooled" else [[k] for k in range(count)]
-    watcher().begin("Checking the coefficients", len(groups) * (resamples + SPLITS))
+    watcher().begin("Checking the coefficients", len(groups) * (resamples + 2 * SPLITS))
     results = []
     for group in groups:
         part = replace(cohort, visits=tuple(cohort.visits[k] for k in group))
@@ -117,6 +148,7 @@ def assess_coefficients(
             _summarize(part, stages[k], place, betas[place], halves[place], level)
             for place, k in enumerate(group)
         ]
+        del betas, halves
     return results
 
 
@@ -127,10 +159,14 @@ def _summarize(
     with np.errstate(invalid="ignore", divide="ignore"):
         norms = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
         cosines = np.nan_to_num((first * second).sum(axis=1) / norms)
-    fitted = betas[np.isfinite(betas).all(axis=(1, 2))]
-    lower, upper = np.full((2, *stage.beta.shape), np.nan)
-    if len(fitted):
-        lower, upper = np.quantile(fitted, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    fitted = np.array([np.isfinite(beta).all() for beta in betas])
+    lower, upper, same_sign = np.full((3, *stage.beta.shape), np.nan)
+    # Row by row, since with many items there is no room for a copy of them all.
+    for item, row in enumerate(stage.beta):
+        same_sign[item] = (np.sign(betas[:, item]) == np.sign(row)).mean(axis=0)
+        if fitted.any():
+            tails = [(1 - level) / 2, (1 + level) / 2]
+            lower[item], upper[item] = np.quantile(betas[fitted, item], tails, axis=0)
     supported = (lower > 0) | (upper < 0)
     has_signal = bool(supported.any())
     if stage.prior_share:
@@ -144,7 +180,7 @@ def _summarize(
         split_half=float(np.median(cosines)),
         lower=lower,
         upper=upper,
-        sign_stability=(np.sign(betas) == np.sign(stage.beta)).mean(axis=0),
+        sign_stability=same_sign,
         supported=supported,
         level=level,
         resamples=len(betas),

@@ -4,3 +4,5 @@ from typing import Literal, get_args
 
 LearnerName = Literal["forest", "linear", "blend"]
 LEARNERS: tuple[str, ...] = get_args(LearnerName)
+# Those that keep their trees, and with them participants' answers.
+WITH_FORESTS = ("forest", "blend")

@@ -28,6 +28,9 @@ def standardize(matrix: Floats) -> Standardized:
     mean = column_means(matrix)
     centred = matrix - mean
     spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(matrix))
+    if (huge := np.isinf(spread)).any():
+        # Their squares overflow.
+        spread[huge] = np.hypot.reduce(centred[:, huge] / np.sqrt(len(matrix)))
     spread[spread == 0] = 1.0
     return Standardized(centred / spread, mean, spread)
 

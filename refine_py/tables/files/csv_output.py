@@ -8,7 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+# Text that has the apostrophe already gets another, so that no two texts become one.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 _NUMBER = re.compile(r"[+-]?\d+\.?\d*")
 
 

@@ -24,9 +24,11 @@ def test_weighting_equals_repeating(seed):
     baseline = rng.normal(rng.choice([0, 1e4]), 1, (100, rng.integers(1, 6)))
     answers = rng.normal(rng.choice([0, 1e4]), 1, (70, rng.integers(1, 6)))
     refitter = Refitter(cohort_of(baseline, answers, rows), LinearOptions())
-    copies = rng.poisson(1, 100)
-    (quick,), (plain,) = refitter.by_weighting(copies), refitter.by_repeating(copies, None)
-    np.testing.assert_allclose(quick, plain, rtol=0, atol=1e-12)
+    copies = rng.poisson(1, (rng.choice([1, 7]), 100))
+    (quick,), settled = refitter.by_weighting(copies)
+    assert settled.all()
+    for B, sample in zip(quick, copies, strict=True):
+        np.testing.assert_allclose(B, refitter.by_repeating(sample, None)[0], rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("items", [1, 3])
@@ -36,7 +38,7 @@ def test_a_resample_that_misses_a_rare_symptom_is_fitted_as_r_fits_it(rare, item
     (baseline if rare == "baseline" else answers)[:, 0] = np.arange(30) == 0
     refitter = Refitter(cohort_of(baseline, answers, np.arange(30)), LinearOptions())
     with silenced():
-        (beta,) = refitter.betas(np.arange(1, 30))
+        ((beta, _),) = refitter.betas([np.arange(1, 30), np.arange(30)])
         others = [{"Yt": answers[1:], "idx0": np.arange(1, 30)}]
         expected = refine_fit(baseline, others, learner="linear").beta_list[0]
     np.testing.assert_array_equal(beta, expected)
@@ -44,13 +46,15 @@ def test_a_resample_that_misses_a_rare_symptom_is_fitted_as_r_fits_it(rare, item
 
 def test_weighting_stands_aside_for_a_total_score_a_prior_and_an_empty_visit():
     baseline, answers = np.random.default_rng(0).normal(size=(2, 30, 3))
-    everyone, options = np.ones(30, dtype=int), LinearOptions()
+    everyone, options = np.ones((1, 30), dtype=int), LinearOptions()
     sound = cohort_of(baseline, answers, np.arange(30))
     summed = cohort_of(baseline, np.c_[answers, answers.sum(axis=1)], np.arange(30))
-    assert Refitter(sound, options).by_weighting(everyone)
-    assert not Refitter(summed, options).by_weighting(everyone)
-    assert not Refitter(sound, replace(options, reconstruction="ridge")).by_weighting(everyone)
-    assert np.isnan(Refitter(sound, options).betas(np.array([], dtype=int))).all()
+    assert Refitter(sound, options).by_weighting(everyone)[1][0]
+    assert not Refitter(summed, options).by_weighting(everyone)[1][0]
+    assert not Refitter(sound, replace(options, reconstruction="ridge")).by_weighting(everyone)[1][
+        0
+    ]
+    assert np.isnan(Refitter(sound, options).betas([np.array([], dtype=int)])).all()
 
 
 def test_blas_threads_change_no_digit_and_are_given_back():

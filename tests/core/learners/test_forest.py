@@ -5,9 +5,11 @@ import subprocess
 import sys
 import time
 
+import numba
 import numpy as np
 import pytest
 
+import refine_py as rp
 from refine_py import (
     DroppedRowsWarning,
     InputError,
@@ -16,7 +18,7 @@ from refine_py import (
     refine_predict_h_rf,
 )
 from refine_py.base.threads import in_pieces
-from refine_py.core.learners.forest import compiler, growing, leaves, training
+from refine_py.core.learners.forest import compiler, growing, leaves, packing, training
 from refine_py.core.learners.forest.memory import stream_seeds
 from refine_py.errors import silenced
 from tests.forest_problems import rarer_options
@@ -105,8 +107,7 @@ def test_kernels_compile_once_whatever_the_input(problem):
         forest = pickle.loads(pickle.dumps(refine_fit_h_rf(features, Y[:, ::2], 2, seed=1)))
         refine_predict_h_rf(forest, features)
         refine_predict_h_rf(forest, features[:1])
-    kernels = [growing.grow_trees, leaves.link_nodes, leaves.average_leaves]
-    for kernel in [*kernels, leaves.sum_out_of_bag, leaves.sum_trees]:
+    for kernel in (growing.grow_trees, packing.link_nodes, leaves.sum_trees):
         assert len(kernel.signatures) == 1
 
 
@@ -134,6 +135,56 @@ def test_an_edit_in_any_kernel_file_replaces_the_cache(tmp_path):
         return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).split()
 
     assert [run(1), run(1), run(2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
+
+
+def zeroed(content):
+    third = len(content) // 3
+    return content[:third] + bytes(third // 4) + content[third + third // 4 :]
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_damaged_or_unwritable_cache_costs_only_a_compilation(tmp_path, monkeypatch, suffix):
+    def answer():
+        return 42
+
+    def hits():
+        answer.__qualname__ = "answer"
+        kernel = compiler.kernel(answer)
+        assert kernel() == 42
+        return len(kernel.stats.cache_hits)
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert hits() == 0
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    for damage in (lambda it: b"", lambda it: it[: len(it) // 2], zeroed):
+        file.write_bytes(damage(file.read_bytes()))
+        assert [hits(), hits()] == [0, 1]
+    file.unlink()
+    file.mkdir()
+    assert [hits(), hits()] == [0, 0]
+
+
+@pytest.mark.parametrize("missing", [False, True])
+def test_a_row_may_be_drawn_hundreds_of_times(missing):
+    X, Y = np.c_[np.arange(4.0), [1, 2, np.nan if missing else 3, 4]], np.eye(4)
+    bags = {"samp": np.array([[700], [127], [128], [45]]), "nodedepth": 0}
+    with pytest.warns(rp.NoSplitWarning):
+        forest = refine_fit_h_rf(X, Y, bootstrap="by.user", na_action="na.impute", rf_params=bags)
+    np.testing.assert_allclose(forest.predict(X[:1]), [[0.7, 0.127, 0.128, 0.045]])
+
+
+def test_the_flat_trees_give_the_forests_predictions(problem):
+    X, Y = problem
+    forest = refine_fit_h_rf(X, Y, 5, seed=1)
+    trees, reached = forest.trees, []
+    for number, root in enumerate(trees.tree_start[:-1]):
+        node = root
+        while trees.column[node] >= 0:
+            left = X[0, trees.column[node]] <= trees.threshold[node]
+            node = node + 1 if left else root + trees.link[node]
+        reached.append(forest.leaf_values[(root + number) // 2 + trees.link[node]])
+    np.testing.assert_allclose(forest.predict(X[:1])[0], np.mean(reached, axis=0))
+    assert forest.predict(X[:1]).tobytes() == forest.predict(X, 4)[:1].tobytes()
 
 
 def test_kernels_stay_within_their_arrays():

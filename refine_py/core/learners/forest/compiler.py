@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+import pickle
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import caching, cgutils, serialize
 from numba.extending import intrinsic
 
 # Inside a kernel: an array after `bare`.
@@ -21,14 +24,43 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
+class _Checksummed(caching.CompileResultCacheImpl):
+    """Numba would run damaged machine code. zlib notices the damage."""
+
+    def reduce(self, compiled: Any) -> bytes:
+        return zlib.compress(serialize.dumps(super().reduce(compiled)), 1)
+
+    def rebuild(self, context: Any, payload: bytes) -> Any:
+        return super().rebuild(context, pickle.loads(zlib.decompress(payload)))
+
+
+class _Cache(caching.FunctionCache):
+    """A cache that cannot be read or written costs a compilation, and nothing else."""
+
+    _impl_class = _Checksummed
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:
+            # A damaged pickle can raise anything. An empty index lets the new kernel be kept.
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """An entry point from Python, cached on disk wherever a cache can be written."""
     # Numba watches only the entry point's own file, but it names the cache after the function.
     function.__qualname__ += f"_{_SOURCES:08x}"
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):
+        dispatcher._cache = _Cache(function)
+    return dispatcher
 
 
 def step(function: Callable[..., Any]) -> Any:
@@ -42,6 +74,12 @@ def pasted_step(function: Callable[..., Any]) -> Any:
     Pasted into its caller as source, it spares LLVM from optimising those steps once more.
     """
     return numba.njit(inline="always", **_OPTIONS)(function)
+
+
+@step
+def at_most(rank: int, cut: int) -> bool:
+    """Compared without sign, the answer is the processor's carry, which a count can add at once."""
+    return bool(np.uint32(rank) < np.uint32(cut + 1))
 
 
 @intrinsic

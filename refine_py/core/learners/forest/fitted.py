@@ -21,10 +21,11 @@ from refine_py.core.learners.forest.packing import (
     stored_arrays,
     thresholds,
 )
-from refine_py.core.learners.forest.vectors import LANES
 from refine_py.core.learners.interface import Learner
 from refine_py.core.options import Options
 from refine_py.errors import InputError
+
+SPARE_ZEROS = 4
 
 
 class Trees(NamedTuple):
@@ -34,7 +35,7 @@ class Trees(NamedTuple):
     column: Any
     threshold: Any
     link: Any  # within its tree: a split's right child, or a leaf's number
-    leaf_values: Any  # leaves x targets, flat, and then LANES zeros
+    leaf_values: Any  # leaves x targets, flat, and then SPARE_ZEROS
     target_count: int
     width: int
 
@@ -79,7 +80,7 @@ class Forest(Learner):
         used = state["used_columns"]
         if old := state.pop("trees", None):
             # From 0.1.0.
-            values = old.leaf_values[:-LANES].reshape(-1, old.target_count)
+            values = old.leaf_values[:-SPARE_ZEROS].reshape(-1, old.target_count)
             packed = from_leaf_values(used, old.column, old.threshold[old.column != LEAF], values)
             state["_out_of_bag"] = Settled(state.pop("oob_prediction"), state.pop("held_out"))
         else:
@@ -124,8 +125,10 @@ class Forest(Learner):
         threshold[column != LEAF] = self.split_thresholds
         leaf_counts = (np.diff(packed.node_start) + 1) // 2
         link[column == LEAF] = np.concatenate(list(map(np.arange, leaf_counts)))
-        values = np.append(self.leaf_values, np.zeros(LANES))
-        return Trees(packed.node_start, column, threshold, link, values, self.dY, packed.width)
+        values = np.append(self.leaf_values, np.zeros(SPARE_ZEROS))
+        return Trees(
+            packed.node_start, column, threshold, link, values, self.dY, -(-self.dY // 4) * 4
+        )
 
     def tree(self, number: int) -> tuple[Ints, Floats]:
         """One tree's nodes, each before its left and then its right branch.

@@ -13,6 +13,7 @@ from refine_py.core.learners.forest.bagging import (
 from refine_py.core.learners.forest.binning import bin_rows
 from refine_py.core.learners.forest.compiler import (
     Pointer,
+    at_most,
     bare,
     kernel,
     pasted_step,
@@ -88,7 +89,7 @@ def partition(rows: Pointer, count: int, ranks: Pointer, cut: int, spare: Pointe
     for entry in range(count):
         row = rows[entry]
         rows[left] = spare[entry - left] = row
-        left += ranks[row] <= cut
+        left += at_most(ranks[row], cut)
     for entry in range(count - left):
         rows[left + entry] = spare[entry]
     return left

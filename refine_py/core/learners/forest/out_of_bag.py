@@ -19,21 +19,25 @@ class OutOfBag:
 
     def __init__(self, task: Task, average: Callable[[Ints], Floats]) -> None:
         self.kept, self.subjects, self.average = task.kept, task.subjects, average
+        self._found: dict[bool, Floats] = {}
 
-    def _without(self, subjects: Ints) -> Floats:
-        found = self.average(subjects[self.kept])
-        result = np.full((len(self.kept), found.shape[1]), np.nan)
-        result[self.kept] = found
-        return result
+    def _without(self, whole_subject: bool) -> Floats:
+        # Before Python 3.12, a cached property would have all forests wait for one lock.
+        if whole_subject not in self._found:
+            subjects = self.subjects if whole_subject else np.arange(len(self.kept))
+            means = self.average(subjects[self.kept])
+            result = np.full((len(self.kept), means.shape[1]), np.nan)
+            result[self.kept] = means
+            self._found[whole_subject] = result
+        return self._found[whole_subject]
 
-    @functools.cached_property
+    @property
     def by_row(self) -> Floats:
-        return self._without(np.arange(len(self.kept)))
+        return self._without(False)
 
-    @functools.cached_property
+    @property
     def by_subject(self) -> Floats:
-        repeated = len(np.unique(self.subjects)) < len(self.subjects)
-        return self._without(self.subjects) if repeated else self.by_row
+        return self._without(len(np.unique(self.subjects)) < len(self.subjects))
 
 
 class Settled(NamedTuple):

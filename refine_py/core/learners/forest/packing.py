@@ -16,7 +16,7 @@ from refine_py.errors import ModelFileError
 
 LEAF = -1
 # A split sends a row to the next node if its rank in COLUMN is at most CUT, and else to LINK.
-# A leaf links to itself, and its CUT is -1 less the place of its first member, so no row leaves it.
+# A leaf's CUT is -1 less the place of its first member.
 COLUMN, CUT, LINK = range(3)
 NODE_SIZE = 3
 # A row that was drawn more often stands in its leaf several times.
@@ -57,9 +57,7 @@ def link_nodes(node_start: Any, nodes: Any) -> None:
         for node in range(node_start[tree + 1] - root):
             if nodes[root + node, CUT] >= 0:
                 nodes[root + node, LINK], waiting = waiting, node
-                continue
-            nodes[root + node, LINK] = node
-            if waiting >= 0:
+            elif waiting >= 0:
                 above = nodes[root + waiting, LINK]
                 nodes[root + waiting, LINK], waiting = node + 1, above
 

@@ -73,14 +73,14 @@ def measure_spread(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
     problem, work, members, rows, count, total = arguments
     targets, width = starting_at(problem.targets, lane), problem.width
     origin = load(targets, rows[0] * width, zero)
-    sums = squares = zero
+    squares = zero
     for entry in range(count):
         for line in range(0, lanes_of(zero), CACHE_LINE):
             prefetch(targets, rows[entry + ROWS_AHEAD] * width + line)
         weight = work.weight[rows[entry]]
         deviation = load(targets, rows[entry] * width, zero) - origin
         weighted = deviation * weight
-        sums, squares = sums + weighted, multiply_add(weighted, deviation, squares)
+        squares = multiply_add(weighted, deviation, squares)
         # With a constant bound, LLVM writes this loop out.
         for member in range(GROUP):
             if member == members:
@@ -89,6 +89,9 @@ def measure_spread(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
             add_to(work.bin_sums, slot * BIN_SIZE, weighted)
             work.bin_sums[slot * BIN_SIZE + WEIGHT] += weight
 
+    sums = zero
+    for slot in range(0, work.bin_counts[0] * GROUP, GROUP):
+        sums = sums + load(work.bin_sums, slot * BIN_SIZE, zero)
     mean = sums * (1.0 / total)
     variance = squares * (1.0 / total) - mean * mean
     active = where_above(variance, LEAST_VARIANCE, load(work.counted, lane, zero))
@@ -99,7 +102,11 @@ def measure_spread(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
 
     for member in range(members):
         running, weight = zero, 0.0
-        for slot in range(member, work.bin_counts[member] * GROUP, GROUP):
+        # No cut lies beyond the last bin.
+        last = (work.bin_counts[member] - 1) * GROUP + member
+        store(work.bin_sums, last * BIN_SIZE, zero)
+        work.bin_sums[last * BIN_SIZE + WEIGHT] = 0.0
+        for slot in range(member, last, GROUP):
             held = starting_at(work.bin_sums, slot * BIN_SIZE)
             running, weight = running + load(held, 0, zero), weight + held[WEIGHT]
             store(held, 0, zero)
@@ -119,7 +126,7 @@ def best_cut(work: Workspace, member: int, total: float, active: float) -> tuple
     # No score is negative, so their bits are in order too, and integers are chosen faster.
     best_slot, best_bits, to_beat = member, np.float64(NO_SCORE).view(np.int64), -1
     factor = total / max(active, 1.0)
-    for slot in range(member, work.bin_counts[member] * GROUP, GROUP):
+    for slot in range(member, (work.bin_counts[member] - 1) * GROUP, GROUP):
         pairs = work.left_weight[slot] * (total - work.left_weight[slot])
         score = np.float64(work.spread[slot] * (factor / pairs))
         work.spread[slot] = 0.0

@@ -28,12 +28,14 @@ from refine_py.core.learners.forest.out_of_bag import (
 )
 from refine_py.core.learners.forest.packing import NODE_SIZE, Packed, link_nodes, starts
 from refine_py.core.learners.forest.scoring import LEAST_VARIANCE
+from refine_py.core.learners.forest.sizes import SMALLER
 from refine_py.core.learners.task import Task
 from refine_py.core.options import ForestOptions
 from refine_py.errors import (
     DroppedRowsWarning,
     InputError,
     NoSplitWarning,
+    NotEnoughMemoryError,
     RoundingTieWarning,
     warn,
 )
@@ -48,7 +50,12 @@ def fit_forest(task: Task, options: ForestOptions, seed: int, threads: int) -> F
     """Grow the forest that R grows from this forest seed."""
     X, Y, usable, kept = task.X, task.Y, task.usable, task.kept
     problem = make_problem(X[np.ix_(kept, usable)], Y[kept], options, X.shape[1])
-    grown = _grow(problem, options, seed, threads)
+    try:
+        grown = _grow(problem, options, seed, threads)
+    except MemoryError as error:
+        raise NotEnoughMemoryError(
+            f"{task.where}: the trees filled the memory. {SMALLER}"
+        ) from error
     if not (whole := grown["node_counts"] > 0).all():
         warn_lost_trees(task, whole)
     trees = Packed(

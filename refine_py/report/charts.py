@@ -1,0 +1,82 @@
+"""What a chart shows, apart from how it is drawn: on matplotlib's axes, or as SVG in a page."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from refine_py.base.arrays import Floats
+
+# Okabe and Ito's colours, which stay distinct under colour blindness.
+BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#666666"
+PALETTE = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255", GREY)
+# From the most negative to the most positive: red, green and blue.
+DIVERGING = np.array([[5, 48, 97], [67, 147, 195], [247, 247, 247], [214, 96, 77], [103, 0, 31]])
+MOST_LABELS = 40
+LONGEST_LABEL = 22
+
+
+class Series(NamedTuple):
+    """A NaN breaks the line."""
+
+    x: Any
+    y: Any
+    colour: str
+    label: str = ""
+    # "." is a cloud of faint points.
+    marker: Literal["", "o", "s", "."] = ""
+    line: Literal["", "-", "--"] = "-"
+
+
+class Band(NamedTuple):
+    x: Any
+    low: Any
+    high: Any
+    colour: str
+    label: str = ""
+
+
+class Cells(NamedTuple):
+    """A heat map."""
+
+    values: Floats
+    opacity: Any
+    label: str
+
+    @property
+    def limit(self) -> float:
+        return float(np.abs(self.values).max()) or 1.0
+
+    def colours(self) -> Floats:
+        """Rows x columns x (red, green, blue, opacity), from 0 to 1."""
+        stops = np.linspace(-self.limit, self.limit, len(DIVERGING))
+        channels = [np.interp(self.values, stops, channel / 255) for channel in DIVERGING.T]
+        return np.dstack([*channels, np.broadcast_to(self.opacity, self.values.shape)])
+
+
+class Chart(NamedTuple):
+    xlabel: str
+    ylabel: str
+    series: Sequence[Series] = ()
+    bands: Sequence[Band] = ()
+    cells: Cells | None = None
+    # Names for the positions 0, 1, ...; those of y run from the top.
+    xnames: Sequence[str] = ()
+    ynames: Sequence[str] = ()
+
+
+def shortened(text: str) -> str:
+    return f"{text[: LONGEST_LABEL - 9]}…{text[-8:]}" if len(text) > LONGEST_LABEL else text
+
+
+def named_ticks(names: Sequence[str]) -> dict[int, str]:
+    every = -(-len(names) // MOST_LABELS)
+    return {place: shortened(names[place]) for place in range(0, len(names), every)}
+
+
+def diagonal(values: Any, label: str = "") -> Series:
+    """The line on which forecasts and answers are equal."""
+    ends = [np.min(values), np.max(values)] if len(values) else []
+    return Series(ends, ends, GREY, label)

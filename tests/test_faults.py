@@ -1,0 +1,185 @@
+"""Interruptions, locked files, too little memory, forks and threads."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import matplotlib
+import pandas as pd
+import psutil
+import pytest
+
+import refine_py as rp
+from refine_py.base import limits
+from refine_py.base.blas import one_blas_thread
+from refine_py.cli import modelling
+from refine_py.core.assessment import uncertainty
+from refine_py.evaluation import own_methods
+from tests.command import run
+from tests.studies import FLAGS, read
+
+posix = pytest.mark.skipif(os.name != "posix", reason="it needs signals or fork")
+
+
+def fit(csv, out, *flags, status=0):
+    return run("fit", csv, *FLAGS, "--ntree", 5, "--out", out, *flags, status=status)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def wait_until(condition):
+    for _ in range(1200):
+        if condition():
+            return
+        time.sleep(0.05)
+    pytest.fail("it never happened")
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--resamples", 5], "--resamples"),
+        (["--out", "{csv}/run"], "a part of that path is a file"),
+        (["--ntree", 100_000], "beyond the limit of 2 MB. Lower --ntree"),
+    ],
+)
+def test_what_would_stop_a_fit_is_found_before_it(csv, tmp_path, monkeypatch, flags, cause):
+    monkeypatch.setattr(limits, "MODEL_BYTES", 2_000_000)
+    monkeypatch.setattr(modelling, "refine_fit", lambda *_, **__: pytest.fail("the fit began"))
+    flags = [str(flag).format(csv=csv) for flag in flags]
+    assert cause in fit(csv, tmp_path / "run", *flags, status=1).err
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS grants any amount of memory")
+def test_forests_beyond_the_memory_are_refused_at_once():
+    data = rp.generate_synthetic_data(1_000_000, 1, 0, 3, seed=1)
+    with pytest.raises(rp.NotEnoughMemoryError, match=r"forests would take about .* Lower ntree"):
+        rp.refine_fit(**data, ntree=100_000, nodesize=1)
+
+
+def test_fewer_trees_are_advised_only_where_trees_are_the_cause(csv, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MODEL_BYTES", 100)
+    assert "fewer items" in fit(csv, tmp_path, "--learner", "linear", status=1).err
+    monkeypatch.setattr(modelling, "study_from", lambda *_: bytearray(1 << 62))
+    assert fit(csv, tmp_path, status=1).err == "error: out of memory; close other programs\n"
+
+
+def test_a_long_bootstrap_is_announced_with_a_way_round(csv, tmp_path, monkeypatch):
+    monkeypatch.setattr(uncertainty, "EFFORT_A_MINUTE", 1e5)
+    assert "--resamples 0 for none" in fit(csv, tmp_path).err
+    done = fit(csv, tmp_path, "--resamples", 0)
+    assert done.err == ""
+    assert "model.refine is participants' data" in done.out
+    assert "verdict" not in rp.load_model(tmp_path / "model.refine").coefficients()
+    assert "participants' data" not in fit(csv, tmp_path, "--learner", "linear").out
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt(), PermissionError])
+@pytest.mark.parametrize("turn", range(8))
+def test_a_fits_files_are_replaced_together_or_not_at_all(csv, tmp_path, monkeypatch, turn, fault):
+    def failing(source, target, replace=Path.replace):
+        if next(turns) == turn:
+            raise fault(13, "Access denied", str(source)) if fault is PermissionError else fault
+        return replace(source, target)
+
+    fit(csv, out := tmp_path / "run", "--seed", 1)
+    before, turns = contents(out), iter(range(99))
+    monkeypatch.setattr(Path, "replace", failing)
+    said = fit(csv, out, "--seed", 2, status=1 if fault is PermissionError else 130).err
+    assert contents(out) == before
+    if fault is PermissionError:
+        assert f"{out / modelling.OUTPUTS[turn % 4]}: Access denied. If it is open in Excel" in said
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
+def test_a_killed_fit_leaves_no_scratch_file_for_long(csv, tmp_path, name):
+    code = (
+        "import os, signal; from refine_py.cli import main; "
+        f"os.fsync = lambda _: os.kill(os.getpid(), signal.{name}); main()"
+    )
+    out = tmp_path / "run"
+    command = [sys.executable, "-c", code, "fit", csv, *FLAGS, "--ntree", "5", "--out", out]
+    assert subprocess.run(command).returncode in (128 + signal.SIGTERM, -signal.SIGKILL)
+    assert len(contents(out)) == (4 if name == "SIGKILL" else 0)
+    fit(csv, out)
+    assert sorted(contents(out)) == sorted(modelling.OUTPUTS)
+
+
+def test_draws_that_ran_out_of_memory_are_tried_again(csv, tmp_path, monkeypatch):
+    command = ["evaluate", csv, *FLAGS, "--methods", "ridge,carry-forward", "--resamples", 2]
+    command += ["--n-jobs", 1, "--seed", 1, "--out", tmp_path / "run"]
+    with monkeypatch.context() as patch:
+        patch.setattr(own_methods, "ridge", lambda *_: bytearray(1 << 62))
+        assert "The same command tries them again" in run(*command, status=1).err
+    run(*command)
+    assert pd.read_csv(tmp_path / "run" / "failures.csv").empty
+    assert pd.read_csv(tmp_path / "run" / "results.csv")["forward"].notna().sum() == 8
+
+
+@posix
+def test_workers_end_when_the_evaluation_is_killed(csv, tmp_path):
+    def alive(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    command = [sys.executable, "-m", "refine_py", "evaluate", csv, *FLAGS, "--methods", "ridge"]
+    command += ["--resamples", "50000", "--n-jobs", "2", "--out", tmp_path]
+    journal = tmp_path / "progress.jsonl"
+    with psutil.Popen(command, stderr=subprocess.DEVNULL) as parent:
+        try:
+            wait_until(lambda: journal.exists() and journal.read_text().count("\n") > 2)
+            workers = parent.children()
+        finally:
+            parent.kill()
+    assert len(workers) >= 2
+    wait_until(lambda: not any(map(alive, workers)))
+
+
+@posix
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_child_forked_during_another_threads_bootstrap_can_fit(data):
+    def hold():
+        with one_blas_thread():
+            inside.set()
+            done.wait()
+
+    rp.refine_fit(**data, ntree=2)
+    inside, done = threading.Event(), threading.Event()
+    threading.Thread(target=hold).start()
+    inside.wait()
+    if not (child := os.fork()):
+        signal.alarm(60)
+        try:
+            os._exit(len(rp.refine_fit(**data, ntree=2).uncertainty(20)))
+        finally:
+            os._exit(99)
+    done.set()
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == len(data["followups"])
+
+
+def test_reports_from_two_threads_are_alike_and_leave_matplotlib_as_it_was(table):
+    model = rp.refine_fit(study := read(table), ntree=5)
+    result = rp.evaluate(study, "ridge", resamples=2, n_jobs=1)
+    before = dict.copy(matplotlib.rcParams)
+    for page, subject in ((rp.report.model_report, model), (rp.report.evaluation_report, result)):
+        with ThreadPoolExecutor(2) as pool:
+            assert len(set(pool.map(page, [subject] * 3))) == 1
+    assert dict.copy(matplotlib.rcParams) == before
+
+
+def test_ids_stay_apart_when_they_are_kept_from_being_formulas(table, csv, tmp_path):
+    table.replace({"P0001": "=1+1", "P0002": "'=1+1", "P0003": "'tis"}).to_csv(csv, index=False)
+    fit(csv, tmp_path)
+    run("predict", tmp_path / "model.refine", csv, "--out", tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv")["id"][:3].tolist() == ["'=1+1", "''=1+1", "'tis"]
