@@ -30,7 +30,7 @@ PERSISTENCE_Z = 3.3  # p < 0.001
 EFFORT_A_MINUTE = 3e11
 _FEWER = by_front(
     "Call model.uncertainty(resamples=50) first for rougher ones, or with 0 for none",
-    terminal=f"Pass {option('resamples', 50)} for rougher ones, or {option('resamples', 0)} for none",
+    terminal=f"Pass {option('resamples', 50)} for rougher ones, or 0 for none",
 )
 
 VERDICTS = {
