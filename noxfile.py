@@ -59,6 +59,13 @@ def fuzz(session):
         session.run("python", "-m", "tests.fuzz", target, *bounds, found, "-verbosity=0")
 
 
+@nox.session
+def browser(session):
+    """Test the calculator page in the Chromium that is on the PATH, or that CHROMIUM names."""
+    session.install("-e", ".", "playwright", "pypdf", *TEST_TOOLS)
+    session.run("pytest", "tests/browser", *session.posargs)
+
+
 def build_r_environment():
     from rattler import VirtualPackage, install, solve
 
@@ -128,8 +135,12 @@ def benchmark(session):
 
 @nox.session(python=False)
 def studies(session):
-    """Measure the options (-- options FOLDER) or the paper's claims (-- claims FOLDER OUT)."""
-    if session.posargs[:1] not in (["options"], ["claims"]):
-        session.error("say which: nox -s studies -- options FOLDER, or -- claims FOLDER OUT")
+    """Measure on public studies: -- options, clinic or compact FOLDER, or claims FOLDER OUT."""
+    if session.posargs[:1] not in (["options"], ["clinic"], ["compact"], ["claims"]):
+        session.error(
+            "say which: -- options FOLDER, clinic FOLDER, compact FOLDER or claims FOLDER OUT"
+        )
     which, *arguments = session.posargs
-    python_with_r(session, ".[compare]")("-m", f"benchmarks.{which}", *arguments)
+    python = python_with_r(session, ".[compare]")
+    python("-m", "pip", "install", "quantile-forest", silent=True)
+    python("-m", f"benchmarks.{which}", *arguments)

@@ -26,11 +26,10 @@ def replay(problem: Any, work: Any, forest: Any) -> None:
     """Go through grown trees again, binning by four items at each split. Nothing is scored."""
     data, scratch, trees = bare(problem), bare(work), bare(forest)
     for tree in range(len(forest.node_start) - 1):
-        members = forest.member_rows[trees.member_start[tree] : trees.member_start[tree + 1]]
         # In the order of the rows, as growth has them.
         work.passengers[:] = 0
-        for row in members:
-            scratch.passengers[row] = 1
+        for member in range(trees.member_start[tree], trees.member_start[tree + 1]):
+            scratch.passengers[trees.member_rows[member]] = 1
         size = 0
         for row in range(data.rows):
             scratch.bag[size] = row
@@ -39,13 +38,14 @@ def replay(problem: Any, work: Any, forest: Any) -> None:
         for node in range(trees.node_start[tree], trees.node_start[tree + 1]):
             height -= 2
             start, size = scratch.stack[height], scratch.stack[height + 1]
-            if (cut := trees.nodes[node * NODE_SIZE + CUT]) < 0:
+            cut = trees.nodes[node * NODE_SIZE + CUT]
+            if cut < 0:
                 continue
             rows = starting_at(scratch.bag, start)
             for entry in range(size):
-                values = load(data.targets, rows[entry] * ITEMS, zeros(ITEMS))
+                values = load(data.targets, rows[entry] * ITEMS, zeros(16))
                 for tried in range(TRIED):
-                    rank = data.ranks[(node + tried) % ITEMS * data.rows + rows[entry]]
+                    rank = data.ranks[((node + tried) % ITEMS) * data.rows + rows[entry]]
                     add_to(scratch.bin_sums, (tried * RATINGS + rank) * ITEMS, values)
             ranks = starting_at(data.ranks, trees.nodes[node * NODE_SIZE + COLUMN] * data.rows)
             left = partition(rows, size, ranks, cut, scratch.spare)

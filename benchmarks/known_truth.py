@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 
 def true_reconstruction(items: int) -> Any:
@@ -39,3 +40,17 @@ def nonlinear_cohort(rng: Any, subjects: int, items: int = 6) -> tuple[Any, Any]
     neighbour = np.roll(X, 1, axis=1)
     course = 0.4 * X + 2 * np.abs(X) * (neighbour > 0) + np.cos(2 * X[:, :1])
     return X, course + 0.3 * rng.normal(size=X.shape)
+
+
+def trial(rng: Any, subjects: int, shares: Any, items: int = 17) -> tuple[dict[str, Any], float]:
+    """`refine_fit`'s data for a randomised trial, and the last arm's true effect on the total.
+
+    Each further arm lowers every item by 0.3 more, and spreads the answers more widely.
+    """
+    arm = rng.permutation(np.searchsorted(np.cumsum(shares) * subjects, np.arange(subjects) + 0.5))
+    before = 2 + 0.6 * rng.normal(size=(subjects, 1)) + 0.7 * rng.normal(size=(subjects, items))
+    course = 0.4 * (1 + 0.25 * arm[:, None]) * rng.normal(size=(subjects, 1))
+    after = 0.5 * before - 0.3 * arm[:, None] + course + 0.6 * rng.normal(size=before.shape)
+    Y0 = pd.DataFrame(before).add_prefix("q").assign(arm=arm)
+    data = {"Y0": Y0, "followups": [{"Yt": after, "idx0": np.arange(subjects)}], "z_idx": ["arm"]}
+    return data, -0.3 * items * (len(shares) - 1)

@@ -11,15 +11,13 @@ import numpy as np
 
 from benchmarks.known_truth import linear_cohort, nonlinear_cohort, true_reconstruction
 from benchmarks.markdown import print_table
-from benchmarks.public_studies import STUDIES, load_study
-from refine_py import RefineWarning, Study, Total, refine_fit, refine_fit_B, refine_predict
-from refine_py.core.totals import with_totals
+from benchmarks.public_studies import STUDIES, load_study, split
+from refine_py import RefineWarning, Study, refine_fit, refine_fit_B, refine_predict
 from refine_py.evaluation import Draw
 from refine_py.evaluation.metrics import mean_r2
 from refine_py.evaluation.own_methods import carry_forward, ridge_regression
-from refine_py.tables.study import prepare
 
-SPLITS, HELD_OUT = 30, 0.25
+SPLITS = 30
 RECONSTRUCTIONS = ("ols", "ridge", "aligned", "pooled")
 VARIANTS: dict[str, dict[str, str]] = {
     "reference": {},
@@ -30,34 +28,11 @@ VARIANTS: dict[str, dict[str, str]] = {
     "blend": {"learner": "blend"},
     "blend + aligned": {"learner": "blend", "reconstruction": "aligned"},
 }
-TOTALS = {"pospsy_cesd": Total("cesd*", "cesd04,cesd08,cesd12,cesd16"), "sai": Total(
-    "*", "calm,secure,at.ease,rested,comfortable,confident,relaxed,content,joyful,pleasant"
-), "etip_pgwbi": Total()}  # fmt: skip
 
 
-def within_intervals(model: Any, tests: list[Any], forecasts: list[Any]) -> Any:
-    covered = []
-    for test, forecast, width in zip(
-        tests, forecasts, model.interval_half_widths(0.9), strict=True
-    ):
-        truth, guess = (
-            with_totals(it, test.items, model.scores) for it in (test.values, forecast[test.rows])
-        )
-        covered.append(np.abs(truth - guess) <= width)
-    return np.vstack(covered)
-
-
-def one_split(study: Study, name: str, seed: int) -> tuple[dict[str, float], dict[str, Any]]:
-    """Mean held-out R2 by method, and whether each held-out answer fell in its 90% interval."""
-    order = np.random.default_rng(seed).permutation(study.subjects)
-    held, drawn = np.split(order, [round(HELD_OUT * len(order))])
-    training = prepare(study.records, "drop", "drop", drawn)
-    new = training.recipe.encode(study.records, impute=False)
-    usable = np.isin(np.arange(len(new)), held) & ~np.isnan(new).any(axis=1)
-    tests = [
-        it.subset(usable[it.rows] & ~np.isnan(it.values).any(axis=1)) for it in study.records.visits
-    ]
-    new = np.nan_to_num(new)
+def one_split(study: Study, seed: int) -> dict[str, float]:
+    """Mean held-out R2 by method."""
+    training, new, tests = split(study, seed)
 
     def score(forecasts: list[Any]) -> float:
         return float(
@@ -66,32 +41,19 @@ def one_split(study: Study, name: str, seed: int) -> tuple[dict[str, float], dic
             )
         )
 
-    draw, scores, covered = Draw(training.cohort, new, seed), {}, {}
+    draw, scores = Draw(training.cohort, new, seed), {}
     for label, method in (("carry-forward", carry_forward), ("ridge", ridge_regression)):
         scores[label] = score([forecast.prediction for forecast in method(draw)])
-    totals = {"total": TOTALS[name]} if name in TOTALS else None
     for label, options in VARIANTS.items():
-        model = refine_fit(training, seed=seed, totals=totals, **options)
-        forecasts = refine_predict(model, new)
-        scores[label] = score(forecasts)
-        if label in ("reference", "blend"):
-            covered[label] = within_intervals(model, tests, forecasts)
-    return scores, covered
+        scores[label] = score(refine_predict(refine_fit(training, seed=seed, **options), new))
+    return scores
 
 
 def forecasts(studies: dict[str, Study]) -> None:
-    accuracy, coverage = {}, []
+    accuracy = {}
     for name, study in studies.items():
-        scores, covered = zip(
-            *(one_split(study, name, seed) for seed in range(SPLITS)), strict=True
-        )
+        scores = [one_split(study, seed) for seed in range(SPLITS)]
         accuracy[name] = {label: np.mean([it[label] for it in scores]) for label in scores[0]}
-        row = {"Study": name}
-        for label in covered[0]:
-            shares = np.vstack([it[label] for it in covered]).mean(axis=0)
-            row[f"Items, {label}"] = f"{shares[: len(study.items)].mean():.1%}"
-            row[f"Total, {label}"] = f"{shares[-1]:.1%}" if name in TOTALS else "-"
-        coverage.append(row)
 
     def gain(label: str) -> float:
         return float(np.mean([it[label] - it["reference"] for it in accuracy.values()]))
@@ -103,7 +65,6 @@ def forecasts(studies: dict[str, Study]) -> None:
         for label in next(iter(accuracy.values()))
     ]
     print_table(f"Held-out R2 over {SPLITS} splits", rows)
-    print_table("Held-out coverage of 90% intervals", coverage)
 
 
 def agreement(studies: dict[str, Study]) -> None:

@@ -105,6 +105,10 @@ class TableWarning(RefineWarning):
     """Part of a table was passed over or reinterpreted."""
 
 
+class PrivacyWarning(RefineWarning):
+    """A model that is meant to be shared rests on too few people to hide any of them."""
+
+
 class LongRunWarning(RefineWarning):
     """The work that is starting will take minutes, and there is a quicker way."""
 

@@ -60,6 +60,32 @@ SHARED = {
         "dict",
         'Total scores to forecast beside the items, by name, such as {"phq": Total("phq?")}.',
     ),
+    "events": (
+        "dict",
+        'Events whose probability to forecast, by name, such as {"remission": "phq < 5", '
+        '"response": "phq <= 50%"}. Each compares an item or a total with a number, or with a '
+        "percentage of the patient's own baseline.",
+    ),
+    "update": (
+        "bool",
+        "Let each visit's forecast use the answers of the patient's latest earlier visit that has "
+        "them all. A visit's own answers, and later ones, are never used for it.",
+    ),
+    "id": ("str or list of str", "The column or columns that identify a subject."),
+    "visit": ("str", "The column of visits."),
+    "baseline": ("str or number", "The visit whose rows are the baselines."),
+    "covariates_file": ("file name or data frame", "A second table, with covariates by id."),
+    "missing": ("list or str", "Further codes that mean a missing answer, such as [777, 999]."),
+    "keep": ('{"first", "last"}', "Which row to use for a subject who has several."),
+    "incomplete": (
+        '{"drop", "impute", "error"}',
+        "For a subject who lacks a baseline value: make no forecast, fill in missing items from "
+        "the others, or stop.",
+    ),
+    "sep": ("str", "A text file's separator, if it is not a comma, semicolon, tab or bar."),
+    "decimal": ('{".", ","}', "The decimal mark, where the file leaves it open."),
+    "encoding": ("str", 'The encoding of a text file, such as "cp1252".'),
+    "sheet": ("str", "The worksheet, or the data frame in an R workspace."),
 }
 
 

@@ -20,6 +20,7 @@ from refine_py.api.estimator_input import (
     text_columns,
     visit_blocks,
 )
+from refine_py.api.forecasts import contribution_table
 from refine_py.api.functions import refine_fit
 from refine_py.api.matrices import ColumnChoice
 from refine_py.api.model import RefineModel
@@ -29,6 +30,7 @@ from refine_py.base.checks import LARGEST_R_INTEGER
 from refine_py.base.r_random import Seed
 from refine_py.base.wording import listing
 from refine_py.core.assessment.accuracy import r_squared
+from refine_py.core.events import Events
 from refine_py.core.learners.registry import LearnerName
 from refine_py.core.option_checks import Regressor
 from refine_py.core.options import (
@@ -95,6 +97,8 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         decoder: Decoder = "inverse",
         intercept: Intercept = "r",
         totals: Totals | None = None,
+        events: Events | None = None,
+        treatment: str | None = None,
         engine: Engine = "python",
         incomplete: Incomplete = "drop",
         random_state: Seed | np.random.RandomState = None,
@@ -350,19 +354,9 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         >>> list(rp.RefineRegressor(ntree=50).fit(study).contributions(study).loc["P0001"].index)
         ['(average)', 'item01', 'item02']
         """
-        by_visit, tables = self._forecast(X, decode=False), []
-        terms = ["(average)", *self.model_.items]
-        for fit, stabilized in zip(self.model_.fits, by_visit, strict=True):
-            mean = fit.stage.baseline_mean
-            parts = np.empty((len(stabilized), len(terms), len(fit.items)))
-            parts[:, 0] = np.where(
-                np.isnan(stabilized[:, :1]), np.nan, fit.stage.decode(mean[None])
-            )
-            parts[:, 1:] = (stabilized - mean)[:, :, None] * fit.stage.beta
-            subjects = range(len(parts)) if _index(X) is None else _index(X).to_flat_index()
-            rows = pd.MultiIndex.from_product([subjects, terms], names=["subject", "term"])
-            tables.append(pd.DataFrame(parts.reshape(len(rows), -1), rows, list(fit.items)))
-        table = pd.concat(tables, axis=1, keys=self.model_.visits, names=["visit", "item"])
+        baseline = self._baseline(X)
+        subjects = range(len(baseline)) if _index(X) is None else _index(X).to_flat_index()
+        table = contribution_table(self.model_._fit, baseline, subjects, self.n_jobs)
         table = table.iloc[:, np.argsort(np.concatenate(self._y_positions))]
         return table if self._y_columns is None else table.set_axis(self._y_columns, axis=1)
 

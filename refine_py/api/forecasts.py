@@ -1,51 +1,162 @@
-"""Forecasts as labelled tables, with their totals and bounds."""
+"""Forecasts as labelled tables, with their totals, bounds and probabilities."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from refine_py.api.patients import Patients
 from refine_py.base.arrays import Floats
+from refine_py.base.names import Names, as_names, select
+from refine_py.base.wording import counted, option
+from refine_py.core.assessment.cache import Assessments
+from refine_py.core.assessment.outlook import Outlook
+from refine_py.core.assessment.prognosis import Prognosis, prognoses
 from refine_py.core.fit import Fit
-from refine_py.core.predicting import predict
-from refine_py.core.totals import check_column_names, with_totals
+from refine_py.core.predicting import predict, warn_out_of_range
+from refine_py.core.totals import check_column_names
+from refine_py.core.treatment import Treatment
+from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.layouts.rows import shown
 
+UPDATED_FROM = "updated_from"
 
-def forecast_parts(
+
+def forecast_patients(
     fit: Fit,
-    baseline: Floats,
-    widths: list[Floats] | None,
+    assessed: Assessments,
+    patients: Patients,
+    level: float | None,
+    update: bool,
     n_jobs: int | None,
-    ids: list[str] | None = None,
-) -> Iterator[dict[str, pd.DataFrame]]:
-    """For each visit, the items' and totals' `forecast`, and with `widths` its bounds."""
-    for number, values in enumerate(predict(fit, baseline, n_jobs, ids=ids)):
-        visit = fit.visits[number]
-        scored = with_totals(values, visit.items, fit.scores)
-        centre = pd.DataFrame(scored, columns=fit.outputs(visit))
-        parts = {"forecast": centre}
-        if widths is not None:
-            parts |= {"lower": centre - widths[number], "upper": centre + widths[number]}
-        yield parts
+) -> list[Prognosis]:
+    forecasts = predict(fit, patients.baseline, n_jobs, ids=shown(patients.keys))
+    if update:
+        gaps = [np.isnan(answers) for answers in patients.answers[:-1]]
+        if partial := sum(int((it.any(axis=1) & ~it.all(axis=1)).sum()) for it in gaps):
+            warn(
+                TableWarning,
+                f"{counted(partial, 'later visit')} with some items missing cannot update a "
+                "forecast",
+            )
+        if gaps and all(it.all() for it in gaps):
+            warn(
+                TableWarning,
+                "the data hold no answers from an earlier follow-up, so nothing is updated",
+            )
+        warn_off_scale(fit, assessed.outlook(fit), patients.answers)
+    answers = patients.answers if update else None
+    return list(prognoses(fit, assessed, patients.baseline, forecasts, level, answers))
+
+
+def warn_off_scale(fit: Fit, outlooks: Sequence[Outlook], answers: Sequence[Floats]) -> None:
+    """A missing code in a later visit must not pass for an answer."""
+    for visit, outlook, values in zip(fit.visits, outlooks, answers, strict=False):
+        bounds = np.array(outlook.scale[:2])[:, : len(visit.items)]
+        warn_out_of_range([f"{item} at {visit.label}" for item in visit.items], bounds, values)
+
+
+def interval_tables(
+    fit: Fit, assessed: Assessments, baseline: Floats, level: float, n_jobs: int | None
+) -> list[pd.DataFrame]:
+    found = prognoses(fit, assessed, baseline, predict(fit, baseline, n_jobs), level)
+    return [
+        pd.concat(
+            {
+                part: pd.DataFrame(getattr(it, part), columns=fit.outputs(visit))
+                for part in ("forecast", "lower", "upper")
+            },
+            axis=1,
+            names=["value", "item"],
+        )
+        for visit, it in zip(fit.visits, found, strict=True)
+    ]
 
 
 def forecast_table(
     fit: Fit,
-    baseline: Floats,
-    keys: Any,
-    key_names: list[str],
-    widths: list[Floats] | None,
+    assessed: Assessments,
+    patients: Patients,
+    level: float | None,
+    update: bool,
     n_jobs: int | None,
 ) -> pd.DataFrame:
     """A row for each visit and subject, led by the subject's key and the visit."""
-    check_column_names(key_names, (), [score.name for score in fit.scores])
-    tables, by_visit = [], forecast_parts(fit, baseline, widths, n_jobs, shown(keys))
-    for visit, parts in zip(fit.visits, by_visit, strict=True):
-        lead = pd.DataFrame(keys).assign(visit=visit.label).set_axis(key_names, axis=1)
-        forecast = parts.pop("forecast")
-        bounds = [bound.add_suffix(f"_{name}") for name, bound in parts.items()]
-        tables.append(pd.concat([lead, forecast, *bounds], axis=1))
+    check_column_names(
+        patients.key_names, (), [it.name for it in fit.scores] + [it.name for it in fit.events]
+    )
+    tables, labels = [], np.array([*(visit.label for visit in fit.visits), ""], dtype=object)
+    for visit, found in zip(
+        fit.visits, forecast_patients(fit, assessed, patients, level, update, n_jobs), strict=True
+    ):
+        lead = (
+            pd.DataFrame(patients.keys)
+            .assign(visit=visit.label)
+            .set_axis(patients.key_names, axis=1)
+        )
+        parts = {"": found.forecast} | (
+            {} if level is None else {"_lower": found.lower, "_upper": found.upper}
+        )
+        blocks = [
+            pd.DataFrame(it, columns=fit.outputs(visit)).add_suffix(end)
+            for end, it in parts.items()
+        ]
+        last = found.chances | ({UPDATED_FROM: labels[found.source]} if update else {})
+        tables.append(pd.concat([lead, *blocks, pd.DataFrame(last, lead.index)], axis=1))
     return pd.concat(tables, ignore_index=True)
+
+
+def under_arms(fit: Fit, patients: Patients, wanted: Names) -> Patients:
+    """Each patient once for each of these arms, which becomes a last part of their key."""
+    treatment = treatment_of(fit)
+    arms = select(
+        as_names(wanted), treatment.arms, option("arm", ...), f"{treatment.name!r}, among its arms,"
+    )
+    count = len(patients.keys)
+
+    def repeated(values: Any) -> Any:
+        return np.repeat(values, len(arms), axis=0)
+
+    baseline = repeated(patients.baseline)
+    baseline[:, treatment.columns] = np.tile(
+        treatment.codes[list(map(treatment.arms.index, arms))], (count, 1)
+    )
+    keys = np.column_stack([repeated(patients.keys), np.tile(np.array(arms, dtype=object), count)])
+    *ids, visit = patients.key_names
+    return Patients(
+        baseline, keys, [*ids, treatment.name, visit], list(map(repeated, patients.answers))
+    )
+
+
+def treatment_of(fit: Fit) -> Treatment:
+    if fit.treatment is None:
+        raise InputError(
+            "the model has no treatment arms; name their covariate in the fit, with "
+            f"{option('treatment', ...)}"
+        )
+    return fit.treatment
+
+
+def contribution_table(
+    fit: Fit, baseline: Floats, subjects: Any, n_jobs: int | None
+) -> pd.DataFrame:
+    """(subject, term) x (visit, item)."""
+    tables = []
+    terms = ["(average)", *fit.columns.items, *(["(treatment)"] if fit.treatment else [])]
+    rows = pd.MultiIndex.from_product([subjects, terms], names=["subject", "term"])
+    for number, stabilized in enumerate(predict(fit, baseline, n_jobs, decode=False)):
+        stage, items = fit.visits[number].stage, fit.visits[number].items
+        mean = stage.baseline_mean
+        if mean is None:
+            raise InputError(
+                "a converted model lacks the training means that contributions start from"
+            )
+        blank = 0 * stabilized[:, :1, None]
+        parts = [blank + stage.decode(mean[None]), (stabilized - mean)[:, :, None] * stage.beta]
+        if fit.treatment:
+            parts.append(blank + fit.treatment.shift(number, baseline, len(items))[:, None])
+        tables.append(pd.DataFrame(np.hstack(parts).reshape(len(rows), -1), rows, list(items)))
+    return pd.concat(tables, axis=1, keys=[it.label for it in fit.visits], names=["visit", "item"])

@@ -21,6 +21,7 @@ from refine_py.base.threads import thread_count
 from refine_py.base.wording import counted, positions
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.cohort import Cohort, Columns
+from refine_py.core.events import Events, resolve_events
 from refine_py.core.fitting import fit_cohort
 from refine_py.core.learners.forest import grow
 from refine_py.core.learners.forest.fitted import Forest
@@ -148,6 +149,8 @@ def refine_fit(
     decoder: Decoder = "inverse",
     intercept: Intercept = "r",
     totals: Totals | None = None,
+    events: Events | None = None,
+    treatment: str | None = None,
     engine: Engine = "python",
 ) -> RefineModel:
     """Fit REFINE, which forecasts a whole questionnaire at later visits from the baseline one.
@@ -179,7 +182,14 @@ def refine_fit(
     layout = (table.recipe or recipe_for(cohort.columns)).layout
     scores = resolve_totals(totals, cohort, layout.key_names)
     notices = Y0.notices if isinstance(Y0, Study) else ()
-    fit = fit_cohort(cohort, options, seed, n_jobs, scores, notices)
+    named_events = resolve_events(events, cohort, scores, layout.key_names)
+    fit = fit_cohort(cohort, options, seed, n_jobs, scores, notices, named_events)
+    if fit.treatment is not None and table.recipe is not None:
+        arms = table.recipe.group_names(fit.treatment.name, fit.treatment.arms)
+        fit = replace(fit, treatment=replace(fit.treatment, arms=arms))
+    if fit.publishable and table.recipe and table.recipe.imputer and fit.bounds is not None:
+        imputer = replace(table.recipe.imputer, bounds=fit.bounds[:, cohort.columns.x_idx])
+        table = replace(table, recipe=replace(table.recipe, imputer=imputer))
     return RefineModel(fit, table, Assessments(cohort))
 
 

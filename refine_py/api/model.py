@@ -2,28 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from refine_py.api.docstrings import with_shared_parameters
-from refine_py.api.forecasts import forecast_parts, forecast_table
-from refine_py.api.subjects import Baselines, baselines, identified_baselines
+from refine_py.api.forecasts import (
+    contribution_table,
+    forecast_table,
+    interval_tables,
+    treatment_of,
+    under_arms,
+)
+from refine_py.api.patients import Followed, Patients, read_patients
+from refine_py.api.subjects import Baselines, baselines
 from refine_py.api.summaries import (
     accuracy_table,
     coefficient_table,
+    effect_table,
+    event_table,
     options_text,
     summary_table,
     summary_text,
 )
+from refine_py.api.validation import Validation, validate
 from refine_py.base.arrays import Floats, Ints
-from refine_py.base.checks import check_choice
 from refine_py.base.files import PathLike, replacing
 from refine_py.base.names import Names
-from refine_py.base.wording import counted, listing, option, quoted
+from refine_py.base.wording import counted, listing, quoted
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.uncertainty import Uncertainty
 from refine_py.core.fit import Fit
@@ -33,9 +43,22 @@ from refine_py.errors import InputError
 from refine_py.model_file.reading import read_model
 from refine_py.model_file.writing import check_savable, write_model
 from refine_py.tables.accounting import accounting_table
-from refine_py.tables.files.sheet import DecimalMark, FileOptions
+from refine_py.tables.files.sheet import DecimalMark
 from refine_py.tables.layouts.rows import shown
-from refine_py.tables.study import INCOMPLETE, Codes, Incomplete, Keep, Source, TableFacts
+from refine_py.tables.study import Codes, Incomplete, Keep, Source, TableFacts
+
+READING = (
+    "id",
+    "visit",
+    "baseline",
+    "covariates_file",
+    "missing",
+    "keep",
+    "sep",
+    "decimal",
+    "encoding",
+    "sheet",
+)
 
 
 def _held_by(holder: str, name: str, explanation: str) -> Any:
@@ -152,9 +175,11 @@ class RefineModel:
     @with_shared_parameters
     def predict(
         self,
-        data: Baselines,
+        data: Followed,
         *,
         interval: float | None = None,
+        update: bool = False,
+        arm: Names = None,
         id: Names = None,
         visit: str | None = None,
         baseline: str | float | None = None,
@@ -179,35 +204,16 @@ class RefineModel:
             in order, and its subjects are numbered from 1.
         interval : float, optional
             Add bounds that hold this share of real answers, from 0.5 to 0.99.
-        id : str or list of str, optional
-            The column or columns that identify a subject.
-        visit : str, optional
-            The column of visits.
-        baseline : str or number, optional
-            The visit whose rows are the baselines.
-        covariates_file : file name or data frame, optional
-            A second table, with covariates by id.
-        missing : list or str, optional
-            Further codes that mean a missing answer, such as [777, 999].
-        keep : {"first", "last"}, optional
-            Which row to use for a subject who has several.
-        incomplete : {"drop", "impute", "error"}, optional
-            For a subject who lacks a value: leave the forecast blank, fill in missing items from
-            the others, or stop.
-        sep : str, optional
-            A text file's separator, if it is not a comma, semicolon, tab or bar.
-        decimal : {".", ","}, optional
-            The decimal mark, where the file leaves it open.
-        encoding : str, default "utf-8-sig"
-            A text file's encoding, such as "cp1252".
-        sheet : str, optional
-            The worksheet, or the data frame in an R workspace.
+        arm : str or list of str, optional
+            Forecast everyone under these treatment arms, whichever is their own; "*" is all of
+            them. The table then need not name the arm.
 
         Returns
         -------
         DataFrame
             A row for each visit and subject: the id, the visit, the items and the totals. With
-            `interval`, each forecast also has a `_lower` and an `_upper` column.
+            `interval`, each forecast also has a `_lower` and an `_upper` column. Each event has
+            its probability, and with `update`, `updated_from` names the visit that was used.
 
         Examples
         --------
@@ -217,24 +223,145 @@ class RefineModel:
         >>> list(rp.refine_fit(study, ntree=50, seed=1).predict(table))
         ['id', 'week', 'item01', 'item02']
         """
-        fit, recipe = self._fit, self._table.recipe
-        incomplete = incomplete or cast(Incomplete, recipe.incomplete if recipe else "drop")
-        check_choice(option("incomplete"), incomplete, INCOMPLETE)
-        widths = None if interval is None else self.interval_half_widths(interval)
-        matrix, keys, key_names = identified_baselines(
-            data, fit.columns, recipe, incomplete == "impute",
-            id=id, visit=visit, baseline=baseline, covariates_file=covariates_file,
-            missing=missing, keep=keep, sep=sep, decimal=decimal, sheet=sheet,
-            encoding=None if encoding == FileOptions.encoding else encoding,
-        )  # fmt: skip
-        if incomplete == "error" and np.isnan(matrix).any():
-            row, column = np.argwhere(np.isnan(matrix))[0]
-            raise InputError(
-                f"{fit.columns.names[column]!r} is missing for id {shown(keys)[row]}; pass "
-                f"{option('incomplete', 'drop')} to leave such forecasts blank, or "
-                f"{option('incomplete', 'impute')} to fill the items"
-            )
-        return forecast_table(fit, matrix, keys, key_names, widths, n_jobs)
+        patients = self._patients(data, locals(), later=update, any_arm=arm is not None)
+        if arm is not None:
+            patients = under_arms(self._fit, patients, arm)
+        return forecast_table(self._fit, self._assessed, patients, interval, update, n_jobs)
+
+    def _patients(self, data: Followed, arguments: Mapping[str, Any], **needs: Any) -> Patients:
+        reading = {name: arguments[name] for name in READING if name in arguments}
+        return read_patients(
+            data, self._fit, self._table.recipe, arguments.get("incomplete"), **needs, **reading
+        )
+
+    @with_shared_parameters
+    def validate(
+        self,
+        data: Followed,
+        *,
+        by: str | None = None,
+        interval: float = 0.9,
+        update: bool = False,
+        resamples: int = 500,
+        seed: int = 0,
+        id: Names = None,
+        visit: str | None = None,
+        baseline: str | float | None = None,
+        covariates_file: Source | None = None,
+        missing: Codes = None,
+        keep: Keep | None = None,
+        incomplete: Incomplete | None = None,
+        sep: str | None = None,
+        decimal: DecimalMark | None = None,
+        encoding: str = "utf-8-sig",
+        sheet: str | None = None,
+        n_jobs: int | None = -1,
+    ) -> Validation:
+        """Score the model on another study, without fitting it again.
+
+        Parameters
+        ----------
+        data : file name, data frame or Study
+            Baselines and later answers, in the training layout. A dict of `refine_fit`'s "Y0" and
+            "followups" serves too.
+        by : str, optional
+            A column of groups, such as the site. Each is then scored on its own as well.
+        interval : float, default 0.9
+            The level of the forecast intervals whose coverage is measured.
+        resamples : int, default 500
+            How often to redraw the subjects, for each score's 95% interval.
+        seed : int, default 0
+            For those draws.
+
+        Returns
+        -------
+        Validation
+            Print it for the main figures; its `table` has them all.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(200, 3), id="id", visit="week", items="item*")
+        >>> other = rp.simulate_study(100, 3, seed=2)
+        >>> found = rp.refine_fit(study, ntree=50).validate(other, by="sex")
+        >>> found.table["group"].unique().tolist()
+        ['(all)', 'female', 'male']
+        """
+        patients = self._patients(data, locals(), later=True, by=by)
+        return validate(
+            self._fit, self._assessed, patients, by, interval, update, resamples, seed, n_jobs
+        )
+
+    def treatment_effects(self, level: float = 0.95) -> pd.DataFrame:
+        """How much each arm differs from the first, after adjusting for the baseline.
+
+        The difference is the arm's doing only if the arms were randomised.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The intervals' confidence level.
+
+        Returns
+        -------
+        DataFrame
+            `visit`, `item` (or total), `arm`, `effect`, `lower`, `upper`, and the `reference` arm.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> table = rp.simulate_study(subjects=100, items=2, visits=1)
+        >>> study = rp.read_study(table, id="id", visit="week", items="item*", covariates="sex")
+        >>> rp.refine_fit(study, ntree=50, treatment="sex").treatment_effects()["arm"].tolist()
+        ['male', 'male']
+        """
+        return effect_table(self._fit, treatment_of(self._fit), level)
+
+    def event_accuracy(self) -> pd.DataFrame:
+        """How good the events' probabilities are for subjects who were held out of training.
+
+        Returns
+        -------
+        DataFrame
+            By (visit, event): the observed `rate`, the mean `probability`, the `brier` score (the
+            mean squared error; less is better) and the `auc` (0.5 is chance, and 1 is perfect).
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+        >>> list(rp.refine_fit(study, ntree=50, events={"calm": "item01 < 1"}).event_accuracy())
+        ['rate', 'probability', 'brier', 'auc']
+        """
+        return event_table(self._fit, self._assessed)
+
+    @with_shared_parameters
+    def contributions(self, data: Baselines, *, n_jobs: int | None = -1) -> pd.DataFrame:
+        """Split each forecast into the part that each stabilised item has in it.
+
+        The parts can be read only as far as beta's verdict allows.
+
+        Parameters
+        ----------
+        data : file name, data frame, Study or matrix
+            Baselines, as for `predict`.
+
+        Returns
+        -------
+        DataFrame
+            Rows of (id, term) and columns of (visit, item); a subject's rows sum to the forecast.
+            "(average)" is the forecast for the training mean, an item's term is its distance from
+            that mean times beta, and "(treatment)" is the effect of the subject's arm.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(100, 2), id="id", visit="week", items="item*")
+        >>> list(rp.refine_fit(study, ntree=50).contributions(study).loc["P0001"].index)
+        ['(average)', 'item01', 'item02']
+        """
+        patients = self._patients(data, {})
+        return contribution_table(self._fit, patients.baseline, shown(patients.keys), n_jobs)
 
     def _baselines(self, data: Baselines) -> Floats:
         return baselines(data, self._fit.columns, self._table.recipe)
@@ -262,9 +389,7 @@ class RefineModel:
         >>> rp.refine_fit(**data, ntree=50).predict_interval(data["Y0"])[0]["upper"].shape
         (100, 3)
         """
-        widths = self.interval_half_widths(level)
-        tables = forecast_parts(self._fit, self._baselines(Y0_new), widths, n_jobs)
-        return [pd.concat(parts, axis=1, names=["value", "item"]) for parts in tables]
+        return interval_tables(self._fit, self._assessed, self._baselines(Y0_new), level, n_jobs)
 
     @with_shared_parameters
     def stabilize(self, Y0_new: Baselines, *, n_jobs: int | None = -1) -> list[Floats]:
@@ -294,8 +419,8 @@ class RefineModel:
         Returns
         -------
         DataFrame
-            A row for each visit: its subjects, the means over items of `accuracy`, and the
-            verdict on beta. A model converted from R has the subjects alone.
+            A row for each visit: its subjects, the means over items of `accuracy`, the
+            verdict on beta, and each total's R2. A model converted from R has the subjects alone.
 
         Examples
         --------
@@ -379,12 +504,14 @@ class RefineModel:
         return dict(zip(self.visits, self._assessed.uncertainty(self._fit, **given), strict=False))
 
     def interval_half_widths(self, level: float) -> list[Floats]:
-        """How far the forecast intervals reach either way.
+        """How far from their forecasts a given share of the held-out answers lie.
+
+        A model from release 0.1.0 has these as its intervals, for every patient alike.
 
         Parameters
         ----------
         level : float
-            The share of real answers that they should hold, from 0.5 to 0.99.
+            The share of answers, from 0.5 to 0.99.
 
         Returns
         -------

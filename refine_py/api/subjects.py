@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from refine_py.api.matrices import make_cohort
-from refine_py.base.arrays import Floats, Matrix, column_names, is_frame
+from refine_py.base.arrays import Floats, Matrix, column_names
 from refine_py.base.files import PathLike
-from refine_py.base.names import as_names
-from refine_py.base.wording import option, quoted
+from refine_py.base.wording import option
 from refine_py.core.cohort import Columns
-from refine_py.errors import InputError, TableWarning, warn
+from refine_py.errors import InputError
 from refine_py.tables.layouts.layout import Records
 from refine_py.tables.layouts.rows import row_keys
 from refine_py.tables.new_subjects import read_new_subjects, recipe_for
@@ -36,40 +35,16 @@ def baselines(data: Baselines, columns: Columns, recipe: Recipe | None) -> Float
     if not unencoded and not isinstance(data, str | os.PathLike):
         return columns.match(data, "Y0_new")
     impute = recipe is not None and recipe.incomplete == "impute"
-    return _from_table(data, columns, recipe, impute)[0]
+    return from_table(data, columns, recipe, impute)[0]
 
 
-def identified_baselines(
-    data: Baselines, columns: Columns, recipe: Recipe | None, impute: bool, **reading: Any
-) -> tuple[Floats, Any, list[str]]:
-    """The matrix, each row's key, and the names of the id and visit columns.
-
-    `reading` holds `read_study`'s options for a table, each None unless the user gave it.
-    """
-    known = recipe or recipe_for(columns)
-    layout = known.layout
-    if is_frame(data) or isinstance(data, str | os.PathLike):
-        matrix, records = _from_table(data, columns, known, impute, **reading)
-        wanted = as_names(reading["id"]) or layout.id
-        if wanted and not records.layout.id:
-            warn(
-                TableWarning,
-                f"the table has no column {quoted(wanted)}, so subjects are numbered by row; "
-                f"pass {option('id', ...)} if it has another name",
-            )
-        return matrix, records.keys, records.layout.key_names
-    if given := [name for name, value in reading.items() if value is not None]:
-        raise InputError(f"{given[0]} says how to read a table, so it does not apply to these data")
-    matrix = baselines(data, columns, recipe).copy()
-    if impute:
-        matrix[:, columns.x_idx] = known.imputed(matrix[:, columns.x_idx])
-    if isinstance(data, Study):
-        return matrix, data.records.keys[data.subjects], data.recipe.layout.key_names
-    return matrix, row_keys(len(matrix)), replace(layout, id=()).key_names
-
-
-def _from_table(
-    data: Any, columns: Columns, recipe: Recipe | None, impute: bool, **reading: Any
+def from_table(
+    data: Any,
+    columns: Columns,
+    recipe: Recipe | None,
+    impute: bool,
+    later: bool = False,
+    **reading: Any,
 ) -> tuple[Floats, Records]:
     recipe = recipe or recipe_for(columns)
     names = set(column_names(data) or ())
@@ -77,7 +52,9 @@ def _from_table(
         # Its groups are 0/1 columns already, as in a study's Y0.
         layout = replace(recipe.layout, covariates=recipe_for(columns).layout.covariates)
         recipe = replace(recipe, layout=layout, levels={})
-    records = read_new_subjects(recipe, data, None if columns.named else columns.names, **reading)
+    records = read_new_subjects(
+        recipe, data, None if columns.named else columns.names, later, **reading
+    )
     return recipe.encode(records, impute)[:, np.argsort(columns.learner_order)], records
 
 

@@ -26,6 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 Folder = Annotated[Path, typer.Option(help="The folder to write to.", file_okay=False)]
+Update = Annotated[bool, typer.Option("--update", help="Use each patient's latest earlier visit.")]
 # So that a fit's command becomes a check by changing one word.
 _FITS_ALONE = typer.Option(hidden=True)
 
@@ -95,17 +96,62 @@ def check(
 def predict(
     model: Annotated[Path, typer.Argument(help="A model file.")],
     data: Annotated[
-        Path, typer.Argument(help="Baselines alone, or a file in the training layout.")
+        list[str],
+        typer.Argument(metavar="DATA...", help="Baselines alone, or files in the training layout."),
     ],
     out: Annotated[Path, typer.Option(help="The CSV file to write.", dir_okay=False)],
     table: RowFlags,
     interval: Annotated[float | None, typer.Option(help="Add intervals, such as 0.9.")] = None,
+    update: Update = False,
+    arm: Annotated[
+        Text, typer.Option(help='Forecast under these arms; "*" is all.', metavar="ARMS")
+    ] = None,
     n_jobs: Jobs = -1,
 ) -> None:
     """Forecast subjects from their baselines. Table flags default to those of the fit."""
-    from refine_py.cli import modelling
+    from refine_py.cli import applying
 
-    modelling.predict(model, data, out, table, interval, n_jobs)
+    applying.predict(
+        model, data, out, table, interval=interval, update=update, arm=arm, n_jobs=n_jobs
+    )
+
+
+@app.command()
+@with_groups
+def validate(
+    model: Annotated[Path, typer.Argument(help="A model file.")],
+    data: Data,
+    out: Folder,
+    table: RowFlags,
+    by: Annotated[
+        Text, typer.Option(help="A column of groups, such as the site.", metavar="NAME")
+    ] = None,
+    interval: Annotated[float, typer.Option(help="The level of the intervals to check.")] = 0.9,
+    update: Update = False,
+    resamples: Annotated[int, typer.Option(help="Resamples for each score's interval.")] = 500,
+    seed: Annotated[int, typer.Option(help="For the resamples.")] = 0,
+    n_jobs: Jobs = -1,
+) -> None:
+    """Score a model on another study, and write validation.csv and validation.html."""
+    from refine_py.cli import applying
+
+    options = {"by": by, "interval": interval, "update": update, "resamples": resamples}
+    applying.validate(model, data, out, table, **options, seed=seed, n_jobs=n_jobs)
+
+
+@app.command()
+def calculator(
+    model: Annotated[
+        Path, typer.Argument(help="A model that was fitted with the compact learner.")
+    ],
+    out: Annotated[Path, typer.Option(help="The HTML file to write.", dir_okay=False)],
+    title: Annotated[str, typer.Option(help="The page's heading.")] = "Forecast calculator",
+    about: Annotated[Text, typer.Option(help="A sentence on who took part in the study.")] = None,
+) -> None:
+    """Make one offline page on which a clinic can forecast a patient."""
+    from refine_py.cli import applying
+
+    applying.calculator(model, out, title, about)
 
 
 @app.command()

@@ -159,6 +159,20 @@ class TotalFlags:
         list[str] | None,
         flag(BEYOND_R, "A total score, such as 'cesd=cesd*'. Repeatable.", "NAME=ITEMS"),
     ] = None
+    mean: Annotated[
+        list[str] | None,
+        flag(BEYOND_R, "A total that is the mean of its items. Repeatable.", "NAME=ITEMS"),
+    ] = None
+    event: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--event",
+            "--events",
+            help='An event to give the probability of, such as "remission=phq<5". Repeatable.',
+            rich_help_panel=BEYOND_R,
+            metavar="NAME=RULE",
+        ),
+    ] = None
     reverse: Annotated[Text, flag(BEYOND_R, "Items that count in reverse in totals.", "NAMES")] = (
         None
     )

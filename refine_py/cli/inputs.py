@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from refine_py.base.files import check_writable
-from refine_py.cli.flags import RFlags, StudyFlags, given, named
+from refine_py.cli.flags import RFlags, RowFlags, StudyFlags, given, named
 from refine_py.errors import InputError
 from refine_py.tables.study import Study, read_study
 
@@ -22,11 +22,11 @@ def sources(data: list[str]) -> Any:
     return named(data, "DATA") if any(labelled) else data
 
 
-def input_files(data: list[str], table: StudyFlags) -> list[str]:
+def input_files(data: list[str], table: RowFlags) -> list[str]:
     """The files that a study is read from, without their labels."""
     found = sources(data)
     named_files = [*(found.values() if isinstance(found, dict) else data)]
-    named_files += [table.covariates_file, table.mapping, table.codes]
+    named_files += [vars(table).get(name) for name in ("covariates_file", "mapping", "codes")]
     return [str(it) for it in named_files if it and os.path.isfile(it)]
 
 

@@ -7,18 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from refine_py.api.functions import refine_fit
-from refine_py.api.model import RefineModel, load_model
+from refine_py.api.model import RefineModel
 from refine_py.api.simulate import simulate_study
 from refine_py.base.files import replacing, replacing_all
 from refine_py.base.names import as_names, select
-from refine_py.base.wording import counted, marked
+from refine_py.base.wording import counted, marked, option
+from refine_py.cli.applying import predict
 from refine_py.cli.flags import FitFlags, RowFlags, StudyFlags, TotalFlags, given, named
 from refine_py.cli.inputs import check_outputs, input_files, study_from, this_command
 from refine_py.cli.terminal import in_flags, show, working
 from refine_py.core.assessment.uncertainty import checked_resamples
+from refine_py.core.events import resolve_events
 from refine_py.core.learners.registry import WITH_FORESTS
 from refine_py.core.options import fit_options
 from refine_py.core.totals import Total, resolve_totals
+from refine_py.core.treatment import estimate_treatment
 from refine_py.errors import InputError
 from refine_py.model_file.writing import check_room
 from refine_py.tables.description import describe
@@ -30,7 +33,7 @@ OUTPUTS = ("model.refine", "coefficients.csv", "left_out.csv", "report.html")
 
 def _totals(flags: TotalFlags, study: Study) -> dict[str, Total]:
     """Each --total, with those of the --reverse items that it sums."""
-    if not flags.total and (flags.reverse or flags.scale):
+    if not flags.total and not flags.mean and (flags.reverse or flags.scale):
         raise InputError("--reverse and --scale describe a total; add --total 'NAME=ITEMS'")
     try:
         low, high = map(float, as_names(flags.scale or "0,0"))
@@ -38,10 +41,11 @@ def _totals(flags: TotalFlags, study: Study) -> dict[str, Total]:
         raise InputError(f"--scale is LOW,HIGH, such as 1,4, not {flags.scale!r}") from error
     reverse = select(as_names(flags.reverse), study.items, "--reverse", "the questionnaire")
     totals = {}
-    for name, wanted in named(flags.total or [], "--total").items():
+    means = named(flags.mean or [], "--mean")
+    for name, wanted in named([*(flags.total or []), *(flags.mean or [])], "--total").items():
         items = select(as_names(wanted), study.items, "--total", "the questionnaire")
         flipped = [item for item in reverse if item in items]
-        totals[name] = Total(items, flipped, (low, high) if flags.scale else None)
+        totals[name] = Total(items, flipped, (low, high) if flags.scale else None, name in means)
     return totals
 
 
@@ -66,15 +70,20 @@ def privacy_note(model: RefineModel, file: object) -> str:
         return ""
     return (
         f"\n{file} is participants' data: its forests hold their follow-up answers. Share it only "
-        "with those who may see the study's own file."
+        "with those who may see the study's own file. "
+        f"A model that can be shared comes from {option('learner', 'compact')}."
     )
 
 
 def check(data: list[str], table: StudyFlags, options: FitFlags, totals: TotalFlags) -> None:
     with working():
-        fit_options(options.options())
+        treatment = fit_options(options.options()).treatment
         study = study_from(data, table, options)
-        resolve_totals(_totals(totals, study), study.cohort, study.recipe.layout.key_names)
+        cohort, keys = study.cohort, study.recipe.layout.key_names
+        scores = resolve_totals(_totals(totals, study), cohort, keys)
+        resolve_events(named(totals.event or [], "--event"), cohort, scores, keys)
+        if treatment is not None:
+            estimate_treatment(cohort, treatment, scores)
     show(describe(study))
     given_warnings = f"See the {counted(len(study.notices), 'warning')} above."
     show(f"\n{given_warnings if study.notices else 'Nothing looks suspect.'}")
@@ -98,27 +107,20 @@ def fit(
         checked = fit_options(options.options())
         check_room(study.cohort, checked)
         checked_resamples(resamples, study.cohort, checked.linear)
-        model = refine_fit(study, seed=seed, n_jobs=n_jobs, totals=scores, **options.options())
+        model = refine_fit(
+            study,
+            seed=seed,
+            n_jobs=n_jobs,
+            totals=scores,
+            events=named(totals.event or [], "--event"),
+            **options.options(),
+        )
         if options.decoder != "refit":
             model.uncertainty(resamples)
         _write_fit(model, study, out, command or this_command(seed is not None, model.seed))
     if len(study.left_out) or study.accounting["imputed"].any():
         show(f"{study}\n")
     show(f"{marked(model)}\n\nWrote {', '.join(OUTPUTS)} in {out}{privacy_note(model, OUTPUTS[0])}")
-
-
-def predict(
-    model: Path, data: Path, out: Path, table: RowFlags, interval: float | None, n_jobs: int
-) -> None:
-    check_outputs([out], [model, data, table.covariates_file])
-    with working():
-        loaded = load_model(model)
-        forecasts = loaded.predict(data, interval=interval, n_jobs=n_jobs, **given(table))
-        with replacing(out) as scratch:
-            write_csv(forecasts, scratch)
-    if out.is_file() and out.parent != Path("/dev"):
-        subjects = counted(len(forecasts) // len(loaded.visits), "subject")
-        show(f"Wrote {out}: {subjects} at {counted(len(loaded.visits), 'visit')}")
 
 
 def demo(out: Path, seed: int | None, n_jobs: int) -> None:
@@ -132,5 +134,5 @@ def demo(out: Path, seed: int | None, n_jobs: int) -> None:
     )
     show(f"Simulated a questionnaire study with dropout in {data}, and running:\n\n  {command}\n")
     fit([str(data)], out, table, FitFlags(), TotalFlags(), seed, 500, n_jobs, command)
-    predict(out / OUTPUTS[0], data, out / "predictions.csv", RowFlags(), None, n_jobs)
+    predict(out / OUTPUTS[0], [str(data)], out / "predictions.csv", RowFlags(), n_jobs=n_jobs)
     show(f"Open {out / 'report.html'} in a browser.")

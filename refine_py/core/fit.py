@@ -5,11 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from refine_py.base.arrays import Floats
-from refine_py.core.cohort import Columns
+from refine_py.core.cohort import Cohort, Columns
+from refine_py.core.events import Event
 from refine_py.core.learners.interface import Learner
+from refine_py.core.learners.registry import PUBLISHABLE
 from refine_py.core.linear.stage import LinearStage
 from refine_py.core.options import Options
-from refine_py.core.totals import Score, scores_at
+from refine_py.core.totals import Score, by_name, output_names, with_totals
+from refine_py.core.treatment import Treatment
 from refine_py.errors import Notice
 
 
@@ -35,7 +38,28 @@ class Fit:
     scores: tuple[Score, ...]
     # Each column's least and greatest training value, 2 x columns, if they are known.
     bounds: Floats | None
+    events: tuple[Event, ...] = ()
+    treatment: Treatment | None = None
+
+    @property
+    def publishable(self) -> bool:
+        return all(visit.learner.tag in PUBLISHABLE for visit in self.visits)
 
     def outputs(self, visit: VisitModel) -> list[str]:
         """A visit's items, and then its totals."""
-        return [*visit.items, *(score.name for score in scores_at(self.scores, visit.items))]
+        return output_names(visit.items, self.scores)
+
+    def at_baseline(self, visit: VisitModel, baseline: Floats) -> Floats:
+        """The baseline's own values of a visit's outputs, and NaN for one that it lacks."""
+        items = by_name(baseline[:, self.columns.x_idx], self.columns.items, visit.items)
+        return with_totals(items, visit.items, self.scores)
+
+    def untreated(self, cohort: Cohort) -> Cohort:
+        """What the linear stage and the learners were fitted on."""
+        return self.treatment.removed_from(cohort) if self.treatment else cohort
+
+    def treated(self, number: int, forecasts: Floats, baseline: Floats) -> Floats:
+        """A visit's decoded items, with the effect of each row's arm."""
+        if self.treatment is None:
+            return forecasts
+        return forecasts + self.treatment.shift(number, baseline, forecasts.shape[1])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+from dataclasses import replace
 
 import numba
 import numpy as np
@@ -12,14 +13,18 @@ from refine_py.base.progress import watcher
 from refine_py.base.r_random import Seed, resolve_seed
 from refine_py.base.threads import thread_count
 from refine_py.core.cohort import Cohort, Visit
+from refine_py.core.events import Event
 from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.learners.forest import engine_versions
 from refine_py.core.learners.forest.sizes import SMALLER, total_size
 from refine_py.core.learners.interface import Lesson, fit_learner
+from refine_py.core.learners.registry import PUBLISHABLE
 from refine_py.core.learners.task import make_task
 from refine_py.core.linear.stage import LinearStage, fit_linear_stages
 from refine_py.core.options import Options
+from refine_py.core.ranges import column_ranges
 from refine_py.core.totals import Score
+from refine_py.core.treatment import arm_columns, estimate_treatment
 from refine_py.errors import Notice, collect_notices
 from refine_py.version import __version__
 
@@ -31,11 +36,16 @@ def fit_cohort(
     n_jobs: int | None,
     scores: tuple[Score, ...] = (),
     earlier_notices: tuple[Notice, ...] = (),
+    events: tuple[Event, ...] = (),
 ) -> Fit:
     threads = thread_count(n_jobs)
     versions = current_versions() | engine_versions(options.forest)
     check_memory(total_size(cohort.visits, options).in_memory, "the forests", SMALLER)
     stream, seed_number = resolve_seed(seed)
+    treatment = None
+    if options.treatment is not None:
+        treatment = estimate_treatment(cohort, options.treatment, scores)
+        cohort = treatment.removed_from(cohort)
     with collect_notices() as notices:
         stages = fit_linear_stages(cohort, options.linear)
         watcher().begin("Growing trees", len(stages) * options.forest.ntree)
@@ -51,7 +61,9 @@ def fit_cohort(
         versions=versions,
         notices=(*earlier_notices, *notices),
         scores=scores,
-        bounds=np.array([np.fmin.reduce(cohort.baseline), np.fmax.reduce(cohort.baseline)]),
+        bounds=column_ranges(cohort.baseline, options.learner in PUBLISHABLE),
+        events=events,
+        treatment=treatment,
     )
 
 
@@ -62,6 +74,9 @@ def fit_visit(
     features, targets = cohort.features_at(visit), stage.encode(visit.values)
     where = f"visit {visit.label}"
     task = make_task(features, targets, visit.rows, options.forest.na_action, names, where)
+    arms = np.isin(cohort.columns.learner_order, arm_columns(cohort.columns, options.treatment)[1])
+    if arms.any():
+        task = replace(task, X=np.where(arms, np.nan, features), usable=task.usable & ~arms)
     positions = cohort.baseline_positions(visit)
     learner = fit_learner(Lesson(task, visit.values, stage, positions, options, seed, threads))
     if options.linear.decoder == "refit":

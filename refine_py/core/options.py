@@ -212,9 +212,17 @@ class Options:
         "forest",
         "beyond r",
         "What predicts the stabilised items; blend often forecasts best. forest is R's, linear is "
-        "least squares, and blend mixes the forest with a ridge regression. Any scikit-learn "
+        "least squares, and blend mixes the forest with a ridge regression. compact is a small "
+        "formula that imitates the blend, and holds nobody's answers. Any scikit-learn "
         "regressor works too, but cannot be saved in a model file.",
         checks.learner,
+    )
+    treatment: str | None = _declare(
+        None,
+        "beyond r",
+        "The covariate that holds the treatment arm, whose effect is then not shrunk. It is "
+        "estimated by ANCOVA, and is the same for every patient.",
+        checks.text,
     )
 
     def by_name(self) -> dict[str, Any]:

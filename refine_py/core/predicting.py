@@ -12,7 +12,6 @@ from refine_py.base.arrays import Floats
 from refine_py.base.progress import watcher
 from refine_py.base.threads import thread_count
 from refine_py.base.wording import beyond_r, counted, listing, marked, option, positions, quoted
-from refine_py.core.cohort import Columns
 from refine_py.core.fit import Fit
 from refine_py.errors import (
     LostLevelWarning,
@@ -39,20 +38,31 @@ def predict(
     threads, order = thread_count(n_jobs), fit.columns.learner_order
     widths = [len(visit.items) if decode else len(visit.stage.a) for visit in fit.visits]
     results = [np.empty((len(baseline), width)) for width in widths]
+    if decode and (arms := fit.treatment):
+        strays = (arms.arm_of(baseline) < 0) & ~np.isnan(baseline[:, arms.columns]).any(axis=1)
+        if strays.any():
+            baseline = baseline.copy()
+            baseline[np.ix_(strays, np.array(arms.columns))] = np.nan
+            warn(
+                OutOfRangeWarning,
+                f"{arms.name!r} has a value that is none of the arms {quoted(arms.arms)}",
+            )
     incomplete = np.zeros(len(baseline), dtype=bool)
     watcher().begin("Forecasting", len(baseline))
     for start in range(0, len(baseline), CHUNK_ROWS):
         rows = slice(start, start + CHUNK_ROWS)
         features = baseline[rows][:, order]
-        for visit, result in zip(fit.visits, results, strict=True):
-            stabilized = visit.learner.predict(features, threads)
-            incomplete[rows] |= np.isnan(stabilized[:, 0])
-            result[rows] = visit.stage.decode(stabilized) if decode else stabilized
+        for number, (visit, result) in enumerate(zip(fit.visits, results, strict=True)):
+            found = visit.learner.predict(features, threads)
+            result[rows] = (
+                fit.treated(number, visit.stage.decode(found), baseline[rows]) if decode else found
+            )
+            incomplete[rows] |= np.isnan(result[rows, 0])
         watcher().advance(len(features))
     if incomplete.any():
         warn_incomplete(fit.columns.names, baseline, np.flatnonzero(incomplete), ids)
     if fit.bounds is not None and len(baseline):
-        _warn_out_of_range(fit.columns, fit.bounds, baseline)
+        warn_out_of_range(fit.columns.names, fit.bounds, baseline)
     if decode:
         warn_known_faults(fit)
     return results
@@ -83,7 +93,7 @@ def warn_incomplete(
     )
 
 
-def _warn_out_of_range(columns: Columns, bounds: Floats, baseline: Floats) -> None:
+def warn_out_of_range(names: Sequence[str], bounds: Floats, baseline: Floats) -> None:
     low, high = bounds
     least, most = np.fmin.reduce(baseline, axis=0), np.fmax.reduce(baseline, axis=0)
     # A covariate may be infinite, as in R.
@@ -93,9 +103,8 @@ def _warn_out_of_range(columns: Columns, bounds: Floats, baseline: Floats) -> No
     if outside.size:
         details = listing(
             (
-                f"{columns.names[k]!r} runs {least[k]:g} to {most[k]:g} against "
-                f"{low[k]:g} to {high[k]:g}"
-                for k in outside
+                f"{names[k]!r} runs {least[k]:g} to {most[k]:g} against {low[k]:g} to {high[k]:g}"
+                for k in outside.tolist()
             ),
             3,
         )

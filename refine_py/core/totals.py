@@ -18,7 +18,7 @@ from refine_py.errors import InputError
 
 @dataclass(frozen=True)
 class Total:
-    """A total score: a sum of items, which is forecast beside them.
+    """A total score: a sum or a mean of items, which is forecast beside them.
 
     Parameters
     ----------
@@ -28,6 +28,8 @@ class Total:
         Those of them that count in reverse, as lowest + highest - answer.
     scale : (lowest, highest), optional
         The ends of the answer scale. By default, the extremes that these items reach in training.
+    mean : bool, default False
+        Average the items, where a sum would add them up.
 
     Examples
     --------
@@ -41,6 +43,7 @@ class Total:
     items: Names = "*"
     reverse: Names = None
     scale: tuple[float, float] | None = None
+    mean: bool = False
 
 
 Totals = Mapping[str, Total | Names]
@@ -55,7 +58,9 @@ class Score:
     offset: float
 
 
-def check_column_names(keys: Sequence[str], items: Sequence[str], totals: Sequence[str]) -> None:
+def check_column_names(
+    keys: Sequence[str], items: Sequence[str], totals: Sequence[str], kind: str = "total"
+) -> None:
     """Refuse a total that would share a column's name in a table of forecasts and bounds."""
     endings = ("", "_lower", "_upper")
     columns = Counter([*keys, *(name + end for name in (*items, *totals) for end in endings)])
@@ -63,7 +68,7 @@ def check_column_names(keys: Sequence[str], items: Sequence[str], totals: Sequen
         for column in (name + end for end in endings):
             if columns[column] > 1:
                 raise InputError(
-                    f"the total {name!r} would give the forecasts two columns named {column!r}; "
+                    f"the {kind} {name!r} would give the forecasts two columns named {column!r}; "
                     "choose another name for it"
                 )
 
@@ -91,8 +96,9 @@ def resolve_totals(totals: Totals | None, cohort: Cohort, keys: Sequence[str]) -
                 f"run from {observed[0]:g} to {observed[1]:g}, so reversing would shift it. "
                 f"Correct the scale, or name codes for no answer in {option('missing', ...)}"
             )
-        weights = {item: -1.0 if item in flipped else 1.0 for item in summed}
-        scores.append(Score(str(name), weights, float(len(flipped) * sum(scale))))
+        share = 1 / len(summed) if total.mean else 1.0
+        weights = {item: -share if item in flipped else share for item in summed}
+        scores.append(Score(str(name), weights, share * len(flipped) * sum(scale)))
     return tuple(scores)
 
 
@@ -110,8 +116,23 @@ def scores_at(scores: Sequence[Score], items: Sequence[str]) -> list[Score]:
 
 def with_totals(answers: Floats, items: Sequence[str], scores: Sequence[Score]) -> Floats:
     """The answers with a further column for each of `scores_at`."""
-    columns = [
-        (answers * [score.weights.get(item, 0.0) for item in items]).sum(axis=1) + score.offset
-        for score in scores_at(scores, items)
-    ]
+    columns = []
+    for score in scores_at(scores, items):
+        weights = np.array([score.weights.get(item, 0.0) for item in items])
+        # A missing answer spoils only the totals that it is part of.
+        columns.append(np.where(weights, answers * weights, 0).sum(axis=1) + score.offset)
     return np.column_stack([answers, *columns])
+
+
+def output_names(items: Sequence[str], scores: Sequence[Score]) -> list[str]:
+    """The columns of `with_totals`."""
+    return [*items, *(score.name for score in scores_at(scores, items))]
+
+
+def by_name(values: Floats, names: Sequence[str], wanted: Sequence[str]) -> Floats:
+    """The wanted columns, with NaN for any that is not among the names."""
+    if list(names) == list(wanted):
+        return values
+    places = {name: place for place, name in enumerate(names)}
+    padded = np.column_stack([values, np.full(len(values), np.nan)])
+    return padded[:, [places.get(name, -1) for name in wanted]]

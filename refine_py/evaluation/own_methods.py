@@ -16,9 +16,12 @@ from refine_py.evaluation.interface import Draw, Forecast, Products
 
 def refine(draw: Draw, options: Options) -> Iterator[Forecast]:
     fit = fit_cohort(draw.cohort, options, draw.seed, n_jobs=1)
-    for visit, stabilized in zip(fit.visits, predict(fit, draw.new, 1, decode=False), strict=True):
+    for number, stabilized in enumerate(predict(fit, draw.new, 1, decode=False)):
+        visit = fit.visits[number]
         attributions = Products(stabilized, visit.stage.beta)
-        yield Forecast(visit.stage.decode(stabilized), attributions, stabilized)
+        yield Forecast(
+            fit.treated(number, visit.stage.decode(stabilized), draw.new), attributions, stabilized
+        )
 
 
 def ridge_regression(draw: Draw) -> Iterator[Forecast]:

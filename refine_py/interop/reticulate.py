@@ -156,6 +156,10 @@ def _read(stream: Stream, content: bytes, name: str) -> dict[str, Any]:
     from refine_py.model_file.reading import read_model
 
     fit, table, _ = read_model(io.BytesIO(content), name)
+    if fit.treatment is not None:
+        raise InputError(
+            f"{name} has treatment effects, which an R fit has no place for; use refine-py predict"
+        )
     warn_known_faults(fit)
     model = _model_fields(fit)
     names = [fit.columns.names[index] for index in fit.columns.learner_order]

@@ -6,7 +6,8 @@ import functools
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import IO, Any
 
 from pydantic import ValidationError
@@ -14,15 +15,19 @@ from pydantic import ValidationError
 from refine_py.base.wording import by_front, marked
 from refine_py.core.assessment.accuracy import MEASURES, PERCENTS, Accuracy
 from refine_py.core.assessment.cache import Assessments
+from refine_py.core.assessment.dropout import Dropout
 from refine_py.core.assessment.uncertainty import Uncertainty
 from refine_py.core.cohort import Columns
+from refine_py.core.events import Event
 from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.learners.interface import Shelf, restore_learner
 from refine_py.core.linear.stage import LinearStage
 from refine_py.core.options import Options, fit_options
 from refine_py.core.totals import Score, scores_at
+from refine_py.core.treatment import Effects, Treatment
 from refine_py.errors import InputError, ModelFileError, Notice
 from refine_py.model_file.archive import Archive, Arrays
+from refine_py.model_file.outlooks import restored_outlook
 from refine_py.model_file.schema import (
     FORMAT,
     KIND,
@@ -30,6 +35,7 @@ from refine_py.model_file.schema import (
     OptionsEntry,
     RecipeEntry,
     Stamp,
+    TreatmentEntry,
     VisitEntry,
 )
 from refine_py.tables.accounting import Account
@@ -121,12 +127,54 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
         notices=tuple(Notice(**dict(warning)) for warning in manifest.warnings),
         scores=scores,
         bounds=bounds,
+        events=tuple(Event(**dict(event)) for event in manifest.events),
     )
+    readers = [functools.partial(_visit_array, archive, *it) for it in enumerate(manifest.visits)]
+    if manifest.treatment is not None:
+        fit = replace(fit, treatment=_treatment(manifest.treatment, archive, readers, fit))
+    outlooks = [
+        restored_outlook(entry.outlook, readers[number], fit, number)
+        for number, entry in enumerate(manifest.visits)
+        if entry.outlook is not None
+    ]
+    if len(outlooks) != len(fits) and (outlooks or fit.events):
+        raise ModelFileError("a visit lacks its distribution of answers")
+    dropouts = [
+        _dropout(entry, read, fit) for entry, read in zip(manifest.visits, readers, strict=True)
+    ]
     table = TableFacts(
         recipe=None if manifest.recipe is None else _recipe(manifest.recipe, archive, columns),
         accounts=tuple(Account(**dict(account)) for account in manifest.accounts),
     )
-    return fit, table, Assessments(None, accuracies or None, uncertainties or None)
+    return (
+        fit,
+        table,
+        Assessments(None, accuracies or None, uncertainties or None, outlooks, dropouts),
+    )
+
+
+def _treatment(
+    entry: TreatmentEntry, archive: Arrays, readers: Sequence[ArrayReader], fit: Fit
+) -> Treatment:
+    if not set(entry.columns) <= set(fit.columns.z_idx):
+        raise ModelFileError("its treatment is not among its covariates")
+    arms, effects = len(entry.arms), []
+    for visit, read in zip(fit.visits, readers, strict=True):
+        found = [
+            read(f"effects/{it}", "f", arms, len(fit.outputs(visit)))
+            for it in ("estimates", "errors")
+        ]
+        effects.append(Effects(found[0], found[1], read("effects/freedom", "f", arms)))
+    codes = archive.array("arm_codes", "f", arms, len(entry.columns))
+    return Treatment(entry.name, entry.arms, entry.columns, codes, tuple(effects))
+
+
+def _dropout(entry: VisitEntry, read: ArrayReader, fit: Fit) -> Dropout | None:
+    if entry.enrolled is None:
+        return None
+    width = len(fit.columns.names) + len(scores_at(fit.scores, fit.columns.items))
+    means = read("dropout/means", "f", 2, width, finite=False)
+    return Dropout(entry.enrolled, means, read("dropout/gaps", "f", width, finite=False))
 
 
 def _options(entry: OptionsEntry) -> Options:

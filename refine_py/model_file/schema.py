@@ -33,6 +33,25 @@ class UncertaintyEntry(Entry):
     resamples: int
 
 
+class OutlookEntry(Entry):
+    # The subjects behind each distribution: under an earlier visit's number, or -1 for baseline.
+    subjects: dict[int, int]
+
+
+class EventEntry(Entry):
+    name: str
+    output: str
+    relation: Literal["<", "<=", "=", ">=", ">"]
+    value: float
+    relative: bool
+
+
+class TreatmentEntry(Entry):
+    name: str
+    arms: tuple[str, ...] = Field(min_length=2)
+    columns: tuple[int, ...] = Field(min_length=1)
+
+
 class VisitEntry(Entry):
     label: str
     items: tuple[str, ...] = Field(min_length=1, max_length=limits.ITEMS)
@@ -43,6 +62,9 @@ class VisitEntry(Entry):
     prior_share: float
     has_moments: bool
     uncertainty: UncertaintyEntry | None
+    outlook: OutlookEntry | None = None
+    # The subjects at baseline, if most of them missed this visit.
+    enrolled: int | None = None
 
 
 class LinearOptionsEntry(Entry):
@@ -109,6 +131,8 @@ class LayoutEntry(Entry):
     value_labels: dict[str, dict[str, float]] | None = None
     # Absent unless rows were chosen, gathered by item, or put in windows.
     shaping: ShapingEntry | None = None
+    titles: dict[str, str] | None = None
+    later_columns: dict[str, tuple[str, str]] | None = None
 
 
 class RecipeEntry(Entry):
@@ -142,3 +166,5 @@ class Manifest(Entry):
     recipe: RecipeEntry | None
     accounts: tuple[AccountEntry, ...]
     has_accuracy: bool
+    events: tuple[EventEntry, ...] = ()
+    treatment: TreatmentEntry | None = None

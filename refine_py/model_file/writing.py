@@ -14,6 +14,7 @@ from refine_py.core.learners.forest.sizes import total_size
 from refine_py.core.options import Options
 from refine_py.errors import ModelFileError
 from refine_py.model_file.archive import Unwritten, check_model_size, write_archive
+from refine_py.model_file.outlooks import stored_outlook
 from refine_py.model_file.reading import assemble, first_fault
 from refine_py.model_file.schema import (
     FORMAT,
@@ -70,6 +71,14 @@ def _contents(
         uncertainty = assessed.uncertainties[number] if assessed.uncertainties else None
         if uncertainty is not None:
             own |= _fields(uncertainty, "lower", "upper", "sign_stability", "supported")
+        outlook, dropout = None, assessed.dropouts[number] if assessed.dropouts else None
+        if assessed.outlooks:
+            outlook, stored = stored_outlook(assessed.outlooks[number])
+            own |= stored
+        if dropout is not None:
+            own |= {"dropout/means": dropout.means, "dropout/gaps": dropout.gaps}
+        if fit.treatment is not None:
+            own |= {f"effects/{k}": it for k, it in vars(fit.treatment.visits[number]).items()}
         visits.append(
             {
                 **_fields(visit, "label", "items", "subjects"),
@@ -78,9 +87,13 @@ def _contents(
                 "prior_share": stage.prior_share,
                 "has_moments": stage.baseline_mean is not None,
                 "uncertainty": uncertainty,
+                "outlook": outlook,
+                "enrolled": dropout and dropout.enrolled,
             }
         )
         arrays |= {f"visits/{number}/{name}": array for name, array in own.items()}
+    if fit.treatment is not None:
+        arrays["arm_codes"] = fit.treatment.codes
     if fit.bounds is not None:
         arrays["bounds"] = fit.bounds
     if table.recipe is not None:
@@ -90,7 +103,7 @@ def _contents(
         {
             "kind": KIND,
             "format": FORMAT,
-            **_fields(fit, "versions", "seed"),
+            **_fields(fit, "versions", "seed", "events", "treatment"),
             **_fields(fit.columns, "z_idx", "named"),
             **_fields(table, "recipe", "accounts"),
             "options": fit.options and _options(fit.options),

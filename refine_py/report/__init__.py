@@ -4,12 +4,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from refine_py.report.calculator_page import calculator
     from refine_py.report.evaluation_page import evaluation_report
     from refine_py.report.evaluation_plots import plot_evaluation, plot_metric, plot_pareto
+    from refine_py.report.external_page import external_report
     from refine_py.report.model_page import model_report
     from refine_py.report.model_plots import (
         plot_accuracy,
         plot_beta,
+        plot_forecast,
         plot_item_accuracy,
         plot_observed,
     )
@@ -20,13 +23,26 @@ _HOMES = {
     "evaluation_page": "evaluation_report",
     "evaluation_plots": "plot_evaluation plot_metric plot_pareto",
     "model_page": "model_report",
-    "model_plots": "plot_accuracy plot_beta plot_item_accuracy plot_observed",
+    "model_plots": "plot_accuracy plot_beta plot_forecast plot_item_accuracy plot_observed",
+    "external_page": "external_report",
+    "calculator_page": "calculator",
     "validation_page": "validation_report",
 }
 
 __all__ = [
-    "evaluation_report", "model_report", "plot_accuracy", "plot_beta", "plot_evaluation",
-    "plot_item_accuracy", "plot_metric", "plot_observed", "plot_pareto", "validation_report",
+    "calculator",
+    "evaluation_report",
+    "external_report",
+    "model_report",
+    "plot_accuracy",
+    "plot_beta",
+    "plot_evaluation",
+    "plot_forecast",
+    "plot_item_accuracy",
+    "plot_metric",
+    "plot_observed",
+    "plot_pareto",
+    "validation_report",
 ]  # fmt: skip
 
 

@@ -2,13 +2,33 @@
 
 from __future__ import annotations
 
+import itertools
+from typing import Any
+
 import numpy as np
 
+from refine_py.api.forecasts import forecast_patients
 from refine_py.api.model import RefineModel
+from refine_py.api.patients import Patients
 from refine_py.base.arrays import Floats
-from refine_py.core.assessment.held_out import held_out_forecasts
+from refine_py.base.names import select
+from refine_py.base.wording import quoted
 from refine_py.core.linear.ridge import standardize
-from refine_py.report.charts import BLUE, GREY, ORANGE, Cells, Chart, Series, diagonal
+from refine_py.core.totals import by_name, with_totals
+from refine_py.errors import InputError
+from refine_py.report.charts import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PALETTE,
+    Band,
+    Cells,
+    Chart,
+    Series,
+    diagonal,
+    shortened,
+)
+from refine_py.tables.layouts.rows import shown
 
 FADED = 0.15
 MOST_POINTS = 3000
@@ -53,8 +73,8 @@ def item_accuracy_chart(model: RefineModel, number: int) -> Chart:
 
 
 def observed_chart(model: RefineModel, number: int) -> Chart:
-    cohort, options = model._assessed.training_data(model._fit, "this plot")
-    forecasts = held_out_forecasts(cohort, options, cohort.visits[number], model.fits[number])
+    cohort = model._assessed.training_data(model._fit, "this plot")[0]
+    forecasts = model._assessed.held_out(model._fit)[number]
     return calibration_chart(cohort.visits[number].values, forecasts, "held-out forecast")
 
 
@@ -82,3 +102,67 @@ def calibration_chart(
         Series(across, up, ORANGE, "mean answer", "o"),
     ]
     return Chart(xlabel + unit, ylabel + unit, series)
+
+
+def event_chart(model: RefineModel, event: str) -> Chart:
+    series = [diagonal([0, 1], "perfect")]
+    outlooks = model._assessed.outlook(model._fit)
+    for label, outlook, colour in zip(model.visits, outlooks, itertools.cycle(PALETTE)):
+        if event in outlook.events:
+            across, up = outlook.events[event].calibration
+            series.append(Series(across, up, colour, f"visit {shortened(label)}", "o"))
+    return Chart(f"probability of {shortened(event)}", "share who had it", series)
+
+
+def course_chart(
+    model: RefineModel, data: Any, subject: object, item: str | None, level: float, update: bool
+) -> Chart:
+    fit, patients = model._fit, model._patients(data, {}, later=True)
+    ids = shown(patients.keys)
+    if (subject is None and len(ids) != 1) or (subject is not None and str(subject) not in ids):
+        raise InputError(f"say which patient to draw with id=; the data have {quoted(ids)}")
+    row = [0 if subject is None else ids.index(str(subject))]
+    one = Patients(
+        patients.baseline[row],
+        patients.keys[row],
+        patients.key_names,
+        [it[row] for it in patients.answers],
+    )
+    outputs = list(
+        dict.fromkeys(
+            [*(it.name for it in fit.scores), *(name for it in fit.visits for name in it.items)]
+        )
+    )
+    name = outputs[0] if item is None else select([item], outputs, "item", "the model")[0]
+    update = (
+        update
+        and any(np.isfinite(it).any() for it in one.answers[:-1])
+        and bool(model._assessed.outlook(fit))
+    )
+    has_bands = model.training is not None or model.accuracies
+    found = forecast_patients(fit, model._assessed, one, level if has_bands else None, update, 1)
+    columns = []
+    for visit, it, answers in zip(fit.visits, found, one.answers, strict=True):
+        parts = (
+            it.baseline,
+            with_totals(answers, visit.items, fit.scores),
+            it.forecast,
+            it.lower,
+            it.upper,
+        )
+        rows = np.vstack(
+            [np.full(it.forecast.shape, np.nan) if part is None else part for part in parts]
+        )
+        columns.append(by_name(rows, fit.outputs(visit), [name]))
+    start, given, forecast, lower, upper = np.hstack(columns)
+    places, banded = np.arange(1, len(found) + 1), np.isfinite(lower + upper)
+    series = [
+        Series(places, forecast, BLUE, "forecast", "o"),
+        Series([0, *places], [np.fmax.reduce(start), *given], ORANGE, "answers so far", "s", ""),
+    ]
+    # A band at a single visit needs some width to show.
+    across = places[banded] if banded.sum() > 1 else np.ravel(places[banded, None] + [-0.1, 0.1])
+    low, high = (np.resize(it[banded], len(across)) for it in (lower, upper))
+    bands = [Band(across, low, high, BLUE, f"{level:.0%} interval")] if banded.any() else []
+    first = model.recipe.layout.baseline if model.recipe else "baseline"
+    return Chart("visit", shortened(name), series, bands, xnames=[first, *model.visits])

@@ -6,10 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from refine_py.api.model import RefineModel
+from refine_py.api.summaries import CAUSAL, cautions, dropout_tables, leading_effects
 from refine_py.base.progress import watcher
+from refine_py.base.wording import Message
 from refine_py.report.model_charts import (
     accuracy_chart,
     beta_chart,
+    event_chart,
     item_accuracy_chart,
     observed_chart,
 )
@@ -23,6 +26,7 @@ HEADLINES = {
     "NoSplitWarning": "Everyone gets the same forecast",
     "RoundingTieWarning": "R may give slightly different forecasts",
     "DroppedRowsWarning": "Some data were left out",
+    "PrivacyWarning": "Too few people to hide any of them",
     "TableWarning": "Part of the file was passed over or reinterpreted",
 }
 
@@ -84,6 +88,11 @@ def model_report(
         covariates=[model.columns.names[index] for index in model.z_idx],
         summary=summary,
         overview=accuracy_chart(model) if model.accuracies else None,
+        cautions=[Message(text) for text in cautions(model._fit, model._assessed)],
+        dropouts=dropout_tables(model._fit, model._assessed),
+        events=[(it, event_chart(model, it.name)) for it in model._fit.events],
+        effects=leading_effects(model._fit),
+        causal=CAUSAL,
         notices=notices,
         sections=[_visit_section(model, number) for number in range(len(model.fits))],
         command=command,

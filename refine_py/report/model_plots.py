@@ -5,9 +5,11 @@ from __future__ import annotations
 from matplotlib.axes import Axes
 
 from refine_py.api.model import RefineModel
+from refine_py.api.patients import Followed
 from refine_py.report.model_charts import (
     accuracy_chart,
     beta_chart,
+    course_chart,
     item_accuracy_chart,
     observed_chart,
 )
@@ -125,3 +127,49 @@ def plot_observed(model: RefineModel, visit: str | int, *, ax: Axes | None = Non
     'answer'
     """
     return draw(observed_chart(model, model.visit_number(visit)), ax)
+
+
+def plot_forecast(
+    model: RefineModel,
+    data: Followed,
+    id: str | int | None = None,
+    *,
+    item: str | None = None,
+    interval: float = 0.9,
+    update: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw one patient's baseline, answers so far, forecasts and bands.
+
+    Parameters
+    ----------
+    model : RefineModel
+        A fitted model.
+    data : file name, data frame or Study
+        The patient's baseline and any later answers, as for `RefineModel.predict`.
+    id : str or int, optional
+        Which patient, if the data hold several.
+    item : str, optional
+        The item or total to draw. By default it is the first total, or else the first item.
+    interval : float, default 0.9
+        The share of real answers that the band should hold.
+    update : bool, default True
+        Let each forecast use the patient's latest earlier visit.
+    ax : Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        Its `figure.savefig` writes the picture to a file.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> table = rp.simulate_study(100, 3)
+    >>> study = rp.read_study(table, id="id", visit="week", items="item*")
+    >>> model = rp.refine_fit(study, ntree=50, totals={"severity": "item*"})
+    >>> rp.report.plot_forecast(model, table[table.week <= 4], "P0001").get_ylabel()
+    'severity'
+    """
+    return draw(course_chart(model, data, id, item, interval, update), ax)

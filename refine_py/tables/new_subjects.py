@@ -18,8 +18,8 @@ from refine_py.tables.layouts.layout import Layout, Records
 from refine_py.tables.layouts.records import as_subjects, read_rows
 from refine_py.tables.layouts.request import Request
 from refine_py.tables.layouts.rows import Rows, shown
-from refine_py.tables.layouts.sources import open_tables
-from refine_py.tables.layouts.visits import find_visit, order_visits
+from refine_py.tables.layouts.sources import labelled_sources, open_tables, with_own_baseline
+from refine_py.tables.layouts.visits import find_visit, natural_order, order_visits
 from refine_py.tables.layouts.wide import Grid
 from refine_py.tables.recipe import Recipe
 from refine_py.tables.study import KEEP
@@ -37,7 +37,9 @@ def read_new_subjects(
     recipe: Recipe,
     data: Any,
     positional: Sequence[str] | None,
+    later: bool = False,
     *,
+    extra: Sequence[str] = (),
     id: Names = None,
     visit: str | None = None,
     baseline: object = None,
@@ -50,6 +52,7 @@ def read_new_subjects(
 
     The keywords are `read_study`'s, and override the layout. `positional` holds the made-up names
     of a model that was fitted without any, in the order in which the table must have its columns.
+    `later` asks for the follow-up visits too, and `extra` for further columns of groups.
     """
     if keep is not None:
         check_choice(option("keep"), keep, KEEP)
@@ -62,44 +65,66 @@ def read_new_subjects(
         "keep": keep,
     }
     layout = replace(recipe.layout, **{name: value for name, value in given.items() if value})
+    extra = [name for name in extra if name not in layout.covariates]
+    layout = replace(layout, covariates=(*layout.covariates, *extra))
     wide = {
         it: (item, layout.baseline)
         for it, item in zip(layout.wide_columns, layout.items, strict=False)
     }
+    followups = dict(layout.later_columns or {}) if later else {}
     remembered = {name: getattr(layout, name) for name in _REMEMBERED}
     request = Request(
-        **remembered, covariates_file=covariates_file, mapping=wide, file=options, strict=False
+        **remembered,
+        covariates_file=covariates_file,
+        mapping=wide | followups,
+        file=options,
+        strict=False,
     )
-    tables = open_tables([("", data)], request, whole=positional is not None)
-    sheet, second = tables.sheets[0][1], tables.covariates
+    tables = open_tables(labelled_sources(data), request, whole=positional is not None)
+    tables = with_own_baseline(tables, request)[0]
+    (_, sheet), *other_sheets = tables.sheets
+    second = tables.covariates
 
     keys = _key_columns(sheet, layout, needed=bool(given["id"]) or second is not None)
     visit = None
     if layout.visit and (given["visit"] or sheet.has(layout.visit)):
         visit = sheet.find([layout.visit], option("visit", ...))[0]
     if positional is not None and not all(map(sheet.has, positional)):
-        sheet = _named_by_position(sheet, positional, [*keys, *filter(None, [visit])])
+        taken = [*keys, *filter(None, [visit]), *sheet.matching(extra)]
+        sheet = _named_by_position(sheet, positional, taken)
     grid = _item_columns(sheet, layout, wide)
+    grid |= {
+        found: it for column, it in followups.items() for found in sheet.matching([column])[:1]
+    }
+    if later and layout.wide_columns and not layout.later_columns and visit is None:
+        raise InputError(
+            "a model from release 0.1.0 does not know a wide table's later columns; pass a study "
+            f"from read_study, or a long table with {option('visit', ...)}"
+        )
     second_file = option("covariates_file", ...)
     role = f"a covariate of the model (pass {second_file} if it is in a second file)"
     for name in layout.covariates:
         if second is None or not second.has(name):
-            sheet.find([name], role)
+            sheet.find([name], option("by", ...) if name in extra else role)
 
-    tables = replace(tables, sheets=[("", sheet)])
+    # Of a table for each visit, the first is the baseline.
+    tables = replace(tables, sheets=[(layout.baseline, sheet), *other_sheets])
     found = replace(layout, id=tuple(keys), visit=visit)
     learned, labels = dict(layout.factor_codes or {}), dict(layout.value_labels or {})
     coding = Coding(layout.codes or {}, learned, labels, closes_gaps=bool(learned))
-    as_text = {name: name in recipe.levels for name in layout.covariates}
+    as_text = {name: name in recipe.levels or name in extra for name in layout.covariates}
     reading = Reading(layout.missing, options.decimal, as_text, coding)
-    rows = read_rows(tables, found, grid, reading)
+    rows = read_rows(tables, found, {} if other_sheets else grid, reading)
     visits = list(dict.fromkeys(rows.visits))
     if given["baseline"] or recipe.layout.visit or visit is None:
         first = find_visit(layout.baseline, visits, option("baseline", ...))
     else:
         first = order_visits(visits, (), None, else_as_given=False)[0]
-    records = as_subjects(rows, [first], tables, found, reading)
-    if keys:
+    answered = [it for it in dict.fromkeys(rows.visits[rows.answered]) if later and it != first]
+    if later and (in_time := natural_order([first, *answered])):
+        answered = in_time[in_time.index(first) + 1 :]
+    records = as_subjects(rows, [first, *answered], tables, found, reading)
+    if keys and not later:
         _warn_without_baseline(rows, first)
     return replace(records, layout=replace(found, visit=layout.visit))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from refine_py.base.arrays import Floats
 from refine_py.base.wording import quoted
 from refine_py.core.cohort import Columns
 from refine_py.errors import InputError, OutOfRangeWarning, TableWarning, warn
-from refine_py.tables.files.text import level_key
+from refine_py.tables.files.text import cell_text, level_key
 from refine_py.tables.imputation import Imputer
 from refine_py.tables.layouts.layout import Layout, Records
 
@@ -34,6 +34,12 @@ class Recipe:
             levels = self.levels.get(name)
             names += [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
         return Columns(tuple(names), tuple(range(len(self.layout.items), len(names))), True)
+
+    def group_names(self, name: str, codes: Sequence[str]) -> tuple[str, ...]:
+        """A covariate's levels or else these codes, each under its value label if it has one."""
+        labelled = (self.layout.value_labels or {}).get(name, {})
+        words = {cell_text(code): label for label, code in labelled.items()}
+        return tuple(words.get(it, it) for it in self.levels.get(name, codes))
 
     def imputed(self, answers: Floats) -> Floats:
         if self.imputer is None:

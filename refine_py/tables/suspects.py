@@ -11,11 +11,10 @@ from refine_py.base.arrays import Floats
 from refine_py.base.wording import by_front, counted, listing, option, quoted
 from refine_py.core.cohort import Cohort
 from refine_py.core.linear.redundancy import derived_columns
+from refine_py.core.ranges import MOST_RATINGS
 from refine_py.errors import TableWarning, warn
 from refine_py.tables.layouts.layout import Records
 
-# With more distinct values than this, a column is a measure and may have a long tail.
-MOST_RATINGS = 12
 # 9, -99, 777, 998: what data systems write for "no answer".
 _CODE = re.compile(r"-\d+|([6-9])\1*[5-9]?")
 

@@ -69,8 +69,11 @@ def test_intervals_surround_the_forecasts(study):
     fitted = regressor().fit(study.Y0, study.y)
     found = fitted.predict_interval(study.Y0, 0.8)
     assert found["forecast"].equals(fitted.predict(study.Y0))
-    widths = np.concatenate(fitted.model_.interval_half_widths(0.8))
-    np.testing.assert_allclose(found["upper"].iloc[0] - found["lower"].iloc[0], 2 * widths)
+    assert (found["lower"] <= found["forecast"]).all(axis=None)
+    assert (found["forecast"] <= found["upper"]).all(axis=None)
+    np.testing.assert_array_equal(
+        found["upper"]["8"], fitted.model_.predict_interval(study, 0.8)[1]["upper"]
+    )
 
 
 def test_scores_skip_missed_visits(study):

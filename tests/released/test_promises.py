@@ -63,6 +63,8 @@ def test_a_model_file_opens_whole_and_is_saved_again_in_the_new_format(name, tmp
 def test_a_new_fit_gives_the_releases_numbers(name):
     model = stored.fit(**stored.FITS[name])
     model.versions["refine-py"] = RELEASE.name
+    # Without its own distributions, it falls back on the release's kind of interval.
+    model._assessed.outlooks = []
     assert_answers(model, name)
 
 

@@ -25,9 +25,13 @@ class Accuracy:
 
     def half_width(self, level: float) -> Floats:
         """A level between two whole percents gets the wider interval."""
-        if not 0.5 <= as_number(level, "level") <= 0.99:
-            raise InputError(f"an interval's level must be from 0.5 to 0.99, not {level!r}")
-        return self.half_widths[math.ceil(round(100 * level, 9)) - PERCENTS[0]]
+        return self.half_widths[math.ceil(round(100 * checked_level(level), 9)) - PERCENTS[0]]
+
+
+def checked_level(level: float) -> float:
+    if not 0.5 <= as_number(level, "level") <= 0.99:
+        raise InputError(f"an interval's level must be from 0.5 to 0.99, not {level!r}")
+    return float(level)
 
 
 def correlations(observed: Floats, predicted: Floats) -> Floats:

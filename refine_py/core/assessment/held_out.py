@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,10 +19,19 @@ from refine_py.core.options import Options
 from refine_py.core.totals import with_totals
 
 
-def held_out_forecasts(
-    cohort: Cohort, options: Options, visit: Visit, fitted: VisitModel
-) -> Floats:
-    """A visit's training rows: from the learner's own held-out values, or else cross-fitted."""
+def held_out_forecasts(cohort: Cohort, options: Options, fit: Fit) -> list[Floats]:
+    """For each visit, its training rows."""
+    untreated = fit.untreated(cohort)
+    return [
+        fit.treated(
+            number, _held_out(untreated, options, visit, fitted), cohort.baseline[visit.rows]
+        )
+        for number, (visit, fitted) in enumerate(zip(untreated.visits, fit.visits, strict=True))
+    ]
+
+
+def _held_out(cohort: Cohort, options: Options, visit: Visit, fitted: VisitModel) -> Floats:
+    """From the learner's own held-out values, or else cross-fitted."""
     own = fitted.learner.held_out
     # A refitted decoder has seen every row, so nothing that it decodes is held out.
     if own is None or np.isnan(own).all() or options.linear.decoder == "refit":
@@ -39,12 +49,11 @@ def _forecast_fold(
     return fitted.stage.decode(fitted.learner.predict(cohort.features_at(visit.subset(held))))
 
 
-def held_out_accuracy(cohort: Cohort, options: Options, fit: Fit) -> list[Accuracy]:
+def held_out_accuracy(cohort: Cohort, fit: Fit, forecasts: Sequence[Floats]) -> list[Accuracy]:
     accuracies = []
-    for visit, fitted in zip(cohort.visits, fit.visits, strict=True):
+    for visit, held_out in zip(cohort.visits, forecasts, strict=True):
         scored = functools.partial(with_totals, items=visit.items, scores=fit.scores)
         positions = cohort.baseline_positions(visit)
         carried = None if positions is None else scored(cohort.items_at(visit)[:, positions])
-        held_out = scored(held_out_forecasts(cohort, options, visit, fitted))
-        accuracies.append(measure_accuracy(scored(visit.values), held_out, carried))
+        accuracies.append(measure_accuracy(scored(visit.values), scored(held_out), carried))
     return accuracies

@@ -33,6 +33,11 @@ _FEWER = by_front(
     terminal=f"Pass {option('resamples', 50)} for rougher ones, or 0 for none",
 )
 
+_NOISE = (
+    f"so the coefficients are noise. Do not interpret them; "
+    f"{option('reconstruction', 'aligned')} may help. Judge the "
+    "forecasts by their accuracy."
+)
 VERDICTS = {
     "reliable": "Two halves of the cohort give much the same matrix. Read its clear entries.",
     "mostly prior": (
@@ -40,12 +45,18 @@ VERDICTS = {
         "are as a whole, and not the effects of one item on another."
     ),
     "uncertain": "Two halves of the cohort agree only roughly. Read the broad pattern at most.",
-    "unreliable": (
-        "Two halves of the cohort give different matrices, so the coefficients are noise. Do not "
-        f"interpret them; {option('reconstruction', 'aligned')} may help. Judge the forecasts by "
-        "their accuracy."
-    ),
+    "unreliable": f"Two halves of the cohort give different matrices, {_NOISE}",
 }
+# Where the halves agree well enough, and the verdict has another cause.
+UNSTEADY = (
+    "Two halves of the cohort mostly agree, but in one split of ten they differ much. Read the "
+    "broad pattern at most."
+)
+NO_CLEAR_ENTRY = f"No entry is clearly different from zero, {_NOISE}"
+NO_PERSISTENCE = (
+    "Two halves agree only because they share the prior: the answers show no clear link to the "
+    "baseline, so the coefficients say nothing. Judge the forecasts by their accuracy."
+)
 
 
 @dataclass(frozen=True)
@@ -89,6 +100,10 @@ class Uncertainty:
     @property
     def explanation(self) -> str:
         """The verdict in a sentence or two."""
+        if self.verdict == "unreliable" and self.split_half >= SOME_AGREEMENT:
+            return Message(NO_PERSISTENCE if self.supported.any() else NO_CLEAR_ENTRY)
+        if self.verdict == "uncertain" and self.split_half >= GOOD_AGREEMENT:
+            return Message(UNSTEADY)
         return Message(VERDICTS[self.verdict])
 
 

@@ -2,7 +2,9 @@
 
 from typing import Literal, get_args
 
-LearnerName = Literal["forest", "linear", "blend"]
+LearnerName = Literal["forest", "linear", "blend", "compact"]
 LEARNERS: tuple[str, ...] = get_args(LearnerName)
 # Those that keep their trees, and with them participants' answers.
 WITH_FORESTS = ("forest", "blend")
+# Those whose model is meant to be shared, and so keeps no one person's value.
+PUBLISHABLE = ("compact",)

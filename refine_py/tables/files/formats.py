@@ -74,7 +74,9 @@ def _read_statistics_file(path: Path, wanted: Wanted, options: FileOptions) -> S
         column: {float(code): str(it) for code, it in named.items() if not isinstance(code, str)}
         for column, named in metadata.variable_value_labels.items()
     }
-    return make_sheet(path.name, frame, header, labels=labels)
+    return make_sheet(
+        path.name, frame, header, labels=labels, titles=metadata.column_names_to_labels
+    )
 
 
 READERS: dict[str, Callable[[Path, Wanted, FileOptions], Sheet]] = {

@@ -23,7 +23,7 @@ def read_r_data(path: Path, wanted: Wanted, options: FileOptions) -> Sheet:
     table = frames[one_of(frames, path.name, options if len(frames) > 1 else FileOptions())]
     header, rows = _attribute(table, "names"), _row_count(table)
     places = wanted.places(path.name, header, rows)
-    columns, labels = {}, {}
+    columns, labels, titles = {}, {}, {}
     for place in places:
         name, column = header[place], table.content[place]
         if column is None or len(column.content) != rows or _is_nested(column):
@@ -33,8 +33,9 @@ def read_r_data(path: Path, wanted: Wanted, options: FileOptions) -> Sheet:
             )
         columns[place] = without_declared_missing(pd.Series(_values(column)), column)
         labels[name] = value_labels(column)
+        titles[name] = next((it for it in _attribute(column, "label") if isinstance(it, str)), None)
     frame = pd.DataFrame(columns, range(rows)).set_axis([header[it] for it in places], axis=1)
-    return make_sheet(path.name, frame, header, labels=labels)
+    return make_sheet(path.name, frame, header, labels=labels, titles=titles)
 
 
 def _attribute(value: RValue, name: str) -> Any:

@@ -50,6 +50,8 @@ class Sheet:
     gathered: bool = False
     # All the file's columns, of which the frame has those that may be used.
     header: Sequence[str] = ()
+    # By column, what a statistics program calls it, such as the question's text.
+    titles: Mapping[str, str] = field(default_factory=dict)
 
     @functools.cached_property
     def columns(self) -> Index:
@@ -111,11 +113,15 @@ def make_sheet(
     rows: Sequence[int] | None = None,
     sep: str | None = None,
     labels: Mapping[str, Mapping[float, str]] = {},
+    titles: Mapping[str, str | None] = {},
 ) -> Sheet:
     index = range(1, len(frame) + 1) if rows is None else rows
     frame = frame.set_axis(list(tidy_names(frame.columns)), axis=1).set_axis(index, axis=0)
     named = dict(zip(tidy_names(labels), labels.values(), strict=True))
-    return Sheet(name, frame, sep, named, header=tidy_names(header))
+    titled = {
+        column: it for column, it in zip(tidy_names(titles), titles.values(), strict=True) if it
+    }
+    return Sheet(name, frame, sep, named, header=tidy_names(header), titles=titled)
 
 
 def one_of(tables: Iterable[str], source: str, options: FileOptions) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from refine_py.base import limits
 from refine_py.base.names import Index, matches
 from refine_py.base.wording import option, quoted
-from refine_py.errors import InputError
+from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.codes import Coding
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.layouts.extraction import Reading
@@ -21,7 +21,12 @@ from refine_py.tables.layouts.redcap import without_status
 from refine_py.tables.layouts.request import Request
 from refine_py.tables.layouts.rows import Rows
 from refine_py.tables.layouts.shaping import VISIT
-from refine_py.tables.layouts.sources import Tables, labelled_sources, open_tables
+from refine_py.tables.layouts.sources import (
+    Tables,
+    labelled_sources,
+    open_tables,
+    with_own_baseline,
+)
 from refine_py.tables.layouts.visits import find_visit, order_visits, visit_key
 from refine_py.tables.layouts.wide import Grid, grid_by_mapping, grid_by_pattern
 
@@ -41,7 +46,7 @@ def read_records(data: Any, request: Request) -> Records:
             [(it, named[it]) for it in chosen],
             replace(request, visits=tuple(chosen)),
         )
-    tables, request = _with_own_baseline(open_tables(sources, request), request)
+    tables, request = with_own_baseline(open_tables(sources, request), request)
     layout, wide = _find_roles(tables, request)
     coding = Coding(request.codes)
     as_text = dict.fromkeys(_groups(request, layout.covariates), True)
@@ -55,11 +60,27 @@ def read_records(data: Any, request: Request) -> Records:
             f"{option('items', ...)}"
         )
     records = as_subjects(rows, visits, tables, layout, reading)
+    for visit in records.visits:
+        if absent := sorted(set(layout.items) - set(visit.items), key=layout.items.index):
+            warn(
+                TableWarning,
+                f"visit {visit.label}: nobody has item {quoted(absent)}, so it is not forecast",
+            )
     start = visit_key(visits[0])
+    columns = {name: name for name in (*layout.items, *layout.covariates)}
+    columns |= {item: column for column, (item, it) in wide.items() if visit_key(it) == start}
+    titles = {
+        **(tables.covariates.titles if tables.covariates else {}),
+        **tables.sheets[0][1].titles,
+    }
     layout = replace(
         layout,
         baseline=visits[0],
         wide_columns=tuple(column for column, (_, it) in wide.items() if visit_key(it) == start),
+        later_columns={column: it for column, it in wide.items() if visit_key(it[1]) != start}
+        or None,
+        titles={name: titles[column] for name, column in columns.items() if column in titles}
+        or None,
         factor_codes=coding.learned or None,
         value_labels={name: codes for name, codes in coding.labels.items() if codes} or None,
     )
@@ -80,17 +101,6 @@ def _check_complete(request: Request, tables: int) -> None:
         raise InputError(f"name the questionnaire's items, such as {option('items', 'cesd*')}")
     if not request.id and (is_long or request.covariates_file is not None):
         raise InputError(f"name the column that identifies subjects with {option('id', ...)}")
-
-
-def _with_own_baseline(tables: Tables, request: Request) -> tuple[Tables, Request]:
-    """Give the column of visits to a baseline's file that stands before long ones."""
-    (_, first), *later = tables.sheets
-    if not request.visit or not later or first.has(request.visit):
-        return tables, request
-    label = request.baseline or (request.visits or ["baseline"])[0]
-    column = later[0][1].find([request.visit], option("visit", ...))[0]
-    first = replace(first, frame=first.frame.assign(**{column: label}))
-    return replace(tables, sheets=[(label, first), *later]), replace(request, baseline=label)
 
 
 def _find_roles(tables: Tables, request: Request) -> tuple[Layout, Grid]:

@@ -31,6 +31,10 @@ class Layout:
     codes: Mapping[str, float] | None = None
     factor_codes: Mapping[str, dict[str, float]] | None = None
     shaping: Shaping | None = None
+    # By item or covariate, its variable label.
+    titles: Mapping[str, str] | None = None
+    # In a wide table, each follow-up column's item and visit.
+    later_columns: Mapping[str, tuple[str, str]] | None = None
     # By item or covariate, the code of each of a statistics program's value labels.
     value_labels: Mapping[str, dict[str, float]] | None = None
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from refine_py.base.wording import counted, listing, option, quoted
+from refine_py.base.wording import counted, listing, option
 from refine_py.core.cohort import Visit
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.sheet import Sheet
@@ -89,11 +89,6 @@ def _with_followups(records: Records, baseline: Rows, rows: Rows, labels: Sequen
         subject = subjects.get_indexer(part.index)
         strays[label] = shown(part.keys[subject < 0])
         asked = ~np.isnan(part.answers).all(axis=0)
-        if not asked.all():
-            warn(
-                TableWarning,
-                f"visit {label}: nobody has item {quoted(items[~asked])}, so it is not forecast",
-            )
         visit = Visit(label, tuple(items[asked].tolist()), subject, part.answers[:, asked])
         visits.append(visit.subset(np.argsort(subject)[(subject < 0).sum() :]))
     if lost := list(dict.fromkeys(key for keys in strays.values() for key in keys)):

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from refine_py.base.names import Index, candidates, excluded, is_glob, matches
+from refine_py.base.wording import option
 from refine_py.errors import InputError
 from refine_py.tables.files.formats import open_sheet
 from refine_py.tables.files.sheet import Sheet, Wanted
@@ -93,3 +94,14 @@ def _used_columns(request: Request, header: Index) -> set[str]:
         check_item_count(len(items - used - excluded(request.items, header)))
         used |= items
     return used | status_columns(header, used)
+
+
+def with_own_baseline(tables: Tables, request: Request) -> tuple[Tables, Request]:
+    """Give the column of visits to a baseline's file that stands before long ones."""
+    (_, first), *later = tables.sheets
+    if not request.visit or not later or first.has(request.visit):
+        return tables, request
+    label = request.baseline or (request.visits or ["baseline"])[0]
+    column = later[0][1].find([request.visit], option("visit", ...))[0]
+    first = replace(first, frame=first.frame.assign(**{column: label}))
+    return replace(tables, sheets=[(label, first), *later]), replace(request, baseline=label)

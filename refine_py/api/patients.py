@@ -1,0 +1,181 @@
+"""Patients to forecast or to check a model on: who they are, and what they have answered."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from refine_py.api.subjects import Baselines, as_study, baselines, from_table
+from refine_py.base.arrays import Floats, is_frame
+from refine_py.base.checks import check_choice
+from refine_py.base.names import as_names, matches, select
+from refine_py.base.wording import counted, option, quoted
+from refine_py.core.cohort import Columns, Visit
+from refine_py.core.fit import Fit
+from refine_py.core.totals import by_name
+from refine_py.errors import InputError, TableWarning, warn
+from refine_py.tables.files.sheet import FileOptions
+from refine_py.tables.files.text import texts
+from refine_py.tables.layouts.layout import Records
+from refine_py.tables.layouts.rows import row_keys, shown
+from refine_py.tables.layouts.visits import visit_key
+from refine_py.tables.new_subjects import recipe_for
+from refine_py.tables.recipe import Recipe
+from refine_py.tables.study import INCOMPLETE, Source, Study
+
+# What holds baselines and later answers.
+Followed = Baselines | Sequence[Source] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Patients:
+    baseline: Floats
+    keys: Any
+    # Those of the id and visit columns.
+    key_names: list[str]
+    # For each of the model's visits, patients x items, with NaN for answers not given.
+    answers: list[Floats]
+    groups: Any = None
+
+
+def _is_table(data: Any) -> bool:
+    parts = (
+        data.values()
+        if isinstance(data, Mapping)
+        else data
+        if isinstance(data, list | tuple)
+        else [data]
+    )
+    return bool(parts) and all(is_frame(it) or isinstance(it, str | os.PathLike) for it in parts)
+
+
+def read_patients(
+    data: Any,
+    fit: Fit,
+    recipe: Recipe | None,
+    incomplete: str | None,
+    *,
+    later: bool = False,
+    any_arm: bool = False,
+    by: str | None = None,
+    encoding: str | None = None,
+    **reading: Any,
+) -> Patients:
+    """`reading` holds `read_study`'s options for a table, each None unless the user gave it.
+
+    With `any_arm`, a table need not name the arm, and the arm's columns are left to be filled in.
+    """
+    incomplete = incomplete or (recipe.incomplete if recipe else "drop")
+    check_choice(option("incomplete"), incomplete, INCOMPLETE)
+    reading["encoding"] = None if encoding == FileOptions.encoding else encoding
+    known, impute = recipe or recipe_for(fit.columns), incomplete == "impute"
+    if _is_table(data):
+        matrix, records, groups = _from_any_table(
+            data, fit, known, impute, later, any_arm, by, reading
+        )
+        if (wanted := as_names(reading.get("id")) or known.layout.id) and not records.layout.id:
+            warn(
+                TableWarning,
+                f"the table has no column {quoted(wanted)}, so subjects are numbered by row; "
+                f"pass {option('id', ...)} if it has another name",
+            )
+        keys, names, visits = records.keys, records.layout.key_names, records.visits
+    elif given := [name for name, value in reading.items() if value is not None]:
+        raise InputError(f"{given[0]} says how to read a table, so it does not apply to these data")
+    else:
+        study = as_study(data) if isinstance(data, Study | Mapping) else None
+        matrix = baselines(
+            data["Y0"] if isinstance(data, Mapping) else data, fit.columns, recipe
+        ).copy()
+        keys, names, visits, groups = (
+            row_keys(len(matrix)),
+            replace(known.layout, id=()).key_names,
+            (),
+            None,
+        )
+        if study is not None:
+            matrix = matrix[study.subjects] if isinstance(data, Mapping) else matrix
+            keys, names = study.records.keys[study.subjects], study.recipe.layout.key_names
+            visits, covariates = study.cohort.visits, study.records.covariates
+            if by is not None:
+                groups = covariates[
+                    select([by], list(covariates), option("by", ...), "the study")[0]
+                ][study.subjects]
+        if impute:
+            matrix[:, fit.columns.x_idx] = known.imputed(matrix[:, fit.columns.x_idx])
+    if incomplete == "error" and np.isnan(matrix).any():
+        row, column = np.argwhere(np.isnan(matrix))[0]
+        raise InputError(
+            f"{fit.columns.names[column]!r} is missing for id {shown(keys)[row]}; pass "
+            f"{option('incomplete', 'drop')} to leave such forecasts blank, or "
+            f"{option('incomplete', 'impute')} to fill the items"
+        )
+    answers = _at_model_visits(fit, recipe is not None, visits, len(matrix)) if later else []
+    return Patients(
+        matrix, keys, names, answers, None if groups is None else texts(pd.Series(groups))
+    )
+
+
+def _from_any_table(
+    data: Any,
+    fit: Fit,
+    recipe: Recipe,
+    impute: bool,
+    later: bool,
+    any_arm: bool,
+    by: str | None,
+    reading: Any,
+) -> tuple[Floats, Records, Any]:
+    """Read with one covariate fewer if the arm is not needed, or one more to group by."""
+    columns, names = fit.columns, list(recipe.layout.covariates)
+    kept = np.ones(len(columns.names), dtype=bool)
+    if any_arm and fit.treatment is not None and columns.named:
+        kept[list(fit.treatment.columns)] = False
+        hidden = {fit.treatment.name, *np.array(columns.names)[~kept]}
+        names = [name for name in names if name not in hidden]
+        z_idx = np.flatnonzero(np.isin(np.flatnonzero(kept), columns.z_idx))
+        columns = Columns(
+            tuple(itertools.compress(columns.names, kept)), tuple(z_idx.tolist()), True
+        )
+    levels = {name: it for name, it in recipe.levels.items() if name in names}
+    recipe = replace(recipe, layout=replace(recipe.layout, covariates=tuple(names)), levels=levels)
+    grouping = [names[place] for place in matches(by, names)][:1] or [by] if by else []
+    found, records = from_table(data, columns, recipe, impute, later, extra=grouping, **reading)
+    matrix = np.zeros((len(found), len(kept)))
+    matrix[:, kept] = found
+    return matrix, records, records.covariates[grouping[0]] if grouping else None
+
+
+def _at_model_visits(
+    fit: Fit, from_table: bool, visits: Sequence[Visit], count: int
+) -> list[Floats]:
+    labels = [visit.label for visit in fit.visits]
+    if not from_table and labels == [str(number + 1) for number in range(len(labels))]:
+        # The model's visits have no names, so only their order can tell which is which.
+        if len(visits) != len(labels) and not {it.label for it in visits} <= set(labels):
+            raise InputError(
+                f"the model has {counted(len(labels), 'unnamed visit')}, but the data have "
+                f"{quoted(it.label for it in visits)}. Number them from 1, as the model does"
+            )
+        if len(visits) == len(labels):
+            visits = [replace(it, label=label) for it, label in zip(visits, labels, strict=True)]
+    answers = {visit_key(it.label): np.full((count, len(it.items)), np.nan) for it in fit.visits}
+    items = {visit_key(it.label): it.items for it in fit.visits}
+    for visit in visits:
+        if (key := visit_key(visit.label)) in answers:
+            unnamed = not fit.columns.named and len(visit.items) == len(items[key])
+            values = visit.values if unnamed else by_name(visit.values, visit.items, items[key])
+            answers[key][visit.rows] = values
+    if unknown := [visit.label for visit in visits if visit_key(visit.label) not in answers]:
+        warn(
+            TableWarning,
+            f"visit {quoted(unknown)} is not among the model's ({quoted(labels, 20)}), and is not "
+            "used",
+        )
+    return list(answers.values())

@@ -1,0 +1,52 @@
+"""The commands that use a saved model: predict, validate and calculator."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from refine_py import report
+from refine_py.api.model import load_model
+from refine_py.base.files import replacing, replacing_all
+from refine_py.base.wording import counted
+from refine_py.cli.flags import RowFlags, given
+from refine_py.cli.inputs import check_outputs, input_files, sources, this_command
+from refine_py.cli.terminal import show, working
+from refine_py.tables.files.csv_output import write_csv
+
+VALIDATION = ("validation.csv", "validation.html")
+
+
+def predict(model: Path, data: list[str], out: Path, table: RowFlags, **options: Any) -> None:
+    check_outputs([out], [model, *input_files(data, table)])
+    with working():
+        loaded = load_model(model)
+        forecasts = loaded.predict(sources(data), **options, **given(table))
+        with replacing(out) as scratch:
+            write_csv(forecasts, scratch)
+    if out.is_file() and out.parent != Path("/dev"):
+        rows = counted(
+            len(forecasts) // len(loaded.visits), "course" if options.get("arm") else "subject"
+        )
+        show(f"Wrote {out}: {rows} at {counted(len(loaded.visits), 'visit')}")
+
+
+def validate(model: Path, data: list[str], out: Path, table: RowFlags, **options: Any) -> None:
+    paths = [out / name for name in VALIDATION]
+    check_outputs(paths, [model, *input_files(data, table)])
+    with working():
+        found = load_model(model).validate(sources(data), **options, **given(table))
+        with replacing_all(paths) as (scores, page):
+            write_csv(found.table, scores)
+            page.write_text(
+                report.external_report(found, this_command(True, None)), encoding="utf-8"
+            )
+    show(f"{found}\n\nWrote {', '.join(VALIDATION)} in {out}")
+
+
+def calculator(model: Path, out: Path, title: str, about: str | None) -> None:
+    check_outputs([out], [model])
+    with working(), replacing(out) as scratch:
+        loaded = load_model(model)
+        scratch.write_text(report.calculator(loaded, title=title, about=about), encoding="utf-8")
+    show(f"Wrote {out}. Open it in a browser; it needs no network.")

@@ -1,0 +1,64 @@
+"""Scores of forecasts and of probabilities, for many weightings of the subjects at once."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from refine_py.base.arrays import Floats
+
+EVENT_SCORES = ("rate", "probability", "brier", "auc")
+
+
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def weighted_mean(weights: Floats, values: Floats) -> Floats:
+    """Weightings x subjects, over subjects x columns that are NaN where unknown."""
+    known = ~np.isnan(values)
+    return _ratio(weights @ np.where(known, values, 0), weights @ known)
+
+
+def forecast_scores(weights: Floats, answers: Floats, forecasts: Floats) -> dict[str, Floats]:
+    errors = forecasts - answers
+    # About one of their own values, a constant column has no variance at all.
+    y, f = (np.where(np.isnan(errors), np.nan, it) for it in (answers, forecasts))
+    y, f = (it - np.fmax.reduce(it, initial=-np.inf) for it in (y, f))
+    mean = functools.partial(weighted_mean, weights)
+
+    def variance(values: Floats) -> Floats:
+        found = mean(values**2) - mean(values) ** 2
+        return np.where(found > 1e-12 * mean(values**2), found, 0)
+
+    return {
+        "r2": 1 - _ratio(mean(errors**2), variance(y)),
+        "mae": mean(np.abs(errors)),
+        "bias": mean(errors),
+        "slope": _ratio(mean(y * f) - mean(y) * mean(f), variance(f)),
+    }
+
+
+def event_scores(weights: Floats, happened: Floats, chances: Floats) -> dict[str, Floats]:
+    """For one event. The AUC is how often someone who had it ranks above someone who did not."""
+    known = ~np.isnan(happened + chances)
+    weights, happened, chances = weights[:, known], happened[known], chances[known]
+    means = weighted_mean(weights, np.column_stack([happened, chances, (chances - happened) ** 2]))
+    order = np.argsort(chances)
+    ties = np.unique(chances[order], return_index=True)[1]
+    had, lacked = (
+        np.add.reduceat((weights * it)[:, order], ties, axis=1) for it in (happened, 1 - happened)
+    )
+    above = (had * (lacked.cumsum(axis=1) - lacked / 2)).sum(axis=1)
+    auc = _ratio(above, had.sum(axis=1) * lacked.sum(axis=1))
+    return dict(zip(EVENT_SCORES, [*means.T, auc], strict=True))
+
+
+def calibration(happened: Floats, chances: Floats) -> Floats:
+    """The mean probability and the observed rate, in groups of at least 20 by probability."""
+    known = np.flatnonzero(~np.isnan(happened + chances))
+    groups = np.array_split(known[np.argsort(chances[known])], np.clip(len(known) // 20, 1, 10))
+    return np.array(
+        [[it[rows].mean() for rows in groups if len(rows)] for it in (chances, happened)]
+    )

@@ -1,0 +1,99 @@
+"""Events such as remission, written as one comparison. The text is parsed, never evaluated."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from refine_py.base.arrays import Floats
+from refine_py.base.names import matches
+from refine_py.base.wording import nearest, quoted
+from refine_py.core.cohort import Cohort
+from refine_py.core.totals import Score, check_column_names, output_names
+from refine_py.errors import InputError
+
+Events = Mapping[str, str]
+_FORM = re.compile(r"\s*([^<>=]+?)\s*(<=|>=|==?|<|>)\s*([+-]?(?:\d+\.?\d*|\.\d+))\s*(%?)\s*")
+# Far more than rounding error, and far less than any step of a scale.
+HAIR = 1e-9
+
+
+@dataclass(frozen=True)
+class Event:
+    name: str
+    # An item or a total.
+    output: str
+    relation: str
+    value: float
+    # Whether the value is a percentage of the patient's own baseline.
+    relative: bool
+
+    def __str__(self) -> str:
+        return f"{self.output} {self.relation} {self.value:g}{'% of baseline' * self.relative}"
+
+    def ends(self, baseline: Floats) -> tuple[Floats, Floats]:
+        """For each patient, the event is an answer above the first and up to the second."""
+        limit = baseline * self.value / 100 if self.relative else np.full(len(baseline), self.value)
+        hair, far = HAIR * np.maximum(np.abs(limit), 1), np.full(len(limit), np.inf)
+        return {
+            "<": (-far, limit - hair),
+            "<=": (-far, limit + hair),
+            "=": (limit - hair, limit + hair),
+            ">=": (limit - hair, far),
+            ">": (limit + hair, far),
+        }[self.relation]
+
+    def happened(self, answers: Floats, baseline: Floats) -> Floats:
+        """1 or 0, and NaN where that cannot be told."""
+        low, high = self.ends(baseline)
+        return np.where(
+            np.isnan(answers + low.clip(0, 0) + high.clip(0, 0)),
+            np.nan,
+            (low < answers) & (answers <= high),
+        )
+
+
+def resolve_events(
+    events: Events | None, cohort: Cohort, scores: Sequence[Score], keys: Sequence[str]
+) -> tuple[Event, ...]:
+    if not isinstance(events, Mapping | None):
+        raise InputError('events must be a mapping, such as {"remission": "phq < 5"}')
+    outputs = list(
+        dict.fromkeys(it for visit in cohort.visits for it in output_names(visit.items, scores))
+    )
+    check_column_names(keys, outputs, [str(name) for name in events or ()], "event")
+    found = []
+    for name, text in (events or {}).items():
+        parts = _FORM.fullmatch(str(text).replace("≤", "<=").replace("≥", ">="))
+        if parts is None:
+            raise InputError(
+                f"the event {name!r} is {text!r}, but must compare one item or total with a "
+                "number, such as 'phq < 5', or with a share of its baseline, such as 'phq <= 50%'"
+            )
+        if len(places := matches(parts[1], outputs)) != 1:
+            raise InputError(
+                f"the event {name!r} is about {parts[1]!r}, which is not one item or total"
+                f"{nearest(parts[1], outputs)} The totals are "
+                f"{quoted(it.name for it in scores) or 'none'}"
+            )
+        event = Event(
+            str(name),
+            outputs[places[0]],
+            parts[2].replace("==", "="),
+            float(parts[3]),
+            bool(parts[4]),
+        )
+        if event.relative and event.output not in output_names(cohort.columns.items, scores):
+            raise InputError(
+                f"the event {name!r} needs a baseline value, and {event.output!r} has none"
+            )
+        if event.relative and event.value < 0:
+            raise InputError(
+                f"the event {name!r} is a share of the baseline, so a fall by 30% is written '<= "
+                "70%'"
+            )
+        found.append(event)
+    return tuple(found)

@@ -1,0 +1,168 @@
+"""The learner "compact": a small formula that imitates the blend, and holds nobody's answers.
+
+The blend forecasts made-up patients, and a ridge regression on bent lines is fitted to those
+forecasts. The bends stand at fixed standard scores, so that no training value is among them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from refine_py.base.arrays import Floats, Ints
+from refine_py.base.blas import one_blas_thread
+from refine_py.base.wording import counted
+from refine_py.core.learners import blend
+from refine_py.core.learners.interface import Learner, Lesson, Shelf
+from refine_py.core.learners.task import Task, filled_features
+from refine_py.core.linear.ridge import choose_penalty, ridge, standardize
+from refine_py.core.ranges import MOST_RATINGS, column_ranges
+from refine_py.errors import ModelFileError, PrivacyWarning, warn
+
+BENDS = (-1.0, 0.0, 1.0)
+COMPONENTS = 3
+LEAST_MADE_UP, MOST_MADE_UP, MADE_UP_PER_TERM = 4000, 20_000, 20
+# The ridge's penalty is this over the subjects. It smooths away what a forest learns by heart.
+SMOOTHING = 20
+# Below these, a participant's pull on the forecasts can often be told.
+LEAST_COHORT, LEAST_LEVEL = 100, 10
+
+
+@dataclass(frozen=True, eq=False)
+class Compact(Learner):
+    tag = "compact"
+
+    used_columns: Ints
+    bounds: Floats  # 2 x used columns
+    mean: Floats
+    spread: Floats
+    # Used columns x the items' leading components.
+    components: Floats
+    slopes: Floats  # a row for each of `terms`
+    intercept: Floats
+    held_out: Floats | None = None
+
+    def terms(self, X: Floats) -> Floats:
+        """The columns and components: straight, beyond each bend, and times the first component."""
+        scores = (
+            np.clip(X[:, self.used_columns], *self.bounds, order="C") - self.mean
+        ) / self.spread
+        leading = np.einsum("ri,ij->rj", scores, self.components)
+        straight = np.hstack([scores, leading])
+        bent = (np.maximum(straight - bend, 0) for bend in BENDS)
+        return np.hstack([straight, *bent, straight * np.tanh(leading[:, :1])])
+
+    def predict(self, X: Floats, threads: int = 1) -> Floats:
+        return np.einsum("ri,ij->rj", self.terms(X), self.slopes) + self.intercept
+
+    def _arrays(self) -> dict[str, Any]:
+        return {
+            name: it for name, it in vars(self).items() if name not in ("used_columns", "held_out")
+        }
+
+
+def _term_count(columns: int, components: int) -> int:
+    return (columns + components) * (len(BENDS) + 2)
+
+
+def _made_up(features: Floats, count: int, seed: int) -> Floats:
+    """Patients with the cohort's correlations, and in each column its distribution."""
+    rows, generator = len(features), np.random.default_rng(seed)
+    scores = standardize(features).values
+    # A little independent noise takes them off the span of a small cohort.
+    root = np.linalg.cholesky(0.9 * scores.T @ scores / rows + 0.1 * np.eye(scores.shape[1]))
+    places = ndtr(generator.normal(size=(count, len(root))) @ root.T) * rows
+    return np.take_along_axis(
+        np.sort(features, axis=0), places.astype(int).clip(max=rows - 1), axis=0
+    )
+
+
+def fit(lesson: Lesson) -> Compact:
+    task, teacher = lesson.task, blend.fit(lesson)
+    _warn_of_small_groups(task, len(lesson.stage.a))
+    features, used = filled_features(task), np.flatnonzero(task.usable)
+    parts, is_item = standardize(features), used < len(lesson.stage.a)
+    with one_blas_thread():
+        items = parts.values * is_item
+        strengths, axes = np.linalg.eigh(items.T @ items / len(items))
+        leading = np.argsort(-strengths)[: min(COMPONENTS, is_item.sum())]
+        # Another library may give a component the other sign.
+        signs = np.where(axes[:, leading].sum(axis=0) < 0, -1, 1)
+        components = axes[:, leading] * signs / np.sqrt(np.maximum(strengths[leading], 0.1))
+        components = np.ascontiguousarray(components)
+        count = MADE_UP_PER_TERM * _term_count(*components.shape)
+        patients = np.full((np.clip(count, LEAST_MADE_UP, MOST_MADE_UP), task.X.shape[1]), np.nan)
+        patients[:, used] = _made_up(features, len(patients), lesson.seed)
+        bounds, blank = column_ranges(features, hidden=True), np.zeros(0)
+        student = Compact(used, bounds, parts.mean, parts.spread, components, blank, blank)
+        terms, taught = student.terms(patients), teacher.predict(patients, lesson.threads)
+        centre = terms.mean(axis=0)
+        slopes = ridge(terms - centre, taught - taught.mean(axis=0), SMOOTHING / len(features))[0]
+        student = replace(student, slopes=slopes, intercept=taught.mean(axis=0) - centre @ slopes)
+        return _mended(student, lesson)
+
+
+def _mended(student: Compact, lesson: Lesson) -> Compact:
+    """A forest understates a strong effect. Add what is left, but only on clear evidence."""
+    task = lesson.task
+    X = np.full((task.kept.sum(), task.X.shape[1]), np.nan)
+    X[:, student.used_columns] = filled_features(task)
+    terms, errors = student.terms(X), task.Y[task.kept] - student.predict(X)
+    centre, level = terms.mean(axis=0), errors.mean(axis=0)
+    in_answers = (errors - level) @ lesson.stage.beta / standardize(lesson.followup).spread
+    penalty = choose_penalty(terms - centre, in_answers, task.subjects[task.kept], cautious=True)
+    more = ridge(terms - centre, errors - level, penalty)[0]
+    return replace(
+        student, slopes=student.slopes + more, intercept=student.intercept + level - centre @ more
+    )
+
+
+def _warn_of_small_groups(task: Task, items: int) -> None:
+    subjects, advice = len(np.unique(task.subjects[task.kept])), "before you share the model"
+    if subjects < LEAST_COHORT:
+        warn(
+            PrivacyWarning,
+            f"{task.where}: {counted(subjects, 'subject')} are too few to hide any of them, since "
+            "one who took part is forecast better than one who did not. Ask whoever governs the "
+            f"data {advice}",
+        )
+    families: dict[str, list[int]] = {}
+    for column in range(items, len(task.names)):
+        families.setdefault(task.names[column].partition("=")[0], []).append(column)
+    for name, columns in families.items():
+        values = task.X[np.ix_(task.kept, np.array(columns))]
+        sizes = np.unique(values[~np.isnan(values).any(axis=1)], axis=0, return_counts=True)[1]
+        is_grouping = len(columns) > 1 or len(sizes) <= MOST_RATINGS
+        if (
+            is_grouping
+            and task.usable[columns].all()
+            and sizes.min(initial=LEAST_LEVEL) < LEAST_LEVEL
+        ):
+            warn(
+                PrivacyWarning,
+                f"{task.where}: a level of {name!r} has fewer than {LEAST_LEVEL} subjects, whose "
+                "answers its forecasts may reveal. Merge it with another, or leave the covariate "
+                f"out, {advice}",
+            )
+
+
+def restore(shelf: Shelf) -> Compact:
+    used = len(shelf.used_columns)
+    components, spread = (
+        shelf.array("components", "f", used, None),
+        shelf.array("spread", "f", used),
+    )
+    if not components.size or (spread <= 0).any():
+        raise ModelFileError("a compact learner has no component, or a column with no spread")
+    return Compact(
+        shelf.used_columns,
+        shelf.array("bounds", "f", 2, used),
+        shelf.array("mean", "f", used),
+        spread,
+        components,
+        shelf.array("slopes", "f", _term_count(*components.shape), shelf.targets),
+        shelf.array("intercept", "f", shelf.targets),
+    )

@@ -1,0 +1,108 @@
+// One patient's forecast, step for step as Python makes it. A browser test holds the two together.
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const clip = (value, low, high) => Math.min(Math.max(value, low), high);
+const times = (row, matrix) => matrix[0].map((_, j) => sum(row.map((value, i) => value * matrix[i][j])));
+const plus = (first, second) => first.map((value, j) => value + second[j]);
+const minus = (first, second) => first.map((value, j) => value - second[j]);
+
+function stabilise(model, learner, baseline) {
+  const scores = learner.used_columns.map((column, k) => {
+    const value = clip(baseline[model.order[column]], learner.bounds[0][k], learner.bounds[1][k]);
+    return (value - learner.mean[k]) / learner.spread[k];
+  });
+  const leading = times(scores, learner.components);
+  const straight = [...scores, ...leading];
+  const bent = model.bends.flatMap((bend) => straight.map((value) => Math.max(value - bend, 0)));
+  const crossed = straight.map((value) => value * Math.tanh(leading[0]));
+  return plus(times([...straight, ...bent, ...crossed], learner.slopes), learner.intercept);
+}
+
+function weightsOf(model, visit, output) {
+  if (output < visit.items.length) return visit.items.map((_, j) => Number(j === output));
+  const { weights } = model.totals.find((total) => total.name === visit.outputs[output]);
+  return visit.items.map((item) => (Object.hasOwn(weights, item) ? weights[item] : 0));
+}
+
+function withTotals(model, visit, items) {
+  return visit.outputs.map((name, output) => {
+    if (output < items.length) return items[output];
+    const parts = weightsOf(model, visit, output).map((weight, j) => (weight ? weight * items[j] : 0));
+    return sum(parts) + model.totals.find((total) => total.name === name).offset;
+  });
+}
+
+function interpolate(x, y, at) {
+  const reached = x.filter((value) => value < at).length;
+  const before = Math.max(reached - 1, 0), after = Math.min(reached, x.length - 1);
+  const width = x[after] - x[before];
+  return y[before] + (width > 0 ? (at - x[before]) / width : 0) * (y[after] - y[before]);
+}
+
+// The distribution of one item or total: its interval, and its chance of being up to a limit.
+function spreadOf(model, visit, distribution, output, forecast, baseline) {
+  const [low, high, step] = ["low", "high", "step"].map((name) => visit.scale[name][output]);
+  const [constant, onForecast, onBaseline] = distribution.index[output];
+  const index = constant + onForecast * forecast + (onBaseline ? onBaseline * baseline : 0);
+  const knots = distribution.knots[output].filter((knot) => knot !== null);
+  let highest = -Infinity;
+  const odds = knots.map((_, k) => {
+    const straight = distribution.intercepts[output][k] - index * distribution.slopes[output][k];
+    const corrections = distribution.corrections[output];
+    const leverage = clip(straight, model.grid[0], model.grid.at(-1)) * clip(index, -model.farIndex, model.farIndex);
+    highest = Math.max(highest, straight + interpolate(model.grid, corrections, straight) + corrections.at(-1) * leverage);
+    return highest;
+  });
+  const reach = Math.log((1 + model.level) / (1 - model.level)) * (1 + model.caution / Math.max(distribution.subjects, 1));
+  const quantile = (at) => {
+    const found = interpolate(odds, knots, at);
+    return step ? low + Math.ceil((found - low) / step - 1e-9) * step : found;
+  };
+  const tooFew = (distribution.subjects + 1) * (1 - model.level) < 1 - 1e-9;
+  return {
+    lower: tooFew ? low : clip(Math.min(quantile(-reach), forecast), low, high),
+    upper: tooFew ? high : clip(Math.max(quantile(reach), forecast), low, high),
+    upTo(limit) {
+      if (limit < low || limit >= high) return Number(limit >= low);
+      const inside = step ? low + Math.floor((limit - low) / step + 1e-12) * step : limit;
+      return 1 / (1 + Math.exp(-interpolate(knots, odds, inside)));
+    },
+  };
+}
+
+function chanceOf(model, event, spread, baseline) {
+  const limit = event.relative ? (baseline * event.value) / 100 : event.value;
+  const hair = model.hair * Math.max(Math.abs(limit), 1);
+  const below = spread.upTo(limit - hair), upTo = spread.upTo(limit + hair);
+  return { "<": below, "<=": upTo, "=": upTo - below, ">=": 1 - below, ">": 1 - upTo }[event.relation];
+}
+
+// `answers` has, for each visit, all its items or null.
+function forecast(model, baseline, answers) {
+  const { treatment } = model;
+  const arm = treatment?.codes.findIndex((code) => code.every((value, k) => value === baseline[treatment.columns[k]]));
+  const plain = [];
+  return model.visits.map((visit, number) => {
+    const { a, beta, level, baseline_mean } = visit.stage;
+    const stabilised = stabilise(model, visit.learner, baseline);
+    let items = plus(times(minus(stabilised, a), beta), level);
+    plain.push((items = treatment ? plus(items, visit.effects[arm]) : items));
+    const source = Math.max(-1, ...Object.keys(visit.updates).filter((earlier) => answers[earlier]));
+    const update = visit.updates[source];
+    if (update) items = plus(items, times(minus(answers[source], plain[source]), update.slopes));
+    const centre = withTotals(model, visit, items);
+    const start = withTotals(model, visit, visit.items.map((item) => baseline[model.itemColumns[model.items.indexOf(item)]] ?? NaN));
+    const spreads = centre.map((value, output) => spreadOf(model, visit, (update ?? visit).distribution, output, value, start[output]));
+    const chances = model.events.map((event) => {
+      const output = visit.outputs.indexOf(event.output);
+      return output < 0 ? null : chanceOf(model, event, spreads[output], start[output]);
+    });
+    return {
+      forecast: centre, start, chances, source,
+      lower: spreads.map((it) => it.lower),
+      upper: spreads.map((it) => it.upper),
+      given: answers[number] && withTotals(model, visit, answers[number]),
+      // By baseline item and follow-up item.
+      parts: minus(stabilised, baseline_mean).map((distance, i) => beta[i].map((slope) => distance * slope)),
+    };
+  });
+}
