@@ -5,6 +5,8 @@
 
 import asyncio
 import os
+import re
+import shutil
 from pathlib import Path
 
 import nox
@@ -17,6 +19,10 @@ PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
 TEST_TOOLS = nox.project.dependency_groups(PROJECT, "test")
 R_SPECIFICATION = ROOT / "r_reference" / "environment.txt"
 R_PREFIX = ROOT / ".nox" / "r"
+# Where a conda environment keeps its programs. Python is in the first.
+R_PROGRAMS = (
+    [".", "Library/bin", "Library/mingw-w64/bin", "Scripts"] if os.name == "nt" else ["bin"]
+)
 
 
 @nox.session
@@ -39,6 +45,26 @@ def tests(session):
     """Run the tests that need no R, R's recorded answers among them."""
     session.install("-e", ".[dask]", *TEST_TOOLS)
     session.run("pytest", "-n", "2", *session.posargs)
+
+
+@nox.session
+def oldest(session):
+    """Run the tests on the lowest version of each dependency that the project allows."""
+    project = PROJECT["project"]
+    extras = [it for name in ("compare", "dask") for it in project["optional-dependencies"][name]]
+    lowest = [
+        re.sub(r">=([\d.]+)(,<[\d.]+)?", r"==\1", it) for it in project["dependencies"] + extras
+    ]
+    session.install("-e", ".", *lowest, *TEST_TOOLS)
+    session.run("pytest", "-n", "2", *session.posargs)
+    session.run("pytest", "tests/comparators", "-k", "not mgcv")
+
+
+@nox.session
+def docs(session):
+    """Build the manual as a site in build/docs. A broken link or anchor fails it."""
+    session.install("-e", ".", "sphinx", "myst-parser", "furo")
+    session.run("sphinx-build", "-q", "-E", "-W", "--keep-going", "-c", "docs", ".", "build/docs")
 
 
 @nox.session
@@ -86,10 +112,12 @@ def python_with_r(session, install="."):
         session.log("Building the R environment from conda-forge (about 2 GB)")
         build_r_environment()
         built_from.write_text(R_SPECIFICATION.read_text())
-    env = {"PATH": f"{R_PREFIX / 'bin'}{os.pathsep}{os.environ['PATH']}", "R_HOME": None}
+    folders = [str(R_PREFIX / folder) for folder in R_PROGRAMS]
+    env = {"PATH": os.pathsep.join([*folders, os.environ["PATH"]]), "R_HOME": None}
+    program = shutil.which("python", path=folders[0])
 
     def python(*arguments, **options):
-        session.run(str(R_PREFIX / "bin" / "python"), *arguments, env=env, external=True, **options)
+        session.run(program, *arguments, env=env, external=True, **options)
 
     python("-m", "pip", "install", "-e", install, *TEST_TOOLS, silent=True)
     return python

@@ -38,7 +38,7 @@ def main(folder: str, out: str) -> None:
         means, lower, upper = map(both.overview, ("mean", "difference_lower", "difference_upper"))
         for method, values in means.iterrows():
             row = {"Study": name, "Method": method}
-            for metric, value in values.items():
+            for metric, value in values.drop("seconds").items():
                 mark = (
                     "↑"
                     if lower.loc[method, metric] > 0

@@ -15,10 +15,10 @@ def code_blocks(page, language):
     return [code for kind, code in blocks if kind == language]
 
 
-def run_page(page):
+def run_page(page, printed=None):
     """Run a page's Python and its `refine-py` commands in order, and return how many ran.
 
-    Blocks marked `text` are for reading only.
+    Blocks marked `text` are for reading only. What the commands print is added to `printed`.
     """
     scope, count = {}, 0
     for language, code in FENCE.findall((ROOT / page).read_text(encoding="utf-8")):
@@ -28,6 +28,8 @@ def run_page(page):
         elif language == "sh":
             for line in code.replace("\\\n", " ").splitlines():
                 if line.startswith("refine-py "):
-                    run(*shlex.split(line, comments=True)[1:])
+                    done = run(*shlex.split(line, comments=True)[1:])
+                    if printed is not None:
+                        printed += [done.err, done.out]
                     count += 1
     return count

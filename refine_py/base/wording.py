@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import difflib
 import json
+import os
+import re
 import shlex
 from collections.abc import Iterable
 from typing import Literal, get_args
@@ -66,8 +68,22 @@ def option(name: str, value: object = _NAME_ALONE) -> str:
     typed = f"{value:g}" if isinstance(value, float) else str(value)
     literal = json.dumps(value, ensure_ascii=False) if isinstance(value, str) else typed
     return by_front(
-        f"{name}={literal}", terminal=f"{flag} {shlex.quote(typed)}", r=f"{in_r} = {literal}"
+        f"{name}={literal}", terminal=f"{flag} {for_shell(typed)}", r=f"{in_r} = {literal}"
     )
+
+
+def for_shell(argument: str) -> str:
+    """In double quotes if need be, which bash, zsh, PowerShell and cmd.exe all read."""
+    if re.fullmatch(r"[\w./:+-]+", argument):
+        return argument
+    if os.name == "nt":
+        # Backslashes count only before a quote.
+        return (
+            '"'
+            + re.sub(r'(\\*)("|$)', lambda it: 2 * it[1] + "\\" * len(it[2]) + it[2], argument)
+            + '"'
+        )
+    return shlex.quote(argument) if re.search(r'["$`!\\]', argument) else f'"{argument}"'
 
 
 def beyond_r(advice: str) -> str:

@@ -9,7 +9,7 @@ import signal
 import sys
 
 from refine_py.cli.commands import app
-from refine_py.cli.terminal import show_error
+from refine_py.cli.terminal import arguments, show_error
 from refine_py.errors import RefineError
 
 
@@ -22,7 +22,8 @@ def main() -> None:
     # Ending by an exception removes half-written files and stops the workers.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        app(prog_name="refine-py")
+        # Given its arguments, it does not match a glob of items against the folder's files.
+        app(arguments(), prog_name="refine-py")
     except RefineError as error:
         show_error(error)
     except OSError as error:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from refine_py.cli.flags import (
+    RUN,
     CompareFlags,
     Data,
     FitFlags,
@@ -15,6 +16,7 @@ from refine_py.cli.flags import (
     StudyFlags,
     Text,
     TotalFlags,
+    flag,
     with_groups,
 )
 from refine_py.version import __version__
@@ -62,12 +64,15 @@ def fit(
     options: FitFlags,
     totals: TotalFlags,
     seed: Seed = None,
-    resamples: Annotated[
-        int, typer.Option(help="Resamples for beta's intervals, or 0 for none.")
-    ] = 500,
+    resamples: Annotated[int, flag(RUN, "Resamples for beta's intervals, or 0 for none.")] = 500,
     n_jobs: Jobs = -1,
 ) -> None:
-    """Fit a study, and write model.refine, coefficients.csv, left_out.csv and report.html."""
+    """Fit a study, and write model.refine, coefficients.csv, left_out.csv and report.html.
+
+    A first fit needs only the five options at the top, as in:
+
+    refine-py fit study.csv --id id --visit week --items "phq*" --covariates "age,sex" --out run
+    """
     from refine_py.cli import modelling
 
     modelling.fit(data, out, table, options, totals, seed, resamples, n_jobs)
@@ -225,7 +230,7 @@ def convert(
         Text, typer.Option(help="Only this one of several fits, by name or number.")
     ] = None,
 ) -> None:
-    """Turn a model fitted in R into a model file, without R and without remodelling."""
+    """Turn a model fitted in R into a model file, without R and without fitting again."""
     from refine_py.cli import beside_r
 
     beside_r.convert(rds, model, names, visits, fit)

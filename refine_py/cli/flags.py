@@ -13,10 +13,13 @@ import typer
 from refine_py.core.options import DECLARED, declared_in
 from refine_py.errors import InputError
 
-TABLE, FILE, R_OPTIONS, BEYOND_R = "The table", "The file", "R's options", "Beyond R"
+# What a first fit needs has no panel of its own, and so is shown first.
+FIRST = None
+TABLE, FILE, TOTALS, RUN = "More on the table", "The file", "Totals and events", "The run"
+R_OPTIONS, BEYOND_R = "R's options", "Beyond R"
 
 
-def flag(panel: str, text: str, metavar: str | None = None) -> Any:
+def flag(panel: str | None, text: str, metavar: str | None = None) -> Any:
     return typer.Option(help=text, rich_help_panel=panel, metavar=metavar)
 
 
@@ -29,26 +32,26 @@ Data = Annotated[
         "visit, baseline first, each optionally labelled as VISIT=FILE.",
     ),
 ]
-Seed = Annotated[
-    int | None, typer.Option(help="As R's set.seed. By default one is drawn and shown.")
+Seed = Annotated[int | None, flag(RUN, "As R's set.seed. By default one is drawn and shown.")]
+Jobs = Annotated[
+    int, typer.Option("--n-jobs", "--jobs", help="Cores to use; -1 is all.", rich_help_panel=RUN)
 ]
-Jobs = Annotated[int, typer.Option("--n-jobs", "--jobs", help="Cores to use; -1 is all.")]
 
 
 @dataclass
 class RowFlags:
     """How to find the rows and read their cells, at fit and at predict."""
 
-    id: Annotated[Text, flag(TABLE, "The column or columns that identify a subject.", "NAMES")] = (
+    id: Annotated[Text, flag(FIRST, "The column or columns that identify a subject.", "NAMES")] = (
         None
     )
-    visit: Annotated[Text, flag(TABLE, "The column of visits in a long table.", "NAME")] = None
+    visit: Annotated[Text, flag(FIRST, "The column of visits in a long table.", "NAME")] = None
     baseline: Annotated[Text, flag(TABLE, "The baseline visit, if not the first.", "VISIT")] = None
     covariates_file: Annotated[
         Path | None, flag(TABLE, "A second file, with covariates by id.")
     ] = None
     missing: Annotated[
-        Text, flag(TABLE, "Codes that mean missing: 777,999, or 'q*=77'.", "CODES")
+        Text, flag(TABLE, 'Codes that mean missing: 777,999, or "q*=77".', "CODES")
     ] = None
     keep: Annotated[Text, flag(TABLE, "Which repeated row to keep.", "first|last")] = None
     incomplete: Annotated[
@@ -63,10 +66,10 @@ class RowFlags:
 
 @dataclass
 class StudyFlags(RowFlags):
-    items: Annotated[Text, flag(TABLE, "Names or globs, such as 'cesd*,!cesdTotal'.", "NAMES")] = (
-        None
-    )
-    covariates: Annotated[Text, flag(TABLE, "Baseline covariates, such as age,sex.", "NAMES")] = (
+    items: Annotated[
+        Text, flag(FIRST, 'The questionnaire: names, or a pattern such as "cesd*".', "NAMES")
+    ] = None
+    covariates: Annotated[Text, flag(FIRST, "Baseline covariates, such as age,sex.", "NAMES")] = (
         None
     )
     categorical: Annotated[Text, flag(TABLE, "Covariates whose numbers are groups.", "NAMES")] = (
@@ -76,7 +79,7 @@ class StudyFlags(RowFlags):
         Text, flag(TABLE, "The visits to use, in order, baseline first.", "VISITS")
     ] = None
     codes: Annotated[
-        Text, flag(TABLE, "Answers in words: 'Never=0,Often=1', or a file of answer,code.", "CODES")
+        Text, flag(TABLE, 'Answers in words: "Never=0,Often=1", or a file of answer,code.', "CODES")
     ] = None
     where: Annotated[
         list[str] | None,
@@ -90,10 +93,10 @@ class StudyFlags(RowFlags):
     )
     time: Annotated[Text, flag(TABLE, "Days, ages or dates, in place of --visit.", "NAME")] = None
     windows: Annotated[
-        Text, flag(TABLE, "For --time, such as 'baseline=..1@1,week 8=43..70@56'.", "WINDOWS")
+        Text, flag(TABLE, 'For --time, such as "baseline=..1@1,week 8=43..70@56".', "WINDOWS")
     ] = None
     pattern: Annotated[
-        Text, flag(TABLE, "A wide table's column names, such as '{item}_{visit}'.")
+        Text, flag(TABLE, 'The column names of a wide table, such as "{item}_{visit}".')
     ] = None
     mapping: Annotated[
         Path | None, flag(TABLE, "For a wide table: a file of column,item,visit.")
@@ -157,11 +160,11 @@ class CompareFlags(_ENGINE_FLAG, RFlags):  # type: ignore[misc, valid-type]
 class TotalFlags:
     total: Annotated[
         list[str] | None,
-        flag(BEYOND_R, "A total score, such as 'cesd=cesd*'. Repeatable.", "NAME=ITEMS"),
+        flag(TOTALS, 'A total score, such as "cesd=cesd*". Repeatable.', "NAME=ITEMS"),
     ] = None
     mean: Annotated[
         list[str] | None,
-        flag(BEYOND_R, "A total that is the mean of its items. Repeatable.", "NAME=ITEMS"),
+        flag(TOTALS, "A total that is the mean of its items. Repeatable.", "NAME=ITEMS"),
     ] = None
     event: Annotated[
         list[str] | None,
@@ -169,15 +172,13 @@ class TotalFlags:
             "--event",
             "--events",
             help='An event to give the probability of, such as "remission=phq<5". Repeatable.',
-            rich_help_panel=BEYOND_R,
+            rich_help_panel=TOTALS,
             metavar="NAME=RULE",
         ),
     ] = None
-    reverse: Annotated[Text, flag(BEYOND_R, "Items that count in reverse in totals.", "NAMES")] = (
-        None
-    )
+    reverse: Annotated[Text, flag(TOTALS, "Items that count in reverse in totals.", "NAMES")] = None
     scale: Annotated[
-        Text, flag(BEYOND_R, "The ends of the scale, if the data do not reach them.", "LOW,HIGH")
+        Text, flag(TOTALS, "The ends of the scale, if the data do not reach them.", "LOW,HIGH")
     ] = None
 
 
@@ -201,9 +202,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, Any] = {
         it.name: it.annotation for it in parameters if dataclasses.is_dataclass(it.annotation)
     }
-    flat = [it for it in parameters if it.name not in groups]
-    for group in groups.values():
-        flat += inspect.signature(group).parameters.values()
+    flat = [it for group in groups.values() for it in inspect.signature(group).parameters.values()]
+    flat += [it for it in parameters if it.name not in groups]
 
     @functools.wraps(command)
     def run(**values: Any) -> None:

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import glob
+import itertools
 import os
-import shlex
-import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from refine_py.base.files import check_writable
 from refine_py.cli.flags import RFlags, RowFlags, StudyFlags, given, named
+from refine_py.cli.terminal import arguments, command_line
 from refine_py.errors import InputError
 from refine_py.tables.study import Study, read_study
 
 
 def sources(data: list[str]) -> Any:
+    # Windows leaves a pattern such as week*.csv to the program.
+    found = ([it] if os.path.exists(it) else sorted(glob.glob(it)) or [it] for it in data)
+    data = list(itertools.chain(*found))
     if len(data) == 1:
         return data[0]
     labelled = ["=" in entry and not Path(entry).exists() for entry in data]
@@ -25,7 +29,11 @@ def sources(data: list[str]) -> Any:
 def input_files(data: list[str], table: RowFlags) -> list[str]:
     """The files that a study is read from, without their labels."""
     found = sources(data)
-    named_files = [*(found.values() if isinstance(found, dict) else data)]
+    named_files = (
+        [found]
+        if isinstance(found, str)
+        else [*(found.values() if isinstance(found, dict) else found)]
+    )
     named_files += [vars(table).get(name) for name in ("covariates_file", "mapping", "codes")]
     return [str(it) for it in named_files if it and os.path.isfile(it)]
 
@@ -58,4 +66,4 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path | str | None]) 
 
 
 def this_command(seed_given: bool, seed: int | None) -> str:
-    return shlex.join(["refine-py", *sys.argv[1:], *([] if seed_given else ["--seed", str(seed)])])
+    return command_line([*arguments(), *([] if seed_given else ["--seed", str(seed)])])

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import shlex
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from refine_py import report
 from refine_py.api.functions import refine_fit
 from refine_py.api.model import RefineModel
 from refine_py.api.simulate import simulate_study
@@ -15,7 +15,7 @@ from refine_py.base.wording import counted, marked, option
 from refine_py.cli.applying import predict
 from refine_py.cli.flags import FitFlags, RowFlags, StudyFlags, TotalFlags, given, named
 from refine_py.cli.inputs import check_outputs, input_files, study_from, this_command
-from refine_py.cli.terminal import in_flags, show, working
+from refine_py.cli.terminal import command_line, in_flags, show, working
 from refine_py.core.assessment.uncertainty import checked_resamples
 from refine_py.core.events import resolve_events
 from refine_py.core.learners.registry import WITH_FORESTS
@@ -50,9 +50,6 @@ def _totals(flags: TotalFlags, study: Study) -> dict[str, Total]:
 
 
 def _write_fit(model: RefineModel, study: Study, out: Path, command: str) -> None:
-    # Imported here because predict needs no pages.
-    from refine_py.report import model_report
-
     model.assess()
     with (
         replacing_all([out / name for name in OUTPUTS]) as scratch,
@@ -61,7 +58,7 @@ def _write_fit(model: RefineModel, study: Study, out: Path, command: str) -> Non
         saved = beside.submit(model._write, scratch[0])
         write_csv(model.coefficients(), scratch[1])
         write_csv(study.left_out, scratch[2])
-        scratch[3].write_text(model_report(model, command, in_flags), encoding="utf-8")
+        scratch[3].write_text(report.model_report(model, command, in_flags), encoding="utf-8")
         saved.result()
 
 
@@ -129,10 +126,22 @@ def demo(out: Path, seed: int | None, n_jobs: int) -> None:
         write_csv(simulate_study(), scratch)
     table = StudyFlags(id="id", visit="week", items="item*", covariates="age,sex")
     flags = [part for name, value in given(table).items() for part in (f"--{name}", value)]
-    command = shlex.join(
-        ["refine-py", "fit", str(data), *flags, "--seed", str(seed), "--out", str(out)]
-    )
+    command = command_line(["fit", str(data), *flags, "--seed", str(seed), "--out", str(out)])
     show(f"Simulated a questionnaire study with dropout in {data}, and running:\n\n  {command}\n")
     fit([str(data)], out, table, FitFlags(), TotalFlags(), seed, 500, n_jobs, command)
     predict(out / OUTPUTS[0], [str(data)], out / "predictions.csv", RowFlags(), n_jobs=n_jobs)
-    show(f"Open {out / 'report.html'} in a browser.")
+    with working(), replacing(out / "calculator.html") as scratch:
+        model = refine_fit(
+            study_from([str(data)], table, FitFlags()),
+            seed=seed,
+            n_jobs=n_jobs,
+            learner="compact",
+            ntree=50,
+            totals={"severity": "item*"},
+            events={"halved": "severity <= 50%"},
+        )
+        page = report.calculator(
+            model, about="This is a demonstration, and its patients are simulated."
+        )
+        scratch.write_text(page, encoding="utf-8")
+    show(f"Open {out / 'report.html'} and {out / 'calculator.html'} in a browser.")

@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from refine_py.base.progress import Watcher, watched_by
-from refine_py.base.wording import marked, spell
+from refine_py.base.wording import for_shell, marked, spell
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+
+
+def arguments() -> list[str]:
+    """As typed. cmd.exe passes single quotes on, and leaves ~ as it is."""
+    if os.name != "nt":
+        return sys.argv[1:]
+    return [os.path.expanduser(re.sub(r"^'(.*)'$", r"\1", it)) for it in sys.argv[1:]]
+
+
+def command_line(given: Iterable[str]) -> str:
+    return " ".join(["refine-py", *map(for_shell, given)])
 
 
 def in_flags(message: object) -> str:

@@ -28,8 +28,8 @@ def value_range(values: Floats, hidden: bool) -> tuple[float, float]:
     is_rating = high - low < MOST_RATINGS and low % 1 == high % 1 == 0
     if not hidden or is_rating or not 0 < high - low < math.inf:
         return low, high
-    units = 10 ** math.floor(math.log10((high - low) / 10)) * np.array([1, 2, 5, 10])
-    unit = float(units[np.argmax(units >= (high - low) / 10)])
+    units = 10 ** math.floor(math.log10((high - low) / 25)) * np.array([1, 2, 5, 10])
+    unit = float(units[np.argmax(units >= (high - low) / 25)])
     return (
         low if counts[0] >= CROWD else 0.0 - _round_end(-low, unit),
         high if counts[-1] >= CROWD else _round_end(high, unit),

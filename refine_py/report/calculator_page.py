@@ -49,6 +49,14 @@ def _choices(layout: Layout, name: str, values: Iterable[float]) -> list[dict[st
     return [{"text": f"{it:g}", "word": words.get(it, ""), "values": [it]} for it in values]
 
 
+def _has_two_values(model: RefineModel, column: int, low: float, high: float) -> bool:
+    """Only a column that is always at one of its ends, as sex may be, has the greatest spread."""
+    learner: Any = model.h_models_list[0]
+    used = learner.used_columns == model.columns.learner_order.index(column)
+    mean, spread = learner.mean[used], learner.spread[used]
+    return bool(np.isclose(spread**2, (mean - low) * (high - mean), atol=0).any())
+
+
 def _fields(model: RefineModel, recipe: Recipe) -> list[dict[str, Any]]:
     """What is asked, each with the baseline columns that it fills."""
     fit, layout, names = model._fit, recipe.layout, model.columns.names
@@ -81,6 +89,8 @@ def _fields(model: RefineModel, recipe: Recipe) -> list[dict[str, Any]]:
             choices = _choices(layout, name, (layout.factor_codes or {})[name].values())
         elif len(labelled) > high - low > 0:
             choices = _choices(layout, name, labelled)
+        elif name not in scales and _has_two_values(model, columns[0], low, high):
+            choices = _choices(layout, name, (low, high))
         is_item = name in scales or name in layout.items
         if columns or is_item:
             title = (layout.titles or {}).get(name, name)

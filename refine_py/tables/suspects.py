@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from refine_py.base.arrays import Floats
-from refine_py.base.wording import by_front, counted, listing, option, quoted
+from refine_py.base.wording import by_front, counted, for_shell, listing, option, quoted
 from refine_py.core.cohort import Cohort
 from refine_py.core.linear.redundancy import derived_columns
 from refine_py.core.ranges import MOST_RATINGS
@@ -75,7 +75,7 @@ def _warn_derived_items(cohort: Cohort) -> None:
     tables = [visit.values for visit in cohort.visits if visit.items == items]
     rows = np.vstack([cohort.baseline[:, cohort.columns.x_idx], *tables])
     if derived := [items[index] for index in derived_columns(rows)]:
-        example = by_front(f'"!{derived[0]}"', terminal=f"'!{derived[0]}'")
+        example = by_front(f'"!{derived[0]}"', terminal=for_shell(f"!{derived[0]}"))
         warn(
             TableWarning,
             f"item {quoted(derived)} repeats or sums other items, as a total score does. It makes "

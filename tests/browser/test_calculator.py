@@ -45,7 +45,9 @@ def model(table, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    program = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    program = (
+        os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    )
     assert program, "install Chromium, or name its program in CHROMIUM"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 from html import unescape
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,10 @@ from matplotlib.axes import Axes
 
 import refine_py as rp
 from refine_py import report
+from refine_py.base import wording
+from refine_py.cli import terminal
 from tests.command import run
+from tests.examples import ROOT
 from tests.studies import FLAGS, read
 
 QUICK = ["--ntree", "10", "--resamples", "20"]
@@ -178,3 +182,42 @@ def test_plots_return_axes_and_fade_what_the_data_do_not_support(table, tmp_path
         assert ax.has_data()
     model.save(tmp_path / "model")
     assert report.model_report(rp.load_model(tmp_path / "model")).count('<svg role="img"') == 5
+
+
+def test_windows_shells_may_leave_quotes_and_patterns_to_the_program(table, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "items_codebook.txt").touch()
+    for week, rows in table.groupby("week"):
+        rows.to_csv(f"week{week}.csv")
+    monkeypatch.setattr(terminal, "os", SimpleNamespace(name="nt", path=os.path))
+    assert "4 items" in run("check", "week?.csv", "--id", "id", "--items", "'item*'").out
+
+
+@pytest.mark.parametrize(
+    ("system", "argument", "typed"),
+    [
+        ("posix", "a*,b", '"a*,b"'),
+        ("posix", "a*,!b", "'a*,!b'"),
+        ("nt", "a*,!b", '"a*,!b"'),
+        ("nt", "C:\\my runs\\", '"C:\\my runs\\\\"'),
+        ("nt", "run/1.csv", "run/1.csv"),
+    ],
+)
+def test_a_printed_command_is_quoted_for_the_systems_shells(monkeypatch, system, argument, typed):
+    monkeypatch.setattr(wording, "os", SimpleNamespace(name=system))
+    assert wording.for_shell(argument) == typed
+
+
+def test_the_help_starts_with_what_a_first_fit_needs():
+    text = re.sub(r"\x1b\[[\d;]*m", "", run("fit", "--help").out)
+    first = ["--id", "--visit", "--items", "--covariates", "--out"]
+    assert re.findall(r"--[a-z-]+", text)[:10] == first * 2
+
+
+def test_an_untested_numba_is_refused_in_plain_words(tmp_path):
+    code = "import numba; numba.__version__ = '0.99.0'; from refine_py.cli import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", code, "demo"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stderr.startswith("error: refine-py has not been tested with Numba 0.99.0")
+    assert re.search('".*"', done.stderr)[0] in (ROOT / "pyproject.toml").read_text()

@@ -2,9 +2,9 @@
 
 For each item and total, the forecast and the baseline value make one index. At each of some knots
 along the scale, the log-odds of an answer up to that knot fall in a straight line with the index.
-That is an ordinal regression, whose slope may change gently along the scale. Last, the log-odds are
-corrected by what the held-out answers show, since their spread need not have the logistic shape, nor
-be the same at every index.
+That is an ordinal regression, whose slope may change gently along the scale. Last, the log-odds
+are corrected by what the held-out answers show, since their spread need not have the logistic
+shape, nor be the same at every index.
 """
 
 from __future__ import annotations
@@ -139,7 +139,7 @@ def _ordinal_fit(
     subjects = counts.sum(axis=1)[:, None, None]
     weight = counts[:, :, None] * used[:, None, :]
     # A sliver of an imaginary answer on each side keeps every log-odds finite.
-    observed = (up_to * used[:, None, :] + weight * 0.05 / subjects) / (1 + 0.1 / subjects)
+    observed = (up_to * used[:, None, :] + weight * 0.02 / subjects) / (1 + 0.04 / subjects)
     overall = np.where(used, observed.sum(axis=1) / subjects[:, 0], 0.5)
     intercepts, pair = logit(overall), np.zeros((len(used), 2))
     # The slope at a knot is a level plus a tilt times the knot's place among the answers.

@@ -91,7 +91,7 @@ class CellReader:
             return self._aligned(column, values)
         if not remedy:
             words = listing(dict.fromkeys(map(cell_text, cells[other])), 6)
-            example = by_front('codes={"Never": 0, ...}', terminal="--codes 'Never=0,...'")
+            example = by_front('codes={"Never": 0, ...}', terminal=option("codes", "Never=0,..."))
             remedy = f"if the answers are words ({words}), give each its number: {example}"
         first = np.flatnonzero(other)[0]
         raise InputError(

@@ -31,7 +31,7 @@ def _window(label: str, given: Any) -> Window:
     if isinstance(given, str) and (typed := _TYPED.fullmatch(given)):
         given = [None if part is None else float(part) for part in typed.groups()]
     if not label or isinstance(given, str) or np.shape(given) != (3,):
-        example = by_front('{"week 8": (43, 70, 56)}', terminal="'week 8=43..70@56'")
+        example = by_front('{"week 8": (43, 70, 56)}', terminal='"week 8=43..70@56"')
         raise InputError(
             f"{option('windows')} gives each visit its first time, last time and target, such as "
             f"{example}; an end may be left open. {label!r} has {given!r}"

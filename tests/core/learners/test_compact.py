@@ -11,6 +11,7 @@ from tests.command import run
 from tests.studies import FLAGS, read
 
 
+@pytest.mark.filterwarnings("ignore::refine_py.OutOfRangeWarning")
 def test_it_keeps_most_of_the_forests_gain_on_a_nonlinear_course():
     rng = np.random.default_rng(100)
     (X, Y), (new, truth) = nonlinear_cohort(rng, 600), nonlinear_cohort(rng, 2000)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from refine_py.base import tested_numba  # noqa: F401
 from refine_py.core.learners.forest.fitted import Forest
 from refine_py.core.learners.forest.packing import checked_trees, from_leaf_values
 from refine_py.core.learners.forest.training import fit_forest
