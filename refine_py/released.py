@@ -40,7 +40,7 @@ class _FlatModel:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         names = vars(importlib.import_module("refine_py.api.model"))
-        state = state | {"visits": state["fits"], "outlooks": []}
+        state = state | {"visits": state["fits"], "outlooks": [], "events": (), "treatment": None}
         parts = [
             kind(**{name: state[name] for name in kind.__annotations__ if name in state})
             for kind in (names["Fit"], names["TableFacts"], names["Assessments"])

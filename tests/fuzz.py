@@ -21,9 +21,13 @@ with atheris.instrument_imports(include=["refine_py"]):
     from refine_py.model_file.reading import read_model
     from tests.interop.test_rds import WHOLE
 
-from tests.model_file.test_model_file import PACKED, SAVED, members
+from tests.model_file.test_model_file import PACKED, RELEASED, SAVED, members
 
-MODELS = [members(SAVED), members(PACKED)]
+MODELS = [
+    members(SAVED),
+    members(PACKED),
+    members((RELEASED / "format-2-compact.refine").read_bytes()),
+]
 
 
 def forecast(model):
@@ -31,6 +35,9 @@ def forecast(model):
     rows = np.random.default_rng(0).uniform(-1, 5, (9, model.p_in))
     for some in (rows, rows[:1]):
         assert len(rp.refine_predict(model, some)) == len(model.visits)
+    if model.accuracies:
+        with contextlib.suppress(rp.InputError):
+            model.predict(rows, interval=0.9, update=bool(model._assessed.outlooks))
 
 
 def model_file(data, folder):

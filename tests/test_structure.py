@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     "version released base.wording errors base",
     "core.learners.registry core.rfsrc core.option_checks core.options",
-    "core.cohort core.folds core.totals core.linear core.learners core core.assessment",
+    "core.cohort core.folds core.totals core.ranges core.linear core.learners core core.assessment",
     "tables.files tables.layouts tables",
     "model_file api interop evaluation report cli __main__",
 ]

@@ -102,7 +102,10 @@ def read_patients(
         if study is not None:
             matrix = matrix[study.subjects] if isinstance(data, Mapping) else matrix
             keys, names = study.records.keys[study.subjects], study.recipe.layout.key_names
-            visits, covariates = study.cohort.visits, study.records.covariates
+            # The answers as they were given, with none imputed.
+            row_of, covariates = pd.Index(study.subjects).get_indexer, study.records.covariates
+            placed = (replace(it, rows=row_of(it.rows)) for it in study.records.visits)
+            visits = tuple(it.subset(it.rows >= 0) for it in placed)
             if by is not None:
                 groups = covariates[
                     select([by], list(covariates), option("by", ...), "the study")[0]
@@ -158,7 +161,7 @@ def _at_model_visits(
     labels = [visit.label for visit in fit.visits]
     if not from_table and labels == [str(number + 1) for number in range(len(labels))]:
         # The model's visits have no names, so only their order can tell which is which.
-        if len(visits) != len(labels) and not {it.label for it in visits} <= set(labels):
+        if len(visits) != len(labels) and [it.label for it in visits] != labels[: len(visits)]:
             raise InputError(
                 f"the model has {counted(len(labels), 'unnamed visit')}, but the data have "
                 f"{quoted(it.label for it in visits)}. Number them from 1, as the model does"

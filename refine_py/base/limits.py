@@ -9,6 +9,8 @@ TABLE_COLUMNS = 50_000
 TABLE_CELLS = 250_000_000
 LINE_CHARACTERS = 1 << 24
 ITEMS = 1_000
+# Its terms are five times as many, and its cost grows with their cube.
+COMPACT_COLUMNS = 200
 VISITS = 200
 COVARIATE_LEVELS = 100
 TREES = 100_000

@@ -7,6 +7,7 @@ import gc
 import io
 import signal
 import sys
+import threading
 
 from refine_py.cli.commands import app
 from refine_py.cli.terminal import arguments, show_error
@@ -20,7 +21,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Ending by an exception removes half-written files and stops the workers.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         # Given its arguments, it does not match a glob of items against the folder's files.
         app(arguments(), prog_name="refine-py")

@@ -38,8 +38,8 @@ class Fit:
     scores: tuple[Score, ...]
     # Each column's least and greatest training value, 2 x columns, if they are known.
     bounds: Floats | None
-    events: tuple[Event, ...] = ()
-    treatment: Treatment | None = None
+    events: tuple[Event, ...]
+    treatment: Treatment | None
 
     @property
     def publishable(self) -> bool:

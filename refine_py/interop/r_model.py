@@ -160,4 +160,6 @@ def fit_from_r(
         notices=(),
         scores=(),
         bounds=None,
+        events=(),
+        treatment=None,
     )

@@ -128,6 +128,7 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
         scores=scores,
         bounds=bounds,
         events=tuple(Event(**dict(event)) for event in manifest.events),
+        treatment=None,
     )
     readers = [functools.partial(_visit_array, archive, *it) for it in enumerate(manifest.visits)]
     if manifest.treatment is not None:

@@ -25,7 +25,7 @@ TREES = {path: ast.parse(path.read_text(encoding="utf-8")) for path in PACKAGE.r
     [
         (option("n_jobs"), ["n_jobs", "--n-jobs", "n_jobs"]),
         (option("items", ...), ["items=...", "--items", "items"]),
-        (option("items", "cesd*"), ['items="cesd*"', "--items 'cesd*'", 'items = "cesd*"']),
+        (option("items", "cesd*"), ['items="cesd*"', '--items "cesd*"', 'items = "cesd*"']),
         (option("ridge", 1e-6), ["ridge=1e-06", "--ridge 1e-06", "ridge = 1e-06"]),
         (option("na_action", "x"), ['na_action="x"', "--na-action x", 'na.action = "x"']),
         (f"row {positions([0, 4])}", ["row 0, 4", "row 0, 4", "row 1, 5"]),
@@ -63,6 +63,7 @@ def test_every_option_that_a_message_names_is_an_argument_and_a_flag():
         and isinstance(node.args[0], ast.Constant)
     }
     functions = rp.refine_fit, rp.read_study, rp.evaluate, rp.interop.read_r_model
+    functions += rp.RefineModel.predict, rp.RefineModel.validate
     commands = typer.main.get_command(app).commands.values()
     flags = {flag for command in commands for it in command.params for flag in it.opts}
     assert len(named) > 20

@@ -64,6 +64,20 @@ def test_every_released_format_opens_whole(number):
     assert (model.seed, model.options.forest.ntree, len(model.notices)) == (1, 5, 1)
 
 
+def test_a_released_compact_model_keeps_its_updates_events_and_arms():
+    model, table = (
+        rp.load_model(RELEASED / "format-2-compact.refine"),
+        pd.read_csv(RELEASED / "study.csv"),
+    )
+    table.loc[3, "item01"] = np.nan
+    with pytest.warns(rp.MissingForecastWarning):
+        found = model.predict(table[table["id"] < "P0007"], interval=0.9, update=True)
+    expected = pd.read_csv(
+        RELEASED / "format-2-compact-forecasts.csv", dtype={"week": str, "updated_from": str}
+    )
+    pd.testing.assert_frame_equal(found.mask(found == ""), expected, check_dtype=False, rtol=1e-12)
+
+
 @pytest.mark.parametrize(
     "options",
     [{}, {"learner": "linear"}, {"learner": "blend", "intercept": "restore"}, {"decoder": "refit"},

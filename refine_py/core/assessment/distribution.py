@@ -68,7 +68,7 @@ class Distribution:
             inside = low + np.floor((inside - low) / step + 1e-12) * step
         chance = expit(_interpolated(np.broadcast_to(knots, odds.shape), odds, inside))
         chance = np.select([limit < low, limit >= high], [0.0, 1.0], chance)
-        return np.where(np.isnan(forecast) | np.isnan(limit), np.nan, chance)
+        return np.where(np.isnan(forecast) | np.isnan(limit) | (self.subjects == 0), np.nan, chance)
 
     def interval(
         self, scale: Scale, forecasts: Floats, baselines: Floats, level: float

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
+from refine_py.base import limits
 from refine_py.base.arrays import Floats, Ints
 from refine_py.base.blas import one_blas_thread
-from refine_py.base.wording import counted
+from refine_py.base.wording import counted, option
 from refine_py.core.learners import blend
 from refine_py.core.learners.interface import Learner, Lesson, Shelf
 from refine_py.core.learners.task import Task, filled_features
@@ -81,6 +82,10 @@ def _made_up(features: Floats, count: int, seed: int) -> Floats:
 
 
 def fit(lesson: Lesson) -> Compact:
+    hint = f"; use fewer, or {option('learner', 'blend')}"
+    limits.check_limit(
+        lesson.task.X.shape[1], limits.COMPACT_COLUMNS, "a compact model's columns", hint
+    )
     task, teacher = lesson.task, blend.fit(lesson)
     _warn_of_small_groups(task, len(lesson.stage.a))
     features, used = filled_features(task), np.flatnonzero(task.usable)

@@ -111,7 +111,7 @@ function eventSection(found) {
   const meaning = (it) => `${titleOf(it.output)} ${RELATIONS[it.relation]} ${it.value}${it.relative ? "% of its baseline value" : ""}`;
   return make("section", { id: "events" }, make("h3", {}, "How many patients like this one reach each outcome"),
     table(["Visit", ...model.events.map((it) => [it.name, make("small", {}, meaning(it))])],
-      found.map((it, number) => [model.visits[number].label, ...it.chances.map((chance) => (chance === null ? "not asked" : figure(chance, inWords(chance))))])));
+      found.map((it, number) => [model.visits[number].label, ...it.chances.map((chance) => (chance === null ? "not known" : figure(chance, inWords(chance))))])));
 }
 
 let chosenVisit = model.visits.length - 1;

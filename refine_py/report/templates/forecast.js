@@ -94,7 +94,7 @@ function forecast(model, baseline, answers) {
     const spreads = centre.map((value, output) => spreadOf(model, visit, (update ?? visit).distribution, output, value, start[output]));
     const chances = model.events.map((event) => {
       const output = visit.outputs.indexOf(event.output);
-      return output < 0 ? null : chanceOf(model, event, spreads[output], start[output]);
+      return output < 0 || !visit.distribution.subjects ? null : chanceOf(model, event, spreads[output], start[output]);
     });
     return {
       forecast: centre, start, chances, source,

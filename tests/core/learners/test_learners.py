@@ -69,19 +69,24 @@ def test_the_blend_gains_on_a_linear_course_even_with_repeated_subjects(copies):
     [{}, {"learner": "blend"}, {"learner": "linear"}, {"bootstrap": "none"}, {"decoder": "refit"}],
     ids=str,
 )
-def test_intervals_cover_new_subjects(options):
-    table = rp.simulate_study(4000, items=5, visits=1)
+@pytest.mark.parametrize("top_score", [3, None])
+def test_intervals_cover_new_subjects(options, top_score):
+    table = rp.simulate_study(4000, items=5, visits=1, top_score=top_score)
     early = table["id"] <= "P0700"
-    totals = {"sum": rp.Total("item*", reverse="item02")}
+    totals = {"sum": rp.Total("item*")}
     model = rp.refine_fit(read(table[early]), ntree=100, seed=1, totals=totals, **options)
     answers = table[~early & (table["week"] == 4)].set_index("id").filter(like="item")
-    answers["sum"] = answers.sum(axis=1) + 3 - 2 * answers["item02"]
+    answers["sum"] = answers.sum(axis=1)
     found = model.predict(table[~early], interval=0.9).set_index("id").loc[answers.index]
-    covered = {
-        it: answers[it].between(found[f"{it}_lower"], found[f"{it}_upper"]).mean() for it in answers
-    }
-    assert covered.pop("sum") == pytest.approx(0.9, abs=0.03)
-    assert np.mean(list(covered.values())) == pytest.approx(0.9, abs=0.02)
+
+    def covered(names, ends):
+        bounds = ((answers[it], found[f"{it}_lower"], found[f"{it}_upper"]) for it in names)
+        return np.mean([given.between(low, high, ends).mean() for given, low, high in bounds])
+
+    # On a scale of steps the level lies between the shares with and without the ends. On a
+    # continuous one, those are the same.
+    for names, tolerance in ((["sum"], 0.03), (list(answers)[:-1], 0.02)):
+        assert covered(names, "neither") - tolerance <= 0.9 <= covered(names, "both") + tolerance
 
 
 def test_a_total_reverses_on_the_given_scale(table):
@@ -92,9 +97,12 @@ def test_a_total_reverses_on_the_given_scale(table):
         rp.refine_fit(read(table), totals={"pair": rp.Total("item01,item02", "item03")})
 
 
-def test_too_few_subjects_give_an_endless_interval(data):
+def test_too_few_subjects_give_the_whole_range(data):
     model = rp.refine_fit(**data, ntree=50, seed=1)
-    assert np.isinf(model.predict_interval(data["Y0"], 0.99)[0]["upper"]).all(axis=None)
+    answers = np.vstack([data["Y0"][:, :3], *(visit["Yt"] for visit in data["followups"])])
+    assert (model.predict_interval(data["Y0"], 0.99)[0]["upper"] == answers.max(axis=0)).all(
+        axis=None
+    )
     assert np.isfinite(model.predict_interval(data["Y0"], 0.9)[0]).all(axis=None)
     with pytest.raises(rp.InputError, match=r"0\.5 to 0\.99"):
         model.predict_interval(data["Y0"], 90)
