@@ -74,7 +74,7 @@ def test_fewer_trees_are_advised_only_where_trees_are_the_cause(csv, tmp_path, m
 
 def test_a_long_bootstrap_is_announced_with_a_way_round(csv, tmp_path, monkeypatch):
     monkeypatch.setattr(uncertainty, "EFFORT_A_MINUTE", 1e5)
-    assert "--resamples 50 for rougher ones, or 0 for none" in fit(csv, tmp_path).err
+    assert fit(csv, tmp_path).err.count("--resamples 50 for rougher ones, or 0 for none") == 1
     done = fit(csv, tmp_path, "--resamples", 0)
     assert done.err == ""
     assert "model.refine is participants' data" in done.out

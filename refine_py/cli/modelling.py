@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from refine_py.core.learners.registry import WITH_FORESTS
 from refine_py.core.options import fit_options
 from refine_py.core.totals import Total, resolve_totals
 from refine_py.core.treatment import estimate_treatment
-from refine_py.errors import InputError
+from refine_py.errors import InputError, LongRunWarning
 from refine_py.model_file.writing import check_room
 from refine_py.tables.description import describe
 from refine_py.tables.files.csv_output import write_csv
@@ -103,7 +104,8 @@ def fit(
         scores = _totals(totals, study)
         checked = fit_options(options.options())
         check_room(study.cohort, checked)
-        checked_resamples(resamples, study.cohort, checked.linear)
+        if has_verdict := options.decoder != "refit":
+            checked_resamples(resamples, study.cohort, checked.linear)
         model = refine_fit(
             study,
             seed=seed,
@@ -112,8 +114,9 @@ def fit(
             events=named(totals.event or [], "--event"),
             **options.options(),
         )
-        if options.decoder != "refit":
-            model.uncertainty(resamples)
+        if has_verdict:
+            with warnings.catch_warnings(action="ignore", category=LongRunWarning):
+                model.uncertainty(resamples)
         _write_fit(model, study, out, command or this_command(seed is not None, model.seed))
     if len(study.left_out) or study.accounting["imputed"].any():
         show(f"{study}\n")

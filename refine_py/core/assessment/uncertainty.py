@@ -108,12 +108,13 @@ class Uncertainty:
 
 
 def checked_resamples(resamples: int, cohort: Cohort, options: LinearOptions) -> int:
-    """0 asks for none."""
+    """0 asks for none. Too many are refused, and a long wait is announced."""
     if resamples != 0:
         resamples = as_count(resamples, option("resamples"), 20, limits.RESAMPLES)
         sizes = [len(cohort.columns.items) * len(visit.items) for visit in cohort.visits]
         at_once = sum(sizes) if options.reconstruction == "pooled" else max(sizes)
         check_memory(8 * at_once * (resamples + 4 * SPLITS), "beta's intervals", _FEWER)
+        _warn_if_long(resamples, cohort)
     return int(resamples)
 
 
@@ -141,7 +142,6 @@ def assess_coefficients(
     resamples = checked_resamples(resamples, cohort, options)
     if not resamples:
         return []
-    _warn_if_long(resamples, cohort)
     if not 0 < as_number(level, "level") < 1:
         raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
     if options.decoder != "inverse":
