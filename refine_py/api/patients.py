@@ -6,7 +6,7 @@ import itertools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from refine_py.core.totals import by_name
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.sheet import FileOptions
 from refine_py.tables.files.text import texts
-from refine_py.tables.layouts.layout import Records
+from refine_py.tables.layouts.layout import Layout
 from refine_py.tables.layouts.rows import row_keys, shown
 from refine_py.tables.layouts.visits import visit_key
 from refine_py.tables.new_subjects import recipe_for
@@ -44,15 +44,21 @@ class Patients:
     groups: Any = None
 
 
+class _Read(NamedTuple):
+    baseline: Floats
+    keys: Any
+    layout: Layout
+    visits: Sequence[Visit] = ()
+    groups: Any = None
+
+
 def _is_table(data: Any) -> bool:
-    parts = (
-        data.values()
-        if isinstance(data, Mapping)
-        else data
-        if isinstance(data, list | tuple)
-        else [data]
-    )
-    return bool(parts) and all(is_frame(it) or isinstance(it, str | os.PathLike) for it in parts)
+    """Or a list or dict of tables."""
+    if isinstance(data, Mapping | list | tuple):
+        return bool(data) and all(
+            map(_is_table, data.values() if isinstance(data, Mapping) else data)
+        )
+    return is_frame(data) or isinstance(data, str | os.PathLike)
 
 
 def read_patients(
@@ -76,53 +82,48 @@ def read_patients(
     reading["encoding"] = None if encoding == FileOptions.encoding else encoding
     known, impute = recipe or recipe_for(fit.columns), incomplete == "impute"
     if _is_table(data):
-        matrix, records, groups = _from_any_table(
-            data, fit, known, impute, later, any_arm, by, reading
-        )
-        if (wanted := as_names(reading.get("id")) or known.layout.id) and not records.layout.id:
-            warn(
-                TableWarning,
-                f"the table has no column {quoted(wanted)}, so subjects are numbered by row; "
-                f"pass {option('id', ...)} if it has another name",
-            )
-        keys, names, visits = records.keys, records.layout.key_names, records.visits
+        read = _from_any_table(data, fit, known, impute, later, any_arm, by, reading)
     elif given := [name for name, value in reading.items() if value is not None]:
         raise InputError(f"{given[0]} says how to read a table, so it does not apply to these data")
     else:
-        study = as_study(data) if isinstance(data, Study | Mapping) else None
-        matrix = baselines(
-            data["Y0"] if isinstance(data, Mapping) else data, fit.columns, recipe
-        ).copy()
-        keys, names, visits, groups = (
-            row_keys(len(matrix)),
-            replace(known.layout, id=()).key_names,
-            (),
-            None,
-        )
-        if study is not None:
-            matrix = matrix[study.subjects] if isinstance(data, Mapping) else matrix
-            keys, names = study.records.keys[study.subjects], study.recipe.layout.key_names
-            # The answers as they were given, with none imputed.
-            row_of, covariates = pd.Index(study.subjects).get_indexer, study.records.covariates
-            placed = (replace(it, rows=row_of(it.rows)) for it in study.records.visits)
-            visits = tuple(it.subset(it.rows >= 0) for it in placed)
-            if by is not None:
-                groups = covariates[
-                    select([by], list(covariates), option("by", ...), "the study")[0]
-                ][study.subjects]
+        read = _from_numbers(data, fit, recipe, by)
         if impute:
-            matrix[:, fit.columns.x_idx] = known.imputed(matrix[:, fit.columns.x_idx])
-    if incomplete == "error" and np.isnan(matrix).any():
-        row, column = np.argwhere(np.isnan(matrix))[0]
+            items = fit.columns.x_idx
+            read.baseline[:, items] = known.imputed(read.baseline[:, items])
+    if incomplete == "error" and np.isnan(read.baseline).any():
+        row, column = np.argwhere(np.isnan(read.baseline))[0]
         raise InputError(
-            f"{fit.columns.names[column]!r} is missing for id {shown(keys)[row]}; pass "
+            f"{fit.columns.names[column]!r} is missing for id {shown(read.keys)[row]}; pass "
             f"{option('incomplete', 'drop')} to leave such forecasts blank, or "
             f"{option('incomplete', 'impute')} to fill the items"
         )
-    answers = _at_model_visits(fit, recipe is not None, visits, len(matrix)) if later else []
-    return Patients(
-        matrix, keys, names, answers, None if groups is None else texts(pd.Series(groups))
+    answers = (
+        _at_model_visits(fit, recipe is not None, read.visits, len(read.keys)) if later else []
     )
+    groups = None if read.groups is None else texts(pd.Series(read.groups))
+    return Patients(read.baseline, read.keys, read.layout.key_names, answers, groups)
+
+
+def _from_numbers(data: Any, fit: Fit, recipe: Recipe | None, by: str | None) -> _Read:
+    """From a matrix, a study, or a dict of `refine_fit`'s matrices."""
+    if not isinstance(data, Study | Mapping):
+        matrix, layout = (
+            baselines(data, fit.columns, recipe),
+            (recipe or recipe_for(fit.columns)).layout,
+        )
+        return _Read(matrix.copy(), row_keys(len(matrix)), replace(layout, id=()))
+    study = as_study(data)
+    records, subjects = study.records, study.subjects
+    if isinstance(data, Mapping):
+        matrix = baselines(data["Y0"], fit.columns, recipe)[subjects]
+    else:
+        matrix = baselines(study, fit.columns, recipe).copy()
+    # The answers as they were given, with none imputed.
+    placed = (replace(it, rows=pd.Index(subjects).get_indexer(it.rows)) for it in records.visits)
+    visits = [it.subset(it.rows >= 0) for it in placed]
+    grouping = select([by] if by else [], list(records.covariates), option("by", ...), "the study")
+    groups = records.covariates[grouping[0]][subjects] if grouping else None
+    return _Read(matrix, records.keys[subjects], study.recipe.layout, visits, groups)
 
 
 def _from_any_table(
@@ -134,7 +135,7 @@ def _from_any_table(
     any_arm: bool,
     by: str | None,
     reading: Any,
-) -> tuple[Floats, Records, Any]:
+) -> _Read:
     """Read with one covariate fewer if the arm is not needed, or one more to group by."""
     columns, names = fit.columns, list(recipe.layout.covariates)
     kept = np.ones(len(columns.names), dtype=bool)
@@ -152,7 +153,14 @@ def _from_any_table(
     found, records = from_table(data, columns, recipe, impute, later, extra=grouping, **reading)
     matrix = np.zeros((len(found), len(kept)))
     matrix[:, kept] = found
-    return matrix, records, records.covariates[grouping[0]] if grouping else None
+    if (wanted := as_names(reading.get("id")) or recipe.layout.id) and not records.layout.id:
+        warn(
+            TableWarning,
+            f"the table has no column {quoted(wanted)}, so subjects are numbered by row; "
+            f"pass {option('id', ...)} if it has another name",
+        )
+    groups = records.covariates[grouping[0]] if grouping else None
+    return _Read(matrix, records.keys, records.layout, records.visits, groups)
 
 
 def _at_model_visits(

@@ -19,7 +19,7 @@ from refine_py.tables.layouts.records import as_subjects, read_rows
 from refine_py.tables.layouts.request import Request
 from refine_py.tables.layouts.rows import Rows, shown
 from refine_py.tables.layouts.sources import labelled_sources, open_tables, with_own_baseline
-from refine_py.tables.layouts.visits import find_visit, natural_order, order_visits
+from refine_py.tables.layouts.visits import find_visit, natural_order, order_visits, visit_key
 from refine_py.tables.layouts.wide import Grid
 from refine_py.tables.recipe import Recipe
 from refine_py.tables.study import KEEP
@@ -80,7 +80,10 @@ def read_new_subjects(
         file=options,
         strict=False,
     )
-    tables = open_tables(labelled_sources(data), request, whole=positional is not None)
+    # Of a table for each visit, the baseline's is the one so labelled, or else the first.
+    start = visit_key(layout.baseline)
+    sources = sorted(labelled_sources(data), key=lambda it: visit_key(it[0]) != start)
+    tables = open_tables(sources, request, whole=positional is not None)
     tables = with_own_baseline(tables, request)[0]
     (_, sheet), *other_sheets = tables.sheets
     second = tables.covariates
@@ -107,7 +110,6 @@ def read_new_subjects(
         if second is None or not second.has(name):
             sheet.find([name], option("by", ...) if name in extra else role)
 
-    # Of a table for each visit, the first is the baseline.
     tables = replace(tables, sheets=[(layout.baseline, sheet), *other_sheets])
     found = replace(layout, id=tuple(keys), visit=visit)
     learned, labels = dict(layout.factor_codes or {}), dict(layout.value_labels or {})

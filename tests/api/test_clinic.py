@@ -101,7 +101,7 @@ def test_later_answers_are_read_in_any_layout(other, layout):
     table = other[other["id"] < "P0200"]
     data, options = {
         "wide": (widen(table), {"visit": None, "pattern": "{item}_w{visit}"}),
-        "files": (dict(list(table.groupby("week"))), {"visit": None}),
+        "files": (dict(list(table.groupby("week"))[::-1]), {"visit": None}),
         "study": (table, {}),
     }[layout]
     model = rp.refine_fit(study := read(data, **options), ntree=5, seed=1)

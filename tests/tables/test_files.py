@@ -8,6 +8,7 @@ import pyreadstat
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from openpyxl.chart import BarChart
 
 from refine_py import InputError, TableWarning, simulate_study
 from refine_py.base import limits
@@ -242,3 +243,12 @@ def test_rows_between_two_stray_quotes_are_named(table, csv):
     with pytest.warns(TableWarning) as warned:
         read(csv)
     assert "line 2: the lines inside a pair of quotes look like rows" in str(warned[0].message)
+
+
+def test_a_workbooks_rows_are_numbered_as_on_screen_beside_a_chart_sheet(table, tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "study.xlsx", engine="openpyxl") as book:
+        table.to_excel(book, index=False, startrow=4, startcol=2)
+        book.sheets["Sheet1"]["G20"] = "often"
+        book.book.create_chartsheet().add_chart(BarChart())
+    with pytest.raises(InputError, match="row 20: 'often' in column 'item01'"):
+        read(path)

@@ -22,13 +22,14 @@ _FILLED_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^<>/]*><[^/]')
 
 
 def read_workbook(path: Path, wanted: Wanted, options: FileOptions) -> Sheet:
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineWorkbook, SheetTypeEnum
 
     if zipfile.is_zipfile(path):
         _check_size(path)
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
-    sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+    names = [it.name for it in book.sheets_metadata if it.typ == SheetTypeEnum.WorkSheet]
+    sheets = {name: book.get_sheet_by_name(name) for name in names}
     tops = {name: list(itertools.islice(_rows(it), HEADER_ROWS)) for name, it in sheets.items()}
     fits = {name: list(map(wanted.fit, top)) for name, top in tops.items() if top}
     # The option is meant for the file that needs it, so a workbook of one sheet is simply read.
