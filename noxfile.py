@@ -57,7 +57,8 @@ def oldest(session):
     ]
     session.install("-e", ".", *lowest, *TEST_TOOLS)
     session.run("pytest", "-n", "2", *session.posargs)
-    session.run("pytest", "tests/comparators", "-k", "not mgcv")
+    # The other two need R.
+    session.run("pytest", "tests/comparators", "-k", "not mgcv and not every_method")
 
 
 @nox.session

@@ -10,6 +10,7 @@ from pathlib import Path
 import refine_py
 from refine_py.model_file.schema import FORMAT
 from tests.released import stored
+from tests.released.dump import released_objects
 from tests.studies import FLAGS
 
 MEAN = """
@@ -51,7 +52,7 @@ SCRIPT = """
 import shutil, joblib, refine_py as rp
 model = rp.load_model("run/model.refine")
 print(model.describe_options(), model.predict(STUDY)["item01"].nunique())
-old = joblib.load(RELEASE + "/objects.joblib")
+old = joblib.load(OBJECTS)
 print(old["estimator"].get_params()["gain"], old["forest"].describe_options())
 print("Stretches." in rp.RefineRegressor.__doc__)
 shutil.copy(RELEASE + "/defaults.jsonl", "progress.jsonl")
@@ -82,6 +83,7 @@ def test_they_reach_the_flags_the_help_the_file_and_the_journal(tmp_path):
         manifest = json.loads(archive.read("model.json"))
     assert (manifest["format"], manifest["options"]["others"]) == (FORMAT, {"gain": 2})
     paths = f"STUDY, RELEASE = {str(stored.STUDY)!r}, {str(stored.HERE / '0.1.0')!r}"
+    paths += f"\nOBJECTS = {str(released_objects())!r}"
     assert python("-c", paths + SCRIPT).splitlines() == [
         "mean, gain 2.0, seed 1 2",
         "1.0 forest, 3 trees, seed 1",

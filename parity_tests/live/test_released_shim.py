@@ -3,10 +3,6 @@
 No saved R model is kept in the project, so the release itself, taken from git, makes them here.
 """
 
-import io
-import subprocess
-import tarfile
-
 import numpy as np
 import pytest
 
@@ -14,8 +10,8 @@ import refine_py
 from parity_tests.rscript import rscript
 from refine_py.interop import SHIM_PATH, read_r_model
 from tests.examples import ROOT
+from tests.released.dump import unpack_release
 
-RELEASE_COMMIT = "731b3b1"
 RELEASED_SHIM = ROOT / "tests" / "released" / "0.1.0" / "refine_py.R"
 PIPELINE = """
 source(SHIM)
@@ -35,9 +31,7 @@ result <- list(
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.check_output(["git", "archive", RELEASE_COMMIT, "refine_py"], cwd=ROOT)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        tar.extractall(folder / "code", filter="data")
+    unpack_release(folder / "code")
     keep = """
     cat(reticulate::import("refine_py")$`__file__`)
     saveRDS(list(fit = fit, forest = forest, data = data, result = result), "all.rds")

@@ -52,7 +52,10 @@ def column_names(data: object) -> tuple[str, ...] | None:
     """A data frame's column names; None where columns have only positions."""
     if not is_frame(data):
         return None
-    labels = list(getattr(data, "column_names", None) or data.columns)  # type: ignore[attr-defined]
+    table: Any = data
+    if hasattr(type(table), "collect_schema"):
+        return tuple(table.collect_schema().names())
+    labels = list(getattr(table, "column_names", None) or table.columns)
     if labels == list(range(len(labels))):
         return None
     return tuple(str(label) for label in labels)

@@ -1,5 +1,6 @@
 """Programs written against a release keep working, and what they stored opens whole."""
 
+import copy
 import io
 import json
 import subprocess
@@ -14,6 +15,7 @@ import pytest
 import refine_py as rp
 from tests.examples import run_page
 from tests.released import stored
+from tests.released.dump import released_objects
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::refine_py.RefineWarning"),
@@ -25,10 +27,13 @@ MODEL_FILES = [name for name in ANSWERS if name.endswith(".refine")]
 
 
 def assert_answers(thing, name):
+    twin = copy.deepcopy(thing) if name == "unfitted" else None
     found = stored.answers(thing)
-    if name == "unfitted":
+    if twin is not None:
         # It is fitted now, and so has today's intervals. The release's follow from the same errors.
-        widths = np.concatenate(thing.model_.interval_half_widths(0.8))
+        widths = np.concatenate(
+            twin.fit(stored.study().Y0, stored.study().y).model_.interval_half_widths(0.8)
+        )
         centre = np.array([it for label, it in found["intervals"].items() if "forecast" in label])
         for side, sign in (("lower", -1), ("upper", 1)):
             labels = [label for label in found["intervals"] if side in label]
@@ -77,7 +82,7 @@ def test_a_new_fit_gives_the_releases_numbers(name):
 
 @pytest.mark.parametrize("name", [name for name in ANSWERS if name not in MODEL_FILES])
 def test_a_joblib_dump_opens_whole_and_can_be_dumped_again(name, tmp_path):
-    thing = joblib.load(RELEASE / "objects.joblib")[name]
+    thing = joblib.load(released_objects())[name]
     joblib.dump(thing, tmp_path / "again")
     assert_answers(thing, name)
     assert_answers(joblib.load(tmp_path / "again", mmap_mode="r"), name)
@@ -85,7 +90,7 @@ def test_a_joblib_dump_opens_whole_and_can_be_dumped_again(name, tmp_path):
 
 def test_a_joblib_dump_opens_before_anything_is_imported(tmp_path):
     code = "import joblib, sys; joblib.load(sys.argv[1])['blend'].save(sys.argv[2])"
-    command = [sys.executable, "-c", code, RELEASE / "objects.joblib", tmp_path / "model"]
+    command = [sys.executable, "-c", code, released_objects(), tmp_path / "model"]
     subprocess.run(command, check=True)
     assert_answers(rp.load_model(tmp_path / "model"), "blend.refine")
 

@@ -226,6 +226,7 @@ def average_trees(trees: Packed, X: Floats, threads: int, subjects: Ints | None 
     return result
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def leaf_means(trees: Packed, tree: int) -> Floats:
     """One tree's leaves in preorder."""
     members = slice(*trees.member_start[tree : tree + 2])
