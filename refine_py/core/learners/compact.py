@@ -28,6 +28,8 @@ COMPONENTS = 3
 LEAST_MADE_UP, MOST_MADE_UP, MADE_UP_PER_TERM = 4000, 20_000, 20
 # The ridge's penalty is this over the subjects. It smooths away what a forest learns by heart.
 SMOOTHING = 20
+# With fewer, cross-validation is too easily fooled for the formula to learn from real answers.
+SUBJECTS_PER_TERM = 3
 # Below these, a participant's pull on the forecasts can often be told.
 LEAST_COHORT, LEAST_LEVEL = 100, 10
 
@@ -113,6 +115,8 @@ def fit(lesson: Lesson) -> Compact:
 def _mended(student: Compact, lesson: Lesson) -> Compact:
     """A forest understates a strong effect. Add what is left, but only on clear evidence."""
     task = lesson.task
+    if len(np.unique(task.subjects[task.kept])) < SUBJECTS_PER_TERM * len(student.slopes):
+        return student
     X = np.full((task.kept.sum(), task.X.shape[1]), np.nan)
     X[:, student.used_columns] = filled_features(task)
     terms, errors = student.terms(X), task.Y[task.kept] - student.predict(X)

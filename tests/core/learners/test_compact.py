@@ -56,3 +56,21 @@ def test_a_forest_gets_no_calculator_and_the_advice_works(csv, tmp_path):
     run("fit", csv, *FLAGS, "--ntree", 5, "--out", tmp_path, *said.split()[-2:])
     assert "too few to hide" in run(*command).err
     assert "P00" not in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
+def test_with_more_terms_than_subjects_it_stays_with_the_blend():
+    for seed in range(4):
+        table = rp.simulate_study(1000, 20, 1, seed=seed)
+        small, rest = (read(table[(table["id"] < "P0050") == it]) for it in (True, False))
+        (visit,) = rest.cohort.visits
+        blend, compact = (
+            mean_r2(
+                visit.values,
+                rp.refine_predict(rp.refine_fit(small, learner=it, ntree=100, seed=1), rest)[0][
+                    visit.rows
+                ],
+            )
+            for it in ("blend", "compact")
+        )
+        assert compact > blend - 0.02
