@@ -50,6 +50,19 @@ def _totals(flags: TotalFlags, study: Study) -> dict[str, Total]:
     return totals
 
 
+def _assess(model: RefineModel, resamples: int) -> None:
+    """The bootstrap uses one core, so the distributions are learned beside it."""
+    model.accuracy()
+    # A long wait was announced before the fit.
+    with (
+        warnings.catch_warnings(action="ignore", category=LongRunWarning),
+        ThreadPoolExecutor(1) as beside,
+    ):
+        learned = beside.submit(model._assessed.outlook, model._fit)
+        model.uncertainty(resamples)
+        learned.result()
+
+
 def _write_fit(model: RefineModel, study: Study, out: Path, command: str) -> None:
     model.assess()
     with (
@@ -115,8 +128,7 @@ def fit(
             **options.options(),
         )
         if has_verdict:
-            with warnings.catch_warnings(action="ignore", category=LongRunWarning):
-                model.uncertainty(resamples)
+            _assess(model, resamples)
         _write_fit(model, study, out, command or this_command(seed is not None, model.seed))
     if len(study.left_out) or study.accounting["imputed"].any():
         show(f"{study}\n")

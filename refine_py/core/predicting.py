@@ -22,7 +22,7 @@ from refine_py.errors import (
 )
 
 # Rows predicted at a time, which bounds the memory used beside the result.
-CHUNK_ROWS = 32_768
+CHUNK_ROWS = 65_536
 # New extremes are common in continuous measures. One step on a rating scale is more than this.
 RANGE_MARGIN = 0.05
 

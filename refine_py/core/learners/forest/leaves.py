@@ -27,8 +27,9 @@ from refine_py.core.learners.forest.vectors import (
     over_stripes,
 )
 
-# More rows share the cost of visiting each node; fewer stay in the processor's cache.
-BLOCK_ROWS = 4096
+# More rows share the cost of visiting each node; fewer stay in the processor's cache. So a
+# block has up to twice the rows that the trees were grown on, within these bounds.
+LEAST_BLOCK_ROWS, MOST_BLOCK_SUMS = 4096, 1 << 20
 # Under this, a thread costs more to start than it saves.
 LEAST_ROWS_FOR_THREADS = 64
 # The trees are summed in this many groups, whatever the number of threads. A thread that takes
@@ -222,7 +223,8 @@ def average_trees(trees: Packed, X: Floats, threads: int, subjects: Ints | None 
         total, drawn = sum(itertools.chain(*sums)), sum(counts)
         result[start:stop] = total / np.where(drawn, drawn, np.nan)[:, None]
 
-    list(in_pieces(average, len(X), BLOCK_ROWS, threads // sharing_trees))
+    rows = min(2 * len(trees.targets), MOST_BLOCK_SUMS) // trees.width
+    list(in_pieces(average, len(X), max(rows, LEAST_BLOCK_ROWS), threads // sharing_trees))
     return result
 
 
