@@ -27,7 +27,7 @@ BENDS = (-1.0, 0.0, 1.0)
 COMPONENTS = 3
 LEAST_MADE_UP, MOST_MADE_UP, MADE_UP_PER_TERM = 4000, 20_000, 20
 # The ridge's penalty is this over the subjects. It smooths away what a forest learns by heart.
-SMOOTHING = 20
+SMOOTHING = 5
 # With fewer, cross-validation is too easily fooled for the formula to learn from real answers.
 SUBJECTS_PER_TERM = 3
 # Below these, a participant's pull on the forecasts can often be told.
