@@ -12,6 +12,7 @@ from refine_py.tables.layouts.layout import Layout
 from refine_py.tables.study import Study
 
 MOST_VALUES_LISTED = 12
+MOST_REASONS_LISTED, LONGEST_REASON = 4, 50
 
 
 def _labels(name: str, layout: Layout) -> Mapping[str, float]:
@@ -35,6 +36,22 @@ def _aligned(entries: Mapping[str, str]) -> list[str]:
     return [f"  {name:{width}}  {text}" for name, text in entries.items()] or ["  none"]
 
 
+def _left_out(study: Study) -> dict[str, str]:
+    """Scattered gaps give each subject a reason of their own, so the rarer ones share a line."""
+    lines = {}
+    for visit, rows in study.left_out.groupby("visit", sort=False):
+        counts = rows["reason"].value_counts(sort=False).sort_values(ascending=False, kind="stable")
+        plain = [it for it in counts.index if len(it) <= LONGEST_REASON][:MOST_REASONS_LISTED]
+        place = f"visit {visit}" if visit else "no visit"
+        for reason in plain:
+            lines[f"{place}, {reason}:"] = f"id {listing(rows['id'][rows['reason'] == reason])}"
+        if len(rest := rows["id"][~rows["reason"].isin(plain)]):
+            lines[f"{place}, other reasons (fit lists each in left_out.csv):"] = (
+                f"id {listing(rest)}"
+            )
+    return lines
+
+
 def describe(study: Study) -> str:
     records, layout = study.records, study.recipe.layout
     answers = {item: _values(it, item, layout) for item, it in records.answers_by_item().items()}
@@ -49,10 +66,6 @@ def describe(study: Study) -> str:
             covariates[name] = (
                 "no values" if values.dtype == object else _values(values, name, layout)
             )
-    left_out = {
-        f"visit {visit}, {reason}:": f"id {listing(ids)}"
-        for (visit, reason), ids in study.left_out.groupby(["visit", "reason"], sort=False)["id"]
-    }
     return "\n".join(
         [
             f"Subjects:  {len(study.ids):,}, by {listing(layout.id) or 'row number'}",
@@ -64,6 +77,6 @@ def describe(study: Study) -> str:
             *_aligned(covariates),
             f"\nWho is used\n{study.accounting.reset_index().to_string(index=False)}",
             "\nLeft out",
-            *_aligned(left_out),
+            *_aligned(_left_out(study)),
         ]
     )

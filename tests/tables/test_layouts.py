@@ -35,6 +35,8 @@ def test_subjects_stand_in_the_order_of_their_baseline_rows(tmp_path):
         "baseline_year_1_arm_1|6_month_follow_up_arm_1|1_year_follow_up_y_arm_1",
         "Baseline (Arm 2: 10 mg)|Week 4 (Arm 2: 10 mg)|Week 12 (Arm 2: 10 mg)",
         "2023-12-30|2024-01-02|2024-02-01",
+        "Q4 2019|Q1 2020|Q2 2020",
+        "12/2019|01/2020|06/2020",
     ],
 )
 def test_natural_order(labels):

@@ -31,7 +31,15 @@ def test_clean_studies_raise_no_alarm(seed, top):
 
 @pytest.mark.parametrize(
     ("top", "codes"),
-    [(3, [-99]), (3, [9]), (1, [77, 88, 99]), (6, [-9, 999]), (100, [-99]), (None, [999])],
+    [
+        (3, [-99]),
+        (3, [-2, -1]),
+        (3, [9]),
+        (1, [77, 88, 99]),
+        (6, [-9, 999]),
+        (100, [-99]),
+        (None, [999]),
+    ],
 )
 def test_a_code_outside_the_scale_is_named_and_the_advice_works(top, codes):
     table = rp.simulate_study(90, 4, 2, top_score=top)
@@ -41,6 +49,93 @@ def test_a_code_outside_the_scale_is_named_and_the_advice_works(top, codes):
     found = warning_from(coded)
     assert f"'item02' holds {', '.join(map(str, codes))} beside" in found
     assert_same_numbers(read(coded, missing=re.search('missing="(.*)"', found)[1]), read(blank))
+
+
+def test_a_scale_that_really_passes_below_zero_is_quiet():
+    table = rp.simulate_study(90, 4, 2, top_score=6)
+    items = list(table.filter(like="item"))
+    assert not read(table.assign(**(table[items] - 3))).notices
+    assert not read(table.assign(**(3 - table[items]))).notices
+
+
+@pytest.mark.parametrize("column", ["age", "sex"])
+def test_a_code_in_a_covariate_is_named_and_the_advice_works(table, column):
+    coded, blank = table.astype({column: object}), table.astype({column: object})
+    coded.loc[0, column], blank.loc[0, column] = -9, None
+    with pytest.raises((rp.TableWarning, rp.InputError)) as caught:
+        read(coded)
+    advice = re.search('missing="(.*?)"', str(caught.value))[1]
+    assert_same_numbers(read(coded, missing=advice), read(blank))
+
+
+def test_a_visit_with_other_codes_is_named(table):
+    table.loc[table.week == 8, list(table.filter(like="item"))] += 1
+    assert "0 to 3 at baseline, but from 1 to 4 at visit 8" in warning_from(table)
+
+
+@pytest.mark.parametrize("name", ["item_status", "item_date", "item_nm", "item.Completed"])
+def test_a_forms_bookkeeping_is_named_unless_asked_for(table, name):
+    table[name] = np.arange(len(table)) % 3
+    assert warning_from(table).startswith(f"{name!r} is taken as an item")
+    assert not read(table, items=f"item0*,{name}").notices
+
+
+def test_a_total_with_slips_and_a_rounded_mean_are_named(table):
+    total = table.filter(like="item").sum(axis=1)
+    for column in (total + (table.index < 3), (total / 4).round(1)):
+        assert "'item_all' repeats or sums" in warning_from(table.assign(item_all=column))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        "28 weeks|36 weeks|6 weeks postpartum",
+        "Week 0|Week 12|Follow-up Week 4",
+        "2 weeks before|1 week before|1 week after",
+        "Day 1 Cycle 1|Day 15 Cycle 1|Day 1 Cycle 2",
+        "D-14|D1|D8",
+    ],
+)
+def test_visits_that_count_from_different_starts_are_doubted(table, labels):
+    named = table.assign(
+        week=table["week"].map(dict(zip([0, 4, 8], labels.split("|"), strict=True)))
+    )
+    with pytest.warns(rp.TableWarning) as caught:
+        read(named)
+    assert any("but the table lists them as" in str(it.message) for it in caught)
+    assert_same_numbers(read(named, visits=labels.split("|")), read(table))
+
+
+def test_sorting_the_rows_casts_no_doubt_on_the_visits(table):
+    labels = {0: "baseline_year_1", 4: "6_month_follow_up", 8: "1_year_follow_up_y"}
+    named = table.assign(week=table["week"].map(labels))
+    for rows in (named.sort_values("week"), named[::-1], named.sample(frac=1, random_state=1)):
+        assert read(rows).visits == [labels[4], labels[8]]
+
+
+def test_forecasting_the_past_and_an_unknown_order_are_named(table):
+    assert "their names give the order '0', '4', '8'" in warning_from(table, visits="0,8,4")
+    stayers = table[table["id"].isin(table["id"][table.week == 4])]
+    assert "order '4', '0', '8', with" in warning_from(stayers, visits="0,4,8", baseline=4)
+    named = table.assign(week=table["week"].map({0: "start", 4: "summer", 8: "autumn"}))
+    assert "'summer', 'autumn' show no order" in warning_from(named, baseline="start")
+
+
+def test_two_visits_that_are_read_as_one_are_named(table):
+    named = table.assign(week=table["week"].map({0: "D1", 4: "D-7", 8: "D7"}))
+    with pytest.warns(rp.TableWarning) as caught:
+        read(named, keep="first")
+    assert "'D-7', 'D7' are read as one visit" in str(caught[0].message)
+
+
+def test_check_stays_short_when_gaps_are_scattered(tmp_path):
+    table = rp.simulate_study(400, 30, 2)
+    items = table.filter(like="item")
+    gaps = np.random.default_rng(0).random(items.shape) < 0.02
+    table.assign(**items.mask(gaps)).to_csv(path := tmp_path / "s.csv", index=False)
+    lines = run("check", path, *FLAGS).out.partition("Left out\n")[2].splitlines()
+    assert len(lines) < 20
+    assert "other reasons" in lines[4]
 
 
 def test_a_labelled_non_answer_is_quoted_and_the_advice_works(table, tmp_path):

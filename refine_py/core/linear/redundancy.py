@@ -7,8 +7,9 @@ import numpy as np
 from refine_py.base.arrays import Floats
 from refine_py.core.linear.ridge import standardize
 
-# The share of variance left over, up to which a column is the others' sum. A rounded mean is one.
-LEFT_OVER = 1e-4
+# The share of variance left over, up to which a column is the others' sum. With many rows for each
+# column, the larger share takes in a rounded mean, and a total with a few slips.
+LEFT_OVER, LEFT_OVER_IN_MANY_ROWS = 1e-4, 4e-3
 
 
 def derived_columns(values: Floats) -> list[int]:
@@ -22,7 +23,9 @@ def derived_columns(values: Floats) -> list[int]:
         return derived
     correlation = scores.T @ scores / rows
     strengths, axes = np.linalg.eigh(correlation[np.ix_(kept, kept)])
-    relations = axes[:, strengths < LEFT_OVER]
+    # By chance alone, the weakest direction shrinks by about this factor.
+    chance = (1 - np.sqrt(width / distinct)) ** 2
+    relations = axes[:, strengths < max(LEFT_OVER, chance * LEFT_OVER_IN_MANY_ROWS)]
     for _ in range(relations.shape[1]):
         # A total weighs more in the relation than any of its parts. Of two copies, the later goes.
         weights = np.round((relations**2).sum(axis=1), 9)

@@ -93,6 +93,7 @@ class CellReader:
             words = listing(dict.fromkeys(map(cell_text, cells[other])), 6)
             example = by_front('codes={"Never": 0, ...}', terminal=option("codes", "Never=0,..."))
             remedy = f"if the answers are words ({words}), give each its number: {example}"
+            remedy += f"; and if it is no item, leave it out of {option('items', ...)}"
         first = np.flatnonzero(other)[0]
         raise InputError(
             f"{self.sheet.place(cells.index[first])}: {cell_text(cells.iloc[first])!r} in column "

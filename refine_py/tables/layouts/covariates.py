@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from refine_py.base.wording import option
+from refine_py.base.arrays import Floats
+from refine_py.base.wording import listing, option, quoted
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.cells import CellReader
 from refine_py.tables.files.numerals import PLAIN, is_numeric
@@ -23,11 +24,23 @@ def read_covariate(cells: CellReader, column: str, as_text: bool | None) -> Any:
         # "12 years" and "45%" are numbers with units, which levels would silently scramble.
         measured = len(set(words)) > 10 and all(re.match(r"\W?\d", word) for word in words)
         as_text = bool(other.any() and np.isnan(values).all() and not measured)
+        if not measured and 0 < np.isfinite(values).sum() < other.sum():
+            raise _words_and_numbers(cells.sheet.name, column, words, values[np.isfinite(values)])
     if as_text:
         return cells.groups(column)
     _warn_of_plausible_codes(cells, column)
     return cells.numbers(
         column, f"if the column holds groups, name it in {option('categorical', ...)}"
+    )
+
+
+def _words_and_numbers(source: str, column: str, words: Any, numbers: Floats) -> InputError:
+    codes = [f"{it:.15g}" for it in np.unique(numbers)]
+    remedy = option("missing", ",".join(f"{column}={it}" for it in codes[:3]))
+    return InputError(
+        f"{source}: column {column!r} holds words ({quoted(dict.fromkeys(words), 3)}) and numbers "
+        f"({listing(codes, 3)}). Name whichever mark a missing answer, as in {remedy}; or, if all "
+        f"are groups, name the column in {option('categorical', ...)}"
     )
 
 

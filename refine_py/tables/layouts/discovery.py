@@ -17,7 +17,7 @@ from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.layouts.extraction import Reading
 from refine_py.tables.layouts.layout import Layout, Records
 from refine_py.tables.layouts.records import as_subjects, read_rows
-from refine_py.tables.layouts.redcap import without_status
+from refine_py.tables.layouts.redcap import warn_of_bookkeeping, without_status
 from refine_py.tables.layouts.request import Request
 from refine_py.tables.layouts.rows import Rows
 from refine_py.tables.layouts.shaping import VISIT
@@ -27,7 +27,12 @@ from refine_py.tables.layouts.sources import (
     open_tables,
     with_own_baseline,
 )
-from refine_py.tables.layouts.visits import find_visit, order_visits, visit_key
+from refine_py.tables.layouts.visits import (
+    find_visit,
+    order_visits,
+    visit_key,
+    warn_if_listed_otherwise,
+)
 from refine_py.tables.layouts.wide import Grid, grid_by_mapping, grid_by_pattern
 
 
@@ -122,6 +127,7 @@ def _find_roles(tables: Tables, request: Request) -> tuple[Layout, Grid]:
     )
     if not items:
         raise InputError(f"{option('items', ...)} leaves no item")
+    warn_of_bookkeeping(items, request.items)
     _check_scopes(request.missing, Index([*items, *wide, *covariates]))
     layout = Layout(
         tuple(items),
@@ -159,6 +165,9 @@ def _visits_in_order(rows: Rows, request: Request) -> list[str]:
         listed = [visit_key(visit) for _, visit in request.mapping.values()]
         labels.sort(key=lambda label: listed.index(visit_key(label)))
     order = order_visits(labels, visits, request.baseline, request.mapping is not None)
+    if not visits:
+        answered = rows.take(rows.answered)
+        warn_if_listed_otherwise(order, answered.index.factorize()[0], answered.visits)
     if len(order) < 2:
         raise InputError(f"there is only one visit, {order[0]!r}; a fit needs a follow-up too")
     return order

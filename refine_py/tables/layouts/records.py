@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from refine_py.base.wording import counted, listing, option
+from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.core.cohort import Visit
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.sheet import Sheet
@@ -18,9 +19,7 @@ from refine_py.tables.layouts.repeats import lookup_covariates, with_enrolment, 
 from refine_py.tables.layouts.rows import Rows, join_rows, shown
 from refine_py.tables.layouts.sources import Tables
 from refine_py.tables.layouts.visits import shared_label, visit_key
-from refine_py.tables.layouts.wide import (
-    Grid,
-)
+from refine_py.tables.layouts.wide import Grid
 
 
 def read_rows(tables: Tables, layout: Layout, wide: Grid, reading: Reading) -> Rows:
@@ -57,7 +56,24 @@ def _merge_labels(rows: Rows) -> Rows:
     for key, label in zip(keys, labels, strict=True):
         spellings.setdefault(key, []).append(label)
     shared = np.array([shared_label(spellings[key]) for key in keys], dtype=object)
+    if len(spellings) < len(labels):
+        _warn_if_both_spellings(rows, shared[codes])
     return replace(rows, visits=shared[codes])
+
+
+def _warn_if_both_spellings(rows: Rows, shared: Any) -> None:
+    """One subject under two spellings suggests two visits, such as D-7 and D7."""
+    cells = pd.DataFrame({"id": shown(rows.keys), "shared": shared, "label": rows.visits})
+    cells = cells[rows.answered].drop_duplicates()
+    twice = cells[cells.duplicated(["id", "shared"], keep=False)]
+    if len(twice):
+        labels = twice["label"][twice["shared"] == twice["shared"].iloc[0]].unique()
+        warn(
+            TableWarning,
+            f"{quoted(labels)} are read as one visit, yet some subjects have answers under each. "
+            "If they are different visits, give them names that differ by more than spacing, "
+            "hyphens or zeros",
+        )
 
 
 def as_subjects(
@@ -92,10 +108,17 @@ def _with_followups(records: Records, baseline: Rows, rows: Rows, labels: Sequen
         visit = Visit(label, tuple(items[asked].tolist()), subject, part.answers[:, asked])
         visits.append(visit.subset(np.argsort(subject)[(subject < 0).sum() :]))
     if lost := list(dict.fromkeys(key for keys in strays.values() for key in keys)):
+        fuller = [it.label for it in visits if len(it.rows) + len(strays[it.label]) > len(subjects)]
+        doubt = (
+            f". Visit {fuller[0]} has more subjects than the baseline; if it comes first, list the "
+            f"visits in order with {option('visits', ...)}"
+            if fuller
+            else ""
+        )
         warn(
             TableWarning,
             f"{counted(len(lost), 'subject')} with follow-up but no baseline row left out; "
-            "ids are compared as text, so check their spelling",
+            f"ids are compared as text, so check their spelling{doubt}",
             f"id {listing(lost)}",
         )
     return replace(records, visits=tuple(visits), without_baseline=strays)

@@ -1,4 +1,4 @@
-"""What REDCap adds to a form's answers: its status, and unticked boxes where nobody answered."""
+"""What REDCap and its like add to a form: its status, and unticked boxes where nobody answered."""
 
 from __future__ import annotations
 
@@ -15,6 +15,10 @@ from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import texts
 
 _STATUS = re.compile(r".+_(complete|timestamp)", re.IGNORECASE)
+_BOOKKEEPING = re.compile(
+    r"([\W\d_]|^)(?<!marital.)(status|completed?|finished|progress|date|language|version|n[mt])$",
+    re.IGNORECASE,
+)
 _CHECKBOX = "___"
 
 
@@ -35,6 +39,18 @@ def without_status(items: Sequence[str], wanted: Sequence[str]) -> list[str]:
             f"name it in full in {option('items', ...)}",
         )
     return [item for item in items if item not in status]
+
+
+def warn_of_bookkeeping(items: Sequence[str], wanted: Sequence[str]) -> None:
+    """Other systems' names for a status or a date are less sure, so those columns stay."""
+    named = Index(name for name in wanted if not is_glob(name))
+    found = [it for it in items if _BOOKKEEPING.search(it) and not matches(it, named)]
+    if 0 < len(found) < len(items) / 2:
+        warn(
+            TableWarning,
+            f"{quoted(found)} is taken as an item, but is named like a form's status, date or "
+            f"count. Leave it out of {option('items', ...)}; or, if it is an item, name it in full",
+        )
 
 
 def without_unfilled_forms(sheet: Sheet, values: dict[str, Floats]) -> dict[str, Floats]:

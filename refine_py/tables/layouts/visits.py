@@ -6,6 +6,9 @@ import functools
 import re
 from collections.abc import Sequence
 
+import pandas as pd
+
+from refine_py.base.arrays import Ints
 from refine_py.base.wording import option, quoted
 from refine_py.errors import InputError, TableWarning, warn
 
@@ -63,6 +66,8 @@ def _timing(label: str) -> tuple[int, tuple[float, ...], tuple[str, ...]]:
     if len(units) == len(amounts) > 0:
         days = sum(unit * amount for unit, amount in zip(units, amounts, strict=True))
         return stage, (days,), ("days",)
+    # The year counts first, in "Q4 2019" as in "2019 Q4".
+    amounts = tuple(sorted(amounts, key=lambda amount: not 1900 <= amount < 2100))
     if stages and len(amounts) < 2:
         return stage, amounts, ("stage",)
     return stage, amounts, tuple(words)
@@ -93,6 +98,43 @@ def natural_order(labels: Sequence[str]) -> list[str] | None:
     return sorted(labels, key=lambda label: timings[label][:2])
 
 
+def _one_clock(labels: Sequence[str]) -> bool:
+    """Whether the numbers count from one start, unlike "28 weeks" and "6 weeks postpartum"."""
+    forms = set()
+    for label in labels:
+        parts = re.findall(r"\d+(?:[.,]\d+)?|[^\W\d_]+|(?<=[^\W\d_])-(?=\d)", _ARM.sub("", label))
+        numbers = sum(part[0].isdigit() for part in parts)
+        words = (it.casefold() for it in parts if not it[0].isdigit())
+        if numbers > 1:
+            return False
+        if numbers:
+            forms.add(frozenset(it for it in words if it.removesuffix("s") not in _DAYS))
+    return len(forms) < 2 and not any(form & {"before", "pre", "prior"} for form in forms)
+
+
+def warn_if_listed_otherwise(order: Sequence[str], subjects: Ints, labels: Sequence[str]) -> None:
+    """Where names leave room for doubt, the order that every subject's rows follow is evidence."""
+    rows = pd.DataFrame({"subject": subjects, "label": labels}).drop_duplicates()
+    rows = rows[rows["label"].isin(order)]
+    if _one_clock(order) or rows.empty:
+        return
+    listed = list(rows["label"][rows["subject"] == rows["subject"].mode()[0]])
+    places = rows["label"].map(dict(zip(listed, range(len(listed)), strict=True))).dropna()
+    consistent = not (places.groupby(rows["subject"]).diff() < 0).any()
+    expected = [[it for it in order if it in listed]]
+    if list(filter(is_baseline, order)) == [order[0]]:
+        # The baseline is sure, and the table may merely be sorted by name.
+        expected += [sorted(listed), sorted(listed, key=str.casefold)]
+    if not consistent or listed in expected or listed[::-1] in expected:
+        return
+    warn(
+        TableWarning,
+        f"by their names the visits run {quoted(order, 20)}, and they are taken so, but the table "
+        f"lists them as {quoted(listed, 20)}. List them in order of time with "
+        f"{option('visits', ...)}",
+    )
+
+
 def is_baseline(label: str) -> bool:
     stage, amounts, _ = _timing(label)
     return stage == BASELINE or (stage == NUMBERED and amounts == (0,))
@@ -121,7 +163,15 @@ def order_visits(
     first = None if baseline is None else find_visit(baseline, labels, option("baseline", ...))
     if visits:
         chosen = [find_visit(visit, labels, option("visits", ...)) for visit in visits]
-        return list(dict.fromkeys([first or chosen[0], *chosen]))
+        chosen = list(dict.fromkeys([first or chosen[0], *chosen]))
+        if (timely := natural_order(chosen) or chosen) != chosen and _one_clock(chosen):
+            warn(
+                TableWarning,
+                f"the visits are taken in the order {quoted(chosen, 20)}, with the first as the "
+                f"baseline, but their names give the order {quoted(timely, 20)}. Unless you mean "
+                f"to forecast a visit from a later one, correct {option('visits', ...)}",
+            )
+        return chosen
     ordered = natural_order(labels)
     if ordered is None and first is None and (else_as_given or len(labels) == 1):
         return list(labels)
@@ -133,6 +183,13 @@ def order_visits(
                 f"{option('baseline', ...)}"
             )
         rest = [label for label in labels if label != first]
+        if len(rest) > 1 and not else_as_given and natural_order(rest) is None:
+            warn(
+                TableWarning,
+                f"the names of the visits {quoted(rest, 20)} show no order, so they are taken as "
+                f"the table has them. If that is not their order in time, list them with "
+                f"{option('visits', ...)}",
+            )
         return [first, *(natural_order(rest) or rest)]
     if first is None:
         named = [label for label in ordered if _timing(label)[0] == BASELINE]
@@ -147,6 +204,6 @@ def order_visits(
         warn(
             TableWarning,
             f"visit {quoted(earlier)} comes before the baseline, {first!r}, and is left out; "
-            f"to use it, list the visits with {option('visits', ...)}",
+            f"to use it, list the visits in order with {option('visits', ...)}",
         )
     return [first, *later]
