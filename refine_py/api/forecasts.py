@@ -33,9 +33,10 @@ def forecast_patients(
     update: bool,
     n_jobs: int | None,
 ) -> list[Prognosis]:
-    forecasts = predict(fit, patients.baseline, n_jobs, ids=shown(patients.keys))
+    ids = shown(patients.keys[:, :-1] if patients.arms else patients.keys)
+    forecasts = predict(fit, patients.baseline, n_jobs, ids=ids)
     if update:
-        gaps = [np.isnan(answers) for answers in patients.answers[:-1]]
+        gaps = [np.isnan(answers[:: patients.arms or 1]) for answers in patients.answers[:-1]]
         if partial := sum(int((it.any(axis=1) & ~it.all(axis=1)).sum()) for it in gaps):
             warn(
                 TableWarning,
@@ -126,9 +127,8 @@ def under_arms(fit: Fit, patients: Patients, wanted: Names) -> Patients:
     )
     keys = np.column_stack([repeated(patients.keys), np.tile(np.array(arms, dtype=object), count)])
     *ids, visit = patients.key_names
-    return Patients(
-        baseline, keys, [*ids, treatment.name, visit], list(map(repeated, patients.answers))
-    )
+    answers = list(map(repeated, patients.answers))
+    return Patients(baseline, keys, [*ids, treatment.name, visit], answers, arms=len(arms))
 
 
 def treatment_of(fit: Fit) -> Treatment:

@@ -25,7 +25,7 @@ from refine_py.tables.files.text import texts
 from refine_py.tables.layouts.layout import Layout
 from refine_py.tables.layouts.rows import row_keys, shown
 from refine_py.tables.layouts.visits import visit_key
-from refine_py.tables.new_subjects import recipe_for
+from refine_py.tables.new_subjects import recipe_for, warn_of_unknown_visits
 from refine_py.tables.recipe import Recipe
 from refine_py.tables.study import INCOMPLETE, Source, Study
 
@@ -42,6 +42,8 @@ class Patients:
     # For each of the model's visits, patients x items, with NaN for answers not given.
     answers: list[Floats]
     groups: Any = None
+    # If each patient stands once for each arm, how many those are. The arm then ends their key.
+    arms: int = 0
 
 
 class _Read(NamedTuple):
@@ -82,6 +84,7 @@ def read_patients(
     reading["encoding"] = None if encoding == FileOptions.encoding else encoding
     known, impute = recipe or recipe_for(fit.columns), incomplete == "impute"
     if _is_table(data):
+        reading["known_visits"] = [visit.label for visit in fit.visits] if recipe else []
         read = _from_any_table(data, fit, known, impute, later, any_arm, by, reading)
     elif given := [name for name, value in reading.items() if value is not None]:
         raise InputError(f"{given[0]} says how to read a table, so it does not apply to these data")
@@ -183,10 +186,6 @@ def _at_model_visits(
             unnamed = not fit.columns.named and len(visit.items) == len(items[key])
             values = visit.values if unnamed else by_name(visit.values, visit.items, items[key])
             answers[key][visit.rows] = values
-    if unknown := [visit.label for visit in visits if visit_key(visit.label) not in answers]:
-        warn(
-            TableWarning,
-            f"visit {quoted(unknown)} is not among the model's ({quoted(labels, 20)}), and is not "
-            "used",
-        )
+    unknown = [visit.label for visit in visits if visit_key(visit.label) not in answers]
+    warn_of_unknown_visits(unknown, labels)
     return list(answers.values())

@@ -85,11 +85,13 @@ def warn_incomplete(
     names: Sequence[str], baseline: Floats, rows: Any, ids: list[str] | None
 ) -> None:
     blamed = np.array(names)[np.isnan(baseline[rows]).any(axis=0)]
-    who = f"row {positions(rows)}" if ids is None else f"id {listing(ids[row] for row in rows)}"
+    subjects = rows if ids is None else dict.fromkeys(ids[row] for row in rows)
+    who = f"row {positions(rows)}" if ids is None else f"id {listing(subjects)}"
     warn(
         MissingForecastWarning,
-        f"no forecast for {counted(len(rows), 'subject')} ({who}), for want of {quoted(blamed)}. "
-        "Their rows stay in place as NaN; supply or impute the values to forecast them",
+        f"no forecast for {counted(len(subjects), 'subject')} ({who}), for want of "
+        f"{quoted(blamed)}. Their rows stay in place as NaN; supply or impute the values to "
+        "forecast them",
     )
 
 

@@ -39,6 +39,7 @@ def read_new_subjects(
     positional: Sequence[str] | None,
     later: bool = False,
     *,
+    known_visits: Sequence[str] = (),
     extra: Sequence[str] = (),
     id: Names = None,
     visit: str | None = None,
@@ -52,7 +53,8 @@ def read_new_subjects(
 
     The keywords are `read_study`'s, and override the layout. `positional` holds the made-up names
     of a model that was fitted without any, in the order in which the table must have its columns.
-    `later` asks for the follow-up visits too, and `extra` for further columns of groups.
+    `later` asks for the follow-up visits too, of which only `known_visits` are read if any are
+    given. `extra` asks for further columns of groups.
     """
     if keep is not None:
         check_choice(option("keep"), keep, KEEP)
@@ -123,12 +125,31 @@ def read_new_subjects(
     else:
         first = order_visits(visits, (), None, else_as_given=False)[0]
     answered = [it for it in dict.fromkeys(rows.visits[rows.answered]) if later and it != first]
-    if later and (in_time := natural_order([first, *answered])):
-        answered = in_time[in_time.index(first) + 1 :]
-    records = as_subjects(rows, [first, *answered], tables, found, reading)
+    wanted, unknown = _followups(first, answered, known_visits)
+    warn_of_unknown_visits(unknown, known_visits)
+    records = as_subjects(rows, [first, *wanted], tables, found, reading)
     if keys and not later:
         _warn_without_baseline(rows, first)
     return replace(records, layout=replace(found, visit=layout.visit))
+
+
+def _followups(
+    first: str, labels: Sequence[str], known: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """The visits to read, and the others that come after the baseline."""
+    in_time = natural_order([first, *labels]) or [first, *labels]
+    after, keys = in_time[in_time.index(first) + 1 :], set(map(visit_key, known))
+    wanted = [it for it in labels if visit_key(it) in keys] if known else after
+    return wanted, [it for it in after if it not in wanted]
+
+
+def warn_of_unknown_visits(unknown: Sequence[str], known: Sequence[str]) -> None:
+    if unknown:
+        warn(
+            TableWarning,
+            f"visit {quoted(unknown)} is not among the model's ({quoted(known, 20)}), and is not "
+            "used",
+        )
 
 
 def _item_columns(sheet: Sheet, layout: Layout, wide: Grid) -> Grid:

@@ -276,3 +276,21 @@ def test_one_patients_plot(model, other):
     forecast, answers = rp.report.plot_forecast(model, seen).lines
     np.testing.assert_array_equal(forecast.get_ydata(), model.predict(seen, update=True)["sum"])
     np.testing.assert_array_equal(answers.get_ydata(), [*seen[ITEMS].sum(axis=1), np.nan, np.nan])
+
+
+def test_later_visits_are_those_of_the_model_whatever_else_the_table_holds(table):
+    labels = {0: "28 weeks", 4: "36 weeks", 8: "6 weeks postpartum"}
+    named = table.assign(week=table["week"].map(labels))
+    model = rp.refine_fit(read(named, visits=list(labels.values())), ntree=20, seed=1)
+    assert set(model.validate(named, resamples=20).table["visit"]) == {labels[4], labels[8]}
+    unscheduled = named.iloc[[0, 0]].assign(week="unscheduled")
+    with pytest.warns(rp.TableWarning, match="'unscheduled' is not among the model's"):
+        found = model.predict(pd.concat([named, unscheduled]), update=True)
+    assert found.equals(model.predict(named, update=True))
+
+
+def test_a_patient_is_counted_once_under_several_arms(table):
+    model = rp.refine_fit(read(table), ntree=20, seed=1, treatment="sex")
+    table.loc[0, "item01"] = np.nan
+    with pytest.warns(rp.MissingForecastWarning, match=r"for 1 subject \(id P0001\)"):
+        model.predict(table, arm="*")

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from refine_py.base.arrays import Bools, Floats
+from refine_py.base.progress import watcher
 from refine_py.core.assessment.accuracy import Accuracy, measure_accuracy
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.fit import Fit, VisitModel
@@ -22,12 +23,13 @@ from refine_py.core.totals import with_totals
 def held_out_forecasts(cohort: Cohort, options: Options, fit: Fit) -> list[Floats]:
     """For each visit, its training rows."""
     untreated = fit.untreated(cohort)
-    return [
-        fit.treated(
-            number, _held_out(untreated, options, visit, fitted), cohort.baseline[visit.rows]
-        )
-        for number, (visit, fitted) in enumerate(zip(untreated.visits, fit.visits, strict=True))
-    ]
+    watcher().begin("Checking the forecasts", len(fit.visits))
+    found = []
+    for number, (visit, fitted) in enumerate(zip(untreated.visits, fit.visits, strict=True)):
+        forecasts = _held_out(untreated, options, visit, fitted)
+        found.append(fit.treated(number, forecasts, cohort.baseline[visit.rows]))
+        watcher().advance(1)
+    return found
 
 
 def _held_out(cohort: Cohort, options: Options, visit: Visit, fitted: VisitModel) -> Floats:
