@@ -38,7 +38,7 @@ def count_below(
     for start in range(0, count, COUNT_LANES):
         block, below = load(values, start, zero), zero
         for number in range(bound_count):
-            below = below + where_above(block, bounds[number], 1)
+            below = below + where_above(block, bounds[number], 1, 0)
         store(out, start, below)
 
 

@@ -24,7 +24,10 @@ STREAM_SLOTS = 32
 FRAME_SIZE = 6
 # The columns that are scored in one pass over a node's rows. Their bins alternate, in slots.
 GROUP = 4
-BIN_SIZE = WIDEST_STRIPE + LANES
+# A bin holds a stripe of its rows' sums, and then their weight.
+BIN_SIZE, WEIGHT = WIDEST_STRIPE + LANES, WIDEST_STRIPE
+# With more, the tables that pairs of columns share would not stay in the fastest cache.
+MOST_CELLS = 128
 # How far down a list of rows their targets are fetched, before they are needed.
 ROWS_AHEAD = 8
 
@@ -81,8 +84,10 @@ class Workspace(NamedTuple):
     bin_of_row: Any  # members x entries
     rank_at: Any  # members x entries: the largest rank in each bin
     bin_sums: Any  # by slot; zero between uses
+    pair_sums: Any  # the same, for the cells of pairs of columns
     spread: Any  # by slot: the scaled squares of the sums left of the cut; zero between uses
-    left_weight: Any  # by slot
+    left_weight: Any  # by slot; zero between uses
+    best: Any  # each member's best score; then that cut's bin; then the weight on its left
     words: Any  # a bit for each rank
     summary: Any  # a bit for each word in use
     places_before: Any  # by word
@@ -174,8 +179,10 @@ def make_workspace(problem: Problem) -> Workspace:
         bin_of_row=integers(GROUP * entries),
         rank_at=integers(GROUP * entries),
         bin_sums=aligned_zeros(slots, BIN_SIZE),
+        pair_sums=aligned_zeros(GROUP * MOST_CELLS, BIN_SIZE),
         spread=np.zeros(slots),
         left_weight=np.zeros(slots),
+        best=np.zeros(3 * GROUP),
         words=np.zeros(words, dtype=np.int64),
         summary=np.zeros(words // 64 + 1, dtype=np.int64),
         places_before=integers(words),

@@ -8,11 +8,18 @@ from typing import Any
 import numpy as np
 
 from refine_py.core.learners.forest.compiler import Pointer, either, prefetch, starting_at, step
-from refine_py.core.learners.forest.memory import BIN_SIZE, GROUP, ROWS_AHEAD, Problem, Workspace
+from refine_py.core.learners.forest.memory import (
+    BIN_SIZE,
+    GROUP,
+    ROWS_AHEAD,
+    WEIGHT,
+    Problem,
+    Workspace,
+)
+from refine_py.core.learners.forest.pairing import pair_up, unpair
 from refine_py.core.learners.forest.streams import take_distinct
 from refine_py.core.learners.forest.vectors import (
     CACHE_LINE,
-    WIDEST_STRIPE,
     add_to,
     dot,
     lanes_of,
@@ -21,13 +28,14 @@ from refine_py.core.learners.forest.vectors import (
     over_stripes,
     store,
     where_above,
+    zeros,
 )
 
 TIE_MARGIN = 1e-9
 LEAST_VARIANCE = 1e-9
 NO_SCORE = -math.inf
-# A bin holds a stripe of its rows' sums, and then their weight.
-WEIGHT = WIDEST_STRIPE
+# The parts of `best`.
+SCORE, BIN, LEFT = range(0, 3 * GROUP, GROUP)
 
 # Its score, column and rank, and the weight that it sends left.
 Split = tuple[float, Any, Any, float]
@@ -70,7 +78,9 @@ def measure_spread(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
     One pass over the rows serves all the group's columns, whose sums do not wait on each other.
     Deviations are from the first row, which gives an accurate variance in a single pass.
     """
-    problem, work, members, rows, count, total = arguments
+    problem, work, members, paired, rows, count, total = arguments
+    tables = either(paired, members // 2, members)
+    cells = either(paired, work.pair_sums, work.bin_sums)
     targets, width = starting_at(problem.targets, lane), problem.width
     origin = load(targets, rows[0] * width, zero)
     squares = zero
@@ -83,19 +93,21 @@ def measure_spread(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
         squares = multiply_add(weighted, deviation, squares)
         # With a constant bound, LLVM writes this loop out.
         for member in range(GROUP):
-            if member == members:
+            if member == tables:
                 break
             slot = work.bin_of_row[member * problem.entries + entry] * GROUP + member
-            add_to(work.bin_sums, slot * BIN_SIZE, weighted)
-            work.bin_sums[slot * BIN_SIZE + WEIGHT] += weight
+            add_to(cells, slot * BIN_SIZE, weighted)
+            cells[slot * BIN_SIZE + WEIGHT] += weight
+    for pair in range(tables if paired else 0):
+        unpair(work, pair, zero)
 
     sums = zero
     for slot in range(0, work.bin_counts[0] * GROUP, GROUP):
         sums = sums + load(work.bin_sums, slot * BIN_SIZE, zero)
     mean = sums * (1.0 / total)
     variance = squares * (1.0 / total) - mean * mean
-    active = where_above(variance, LEAST_VARIANCE, load(work.counted, lane, zero))
-    scale = where_above(variance, LEAST_VARIANCE, active / variance)
+    active = where_above(variance, LEAST_VARIANCE, load(work.counted, lane, zero), 0)
+    scale = where_above(variance, LEAST_VARIANCE, active / variance, 0)
     if problem.target_count == 1:
         scale = zero + 1.0
     store(work.mean, lane, mean)
@@ -118,24 +130,29 @@ def measure_spread(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
 
 
 @step
-def best_cut(work: Workspace, member: int, total: float, active: float) -> tuple[float, int]:
-    """One column's best score, and its slot. This leaves `spread` at zero.
+def best_cuts(work: Workspace, members: int, total: float, active: float) -> None:
+    """Fill `best` for the members side by side, and leave `spread` and `left_weight` at zero.
 
     Deviations from the mean sum to zero, so L^2/n_left + R^2/n_right = L^2 n / (n_left n_right).
     """
-    # No score is negative, so their bits are in order too, and integers are chosen faster.
-    best_slot, best_bits, to_beat = member, np.float64(NO_SCORE).view(np.int64), -1
-    factor = total / max(active, 1.0)
-    for slot in range(member, (work.bin_counts[member] - 1) * GROUP, GROUP):
-        pairs = work.left_weight[slot] * (total - work.left_weight[slot])
-        score = np.float64(work.spread[slot] * (factor / pairs))
-        work.spread[slot] = 0.0
+    zero, most_bins = zeros(GROUP), 0
+    for member in range(members):
+        most_bins = max(most_bins, work.bin_counts[member])
+    factor, best, best_bin, best_left = zero + total / max(active, 1.0), zero + NO_SCORE, zero, zero
+    for number in range(most_bins - 1):
+        left = load(work.left_weight, number * GROUP, zero)
+        pairs = left * (zero + total - left)
+        score = load(work.spread, number * GROUP, zero) * (factor / pairs)
+        store(work.spread, number * GROUP, zero)
+        store(work.left_weight, number * GROUP, zero)
         # An empty bin repeats the score before it, or leaves a side empty: it never wins.
-        wins = (pairs > 0) & (score.view(np.int64) > to_beat)
-        best_slot = either(wins, slot, best_slot)
-        best_bits = either(wins, score.view(np.int64), best_bits)
-        to_beat = either(wins, np.float64(score + TIE_MARGIN).view(np.int64), to_beat)
-    return np.int64(best_bits).view(np.float64), best_slot
+        score, to_beat = where_above(pairs, 0, score, NO_SCORE), best + TIE_MARGIN
+        best_bin = where_above(score, to_beat, number, best_bin)
+        best_left = where_above(score, to_beat, left, best_left)
+        best = where_above(score, to_beat, score, best)
+    store(work.best, SCORE, best)
+    store(work.best, BIN, best_bin)
+    store(work.best, LEFT, best_left)
 
 
 @step
@@ -150,9 +167,11 @@ def score_group(
 ) -> Split:
     """The best split so far, after the group's columns have had their turns."""
     single = problem.target_count == 1
-    active = measure_spread(problem.width, (problem, work, members, rows, count, total))
+    paired = pair_up(problem, work, members, count)
+    active = measure_spread(problem.width, (problem, work, members, paired, rows, count, total))
+    best_cuts(work, members, total, active)
     for member in range(members):
-        score, slot = best_cut(work, member, total, active)
+        score, cut = work.best[SCORE + member], int(work.best[BIN + member])
         if single and (problem.any_missing or problem.weighted):
             # R scores plain sums. The extra term cancels only for equal rows and weights.
             level = problem.targets[rows[0] * problem.width] + work.mean[0]
@@ -160,6 +179,6 @@ def score_group(
         if problem.weighted:
             score *= problem.column_weight[work.group[member]]
         if (active or single or problem.at_random) and score - best[0] > TIE_MARGIN:
-            rank = work.rank_at[member * problem.entries + slot // GROUP]
-            best = score, work.group[member], np.int64(rank), work.left_weight[slot]
+            rank = work.rank_at[member * problem.entries + cut]
+            best = score, work.group[member], np.int64(rank), work.best[LEFT + member]
     return best

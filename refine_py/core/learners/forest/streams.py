@@ -33,22 +33,29 @@ def start_stream(stream: Pointer, seed: int) -> None:
 
 
 @step
+def _draw(stream: Pointer, state: int, last: int, among: int) -> tuple[int, int, int]:
+    state, slot = next_state(state), last >> 26
+    last, stream[slot] = stream[slot], state
+    uniform = min(np.float32(last * (1.0 / MODULUS)), LARGEST_UNIFORM)
+    return state, last, math.ceil(np.float64(uniform) * among) - 1
+
+
+@step
 def pick(stream: Pointer, among: int) -> int:
-    state = next_state(stream[STATE])
-    slot = stream[LAST] >> 26
-    value = stream[slot]
-    stream[slot] = stream[STATE] = state
-    stream[LAST] = value
-    uniform = min(np.float32(value * (1.0 / MODULUS)), LARGEST_UNIFORM)
-    return math.ceil(np.float64(uniform) * among) - 1
+    stream[STATE], stream[LAST], position = _draw(stream, stream[STATE], stream[LAST], among)
+    return position
 
 
 @step
 def take_distinct(stream: Pointer, among: int, count: int, work: Workspace, out: Pointer) -> None:
     """`count` takes from 0..among-1, in time that does not grow with `among`."""
+    # All the draws come first, so that none waits for the pool.
+    state, last = stream[STATE], stream[LAST]
     for turn in range(count):
-        position = pick(stream, among - turn)
-        work.touched[turn] = position
+        state, last, work.touched[turn] = _draw(stream, state, last, among - turn)
+    stream[STATE], stream[LAST] = state, last
+    for turn in range(count):
+        position = work.touched[turn]
         out[turn] = work.identity[position]
         work.identity[position] = work.identity[among - turn - 1]
     for turn in range(count):

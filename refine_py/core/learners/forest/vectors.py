@@ -143,18 +143,19 @@ def dot(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def where_above(_: Any, tested: Any, bound: Any, value: Any) -> Any:
-    """`value` in the lanes where `tested > bound`, and 0 in the others."""
+def where_above(_: Any, tested: Any, bound: Any, value: Any, otherwise: Any) -> Any:
+    """`value` in the lanes where `tested > bound`. All but `tested` may be plain numbers."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         compare = builder.fcmp_ordered if tested.is_float else builder.icmp_signed
 
-        def choose(left: Any, right: Any, chosen: Any) -> Any:
-            return builder.select(compare(">", left, right), chosen, tested.register(None))
+        def choose(left: Any, right: Any, *choices: Any) -> Any:
+            return builder.select(compare(">", left, right), *choices)
 
         return tested.map(builder, choose, args)
 
-    return tested(tested, tested.dtype, value if value == tested else tested.dtype), emit
+    others = (it if it == tested else tested.dtype for it in (bound, value, otherwise))
+    return tested(tested, *others), emit
 
 
 def _define_operator(python_operator: Any, instruction: str) -> None:
@@ -168,7 +169,7 @@ def _define_operator(python_operator: Any, instruction: str) -> None:
         return result
 
     @lower_builtin(python_operator, Vector, Vector)
-    @lower_builtin(python_operator, Vector, types.float64)
+    @lower_builtin(python_operator, Vector, types.Number)
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = signature.return_type
         return vector.map(builder, getattr(builder, "f" * vector.is_float + instruction), args)
