@@ -111,6 +111,21 @@ def test_kernels_compile_once_whatever_the_input(problem):
         assert len(kernel.signatures) == 1
 
 
+@pytest.mark.parametrize("levels", [65535, 65536, 70000])
+def test_rows_and_ranks_past_16_bits(levels):
+    # In a process of its own, since wider ranks compile a second kernel.
+    script = f"""
+import numpy as np, refine_py as rp
+X = np.arange({levels}.0)[:, None]
+forest = rp.refine_fit_h_rf(X, np.c_[X, -X], 1, nodesize=1, bootstrap="none", seed=1)
+new = np.r_[X, X + 0.25, [[1e9]]]
+column, cuts = forest.tree(0)
+leaf = np.searchsorted(np.sort(cuts[column >= 0]), new[:, 0])
+np.testing.assert_array_equal(forest.predict(new), forest.leaf_values[leaf])
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_a_kernel_runs_where_no_cache_can_be_written():
     # A function with no source file has no place for a cache, as on a read-only disk.
     scope = {}

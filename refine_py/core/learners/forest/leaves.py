@@ -30,6 +30,8 @@ from refine_py.core.learners.forest.vectors import (
 # More rows share the cost of visiting each node; fewer stay in the processor's cache. So a
 # block has up to twice the rows that the trees were grown on, within these bounds.
 LEAST_BLOCK_ROWS, MOST_BLOCK_SUMS = 4096, 1 << 20
+# Rows and ranks stay nearer the processor in 16 bits.
+MOST_IN_16_BITS = (1 << 16) - 1
 # Under this, a thread costs more to start than it saves.
 LEAST_ROWS_FOR_THREADS = 64
 # The trees are summed in this many groups, whatever the number of threads. A thread that takes
@@ -182,15 +184,16 @@ def _sum_groups(
 ) -> tuple[Floats, Any]:
     """Each group's sums, and how many trees each row has in them all."""
     rows, groups, other_list = len(X), len(group_start) - 1, 1 << len(X).bit_length()
+    narrow = np.diff(trees.level_start).max(initial=0) <= MOST_IN_16_BITS
     block = Block(
         features=X.flatten("F"),
-        ranks=np.empty(X.size, dtype=np.int32),
+        ranks=np.empty(X.size, dtype=np.uint16 if narrow else np.int32),
         sums=aligned_zeros(groups * rows, trees.width),
         counts=np.zeros(rows, dtype=np.int32),
         subject=subject,
         training_subject=training_subject,
         drawn_by=np.full(len(training_subject), -1, dtype=np.int32),
-        order=np.empty(2 * other_list, dtype=np.int32),
+        order=np.empty(2 * other_list, dtype=np.uint16),
         stack=np.empty(3 * rows + 3, dtype=np.int64),
         roots=np.zeros(len(trees.node_start), dtype=np.int64),
         other_list=other_list,
@@ -220,10 +223,12 @@ def average_trees(trees: Packed, X: Floats, threads: int, subjects: Ints | None 
             return _sum_groups(trees, own, X[start:stop], subject[start:stop], subject)
 
         sums, counts = zip(*in_pieces(some, groups, groups, sharing_trees), strict=True)
-        total, drawn = sum(itertools.chain(*sums)), sum(counts)
-        result[start:stop] = total / np.where(drawn, drawn, np.nan)[:, None]
+        (total, *others), drawn = itertools.chain(*sums), sum(counts)
+        for other in others:
+            total += other
+        np.divide(total, np.where(drawn, drawn, np.nan)[:, None], out=result[start:stop])
 
-    rows = min(2 * len(trees.targets), MOST_BLOCK_SUMS) // trees.width
+    rows = min(min(2 * len(trees.targets), MOST_BLOCK_SUMS) // trees.width, MOST_IN_16_BITS)
     list(in_pieces(average, len(X), max(rows, LEAST_BLOCK_ROWS), threads // sharing_trees))
     return result
 
