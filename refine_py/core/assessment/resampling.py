@@ -23,6 +23,8 @@ SPLITS = 25
 WELL_CONDITIONED = 10 * RANK_TOLERANCE
 # About the size of each array for a batch of samples.
 BATCH_NUMBERS = 1_000_000
+# The subjects whose products of two columns are held together.
+ROWS_AT_ONCE = 256
 
 
 class Refitter:
@@ -118,7 +120,12 @@ def _products(weights: Floats, values: Floats, first: int) -> Floats:
             [(values[it > 0, :first].T * it[it > 0]) @ values[it > 0] for it in weights]
         )
     # With many samples and few columns, each product of two columns is worth making just once.
-    return np.stack([weights @ (values * column[:, None]) for column in values.T[:first]], axis=1)
+    total = np.zeros((len(weights), first * values.shape[1]))
+    for start in range(0, len(values), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
+        products = np.einsum("ij,ik->ijk", values[rows, :first], values[rows])
+        total += weights[:, rows] @ products.reshape(len(products), -1)
+    return total.reshape(len(weights), first, -1)
 
 
 def _inverses(estimates: Floats, tolerance: float | None) -> Floats:

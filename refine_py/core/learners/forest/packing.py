@@ -81,7 +81,7 @@ def stored_arrays(trees: Packed, used_columns: Ints) -> dict[str, Any]:
     cuts, narrow = trees.nodes[:, CUT], np.min_scalar_type(-1 - used_columns.max())
     return {
         "split_columns": node_columns(trees.nodes, used_columns).astype(narrow),
-        "split_ranks": _narrowest(cuts[cuts >= 0]),
+        "split_ranks": _narrowest(cuts.compress(cuts >= 0)),
         "level_counts": np.diff(trees.level_start),
         "levels": trees.levels,
         "leaf_rows": _narrowest(trees.member_rows),
@@ -102,7 +102,7 @@ def _within(values: Any, least: Any, most: Any) -> bool:
 def _places(column: Any, used_columns: Ints) -> Any:
     """For each split, its column's place among the used ones."""
     _require(column.ndim == 1 and column.size and used_columns.size, "a forest has no trees")
-    order, named = np.argsort(used_columns), column[column != LEAF]
+    order, named = np.argsort(used_columns), column.compress(column != LEAF)
     places = order[np.searchsorted(used_columns, named, sorter=order).clip(max=len(order) - 1)]
     known = (used_columns[places] == named).all()
     _require(known, "a tree splits on a column that its forest does not have")
@@ -111,7 +111,7 @@ def _places(column: Any, used_columns: Ints) -> Any:
 
 def _tree_ends(is_leaf: Any) -> Ints:
     """A tree ends where leaves first outnumber splits by one more than ever before."""
-    surplus = np.cumsum(np.where(is_leaf, np.int8(1), np.int8(-1)))
+    surplus = np.cumsum(2 * is_leaf.view(np.int8) - 1)
     ends = np.searchsorted(np.maximum.accumulate(surplus), np.arange(surplus.max()) + 1) + 1
     _require(ends.size and ends[-1] == len(is_leaf), "a tree is incomplete")
     return ends
@@ -150,8 +150,9 @@ def checked_trees(
     first_leaf = (node_start + np.arange(len(node_start))) // 2
     member_start = leaf_start[first_leaf]
     nodes = np.zeros((len(is_leaf), NODE_SIZE), dtype=np.int32)
-    nodes[~is_leaf, COLUMN], nodes[~is_leaf, CUT] = places, split_ranks
-    nodes[is_leaf, CUT] = np.repeat(member_start[:-1], np.diff(first_leaf)) - leaf_start[:-1] - 1
+    splits, leaves = np.flatnonzero(~is_leaf), np.flatnonzero(is_leaf)
+    nodes[splits, COLUMN], nodes[splits, CUT] = places, split_ranks
+    nodes[leaves, CUT] = np.repeat(member_start[:-1], np.diff(first_leaf)) - leaf_start[:-1] - 1
     link_nodes(node_start, nodes)
     return Packed(
         node_start, member_start, nodes, leaf_rows.astype(np.int32), leaf_draws.astype(np.int8),
