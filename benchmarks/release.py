@@ -79,7 +79,8 @@ def release(rounds: Any) -> None:
             ratio("Its model file", [sizes], "MB", ".0f"),
         ]
         for shape in (*PAPER, "STAR*D x10"):
-            cohort, count = SHAPES[shape].study().cohort, rounds.quick if shape in PAPER else 1
+            cohort = SHAPES[shape].study().cohort
+            count = rounds.quick if shape in PAPER else min(rounds.quick, 3)
             runs = [[run_once(cohort, "port", CORES, code) for code in outs] for _ in range(count)]
             for key, (label, unit, form) in MEASURES.items():
                 pairs = [[run[key] for run in pair] for pair in runs]

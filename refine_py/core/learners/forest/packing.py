@@ -64,7 +64,8 @@ def link_nodes(node_start: Any, nodes: Any) -> None:
 
 def node_columns(nodes: Any, used_columns: Ints) -> Any:
     """Each node's column among all that the forest takes, or LEAF."""
-    return np.where(nodes[:, CUT] < 0, LEAF, used_columns.astype(np.int32)[nodes[:, COLUMN]])
+    # The sign of a leaf's CUT, spread over all bits, is LEAF.
+    return used_columns.astype(np.int32).take(nodes[:, COLUMN]) | (nodes[:, CUT] >> 31)
 
 
 def thresholds(trees: Packed, nodes: Any) -> Floats:
@@ -102,9 +103,10 @@ def _within(values: Any, least: Any, most: Any) -> bool:
 def _places(column: Any, used_columns: Ints) -> Any:
     """For each split, its column's place among the used ones."""
     _require(column.ndim == 1 and column.size and used_columns.size, "a forest has no trees")
-    order, named = np.argsort(used_columns), column.compress(column != LEAF)
-    places = order[np.searchsorted(used_columns, named, sorter=order).clip(max=len(order) - 1)]
-    known = (used_columns[places] == named).all()
+    named, place_of = column.compress(column != LEAF), np.full(used_columns.max() + 1, -1, np.int32)
+    place_of[used_columns] = np.arange(len(used_columns))
+    places = place_of.take(named.astype(np.intp), mode="clip")
+    known = _within(named, 0, len(place_of) - 1) and (places >= 0).all()
     _require(known, "a tree splits on a column that its forest does not have")
     return places
 
@@ -168,7 +170,7 @@ def from_leaf_values(used_columns: Ints, column: Any, split_at: Floats, values: 
     fitting = split_at.shape == places.shape and not np.isnan(split_at).any()
     _require(fitting, "a forest's thresholds do not match its splits")
     distinct, ranks = np.unique(split_at, return_inverse=True)
-    pairs, ranks = np.unique(places * len(distinct) + ranks, return_inverse=True)
+    pairs, ranks = np.unique(places.astype(np.int64) * len(distinct) + ranks, return_inverse=True)
     owner, level = np.divmod(pairs, max(len(distinct), 1))
     counts = np.bincount(owner, minlength=len(used_columns))
     rows, draws = np.arange(len(values)), np.full(len(values), -1, dtype=np.int8)
