@@ -11,6 +11,7 @@ from parity_tests.saved_fits import assert_converts
 from refine_py.interop import compare, comparison, read_r_model
 from tests.command import run
 from tests.examples import code_blocks, run_page
+from tests.released.dump import COMMITS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -143,7 +144,7 @@ def test_doctor_is_content():
     assert "The bridge is ready" in run("doctor").out
 
 
-@pytest.mark.parametrize("page", ["docs", "tests/released/0.1.0/examples"])
+@pytest.mark.parametrize("page", ["docs", *(f"tests/released/{it}/examples" for it in COMMITS)])
 def test_the_migration_page(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     run("r-shim")

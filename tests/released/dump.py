@@ -1,4 +1,4 @@
-"""The release's `joblib.dump`, in a form that the installed pandas can read."""
+"""A release's code, and its `joblib.dump` in a form that the installed pandas can read."""
 
 import functools
 import io
@@ -12,28 +12,31 @@ import pandas as pd
 
 from tests.examples import ROOT
 
-COMMIT = "731b3b1"
+# By the name of the release's folder here.
+COMMITS = {"0.1.0": "731b3b1", "5be1ad7": "5be1ad7"}
 _FOLDER = tempfile.TemporaryDirectory()
 
 
-def unpack_release(folder):
+def unpack_release(folder, release="0.1.0"):
     archive = subprocess.check_output(
-        ["git", "archive", COMMIT, "refine_py", "r_reference"], cwd=ROOT
+        ["git", "archive", COMMITS[release], "refine_py", "r_reference"], cwd=ROOT
     )
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         tar.extractall(folder, filter="data")
 
 
 @functools.cache
-def released_objects():
+def released_objects(release="0.1.0"):
     """The kept one has pandas 3's tables. For an older pandas, the release makes it again."""
     if int(pd.__version__.partition(".")[0]) >= 3:
-        return Path(__file__).parent / "0.1.0" / "objects.joblib"
-    unpack_release(folder := Path(_FOLDER.name))
+        return Path(__file__).parent / release / "objects.joblib"
+    unpack_release(folder := Path(_FOLDER.name, release), release)
+    maker = "objects" if release == "0.1.0" else "later_objects"
     code = (
-        f"import sys; sys.path.append({str(ROOT)!r}); import joblib; "
-        "from tests.released import stored; joblib.dump(stored.objects(), 'objects.joblib')"
+        f"import sys; sys.path.append({str(ROOT)!r}); import joblib, refine_py; "
+        f"from tests.released import stored; joblib.dump(stored.{maker}(), 'objects.joblib'); "
+        "print(refine_py.__file__)"
     )
-    subprocess.run([sys.executable, "-W", "ignore", "-c", code], cwd=folder, check=True)
-    assert b"refine_py.refine_model" in (folder / "objects.joblib").read_bytes()
+    used = subprocess.check_output([sys.executable, "-W", "ignore", "-c", code], cwd=folder)
+    assert Path(used.decode().strip()).resolve().is_relative_to(folder.resolve())
     return folder / "objects.joblib"

@@ -2,6 +2,7 @@
 
 Run once against each release, as `python -m tests.released.stored tests/released/VERSION`. The
 files are never regenerated: the tests open them with the current code and ask the same questions.
+Two releases call themselves 0.1.0, so the later one's folder has the name of its commit.
 """
 
 import inspect
@@ -20,10 +21,13 @@ from sklearn.model_selection import GridSearchCV
 import r_reference
 import refine_py as rp
 from refine_py.cli import app
+from tests.examples import FENCE
+from tests.released import clinic
 
 HERE = Path(__file__).parent
 STUDY, PATIENTS = HERE / "study.csv", HERE / "patients.csv"
 LAYOUT = {"id": "id", "visit": "week", "items": "item*", "covariates": "age,sex"}
+PAGES = "readme tutorial input api trust evaluation forecasts sharing migration"
 TOTALS = {"sum": rp.Total("item*", reverse="item02")}
 FITS = {
     "forest": {"rf_params": {"nsplit": 3, "sampsize": 40}},
@@ -83,11 +87,18 @@ def objects():
     }
 
 
-def answers(thing):
+def later_objects():
+    """Those of the releases from format 2 on."""
+    return objects() | clinic.objects(study(), pd.read_csv(STUDY))
+
+
+def answers(thing, name=""):
     """Tables that show whether a stored thing is whole."""
     data = study()
     new = data.Y0.head(4)
-    if isinstance(thing, rp.RefineModel):
+    if clinical := clinic.answers(thing, name, pd.read_csv(STUDY)):
+        found = clinical
+    elif isinstance(thing, rp.RefineModel):
         found = {
             "forecasts": thing.predict(PATIENTS if thing.recipe else new, interval=0.8),
             "coefficients": thing.coefficients(),
@@ -134,6 +145,7 @@ def public_things():
     for name in ("forest", "estimator", "study", "bare forest", "linear stage", "split",
                  "uncertainty", "evaluation"):  # fmt: skip
         things[name] = samples[name]
+    things["validation"] = samples["forest"].validate(STUDY, resamples=20)
     return things
 
 
@@ -164,13 +176,15 @@ def surface():
 def record(folder):
     folder.mkdir(exist_ok=True)
     expected = {}
-    for name, model in {name: fit(**it) for name, it in FITS.items()}.items():
+    models = {name: fit(**it) for name, it in FITS.items()}
+    for name, model in (models | clinic.models(study(), pd.read_csv(STUDY))).items():
         model.save(folder / f"{name}.refine")
     matrix_fit().save(folder / "matrix.refine")
     for path in sorted(folder.glob("*.refine")):
-        expected[path.name] = answers(rp.load_model(path))
-    joblib.dump(objects(), folder / "objects.joblib", compress=9)
-    expected |= {name: answers(it) for name, it in joblib.load(folder / "objects.joblib").items()}
+        expected[path.name] = answers(rp.load_model(path), path.name)
+    joblib.dump(later_objects(), folder / "objects.joblib", compress=9)
+    for name, thing in joblib.load(folder / "objects.joblib").items():
+        expected[name] = answers(thing, name)
     for name in EVALUATIONS:
         evaluate(name, folder / name)
         (folder / name / "progress.jsonl").rename(folder / f"{name}.jsonl")
@@ -178,6 +192,11 @@ def record(folder):
             table.unlink()
         (folder / name).rmdir()
     (folder / "refine_py.R").write_bytes(rp.interop.SHIM_PATH.read_bytes())
+    (folder / "examples").mkdir()
+    for page in [HERE.parents[1] / "README.md", *HERE.parents[1].glob("docs/*.md")]:
+        blocks = [it[0] for it in FENCE.finditer(page.read_text()) if it[1] != "text"]
+        if page.stem.lower() in PAGES.split():
+            (folder / "examples" / page.name.lower()).write_text("\n\n".join(blocks) + "\n")
     for name, content in {"answers": expected, "surface": surface()}.items():
         lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
         (folder / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

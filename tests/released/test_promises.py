@@ -15,20 +15,28 @@ import pytest
 import refine_py as rp
 from tests.examples import run_page
 from tests.released import stored
-from tests.released.dump import released_objects
+from tests.released.dump import COMMITS, released_objects
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::refine_py.RefineWarning"),
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning"),
 ]
-RELEASE = stored.HERE / "0.1.0"
-ANSWERS = json.loads((RELEASE / "answers.json").read_text())
-MODEL_FILES = [name for name in ANSWERS if name.endswith(".refine")]
+FIRST = "0.1.0"
+ANSWERS = {it: json.loads((stored.HERE / it / "answers.json").read_text()) for it in COMMITS}
+STORED = [(release, name) for release, names in ANSWERS.items() for name in names]
+MODEL_FILES = [it for it in STORED if it[1].endswith(".refine")]
+PAGES = [
+    (release, page.stem)
+    for release in COMMITS
+    for page in sorted((stored.HERE / release).glob("examples/*.md"))
+    # This one needs R, and runs in the upstream suite.
+    if page.stem != "migration"
+]
 
 
-def assert_answers(thing, name):
-    twin = copy.deepcopy(thing) if name == "unfitted" else None
-    found = stored.answers(thing)
+def assert_answers(thing, release, name):
+    twin = copy.deepcopy(thing) if (release, name) == (FIRST, "unfitted") else None
+    found = stored.answers(thing, name)
     if twin is not None:
         # It is fitted now, and so has today's intervals. The release's follow from the same errors.
         widths = np.concatenate(
@@ -38,7 +46,7 @@ def assert_answers(thing, name):
         for side, sign in (("lower", -1), ("upper", 1)):
             labels = [label for label in found["intervals"] if side in label]
             found["intervals"] |= dict(zip(labels, centre + sign * widths[:, None], strict=True))
-    for part, columns in ANSWERS[name].items():
+    for part, columns in ANSWERS[release][name].items():
         expected = pd.DataFrame(columns)
         table = pd.DataFrame(found[part])
         # New columns may follow the old ones.
@@ -47,18 +55,18 @@ def assert_answers(thing, name):
         )
 
 
-@pytest.mark.parametrize("name", MODEL_FILES)
-def test_a_model_file_opens_whole_and_is_saved_again_in_the_new_format(name, tmp_path):
+@pytest.mark.parametrize(("release", "name"), MODEL_FILES)
+def test_a_model_file_opens_whole_and_is_saved_again_in_the_new_format(release, name, tmp_path):
     def members(path):
         with zipfile.ZipFile(path) as archive:
             return {member: archive.read(member) for member in archive.namelist()}
 
-    model = rp.load_model(RELEASE / name)
-    assert_answers(model, name)
+    model = rp.load_model(stored.HERE / release / name)
+    assert_answers(model, release, name)
     model.save(tmp_path / name)
     again = rp.load_model(tmp_path / name)
-    assert_answers(again, name)
-    old, new = members(RELEASE / name), members(tmp_path / name)
+    assert_answers(again, release, name)
+    old, new = members(stored.HERE / release / name), members(tmp_path / name)
     before, after = (json.loads(it.pop("model.json")) for it in (old, new))
     assert before | {"format": 2} == after
     for member, content in old.items():
@@ -71,33 +79,37 @@ def test_a_model_file_opens_whole_and_is_saved_again_in_the_new_format(name, tmp
             assert new[member] == content
 
 
+@pytest.mark.parametrize("release", COMMITS)
 @pytest.mark.parametrize("name", stored.FITS)
-def test_a_new_fit_gives_the_releases_numbers(name):
+def test_a_new_fit_gives_the_releases_numbers(name, release):
     model = stored.fit(**stored.FITS[name])
-    model.versions["refine-py"] = RELEASE.name
-    # Without its own distributions, it falls back on the release's kind of interval.
-    model._assessed.outlooks = []
-    assert_answers(model, name)
+    model.versions["refine-py"] = FIRST
+    if release == FIRST:
+        # Without its own distributions, it falls back on the release's kind of interval.
+        model._assessed.outlooks = []
+    assert_answers(model, release, name)
 
 
-@pytest.mark.parametrize("name", [name for name in ANSWERS if name not in MODEL_FILES])
-def test_a_joblib_dump_opens_whole_and_can_be_dumped_again(name, tmp_path):
-    thing = joblib.load(released_objects())[name]
+@pytest.mark.parametrize(("release", "name"), [it for it in STORED if it not in MODEL_FILES])
+def test_a_joblib_dump_opens_whole_and_can_be_dumped_again(release, name, tmp_path):
+    thing = joblib.load(released_objects(release))[name]
     joblib.dump(thing, tmp_path / "again")
-    assert_answers(thing, name)
-    assert_answers(joblib.load(tmp_path / "again", mmap_mode="r"), name)
+    assert_answers(thing, release, name)
+    assert_answers(joblib.load(tmp_path / "again", mmap_mode="r"), release, name)
 
 
-def test_a_joblib_dump_opens_before_anything_is_imported(tmp_path):
+@pytest.mark.parametrize("release", COMMITS)
+def test_a_joblib_dump_opens_before_anything_is_imported(release, tmp_path):
     code = "import joblib, sys; joblib.load(sys.argv[1])['blend'].save(sys.argv[2])"
-    command = [sys.executable, "-c", code, released_objects(), tmp_path / "model"]
+    command = [sys.executable, "-c", code, released_objects(release), tmp_path / "model"]
     subprocess.run(command, check=True)
-    assert_answers(rp.load_model(tmp_path / "model"), "blend.refine")
+    assert_answers(rp.load_model(tmp_path / "model"), release, "blend.refine")
 
 
+@pytest.mark.parametrize("release", COMMITS)
 @pytest.mark.parametrize("name", stored.EVALUATIONS)
-def test_an_interrupted_journal_resumes(name, tmp_path):
-    lines = (RELEASE / f"{name}.jsonl").read_text().splitlines(keepends=True)
+def test_an_interrupted_journal_resumes(name, release, tmp_path):
+    lines = (stored.HERE / release / f"{name}.jsonl").read_text().splitlines(keepends=True)
     (tmp_path / "progress.jsonl").write_text("".join(lines[:3]))
     results = stored.evaluate(name, tmp_path).results
     outcomes = {(it["method"], it["resample"]): it["scores"] for it in map(json.loads, lines[1:])}
@@ -110,15 +122,19 @@ def test_an_interrupted_journal_resumes(name, tmp_path):
     assert len(results) == 8
 
 
-@pytest.mark.parametrize("page", ["readme", "tutorial", "input", "api", "trust", "evaluation"])
-def test_the_releases_examples_run(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("release", "page"), PAGES)
+def test_the_releases_examples_run(release, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert run_page(RELEASE / "examples" / f"{page}.md") > 0
+    if page in ("forecasts", "sharing"):
+        (tmp_path / "refine-demo").mkdir()
+        rp.simulate_study().to_csv("refine-demo/study.csv", index=False)
+    assert run_page(stored.HERE / release / "examples" / f"{page}.md") > 0
 
 
-def test_every_public_name_argument_and_flag_is_still_there():
+@pytest.mark.parametrize("release", COMMITS)
+def test_every_public_name_argument_and_flag_is_still_there(release):
     current = stored.surface()
-    for name, before in json.loads((RELEASE / "surface.json").read_text()).items():
+    for name, before in json.loads((stored.HERE / release / "surface.json").read_text()).items():
         assert name in current
         positional = [it for it in before if it[1] == "POSITIONAL_OR_KEYWORD"]
         for old, new in zip(positional, current[name], strict=False):
