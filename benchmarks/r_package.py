@@ -12,7 +12,8 @@ import numpy as np
 from benchmarks.markdown import print_table
 from refine_py.api.functions import load_kernels
 from refine_py.interop.comparison import difference
-from refine_py.interop.r_package import install_package, run_program
+from refine_py.interop.r_package import install_package
+from refine_py.interop.r_program import run_program
 from refine_py.interop.record import TOLERANCE
 
 LOADING = {

@@ -51,7 +51,8 @@ guarded <- function(action, arguments, seed, state) {
     suppressWarnings(do.call(RNGkind, as.list(saved_kinds)))
     if (is.null(saved_state)) rm(".Random.seed", envir = home) else home[[".Random.seed"]] <- saved_state
   })
-  set.seed(seed, kind = "Mersenne-Twister", normal.kind = "Inversion", sample.kind = "Rejection")
+  kind <- if (length(state) == 6L) "L'Ecuyer-CMRG" else "Mersenne-Twister"
+  set.seed(seed, kind = kind, normal.kind = "Inversion", sample.kind = "Rejection")
   if (length(state)) home[[".Random.seed"]][-1L] <- state
 
   warned <- character()

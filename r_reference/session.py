@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
 import math
@@ -39,11 +40,28 @@ Seed = int | Stream | None
 lock = threading.RLock()
 
 
+def _registered_home() -> str | None:
+    """R's installer for Windows leaves the PATH alone, and notes its folder in the registry."""
+    try:
+        registry: Any = importlib.import_module("winreg")
+    except ImportError:
+        return None
+    for hive in (registry.HKEY_CURRENT_USER, registry.HKEY_LOCAL_MACHINE):
+        for name in (r"Software\R-core\R", r"Software\R-core\R64"):
+            with contextlib.suppress(OSError), registry.OpenKey(hive, name) as key:
+                home = str(registry.QueryValueEx(key, "InstallPath")[0])
+                # An R that was removed can leave its entry behind.
+                if Path(home, "library", "base").is_dir():
+                    return home
+    return None
+
+
 def find_r() -> str:
     """R's home folder."""
     home = os.environ.get("R_HOME")
     if not home and (program := shutil.which("R")):
         home = subprocess.run([program, "RHOME"], capture_output=True, text=True).stdout.strip()
+    home = home or _registered_home()
     if not home or not Path(home, "library", "base").is_dir():
         where = f"R_HOME is {home!r}, which holds no R" if home else "R is not on the PATH"
         raise BridgeUnavailableError(
@@ -61,6 +79,9 @@ def _start() -> tuple[Any, Any]:
             + NEW_ENVIRONMENT
         )
     try:
+        if os.name == "nt":
+            # So that rpy2 starts the R that was found.
+            os.environ["R_HOME"] = home
         from rpy2 import rinterface
 
         with warnings.catch_warnings():

@@ -96,7 +96,8 @@ def test_a_fits_files_are_replaced_together_or_not_at_all(csv, tmp_path, monkeyp
     said = fit(csv, out, "--seed", 2, status=1 if fault is PermissionError else 130).err
     assert contents(out) == before
     if fault is PermissionError:
-        assert f"{out / modelling.OUTPUTS[turn % 4]}: Access denied. If it is open in Excel" in said
+        file = list(modelling.fit_outputs(out))[turn % 4]
+        assert f"{file}: Access denied. If it is open in Excel" in said
 
 
 @posix
@@ -111,7 +112,7 @@ def test_a_killed_fit_leaves_no_scratch_file_for_long(csv, tmp_path, name):
     assert subprocess.run(command).returncode in (128 + signal.SIGTERM, -signal.SIGKILL)
     assert len(contents(out)) == (4 if name == "SIGKILL" else 0)
     fit(csv, out)
-    assert sorted(contents(out)) == sorted(modelling.OUTPUTS)
+    assert sorted(contents(out)) == sorted(it.name for it in modelling.fit_outputs(out))
 
 
 def test_draws_that_ran_out_of_memory_are_tried_again(csv, tmp_path, monkeypatch):

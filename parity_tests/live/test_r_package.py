@@ -10,7 +10,8 @@ import pytest
 import refine_py as rp
 from parity_tests.rscript import rscript
 from refine_py.interop import read_r_model, read_r_models
-from refine_py.interop.r_package import run_program, write_sources
+from refine_py.interop.r_package import sources, write_sources
+from refine_py.interop.r_program import run_program
 from tests.command import run
 from tests.studies import read
 
@@ -45,7 +46,8 @@ def in_python():
 
 
 def test_r_cmd_check_has_nothing_to_say(tmp_path):
-    assert not run_program("R", "CMD", "build", write_sources(tmp_path), cwd=tmp_path).returncode
+    package = write_sources(tmp_path / "refinepy", sources())
+    assert not run_program("R", "CMD", "build", package, cwd=tmp_path).returncode
     (built,) = tmp_path.glob("refinepy_*.tar.gz")
     # An empty list of repositories keeps the check from asking CRAN for its index.
     (profile := tmp_path / "profile.R").write_text("options(repos = character())\n")

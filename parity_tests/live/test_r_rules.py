@@ -19,8 +19,28 @@ def test_random_stream(seed):
     )
 
 
-def test_a_stream_passes_between_the_languages():
-    shared, alone = RRandom(3), RRandom(3)
+# From 2071, one of the words that set.seed makes is beyond the generator's range.
+@pytest.mark.parametrize("seed", [0, 1, -5, 2071, 2**31 - 1])
+def test_lecuyer_streams(seed):
+    code = """function(seed) {
+      set.seed(seed, kind = "L'Ecuyer-CMRG")
+      home <- globalenv()
+      unlist(lapply(1:3, function(k) {
+        drawn <- c(stats::runif(900), stats::rnorm(9), sample(70000, 9), sample(5, 9, TRUE))
+        home$.Random.seed <- parallel::nextRNGStream(home$.Random.seed)
+        c(drawn, home$.Random.seed[-1])
+      }))
+    }"""
+    stream, drawn = RRandom(seed, kind="L'Ecuyer-CMRG"), []
+    for _ in range(3):
+        drawn += [*stream.runif(900), *stream.rnorm(9), *stream.sample(70000, 9) + 1]
+        drawn += [*stream.sample(5, 9, replace=True) + 1, *(stream := stream.next_stream()).state]
+    np.testing.assert_array_equal(drawn, run_r(code, seed))
+
+
+@pytest.mark.parametrize("kind", ["Mersenne-Twister", "L'Ecuyer-CMRG"])
+def test_a_stream_passes_between_the_languages(kind):
+    shared, alone = RRandom(3, kind), RRandom(3, kind)
     drawn = [
         *shared.runif(5),
         *run_r("function() stats::runif(900)", seed=shared),

@@ -31,6 +31,7 @@ from refine_py.api.summaries import (
 )
 from refine_py.api.validation import Validation, validate
 from refine_py.base.arrays import Floats, Ints
+from refine_py.base.file_kinds import Kind
 from refine_py.base.files import PathLike, replacing
 from refine_py.base.names import Names
 from refine_py.base.wording import counted, listing, quoted
@@ -591,7 +592,8 @@ class RefineModel:
         Parameters
         ----------
         path : str or Path
-            The file to write. A failure leaves what was there before.
+            The file to write. It replaces a model, but no other kind of file, and a failure leaves
+            what was there before.
 
         Examples
         --------
@@ -600,7 +602,7 @@ class RefineModel:
         >>> model.save("model.refine")
         """
         check_savable(self._fit)
-        with replacing(path) as scratch:
+        with replacing(path, Kind.MODEL) as scratch:
             self._write(scratch)
 
     def _write(self, path: Path) -> None:

@@ -1,23 +1,23 @@
-"""R's default random stream: Mersenne Twister, normals by inversion, sampling by rejection."""
+"""R's random stream: uniforms from its generator, normals by inversion, sampling by rejection."""
 
 from __future__ import annotations
 
+import copy
 import numbers
 import secrets
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from refine_py.base.arrays import Floats, Ints
-from refine_py.base.checks import LARGEST_R_INTEGER, as_count
+from refine_py.base.checks import LARGEST_R_INTEGER, as_count, check_choice
+from refine_py.base.r_generators import Lecuyer, Twister
 from refine_py.errors import InputError
 
-_WORDS = 624
-_TO_UNIT = 2.3283064365386963e-10
-_SMALLEST_UNIFORM = 0.5 / (2**32 - 1)
+GeneratorKind = Literal["Mersenne-Twister", "L'Ecuyer-CMRG"]
 
 
 @runtime_checkable
@@ -38,6 +38,8 @@ class RRandom:
     ----------
     seed : int
         The number that R's `set.seed` would be given.
+    kind : {"Mersenne-Twister", "L'Ecuyer-CMRG"}, default "Mersenne-Twister"
+        R's generator. The first is R's default, and parallel scripts use the second.
 
     Examples
     --------
@@ -46,32 +48,48 @@ class RRandom:
     [0.9148, 0.9371]
     """
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, kind: GeneratorKind = "Mersenne-Twister") -> None:
         if isinstance(seed, bool) or not isinstance(seed, numbers.Real) or seed % 1 != 0:
             raise InputError(f"seed must be a whole number or an RRandom, not {seed!r}")
-        word = int(seed) % 2**32
-        words = []
-        for _ in range(51 + _WORDS):
-            word = (69069 * word + 1) % 2**32
-            words.append(word)
-        self._twister: np.random.MT19937 = np.random.MT19937(0)
-        self.state = [_WORDS, *words[51:]]
+        check_choice("kind", kind, get_args(GeneratorKind))
+        self._generator = Twister(int(seed)) if kind == "Mersenne-Twister" else Lecuyer(int(seed))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_twister" in state:
+            # From 0.1.0.
+            self._generator = Twister(0)
+            self._generator.bits = state["_twister"]
+        else:
+            self._generator = state["_generator"]
 
     @property
     def state(self) -> list[int]:
-        """The position and 624 signed words, equal to R's `.Random.seed[-1]`."""
-        state = self._twister.state["state"]
-        return [int(state["pos"]), *np.asarray(state["key"]).astype(np.int32).tolist()]
+        """R's `.Random.seed[-1]`: a position and 624 signed words, or L'Ecuyer-CMRG's six."""
+        return self._generator.state()
 
     @state.setter
     def state(self, values: Sequence[int]) -> None:
-        if len(values) != _WORDS + 1 or not 0 <= values[0] <= _WORDS:
-            raise InputError("a state is R's .Random.seed[-1]: a position and 624 integers")
-        key = np.array(values[1:], dtype=np.int64).astype(np.uint32)
-        self._twister.state = {
-            "bit_generator": "MT19937",
-            "state": {"key": key, "pos": int(values[0])},
-        }
+        self._generator.set_state(values)
+
+    def next_stream(self) -> RRandom:
+        """Give a parallel task its own stream, as R's `parallel::nextRNGStream` does.
+
+        Returns
+        -------
+        RRandom
+            A new one, 2^127 draws on from where this one stands now. This one does not move.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> rp.RRandom(1, kind="L'Ecuyer-CMRG").next_stream().runif(2).round(4).tolist()
+        [0.3137, 0.9285]
+        """
+        following = copy.deepcopy(self)
+        if not isinstance(following._generator, Lecuyer):
+            raise InputError("""only RRandom(seed, kind="L'Ecuyer-CMRG") has streams, as in R""")
+        following._generator.jump()
+        return following
 
     def runif(self, n: int = 1) -> Floats:
         """Draw as R's `runif(n)` does.
@@ -92,8 +110,7 @@ class RRandom:
         >>> rp.RRandom(42).runif().round(4).tolist()
         [0.9148]
         """
-        words = self._twister.random_raw(as_count(n, "n", 0))
-        return np.maximum(words * _TO_UNIT, _SMALLEST_UNIFORM)
+        return self._generator.uniforms(as_count(n, "n", 0))
 
     def rnorm(self, n: int = 1) -> Floats:
         """Draw as R's `rnorm(n)` does.
@@ -175,7 +192,7 @@ class RRandom:
         while True:
             index = 0
             for _ in range(bits // 16 + 1):
-                index = index << 16 | int(65536 * (self._twister.random_raw() * _TO_UNIT))
+                index = index << 16 | int(65536 * self._generator.uniform())
             index &= (1 << bits) - 1
             if index < n:
                 return index

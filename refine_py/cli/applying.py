@@ -7,22 +7,23 @@ from typing import Any
 
 from refine_py import report
 from refine_py.api.model import load_model
-from refine_py.base.files import replacing, replacing_all
+from refine_py.base.file_kinds import Kind
+from refine_py.base.files import check_outputs, replacing, replacing_all
 from refine_py.base.wording import counted
 from refine_py.cli.flags import RowFlags, given
-from refine_py.cli.inputs import check_outputs, input_files, sources, this_command
+from refine_py.cli.inputs import input_files, sources, this_command
 from refine_py.cli.terminal import show, working
 from refine_py.tables.files.csv_output import write_csv
 
-VALIDATION = ("validation.csv", "validation.html")
+VALIDATION = {"validation.csv": Kind.TABLE, "validation.html": Kind.VALIDATION_REPORT}
 
 
 def predict(model: Path, data: list[str], out: Path, table: RowFlags, **options: Any) -> None:
-    check_outputs([out], [model, *input_files(data, table)])
+    check_outputs({out: Kind.TABLE}, [model, *input_files(data, table)])
     with working():
         loaded = load_model(model)
         forecasts = loaded.predict(sources(data), **options, **given(table))
-        with replacing(out) as scratch:
+        with replacing(out, Kind.TABLE) as scratch:
             write_csv(forecasts, scratch)
     if out.is_file() and out.parent != Path("/dev"):
         rows = counted(
@@ -32,7 +33,7 @@ def predict(model: Path, data: list[str], out: Path, table: RowFlags, **options:
 
 
 def validate(model: Path, data: list[str], out: Path, table: RowFlags, **options: Any) -> None:
-    paths = [out / name for name in VALIDATION]
+    paths = {out / name: kind for name, kind in VALIDATION.items()}
     check_outputs(paths, [model, *input_files(data, table)])
     with working():
         found = load_model(model).validate(sources(data), **options, **given(table))
@@ -45,8 +46,8 @@ def validate(model: Path, data: list[str], out: Path, table: RowFlags, **options
 
 
 def calculator(model: Path, out: Path, title: str, about: str | None) -> None:
-    check_outputs([out], [model])
-    with working(), replacing(out) as scratch:
+    check_outputs({out: Kind.CALCULATOR}, [model])
+    with working(), replacing(out, Kind.CALCULATOR) as scratch:
         loaded = load_model(model)
         scratch.write_text(report.calculator(loaded, title=title, about=about), encoding="utf-8")
     show(f"Wrote {out}. Open it in a browser; it needs no network.")

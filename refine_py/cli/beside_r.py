@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,17 @@ from typing import Any
 import typer
 
 from refine_py import interop
-from refine_py.base.files import replacing
+from refine_py.base.file_kinds import Kind
+from refine_py.base.files import check_outputs, file_digest, replacing, replacing_all
 from refine_py.base.wording import listing, marked
 from refine_py.cli.flags import RFlags, StudyFlags, given
-from refine_py.cli.inputs import check_outputs, input_files, study_from
+from refine_py.cli.inputs import input_files, study_from
 from refine_py.cli.modelling import privacy_note
+from refine_py.cli.outputs import warning_of_leftovers
 from refine_py.cli.terminal import show, working
 from refine_py.errors import RefineError
 from refine_py.interop.comparison import BridgeError, diagnose
-from refine_py.interop.r_package import install_package
-from refine_py.interop.record import file_digest
+from refine_py.interop.r_package import install_package, write_tarball
 from refine_py.interop.verifying.verdict import verify
 from refine_py.tables.files.csv_output import write_csv
 
@@ -35,8 +37,8 @@ def compare(
     n_jobs: int,
 ) -> None:
     files = input_files(data, table)
-    if out is not None:
-        check_outputs([out / f"comparison.{it}" for it in ("csv", "json", "html")], files)
+    outputs = {out / "comparison.csv": Kind.TABLE} | _records(out / "comparison") if out else {}
+    check_outputs(outputs, files)
     with working():
         study = study_from(data, table, options)
         try:
@@ -45,15 +47,15 @@ def compare(
             raise RefineError(str(error)) from error
     show(result)
     if out is not None:
-        with replacing(out / "comparison.csv") as scratch:
-            write_csv(result.table.reset_index(), scratch)
         assert result.record is not None
         read = {path: file_digest(path) for path in files}
         record = result.record | {
             "input_sha256": read | result.record["input_sha256"],
             "options": result.record["options"] | _reading(table),
         }
-        _write_record(record, out / "comparison")
+        with replacing_all(outputs) as (scores, *records):
+            write_csv(result.table.reset_index(), scores)
+            _write_record(record, *records)
         show(f"\nWrote comparison.csv, comparison.json and comparison.html in {out}")
     if not result.agrees:
         raise typer.Exit(DISAGREEMENT)
@@ -66,21 +68,24 @@ def _reading(table: StudyFlags) -> dict[str, str]:
     return {name: str(value) for name, value in flags.items()}
 
 
-def _write_record(record: dict[str, Any], stem: Path) -> None:
+def _records(stem: Path) -> dict[Path, Kind]:
+    return {stem.with_suffix(".json"): Kind.RECORD, stem.with_suffix(".html"): Kind.RECORD_PAGE}
+
+
+def _write_record(record: dict[str, Any], file: Path, page: Path) -> None:
     # Imported here because convert needs no plotting.
     from refine_py.report import validation_report
 
-    texts = {".json": json.dumps(record, indent=1) + "\n", ".html": validation_report(record)}
-    for ending, text in texts.items():
-        with replacing(stem.with_suffix(ending)) as scratch:
-            scratch.write_text(text, encoding="utf-8")
+    file.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
+    page.write_text(validation_report(record), encoding="utf-8")
 
 
 def verify_script(script: Path, arguments: list[str], out: Path) -> None:
-    check_outputs([out / "verification.json", out / "verification.html"], [script])
+    check_outputs(records := _records(out / "verification"), [script])
     with working():
         result = verify(script, arguments, out)
-        _write_record(result.record, out / "verification")
+        with replacing_all(records) as scratches:
+            _write_record(result.record, *scratches)
     show(result.record["verdict"])
     if result.detail:
         show(f"\n{result.detail}")
@@ -99,9 +104,10 @@ def convert(rds: Path, model: Path, names: str | None, visits: str | None, fit: 
             fits = {fit: interop.read_r_model(rds, names=names, visits=visits, fit=fit)}
         numbered = [model.with_stem(f"{model.stem}-{k + 1}") for k in range(len(fits))]
         files = numbered if len(fits) > 1 else [model]
-        check_outputs(files, [rds])
-        for converted, file in zip(fits.values(), files, strict=True):
-            converted.save(file)
+        check_outputs(outputs := dict.fromkeys(files, Kind.MODEL), [rds])
+        with warning_of_leftovers(files), replacing_all(outputs) as scratches:
+            for converted, scratch in zip(fits.values(), scratches, strict=True):
+                converted._write(scratch)
     show(f"{marked(next(iter(fits.values())))}\n")
     for place, file in zip(fits, files, strict=True):
         show(f"Wrote {file}" + (f" from {place}" if place else ""))
@@ -113,14 +119,33 @@ def _r_text(text: object) -> str:
     return json.dumps(str(text), ensure_ascii=False)
 
 
-def install_r_package(library: Path | None) -> None:
-    folder, searched = install_package(library)
-    show(f"Installed refinepy in {folder}. In your script, replace library(REFINE) with:\n")
-    show(f"  library(refinepy{'' if searched else f', lib.loc = {_r_text(folder)}'})")
+def r_package(library: Path | None, alias: bool, tarball: Path | None) -> None:
+    if tarball is not None:
+        with replacing(tarball, Kind.R_PACKAGE) as scratch:
+            write_tarball(scratch)
+        show(f"Wrote {tarball}. With reticulate and refine-py installed, run this in R:\n")
+        show(f'  install.packages({_r_text(tarball)}, repos = NULL, type = "source")')
+        if library is None and not alias:
+            return
+    found = install_package(library, alias)
+    installed = f"Installed refinepy in {found.library}"
+    if not alias:
+        place = "" if found.is_searched else f", lib.loc = {_r_text(found.library)}"
+        show(f"{installed}. In your script, replace library(REFINE) with:\n")
+        show(f"  library(refinepy{place})")
+        return
+    show(f"{installed}, under the name REFINE too.")
+    if found.is_searched and not found.original_wins:
+        kept = f" The author's package stays in {found.original}." if found.original else ""
+        show(f"Your scripts now run on it unchanged.{kept}")
+    else:
+        wins = f"R still finds the author's package in {found.original}" if found.original else None
+        show(f"{wins or 'R does not look there yet'}. Put this line in your .Renviron:\n")
+        show(f"  R_LIBS={_r_text(found.library.as_posix() + os.pathsep + '${R_LIBS}')}")
 
 
 def write_shim(out: Path) -> None:
-    with replacing(out) as scratch:
+    with replacing(out, Kind.STAND_IN) as scratch:
         scratch.write_bytes(interop.SHIM_PATH.read_bytes())
     python, path = _r_text(sys.executable), _r_text(out.resolve())
     show(f"Wrote {out}. In your script, replace library(REFINE) with:\n")

@@ -50,9 +50,9 @@ def _root(
 @app.command()
 def demo(out: Folder = Path("refine-demo"), seed: Seed = 1, n_jobs: Jobs = -1) -> None:
     """Simulate a questionnaire study, fit it, and forecast its subjects."""
-    from refine_py.cli import modelling
+    from refine_py.cli.demo import demo
 
-    modelling.demo(out, seed, n_jobs)
+    demo(out, seed, n_jobs)
 
 
 @app.command()
@@ -242,11 +242,18 @@ def r_package(
         Path | None,
         typer.Option(help="The R library to install into; by default your own.", file_okay=False),
     ] = None,
+    alias: Annotated[
+        bool, typer.Option("--alias", help="Install it under the name REFINE too.")
+    ] = False,
+    tarball: Annotated[
+        Path | None,
+        typer.Option(help="Write a source package to hand on, as FILE.tar.gz.", dir_okay=False),
+    ] = None,
 ) -> None:
     """Install the R package refinepy, which a script loads in place of library(REFINE)."""
     from refine_py.cli import beside_r
 
-    beside_r.install_r_package(library)
+    beside_r.r_package(library, alias, tarball)
 
 
 @app.command()

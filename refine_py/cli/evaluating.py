@@ -5,15 +5,17 @@ from __future__ import annotations
 from pathlib import Path
 
 from refine_py import evaluation
-from refine_py.base.files import replacing
+from refine_py.base.file_kinds import Kind
+from refine_py.base.files import check_outputs, replacing
 from refine_py.base.wording import marked
 from refine_py.cli.flags import FitFlags, StudyFlags
-from refine_py.cli.inputs import check_outputs, input_files, study_from, this_command
+from refine_py.cli.inputs import input_files, study_from, this_command
+from refine_py.cli.outputs import report_in
 from refine_py.cli.terminal import show, working
 from refine_py.errors import RefineError
 from refine_py.report.evaluation_page import evaluation_report
 
-OUTPUTS = ("results.csv", "summary.csv", "failures.csv", "report.html")
+TABLES = ("results.csv", "summary.csv", "failures.csv")
 
 
 def evaluate(
@@ -27,7 +29,9 @@ def evaluate(
     n_jobs: int,
     scheduler: str | None,
 ) -> None:
-    check_outputs([out / name for name in (*OUTPUTS, "progress.jsonl")], input_files(data, table))
+    report = report_in(out, Kind.EVALUATION_REPORT)
+    outputs = {out / name: Kind.TABLE for name in TABLES} | {report: Kind.EVALUATION_REPORT}
+    check_outputs(outputs | {out / "progress.jsonl": Kind.JOURNAL}, input_files(data, table))
     with working():
         result = evaluation.evaluate(
             study_from(data, table, options),
@@ -40,9 +44,9 @@ def evaluate(
             **options.options(),
         )
         page = evaluation_report(result, this_command(seed is not None, result.seed))
-        with replacing(out / "report.html") as scratch:
+        with replacing(report, Kind.EVALUATION_REPORT) as scratch:
             scratch.write_text(page, encoding="utf-8")
-    show(f"{marked(result)}\n\nWrote {', '.join(OUTPUTS)} in {out}")
+    show(f"{marked(result)}\n\nWrote {', '.join(TABLES)}, {report.name} in {out}")
     if result.failures["error"].str.contains("MemoryError").any():
         raise RefineError(
             "some resamples ran out of memory. The same command tries them again; --n-jobs 1 "

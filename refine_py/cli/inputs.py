@@ -5,11 +5,9 @@ from __future__ import annotations
 import glob
 import itertools
 import os
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from refine_py.base.files import check_writable
 from refine_py.cli.flags import RFlags, RowFlags, StudyFlags, given, named
 from refine_py.cli.terminal import arguments, command_line
 from refine_py.errors import InputError
@@ -54,15 +52,6 @@ def _conditions(entries: list[str]) -> dict[str, list[str]]:
             raise InputError(f"--where takes NAME=VALUE, such as ANL01FL=Y, not {entry!r}")
         found.setdefault(column.strip(), []).append(value)
     return found
-
-
-def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path | str | None]) -> None:
-    """Before the work: none is an input, and all can be written."""
-    read = [Path(path) for path in inputs if path and Path(path).exists()]
-    for output in outputs:
-        if output.exists() and any(output.samefile(path) for path in read):
-            raise InputError(f"{output} is an input and would be overwritten; write elsewhere")
-    check_writable(outputs)
 
 
 def this_command(seed_given: bool, seed: int | None) -> str:

@@ -1,4 +1,4 @@
-"""The commands demo, check, fit and predict."""
+"""The commands check and fit."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from pathlib import Path
 from refine_py import report
 from refine_py.api.functions import refine_fit
 from refine_py.api.model import RefineModel
-from refine_py.api.simulate import simulate_study
-from refine_py.base.files import replacing, replacing_all
+from refine_py.base.file_kinds import Kind
+from refine_py.base.files import Outputs, check_outputs, replacing_all
 from refine_py.base.names import as_names, select
 from refine_py.base.wording import counted, marked, option
-from refine_py.cli.applying import predict
-from refine_py.cli.flags import FitFlags, RowFlags, StudyFlags, TotalFlags, given, named
-from refine_py.cli.inputs import check_outputs, input_files, study_from, this_command
-from refine_py.cli.terminal import command_line, in_flags, show, working
+from refine_py.cli.flags import FitFlags, StudyFlags, TotalFlags, named
+from refine_py.cli.inputs import input_files, study_from, this_command
+from refine_py.cli.outputs import report_in, warning_of_leftovers
+from refine_py.cli.terminal import in_flags, show, working
 from refine_py.core.assessment.uncertainty import checked_resamples
 from refine_py.core.events import resolve_events
 from refine_py.core.learners.registry import WITH_FORESTS
@@ -29,7 +29,14 @@ from refine_py.tables.description import describe
 from refine_py.tables.files.csv_output import write_csv
 from refine_py.tables.study import Study
 
-OUTPUTS = ("model.refine", "coefficients.csv", "left_out.csv", "report.html")
+
+def fit_outputs(out: Path) -> dict[Path, Kind]:
+    return {
+        out / "model.refine": Kind.MODEL,
+        out / "coefficients.csv": Kind.TABLE,
+        out / "left_out.csv": Kind.TABLE,
+        report_in(out, Kind.MODEL_REPORT): Kind.MODEL_REPORT,
+    }
 
 
 def _totals(flags: TotalFlags, study: Study) -> dict[str, Total]:
@@ -63,10 +70,11 @@ def _assess(model: RefineModel, resamples: int) -> None:
         learned.result()
 
 
-def _write_fit(model: RefineModel, study: Study, out: Path, command: str) -> None:
+def _write_fit(model: RefineModel, study: Study, outputs: Outputs, command: str) -> None:
     model.assess()
     with (
-        replacing_all([out / name for name in OUTPUTS]) as scratch,
+        warning_of_leftovers(list(outputs)[:1]),
+        replacing_all(outputs) as scratch,
         ThreadPoolExecutor(1) as beside,
     ):
         saved = beside.submit(model._write, scratch[0])
@@ -111,7 +119,7 @@ def fit(
     n_jobs: int,
     command: str | None = None,
 ) -> None:
-    check_outputs([out / name for name in OUTPUTS], input_files(data, table))
+    check_outputs(outputs := fit_outputs(out), input_files(data, table))
     with working():
         study = study_from(data, table, options)
         scores = _totals(totals, study)
@@ -129,34 +137,8 @@ def fit(
         )
         if has_verdict:
             _assess(model, resamples)
-        _write_fit(model, study, out, command or this_command(seed is not None, model.seed))
+        _write_fit(model, study, outputs, command or this_command(seed is not None, model.seed))
     if len(study.left_out) or study.accounting["imputed"].any():
         show(f"{study}\n")
-    show(f"{marked(model)}\n\nWrote {', '.join(OUTPUTS)} in {out}{privacy_note(model, OUTPUTS[0])}")
-
-
-def demo(out: Path, seed: int | None, n_jobs: int) -> None:
-    data = out / "study.csv"
-    with replacing(data) as scratch:
-        write_csv(simulate_study(), scratch)
-    table = StudyFlags(id="id", visit="week", items="item*", covariates="age,sex")
-    flags = [part for name, value in given(table).items() for part in (f"--{name}", value)]
-    command = command_line(["fit", str(data), *flags, "--seed", str(seed), "--out", str(out)])
-    show(f"Simulated a questionnaire study with dropout in {data}, and running:\n\n  {command}\n")
-    fit([str(data)], out, table, FitFlags(), TotalFlags(), seed, 500, n_jobs, command)
-    predict(out / OUTPUTS[0], [str(data)], out / "predictions.csv", RowFlags(), n_jobs=n_jobs)
-    with working(), replacing(out / "calculator.html") as scratch:
-        model = refine_fit(
-            study_from([str(data)], table, FitFlags()),
-            seed=seed,
-            n_jobs=n_jobs,
-            learner="compact",
-            ntree=50,
-            totals={"severity": "item*"},
-            events={"halved": "severity <= 50%"},
-        )
-        page = report.calculator(
-            model, about="This is a demonstration, and its patients are simulated."
-        )
-        scratch.write_text(page, encoding="utf-8")
-    show(f"Open {out / 'report.html'} and {out / 'calculator.html'} in a browser.")
+    names = [path.name for path in outputs]
+    show(f"{marked(model)}\n\nWrote {', '.join(names)} in {out}{privacy_note(model, names[0])}")

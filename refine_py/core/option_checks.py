@@ -93,6 +93,6 @@ def learner(value: Any, name: str) -> Any:
     else:
         usable = all(hasattr(value, method) for method in Regressor.__annotations__)
     if not usable or isinstance(value, type):
-        other = by_front(", or a scikit-learn regressor such as Ridge()", terminal="")
+        other = by_front(", or a scikit-learn regressor such as Ridge()", terminal="", r="")
         raise InputError(f"{name} must be one of {quoted(LEARNERS)}{other}, not {value!r}")
     return value

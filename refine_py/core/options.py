@@ -305,6 +305,7 @@ def fit_options(given: Mapping[str, Any], other_arguments: Iterable[str] = ()) -
 
     A mistyped name may also have meant one of the caller's `other_arguments`.
     """
+    _refuse_scikit_learns_names(given)
     named = dict(given)
     named |= _forest_entries(named.pop("rf_params", None))
     values: dict[type, dict[str, Any]] = {Options: {}, LinearOptions: {}, ForestOptions: {}}
@@ -323,10 +324,17 @@ def fit_options(given: Mapping[str, Any], other_arguments: Iterable[str] = ()) -
     return Options(LinearOptions(**values[LinearOptions]), forest, **values[Options])
 
 
+def _refuse_scikit_learns_names(given: Iterable[str]) -> None:
+    theirs = rfsrc.FROM_SCIKIT_LEARN
+    if advice := [f"for {name!r} use {theirs[name]}" for name in given if name in theirs]:
+        raise InputError(f"the forest is R's, not scikit-learn's: {'; '.join(advice)}")
+
+
 def _forest_entries(rf_params: Any) -> dict[str, Any]:
     """What `rf_params` sets, under our names."""
     if not isinstance(rf_params, Mapping | None):
         raise InputError(f'rf_params must be a mapping, such as {{"nsplit": 0}}, not {rf_params!r}')
+    _refuse_scikit_learns_names(rf_params or ())
     entries: dict[str, Any] = {}
     for given, value in (rf_params or {}).items():
         name = str(given).replace("_", ".")

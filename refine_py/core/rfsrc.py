@@ -22,3 +22,17 @@ WHEN_REMOVED: dict[str, dict[str, object]] = {
     "samptype": {"samptype": "swor"},
     "mtry": {"third_of_columns": True},
 }
+
+# The author's Python file passes `rf_params` to scikit-learn's forest. Our names for those:
+FROM_SCIKIT_LEARN = {
+    "n_estimators": "ntree",
+    "min_samples_leaf": "nodesize (a node of twice that size splits, but a leaf may be smaller)",
+    "min_samples_split": "nodesize (half of it)",
+    "max_features": "mtry (a number of columns)",
+    "random_state": "seed",
+    "n_jobs": "n_jobs (an argument of its own)",
+    "max_depth": "nodedepth (in rf_params)",
+    "max_samples": "sampsize (in rf_params, a number of rows)",
+    "criterion": "splitrule (in rf_params; squared error is the default)",
+    "oob_score": "the forest's oob_prediction (always there)",
+}

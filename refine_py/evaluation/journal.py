@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from refine_py.base.files import replacing
+from refine_py.base.file_kinds import Kind
+from refine_py.base.files import PathLike, naming_failures, replacing
+from refine_py.base.locks import locked
 from refine_py.core.options import Options
 from refine_py.errors import InputError
 from refine_py.evaluation.trial import Outcome
@@ -51,7 +55,7 @@ class Journal:
     def start(self, run: dict[str, Any]) -> None:
         """Begin this run, or check that it is the one already begun."""
         if self.run is None:
-            with replacing(self.path) as scratch:
+            with replacing(self.path, Kind.JOURNAL) as scratch:
                 scratch.write_text(json.dumps({"format": FORMAT, "run": run}) + "\n")
             return
         if changed := [name for name, value in run.items() if self.run.get(name) != value]:
@@ -62,8 +66,19 @@ class Journal:
         os.truncate(self.path, self._whole_bytes)
 
     def add(self, outcome: Outcome) -> None:
-        with self.path.open("a") as file:
+        with naming_failures([self.path]), self.path.open("a") as file:
             file.write(json.dumps(asdict(outcome)) + "\n")
+
+
+@contextlib.contextmanager
+def journal_in(folder: PathLike | None) -> Iterator[Journal | None]:
+    """The folder's journal, which no other evaluation can use meanwhile."""
+    if folder is None:
+        yield None
+        return
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    with locked(Path(folder, ".progress.jsonl.lock"), patience=0):
+        yield Journal(Path(folder))
 
 
 def digest(study: Study) -> str:

@@ -10,7 +10,8 @@ from typing import Literal
 
 import pandas as pd
 
-from refine_py.base.files import PathLike, replacing
+from refine_py.base.file_kinds import Kind
+from refine_py.base.files import PathLike, replacing_all
 from refine_py.base.wording import Message, counted, marked
 from refine_py.evaluation.trial import METRICS, Outcome
 from refine_py.tables.files.csv_output import write_csv
@@ -165,8 +166,8 @@ class Evaluation:
         >>> result.write("scores")
         """
         tables = {"results": self.results, "summary": self.summary(), "failures": self.failures}
-        for name, table in tables.items():
-            with replacing(Path(folder, f"{name}.csv")) as scratch:
+        with replacing_all({Path(folder, f"{name}.csv"): Kind.TABLE for name in tables}) as files:
+            for table, scratch in zip(tables.values(), files, strict=True):
                 write_csv(table, scratch)
 
     def __str__(self) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import inspect
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from refine_py.api.docstrings import with_shared_parameters
 from refine_py.api.subjects import as_study
@@ -17,12 +16,12 @@ from refine_py.base.r_random import resolve_seed
 from refine_py.base.threads import thread_count
 from refine_py.base.wording import counted, listing, option
 from refine_py.core.learners.forest import engine_versions
-from refine_py.core.options import fit_options
+from refine_py.core.options import Options, fit_options
 from refine_py.errors import EvaluationWarning, InputError, warn
-from refine_py.evaluation.catalogue import choose_methods
+from refine_py.evaluation.catalogue import Entry, choose_methods
 from refine_py.evaluation.dispatch import run_locally, run_on_cluster
 from refine_py.evaluation.interface import Method
-from refine_py.evaluation.journal import Journal, described, digest
+from refine_py.evaluation.journal import Journal, described, digest, journal_in
 from refine_py.evaluation.results import Evaluation, collect
 from refine_py.evaluation.trial import Trial
 from refine_py.tables.study import Study
@@ -92,7 +91,23 @@ def evaluate(
     # Without R, this stops here and not on every resample.
     engine_versions(forest)
     entries, missing = choose_methods(methods, refine_options)
-    journal = None if out is None else Journal(Path(out))
+    with journal_in(out) as journal:
+        return _run(
+            study, entries, missing, refine_options, resamples, seed, journal, workers, scheduler
+        )
+
+
+def _run(
+    study: Study,
+    entries: dict[str, Entry],
+    missing: dict[str, str],
+    options: Options,
+    resamples: int,
+    seed: int | None,
+    journal: Journal | None,
+    workers: int,
+    scheduler: str | None,
+) -> Evaluation:
     if seed is None and journal and journal.run:
         seed = journal.run.get("seed")
     stream, number = resolve_seed(seed)
@@ -100,7 +115,7 @@ def evaluate(
         raise InputError("evaluate needs a whole number as its seed")
     if journal:
         run = {"seed": number, "resamples": resamples, "methods": list(entries)}
-        journal.start(run | {"data": digest(study), "options": described(refine_options)})
+        journal.start(run | {"data": digest(study), "options": described(options)})
     if missing:
         warn(EvaluationWarning, f"not installed, so not run: {listing(missing)}")
 
@@ -130,8 +145,8 @@ def evaluate(
                 watcher().advance(1)
     finally:
         evaluation = collect(outcomes, list(entries), study.visits, missing, number)
-        if out is not None and outcomes:
-            evaluation.write(Path(out))
+        if journal and outcomes:
+            evaluation.write(journal.path.parent)
     for name, count in evaluation.failure_counts().items():
         if count:
             warn(EvaluationWarning, f"{name} failed on {count} of {counted(resamples, 'resample')}")

@@ -1,24 +1,29 @@
-"""Running R as a program, and installing our R package in it."""
+"""Our R package refinepy and its alias REFINE: their sources, and installing them."""
 
 from __future__ import annotations
 
-import os
+import gzip
+import hashlib
+import io
 import re
-import shutil
-import subprocess
 import sys
+import tarfile
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from r_reference import BridgeUnavailableError
-from r_reference.session import find_r
-from refine_py.base.files import PathLike
-from refine_py.errors import MissingExtraError, RefineError
+from refine_py.base.wording import option
+from refine_py.errors import InputError, MissingExtraError, RefineError
+from refine_py.interop.r_program import run_code, run_program
 from refine_py.version import __version__
 
-SOURCE = Path(__file__).with_name("refinepy")
+HERE = Path(__file__).parent
+# The alias has this field in its DESCRIPTION, and the author's package does not.
+ALIAS_MARK = "Config/refinepy/alias"
+# A package's files, by their paths within it.
+Sources = Mapping[str, bytes]
 _LIBRARIES = """
 cat(nzchar(system.file(package = "reticulate")), sep = "\\n")
 cat(path.expand(strsplit(Sys.getenv("R_LIBS_USER"), .Platform$path.sep)[[1]][1]), sep = "\\n")
@@ -26,70 +31,102 @@ cat(.libPaths(), sep = "\\n")
 """
 
 
-def run_program(
-    program: str, *arguments: PathLike, variables: Mapping[str, str] = {}, **options: Any
-) -> subprocess.CompletedProcess[str]:
-    """Run R or Rscript. Its output is captured, unless `options` send it elsewhere."""
-    try:
-        path = Path(find_r(), "bin", program)
-    except BridgeUnavailableError as error:
-        raise MissingExtraError(str(error)) from error
-    # rpy2 marks this process as one in which R is running, which the new R must not believe.
-    inherited = {name: it for name, it in os.environ.items() if "SESSION_INITIALIZED" not in name}
-    settings: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-    return subprocess.run(
-        [path, *arguments],
-        env=inherited | dict(variables),
-        stdin=subprocess.DEVNULL,
-        encoding="utf-8",
-        errors="replace",
-        **settings,
-    )
+@dataclass(frozen=True)
+class Installation:
+    library: Path
+    # Whether R looks there by itself.
+    is_searched: bool
+    # The author's package in another library, and whether R finds it before the alias.
+    original: Path | None
+    original_wins: bool
 
 
-def run_code(code: str, *arguments: PathLike) -> list[str]:
-    """The lines that some R code prints, without those of the user's start-up files."""
-    with tempfile.TemporaryDirectory() as folder:
-        script, printed = Path(folder, "code.R"), Path(folder, "printed")
-        script.write_text(f'sink(file(commandArgs(TRUE)[1], "w", encoding = "UTF-8"))\n{code}')
-        done = run_program("Rscript", script, printed, *arguments)
-        if done.returncode:
-            raise RefineError(f"R stopped: {done.stderr.strip()}")
-        return printed.read_text(encoding="utf-8").splitlines()
+def files_of(folder: str) -> dict[str, bytes]:
+    paths = sorted(path for path in (HERE / folder).rglob("*") if path.is_file())
+    return {path.relative_to(HERE / folder).as_posix(): path.read_bytes() for path in paths}
 
 
-def r_libraries() -> tuple[Path, list[Path]]:
-    """The user's own library, and those that R searches now. reticulate must be in one."""
+def code_digest() -> str:
+    """Tells an installed refinepy from this one, even where their versions are equal."""
+    code = [it for name, it in files_of("refinepy").items() if name.startswith("R/")]
+    return hashlib.sha256(b"".join(code)).hexdigest()[:16]
+
+
+def sources(folder: str = "refinepy", installed_here: bool = True) -> Sources:
+    """A package as R installs it, which notes this Python and this version."""
+    files, numbers = files_of(folder), ".".join(re.findall(r"\d+", __version__))
+    description = re.sub("Version: .*", f"Version: {numbers}", files["DESCRIPTION"].decode())
+    # renv records only a package whose origin it knows, and restores it from there.
+    fields = {"Config/refinepy/code": code_digest(), "RemoteType": "local"}
+    fields |= {"RemoteUrl": (HERE / folder).as_posix()} if installed_here else {}
+    description += "".join(f"{name}: {value}\n" for name, value in fields.items())
+    python = f"{sys.executable}\n".encode()
+    return files | {"DESCRIPTION": description.encode(), "inst/python.txt": python}
+
+
+def write_sources(folder: Path, files: Sources) -> Path:
+    # Written anew, since copies of a read-only installation could not be removed on Windows.
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def write_tarball(path: Path) -> None:
+    with (
+        path.open("wb") as file,
+        gzip.GzipFile("refinepy.tar", "wb", fileobj=file) as packed,
+        tarfile.open(fileobj=packed, mode="w", format=tarfile.USTAR_FORMAT) as archive,
+    ):
+        for name, content in sources(installed_here=False).items():
+            member = tarfile.TarInfo(f"refinepy/{name}")
+            member.size, member.mtime = len(content), int(time.time())
+            archive.addfile(member, io.BytesIO(content))
+
+
+def install(
+    packages: Sequence[Path], library: Path, *flags: str, variables: Mapping[str, str] = {}
+) -> None:
+    library.mkdir(parents=True, exist_ok=True)
+    command = "CMD", "INSTALL", f"--library={library}", *flags, *packages
+    if (done := run_program("R", *command, variables=variables)).returncode:
+        raise RefineError(f"R could not install into {library}: {done.stderr.strip()}")
+
+
+def _r_libraries() -> tuple[Path, list[Path]]:
+    """The user's own library, and those that R searches. reticulate must be in one."""
     has_reticulate, own, *searched = run_code(_LIBRARIES)
     if has_reticulate != "TRUE":
         raise MissingExtraError(
             'the R package reticulate is missing; in R, run install.packages("reticulate")'
         )
-    return Path(searched[0] if own in ("NA", "NULL") else own), list(map(Path, searched))
+    found = [Path(it).resolve() for it in searched]
+    mine = found[0] if own in ("NA", "NULL") else Path(own).resolve()
+    # R passes over the user's library until it exists, and then puts it before its own.
+    return mine, found if mine in found else [*found[:-1], mine, found[-1]]
 
 
-def write_sources(folder: Path) -> Path:
-    """The package as R installs it, which notes this Python and this version."""
-    package = Path(shutil.copytree(SOURCE, folder / SOURCE.name, copy_function=shutil.copyfile))
-    (package / "inst").mkdir()
-    (package / "inst" / "python.txt").write_text(f"{sys.executable}\n", encoding="utf-8")
-    description = (package / "DESCRIPTION").read_text(encoding="utf-8")
-    numbers = ".".join(re.findall(r"\d+", __version__))
-    (package / "DESCRIPTION").write_text(re.sub("Version: .*", f"Version: {numbers}", description))
-    return package
+def _has_original(library: Path) -> bool:
+    """Anything of that name but our alias counts, since installing would remove it."""
+    description = library / "REFINE" / "DESCRIPTION"
+    is_alias = description.is_file() and ALIAS_MARK.encode() in description.read_bytes()
+    return description.parent.exists() and not is_alias
 
 
-def install(sources: Sequence[Path], library: Path, *flags: str) -> None:
-    library.mkdir(parents=True, exist_ok=True)
-    done = run_program("R", "CMD", "INSTALL", f"--library={library}", *flags, *sources)
-    if done.returncode:
-        raise RefineError(f"R could not install into {library}: {done.stderr.strip()}")
-
-
-def install_package(library: Path | None) -> tuple[Path, bool]:
-    """Install refinepy, and return where, and whether R looks there by itself."""
-    own, searched = r_libraries()
+def install_package(library: Path | None, alias: bool = False) -> Installation:
+    own, searched = _r_libraries()
     target = (library or own).resolve()
+    if alias and _has_original(target):
+        raise InputError(
+            f"{target} holds the author's package REFINE, which the alias would overwrite. Name "
+            f"another library with {option('library', ...)}, and put that one first in R_LIBS"
+        )
+    # R would take a folder of sources for an old installation, and delete it.
+    if (old := target / "refinepy").exists() and not (old / "Meta" / "package.rds").exists():
+        raise InputError(f"{old} is no installed package and would be overwritten; move it first")
     with tempfile.TemporaryDirectory() as folder:
-        install([write_sources(Path(folder))], target)
-    return target, target in [path.resolve() for path in (own, *searched)]
+        names = ["refinepy", "alias"] if alias else ["refinepy"]
+        install([write_sources(Path(folder, it), sources(it)) for it in names], target)
+    original = next(filter(_has_original, searched), None)
+    earlier = searched[: searched.index(target)] if target in searched else searched
+    return Installation(target, target in searched, original, original in earlier)

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from refine_py.base.files import PathLike
 from refine_py.core.fitting import current_versions
 
 TOLERANCE = 1e-8
@@ -31,11 +30,6 @@ class Check:
     @property
     def agrees(self) -> bool:
         return self.difference <= TOLERANCE
-
-
-def file_digest(path: PathLike) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def array_digest(*arrays: Any) -> str:

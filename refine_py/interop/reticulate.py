@@ -1,7 +1,7 @@
 """The Python side of the R package refinepy, and of the R file that stands in for it.
 
 Installed packages and written R files outlive an upgrade, so an action never changes its arguments
-or its result: add another instead. Only the actions on model files load pandas.
+or its result: add another instead. The actions that the original has too load no pandas.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ import numpy as np
 from refine_py.api.matrices import make_cohort, split_columns
 from refine_py.api.simulate import generate_synthetic_data
 from refine_py.base.arrays import Floats, Ints, as_matrix
+from refine_py.base.file_kinds import Kind
 from refine_py.base.files import replacing
 from refine_py.base.names import as_names
 from refine_py.base.r_linalg import pinv_svd
@@ -183,11 +184,20 @@ def _write(stream: Stream, path: str, model: Any, dimnames: Any, names: Any, vis
 
 
 def _write_bytes(stream: Stream, path: str, content: bytes) -> None:
-    with replacing(path) as scratch:
+    with replacing(path, Kind.MODEL) as scratch:
         scratch.write_bytes(content)
 
 
-# The next four serve the R file that release 0.1.0 wrote.
+def _with_pandas(name: str) -> Callable[..., Any]:
+    def action(*arguments: Any, **named: Any) -> Any:
+        from refine_py.interop import r_assessing
+
+        return getattr(r_assessing, name)(*arguments, **named)
+
+    return action
+
+
+# The next four serve the R file that the first release wrote.
 
 
 def _fit(stream: Stream, Y0: Any, followups: Any, z_idx: Any, n_jobs: int, **options: Any) -> Any:
@@ -224,6 +234,7 @@ _ACTIONS: dict[str, Callable[..., Any]] = {
     "read": _read,
     "write": _write,
     "write_bytes": _write_bytes,
+    **{name: _with_pandas(name) for name in ("fit_learners", "assess", "tell_of", "report")},
     "fit": _fit,
     "fit_forest": _fit_forest,
     "predict": _predict,

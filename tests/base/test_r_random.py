@@ -34,3 +34,13 @@ def test_too_large_a_sample_is_refused():
 
 def test_no_covariates_gives_an_empty_z_idx():
     assert generate_synthetic_data(20, 3, 0, 1, seed=1)["z_idx"].size == 0
+
+
+def test_rs_lecuyer_draws_and_its_next_stream():
+    stream = RRandom(1, kind="L'Ecuyer-CMRG")
+    assert stream.next_stream().runif(2).tolist() == [0.31369782407981056, 0.92801265256168142]
+    assert stream.runif(2).tolist() == [0.67753282862874420, 0.42734572288764422]
+    with pytest.raises(InputError, match="L'Ecuyer-CMRG"):
+        RRandom(1).next_stream()
+    with pytest.raises(InputError, match="6 integers"):
+        stream.state = RRandom(1).state

@@ -72,3 +72,12 @@ def test_the_terminal_takes_words_numbers_and_lists(table, csv, tmp_path):
 def test_weights_for_rows_cannot_follow_a_resample(table):
     with pytest.raises(rp.InputError, match="belong to particular rows"):
         rp.evaluate(read(table), engine="r", rf_params={"case.wt": np.ones(80)})
+
+
+def test_scikit_learns_names_are_answered_with_ours(data):
+    names = {"n_estimators": "ntree", "min_samples_leaf": "nodesize", "max_features": "mtry"}
+    names |= {"random_state": "seed"}
+    with pytest.raises(rp.InputError) as refusal:
+        rp.refine_fit(**data, rf_params=dict.fromkeys(names, 2))
+    assert all(f"for {it!r} use {ours}" in str(refusal.value) for it, ours in names.items())
+    assert rp.refine_fit(**data, **dict.fromkeys(names.values(), 2)).seed == 2

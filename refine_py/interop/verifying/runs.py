@@ -14,10 +14,11 @@ from typing import Any, Literal, get_args
 
 from r_reference import author, pin
 from r_reference.errors import BridgeUnavailableError
+from refine_py.base.files import file_digest
 from refine_py.base.rds import plain, read_r_file
 from refine_py.errors import MissingExtraError, RefineError
-from refine_py.interop.r_package import install, run_code, run_program
-from refine_py.interop.record import file_digest
+from refine_py.interop.r_package import install
+from refine_py.interop.r_program import run_code, run_program
 from refine_py.interop.reticulate import R_SOURCES
 from refine_py.interop.verifying.sandbox import named_files, place_for_copy, put_back, working_copy
 from refine_py.version import __version__

@@ -25,4 +25,5 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     for place, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":
             safe.isetitem(place, table.iloc[:, place].map(_as_text))
-    safe.rename(columns=_as_text).to_csv(path, index=False, lineterminator="\n")
+    # The path is a new file, or a device such as /dev/stdout that a shell may be appending to.
+    safe.rename(columns=_as_text).to_csv(path, mode="a", index=False, lineterminator="\n")

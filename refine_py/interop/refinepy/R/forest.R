@@ -1,10 +1,22 @@
 # One forest. Ours holds its trees as plain vectors, and in `rf` a function that has
-# randomForestSRC grow the same trees. `$` and `[[` call that function, so scripts see its result.
+# randomForestSRC grow the same trees. The methods here call that function, so scripts see its result.
 
 `$.refine_h_rf` <- function(x, name) grown_if_asked(.subset2(x, name, exact = FALSE), name)
 
 `[[.refine_h_rf` <- function(x, i, ...) {
   if (length(i) > 1L) x[[i[1L]]][[i[-1L]]] else grown_if_asked(.subset2(x, i, ...), i)
+}
+
+`[.refine_h_rf` <- function(x, ...) {
+  lapply(unclass(x)[...], function(value) if (is.function(value)) value() else value)
+}
+
+as.list.refine_h_rf <- function(x, ...) x[]
+
+with.refine_h_rf <- function(data, expr, ...) {
+  fields <- list2env(unclass(data), parent = parent.frame())
+  if (is.function(fields$rf)) delayedAssign("rf", data[["rf"]], assign.env = fields)
+  eval(substitute(expr), fields)
 }
 
 grown_if_asked <- function(value, name) {
@@ -18,7 +30,8 @@ grown_if_asked <- function(value, name) {
 }
 
 print.refine_h_rf <- function(x, ...) {
-  cat("<REFINE learner:", x$p, "columns in,", x$dY, "out; $rf gives its rfsrc object>\n")
+  kind <- c(.subset2(x, "tag"), "$rf gives its rfsrc object")[1L]
+  cat("<REFINE learner:", x$p, "columns in,", x$dY, "out;", paste0(kind, ">\n"))
   invisible(x)
 }
 
@@ -34,9 +47,10 @@ call_rfsrc <- function(X, Y, options) {
 
 checksum <- function(columns) sum((columns + 2) * (seq_along(columns) %% 1009 + 1))
 
-# The arguments are all that the result keeps, so it stays small and is whole when saved.
-on_first_use <- function(X, Y, options, expected) {
-  list(X, Y, options, expected)
+# The arguments are all that the result keeps, so it stays small and is whole when saved. The fit's
+# `training` is kept here too, so that removing `rf` removes all participants' rows.
+on_first_use <- function(X, Y, options, expected, training) {
+  list(X, Y, options, expected, training)
   grown <- NULL
   function() {
     if (!is.null(grown)) return(grown)
@@ -69,14 +83,24 @@ option_for_python <- function(value) {
   if (length(value) == 1L && is.null(dim(value))) as.double(value) else numbers(value, "an option")
 }
 
+# What stands for `rf` in a learner that is no forest of randomForestSRC's.
+without_rfsrc <- function(training) {
+  force(training)
+  function() refuse("only learner = \"forest\" has an rfsrc object in `rf`")
+}
+
 # `named` holds the forest's own arguments, which `rf_params` overrides or, by NULL, removes.
-fit_forest <- function(X, Y, named, rf_params, where, labels = colnames(X)) {
-  X <- as.matrix(X)
-  Y <- as.matrix(Y)
-  if (is.null(named$mtry)) named$mtry <- floor(sqrt(ncol(X)))
+merged_options <- function(named, rf_params, columns) {
+  if (is.null(named$mtry)) named$mtry <- floor(sqrt(columns))
   entries <- as.list(rf_params)
   entries <- entries[nzchar(names(entries)) & !duplicated(names(entries))]
-  options <- c(named[setdiff(names(named), names(entries))], entries)
+  c(named[setdiff(names(named), names(entries))], entries)
+}
+
+fit_forest <- function(X, Y, named, rf_params, where, labels = colnames(X), training = NULL) {
+  X <- as.matrix(X)
+  Y <- as.matrix(Y)
+  options <- merged_options(named, rf_params, ncol(X))
   grown <- ask(
     "grow", X = numbers(X, "X"), Y = numbers(Y, "Y"), options = lapply(options, option_for_python),
     names = column_labels(labels, seq_len(ncol(X))), where = where, has_rfsrc = has_rfsrc(),
@@ -89,7 +113,8 @@ fit_forest <- function(X, Y, named, rf_params, where, labels = colnames(X)) {
     options$seed <- -grown$seed
     # A function may answer otherwise by the time that the trees are grown again.
     if (is.function(options[["sampsize"]])) options$sampsize <- grown$sampsize
-    rf <- on_first_use(X, Y, options, checksum(grown$fields$split_columns))
+    rf <- on_first_use(X, Y, options, checksum(grown$fields$split_columns), training)
+    if (!is.null(training)) training$seeds <- c(training$seeds, grown$seed)
     forest <- c(list(rf = rf), grown$fields)
   }
   forest$names <- colnames(X)

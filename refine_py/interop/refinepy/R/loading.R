@@ -2,7 +2,8 @@
 
 exported <- c(
   "generate_synthetic_data", "pinv_svd", "refine_fit", "refine_fit_B", "refine_fit_h_rf",
-  "refine_load", "refine_predict", "refine_predict_h_rf", "refine_save", "refine_split_baseline"
+  "refine_load", "refine_predict", "refine_predict_h_rf", "refine_save", "refine_split_baseline",
+  "refine_accuracy", "refine_coefficients", "refine_interval", "refine_report", "refine_verdict"
 )
 
 # The stand-in sets this to its Python.
@@ -10,10 +11,10 @@ sourced_from <- NULL
 
 # What NAMESPACE does for the package.
 register_methods <- function() {
-  registerS3method("$", "refine_h_rf", `$.refine_h_rf`, envir = baseenv())
-  registerS3method("[[", "refine_h_rf", `[[.refine_h_rf`, envir = baseenv())
-  registerS3method("print", "refine_h_rf", print.refine_h_rf, envir = baseenv())
-  registerS3method("str", "refine_h_rf", str.refine_h_rf, envir = asNamespace("utils"))
+  for (generic in c("$", "[[", "[", "as.list", "print", "str", "with")) {
+    method <- get(paste0(generic, ".refine_h_rf"))
+    registerS3method(generic, "refine_h_rf", method, envir = asNamespace("utils"))
+  }
 }
 
 has_rfsrc <- function() nzchar(system.file(package = "randomForestSRC"))

@@ -7,16 +7,22 @@ refine_split_baseline <- function(Y0, z_idx = NULL) {
   c(stats::setNames(parts, c("X0", "Z0")), columns)
 }
 
-refine_fit_B <- function(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NULL) {
+study_for_python <- function(Y0, followups, z_idx) {
   baseline <- numbers(Y0, "Y0")
   visits <- lapply(unname(followups), function(visit) {
     if (!is.list(visit)) refuse("followups must be a list of list(Yt = ..., idx0 = ...)")
     list(Yt = numbers(visit$Yt, "Yt"), idx0 = indices(visit$idx0, "idx0"))
   })
-  fit <- ask(
-    "fit_linear", Y0 = baseline, followups = visits, z_idx = indices(z_idx, "z_idx"),
-    ridge = ridge, pinv_tol = pinv_tol
-  )
+  list(Y0 = baseline, followups = visits, z_idx = indices(z_idx, "z_idx"))
+}
+
+refine_fit_B <- function(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NULL) {
+  study <- study_for_python(Y0, followups, z_idx)
+  fit_linear(study, list(ridge = ridge, pinv_tol = pinv_tol), Y0, followups)
+}
+
+fit_linear <- function(study, options, Y0, followups) {
+  fit <- do.call(ask, c("fit_linear", study, options))
   for (k in seq_along(followups)) {
     labels <- list(colnames(followups[[k]]$Yt), colnames(Y0)[fit$x_idx])
     if (any(lengths(labels))) dimnames(fit$B_list[[k]]) <- labels
@@ -26,8 +32,11 @@ refine_fit_B <- function(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = N
 
 refine_fit <- function(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NULL, ntree = 1000,
                        nodesize = 5, mtry = NULL, bootstrap = "by.root", samptype = "swr",
-                       na.action = "na.omit", rf_params = list()) {
-  linear <- refine_fit_B(Y0, followups, z_idx, ridge, pinv_tol)
+                       na.action = "na.omit", rf_params = list(), learner = "forest",
+                       reconstruction = "ols") {
+  study <- study_for_python(Y0, followups, z_idx)
+  options <- list(ridge = ridge, pinv_tol = pinv_tol, reconstruction = reconstruction)
+  linear <- fit_linear(study, options, Y0, followups)
   named <- list(
     ntree = ntree, mtry = mtry, nodesize = nodesize, bootstrap = bootstrap, samptype = samptype,
     na.action = na.action
@@ -35,13 +44,38 @@ refine_fit <- function(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NUL
   columns <- c(linear$x_idx, linear$z_idx)
   features <- as.matrix(Y0)[, columns, drop = FALSE]
   labels <- column_labels(colnames(features), columns)
+  options$learner <- learner
+  options$rf_params <- lapply(merged_options(named, rf_params, length(columns)), option_for_python)
+  training <- training_of(study, options, Y0, followups)
+  if (!identical(learner, "forest")) return(as_model(linear, fit_learners(training, features)))
   forests <- lapply(seq_along(followups), function(k) {
     visit <- followups[[k]]
     targets <- sweep(as.matrix(visit$Yt) %*% linear$B_list[[k]], 2L, linear$a_list[[k]], "+")
     rows <- features[visit$idx0, , drop = FALSE]
-    fit_forest(rows, targets, named, rf_params, paste("visit", k), labels)
+    fit_forest(rows, targets, named, rf_params, paste("visit", k), labels, training)
   })
   as_model(linear, forests)
+}
+
+# All that Python needs to make the same fit again. Every visit's learner shares it.
+training_of <- function(study, options, Y0, followups) {
+  labels <- list(
+    columns = colnames(Y0), visits = list_names(list(followups)),
+    items = lapply(unname(followups), function(visit) as.list(colnames(visit$Yt)))
+  )
+  list2env(list(study = study, options = options, labels = lapply(labels, as.list)), parent = emptyenv())
+}
+
+fit_learners <- function(training, features) {
+  found <- ask(
+    "fit_learners", study = training$study, options = training$options, labels = training$labels,
+    n_jobs = threads()
+  )
+  training$seeds <- found$seeds
+  lapply(found$learners, function(fields) {
+    fields$names <- colnames(features)
+    structure(c(list(rf = without_rfsrc(training)), fields), class = "refine_h_rf")
+  })
 }
 
 as_model <- function(linear, forests) {

@@ -19,7 +19,13 @@ keeping_stream <- function(action) {
 installing_python <- function() {
   if (!is.null(sourced_from)) return(sourced_from)
   note <- system.file("python.txt", package = "refinepy")
-  if (nzchar(note)) readLines(note, 1L, encoding = "UTF-8") else ""
+  noted <- if (nzchar(note)) readLines(note, 1L, encoding = "UTF-8") else ""
+  if (file.exists(noted)) return(noted)
+  # The package was handed on from another machine, or renv has restored it.
+  beside <- dirname(normalizePath(Sys.which("refine-py"), mustWork = FALSE))
+  near <- file.path(beside[nzchar(beside)], c("python", "python.exe", "../python.exe"))
+  candidates <- c(near, Sys.which(c("python3", "python")))
+  c(Find(has_port, candidates[file.exists(candidates)]), noted)[[1L]]
 }
 
 has_port <- function(python) {
@@ -41,7 +47,7 @@ start_python <- function() {
     on.exit(Sys.setenv(RETICULATE_PYTHON = chosen))
     if (!nzchar(chosen)) on.exit(Sys.unsetenv("RETICULATE_PYTHON"))
   } else if (nzchar(ours) && !nzchar(chosen)) {
-    stop("the Python that installed this package, ", ours, ", is gone.")
+    stop("the Python that installed this package, ", ours, ", is gone, and no other was found.")
   }
   stop_flushing()
   # R loads its own OpenSSL here. If Python's came first, makeCluster could fail on it.

@@ -11,7 +11,8 @@ and beta, and draws no random number.
 \usage{
 refine_fit(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NULL,
            ntree = 1000, nodesize = 5, mtry = NULL, bootstrap = "by.root",
-           samptype = "swr", na.action = "na.omit", rf_params = list())
+           samptype = "swr", na.action = "na.omit", rf_params = list(),
+           learner = "forest", reconstruction = "ols")
 
 refine_fit_B(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NULL)
 }
@@ -26,17 +27,23 @@ refine_fit_B(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NULL)
   rounding error are.}
 \item{ntree, nodesize, mtry, bootstrap, samptype, na.action, rf_params}{Each forest's options; see
   \code{\link{refine_fit_h_rf}}.}
+\item{learner}{What predicts the reconstruction. \code{"forest"} is the original's. \code{"blend"} mixes
+  the forest with a ridge regression, and often forecasts best. \code{"linear"} is least squares.
+  \code{"compact"} is a small formula that imitates the blend.}
+\item{reconstruction}{How B is estimated. \code{"ols"} is the original's least squares.
+  \code{"ridge"} shrinks B toward zero, \code{"aligned"} toward each item recovering itself, and
+  \code{"pooled"} also toward what the visits share. The last two steady beta.}
 }
 \value{
 A list of class \code{refine_model}. \code{B_list}, \code{a_list}, \code{beta_list} and
 \code{h_models_list} (the forests) have an entry for each visit. \code{x_idx} and \code{z_idx} are the
 columns of the items and the covariates, and \code{p_in} and \code{dX} count the columns and the items.
 It survives \code{saveRDS}, \code{save.image} and being sent to a worker. It holds the
-participants' data, as the original's does.
+participants' data whatever its learner, as the original's does.
 
 \code{refine_fit_B} returns the first three lists, \code{x_idx} and \code{z_idx}.
 }
-\seealso{\code{\link{refine_predict}}, \code{\link{refine_save}}}
+\seealso{\code{\link{refine_predict}}, \code{\link{refine_verdict}}, \code{\link{refine_save}}}
 \examples{
 set.seed(42)
 data <- generate_synthetic_data(N = 100, d = 3, q = 1, T = 2)

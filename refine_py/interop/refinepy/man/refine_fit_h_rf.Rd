@@ -28,7 +28,7 @@ refine_predict_h_rf(h_model, X_new)
 \value{
 A list of class \code{refine_h_rf}, with \code{p} and \code{dY}, the numbers of columns in and out.
 
-\code{h_model$rf} and \code{h_model[["rf"]]} give the real \code{rfsrc} object, with its out-of-bag
+\code{h_model$rf} and \code{with(h_model, rf)} give the real \code{rfsrc} object, with its out-of-bag
 predictions and importance. \pkg{randomForestSRC} grows it on first use, which takes as long as the
 original's fit and leaves the random stream where it is.
 

@@ -6,7 +6,8 @@
 \description{
 REFINE forecasts a patient's whole questionnaire at later visits from the baseline one. Write
 \code{library(refinepy)} in place of \code{library(REFINE)}, and the same seed gives the same trees
-and numbers. Start with \code{\link{refine_fit}}.
+and numbers. Start with \code{\link{refine_fit}}, and ask \code{\link{refine_verdict}} how far its
+result can be trusted.
 }
 \section{What differs from the original}{
 A row to forecast that has a missing value stays in place as \code{NaN}, with a warning. The
@@ -22,7 +23,8 @@ The package uses the Python that installed it. \env{RETICULATE_PYTHON} chooses a
 one has refine-py. \code{options(refine_py.n_jobs = 1)} limits the threads, which suits parallel
 workers and changes no result.
 
-In a terminal, \command{refine-py verify script.R --out check} runs a script under both packages
-and compares the results.
+In a terminal, \command{refine-py verify script.R --out check} runs a script under the original
+and compares each of its calls with this package's. \command{refine-py r-package --alias} installs
+this package under the name REFINE too.
 }
 \keyword{package}

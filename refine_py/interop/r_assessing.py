@@ -1,0 +1,128 @@
+"""What refinepy offers beyond the original: other learners, accuracy, verdicts and the report."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from refine_py.api.functions import refine_fit
+from refine_py.api.model import RefineModel
+from refine_py.base.arrays import Floats, Ints
+from refine_py.base.file_kinds import Kind
+from refine_py.base.files import replacing
+from refine_py.base.r_random import Stream
+from refine_py.base.wording import spell
+from refine_py.core.options import fit_options
+from refine_py.errors import (
+    InputError,
+    LostLevelWarning,
+    RankDeficientWarning,
+    UnstableInverseWarning,
+)
+from refine_py.interop.r_model import learner_fields
+from refine_py.model_file.reading import read_model
+from refine_py.model_file.writing import write_model
+
+
+class _ForestSeeds:
+    """A stream whose draws give the forests these seeds."""
+
+    def __init__(self, seeds: Sequence[float]) -> None:
+        self._left = iter(seeds)
+
+    def runif(self, n: int) -> Floats:
+        return np.array([(next(self._left) - 1) / 999999 for _ in range(n)])
+
+    def rnorm(self, n: int) -> Floats:
+        raise NotImplementedError
+
+    def sample(self, n: int, size: int) -> Ints:
+        raise NotImplementedError
+
+
+def _named(values: Floats, names: Sequence[str]) -> Any:
+    usable = len(set(names)) == values.shape[1] and all(names)
+    return pd.DataFrame(values, columns=list(names)) if usable else values
+
+
+def _fit(study: Any, options: Any, labels: Any, seeds: Any, n_jobs: int) -> RefineModel:
+    visits = [
+        visit | {"Yt": _named(visit["Yt"], items)}
+        for visit, items in zip(study["followups"], labels["items"], strict=True)
+    ]
+    return refine_fit(
+        _named(study["Y0"], labels["columns"]),
+        dict(zip(labels["visits"], visits, strict=True)) if labels["visits"] else visits,
+        study["z_idx"],
+        index_base=1,
+        seed=_ForestSeeds(np.ravel(seeds).tolist()),
+        n_jobs=n_jobs,
+        **options,
+    )
+
+
+def fit_learners(stream: Stream, study: Any, options: Any, labels: Any, n_jobs: int) -> Any:
+    forest = fit_options(options).forest
+    seeds = np.array([forest.draw_seed(stream) for _ in study["followups"]], dtype=np.float64)
+    # The linear stage has given its warnings already.
+    with warnings.catch_warnings():
+        for kind in (RankDeficientWarning, UnstableInverseWarning, LostLevelWarning):
+            warnings.simplefilter("ignore", kind)
+        model = _fit(study, options, labels, seeds, n_jobs)
+    learners = [
+        learner_fields(visit.learner, model.p_in, model.dX) | {"n": visit.subjects}
+        for visit in model.fits
+    ]
+    return {"learners": learners, "seeds": seeds}
+
+
+def assess(stream: Stream, study: Any, options: Any, labels: Any, seeds: Any, n_jobs: int) -> Any:
+    """The same fit once more, as a model file with all that held-out subjects show of it."""
+    # Its warnings go into the file, and so into the report. The script has had them.
+    with warnings.catch_warnings(action="ignore"):
+        model = _fit(study, options, labels, seeds, n_jobs)
+    model.assess()
+    write_model(model._fit, model._table, model._assessed, content := io.BytesIO())
+    return bytearray(content.getvalue())
+
+
+def _opened(content: bytes) -> RefineModel:
+    model = RefineModel(*read_model(io.BytesIO(content), "the model"))
+    if model.accuracies is None:
+        raise InputError("this model's file was saved without its accuracy; fit it again")
+    return model
+
+
+def _columns(table: pd.DataFrame) -> Mapping[str, Any]:
+    return {name: column.tolist() for name, column in table.items()}
+
+
+def tell_of(stream: Stream, content: bytes, what: str, **arguments: Any) -> Any:
+    model = _opened(content)
+    if what == "intervals":
+        parts = "forecast", "lower", "upper"
+        return [
+            {it: table[it].to_numpy() for it in parts} | {"items": list(table["lower"])}
+            for table in model.predict_interval(**arguments)
+        ]
+    if what == "accuracy":
+        return _columns(model.accuracy().reset_index())
+    if what == "coefficients":
+        return _columns(model.coefficients())
+    if not model.uncertainties:
+        raise InputError("this model was fitted without a verdict on its coefficients")
+    said = [spell(it.explanation, "r") for it in model.uncertainties]
+    return _columns(model.summary().assign(explanation=said).reset_index())
+
+
+def report(stream: Stream, content: bytes, path: str) -> None:
+    from refine_py.report import model_report
+
+    page = model_report(_opened(content), reword=lambda text: spell(text, "r"))
+    with replacing(path, Kind.MODEL_REPORT) as scratch:
+        scratch.write_text(page, encoding="utf-8")

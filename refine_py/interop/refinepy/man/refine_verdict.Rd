@@ -1,0 +1,58 @@
+\name{refine_verdict}
+\alias{refine_verdict}
+\alias{refine_accuracy}
+\alias{refine_coefficients}
+\alias{refine_interval}
+\alias{refine_report}
+\title{How Far a Fit Can Be Trusted}
+\description{
+Good forecasts can come with coefficients that are noise. These functions say how good the forecasts
+are for subjects who were held out of training, and whether beta can be read. The original has none
+of them, and none moves the random stream.
+}
+\usage{
+refine_verdict(model)
+
+refine_accuracy(model)
+
+refine_coefficients(model)
+
+refine_interval(model, Y0_new, level = 0.9)
+
+refine_report(model, path)
+}
+\arguments{
+\item{model}{From \code{\link{refine_fit}} or \code{\link{refine_load}}, and not edited since. The
+  first call on a fit takes longer, since it fits again and resamples the subjects 500 times.}
+\item{Y0_new}{Baselines, as for \code{\link{refine_predict}}.}
+\item{level}{The share of real answers that the bounds should hold, from 0.5 to 0.99.}
+\item{path}{The HTML file to write. It replaces an earlier report, but no other kind of file.}
+}
+\value{
+\code{refine_verdict} returns a data frame with a row for each visit: its subjects, its mean held-out
+accuracy, the \code{verdict} on beta (\code{"reliable"}, \code{"mostly prior"}, \code{"uncertain"} or
+\code{"unreliable"}), and an \code{explanation} of what that allows you to read.
+
+\code{refine_accuracy} has a row for each visit and item: the held-out \code{correlation} and
+\code{r2}, and the same for carrying the baseline answer forward. R2 is 1 for a perfect forecast, and
+0 for guessing the visit's average.
+
+\code{refine_coefficients} has a row for each entry of beta, with its 95\% interval (\code{lower} and
+\code{upper}) and whether the data support it.
+
+\code{refine_interval} returns, for each visit, the matrices \code{forecast}, \code{lower} and
+\code{upper}, of subjects by items.
+
+\code{refine_report} writes one page that needs no network and names no subject, and returns
+\code{path}, invisibly.
+}
+\examples{
+set.seed(42)
+data <- generate_synthetic_data(N = 100, d = 3, q = 1, T = 2)
+fit <- refine_fit(data$Y0, data$followups, data$z_idx, ntree = 50)
+refine_verdict(fit)[c("visit", "r2", "verdict")]
+head(refine_accuracy(fit))
+head(refine_coefficients(fit))
+refine_interval(fit, data$Y0[1:2, ])[[1]]$upper
+refine_report(fit, tempfile(fileext = ".html"))
+}
