@@ -50,6 +50,10 @@ def are_pinned(files: list[Path]) -> bool:
     return {f"R/{file.name}": _digest(file.read_bytes()) for file in files} == pin.SOURCE_SHA256
 
 
+def is_pinned_file(file: Path) -> bool:
+    return _digest(file.read_bytes()) in pin.SOURCE_SHA256.values()
+
+
 @functools.cache
 def _load(source: str) -> Author:
     session.require_package("randomForestSRC")

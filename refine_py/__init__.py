@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from refine_py.errors import (
@@ -120,3 +121,8 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+# Set by `refine-py verify --against`, for the script that it runs and for that script's workers.
+if os.environ.get("REFINE_VERIFY_PYTHON"):
+    importlib.import_module("refine_py.interop.verifying.python_calls").watch()

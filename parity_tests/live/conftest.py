@@ -1,6 +1,7 @@
 import pytest
 
 import r_reference
+from parity_tests.live.verifying import verify  # noqa: F401
 
 
 @pytest.fixture(scope="session", autouse=True)

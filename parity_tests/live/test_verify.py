@@ -1,164 +1,221 @@
-"""`refine-py verify`, with a small forest wrapper of our own in the place of the author's code."""
+"""When `verify` says that the calls agree, they do; and it says what it did not compare."""
 
 import hashlib
 import json
+from pathlib import Path
 
 import pytest
 
-from refine_py.interop.r_package import install
+from parity_tests.live.verifying import FIT, SEEDED, STAND_IN, files, install_stand_in
+from refine_py.interop import r_package
+from refine_py.interop.verifying import processes
 from tests.command import run
 
-STAND_IN = """
-refine_fit_h_rf <- function(X, Y, ntree) {
-  table <- stats::setNames(data.frame(Y, X), c("y1", "y2", "x1", "x2", "x3"))
-  rf <- rfsrc(Multivar(y1, y2) ~ ., table, ntree = ntree, mtry = 1, samptype = "swr")
-  structure(list(rf = rf, p = 3L, dY = 2L), class = "refine_h_rf")
-}
-refine_predict_h_rf <- function(h_model, X_new) {
-  new <- stats::setNames(data.frame(X_new), c("x1", "x2", "x3"))
-  get.mv.predicted(predict(h_model$rf, new)) + as.numeric(Sys.getenv("SHIFT", "0"))
-}
-"""
-FIT = """
-X <- matrix(rnorm(120), 40)
-h <- refine_fit_h_rf(X, X[, 1:2]^2, ntree = 5)
-"""
-SEEDED = f"library(REFINE)\nset.seed(7)\n{FIT}"
+FORECAST = "p <- refine_predict_h_rf(h, X)\n"
+# With a row that the original drops and refinepy keeps.
+DIFFERING = f"{FIT}X[2] <- NA; {FORECAST}"
 
 
-@pytest.fixture
-def verify(tmp_path, monkeypatch):
-    (source := tmp_path / "source" / "R").mkdir(parents=True)
-    (source / "REFINE.R").write_text(STAND_IN)
-    (project := tmp_path / "my project").mkdir()
-    monkeypatch.setenv("REFINE_R_SOURCE", str(source.parent))
-    monkeypatch.chdir(project)
-
-    def verified(code, status, *arguments):
-        (project / "script.R").write_text(code)
-        done = run("verify", "script.R", "--out", "check", *arguments, status=status)
-        record = json.loads((project / "check" / "verification.json").read_text())
-        assert record["passed"] == (status == 0)
-        assert done.out.startswith(record["verdict"])
-        return done.out, record
-
-    return verified
-
-
-def files(folder):
-    return {it.relative_to(folder): it.read_bytes() for it in folder.rglob("*") if it.is_file()}
-
-
-def test_an_agreeing_script_its_files_and_its_record(verify, tmp_path):
-    project, elsewhere = tmp_path / "my project", tmp_path / "data"
-    elsewhere.mkdir()
-    (elsewhere / "ids.csv").write_text("id,score\nP0042,31337\n")
-    (elsewhere / "log.txt").write_text("before\n")
-    (project / "result.csv").write_text("mine")
-    before = files(elsewhere)
+def test_two_runs_their_files_and_the_record(verify, tmp_path):
+    (people := tmp_path / "ids.csv").write_text("id,score\nP0042,31337\n")
+    Path("result.csv").write_text("mine")
     code = f"""
-    {SEEDED}
+    {SEEDED}{FORECAST}
     stopifnot(!file.exists("cache.rds"), commandArgs(TRUE) == "fast")
     saveRDS(h, "cache.rds")
-    people <- read.csv("../data/ids.csv")
-    forecasts <- refine_predict_h_rf(h, X)
-    seconds <- as.numeric(Sys.time()) %% 1000
-    by_id <- stats::setNames(list(forecasts[1, ]), people$id)
-    writeLines(names(h)[4], "result.csv")
-    cat("run\\n", file = "{elsewhere / "log.txt"}", append = TRUE)
-    setwd("{elsewhere}")
-    dir.create("new")
-    write.csv(people, "new/copy.csv")
+    people <- read.csv("../ids.csv")
+    began <- as.numeric(Sys.time())
+    seconds <- began %% 1000
+    by_id <- stats::setNames(list(p[1, ], getwd()), c(people$id, "folder"))
+    write.csv(p, "result.csv")
+    plot(p)
+    writeBin(c(0L, Sys.getpid()), "picture.bin")
+    cat("run\\n", file = "../log.txt", append = TRUE)
     """
-    shown, record = verify(code, 0, "--", "fast")
-    assert "2 REFINE calls, 5 objects" in shown
-    assert "as times do: seconds." in shown
-    assert (files(elsewhere), (project / "result.csv").read_text()) == (before, "mine")
-    assert sorted(it.name for it in project.iterdir()) == ["check", "result.csv", "script.R"]
-    assert sorted(it.name for it in tmp_path.iterdir()) == ["data", "my project", "source"]
-    for side, written in (("original", b"NA\n"), ("refinepy", b"used_columns\n")):
-        kept = {path.name: it for path, it in files(project / "check" / side).items()}
-        assert sorted(kept) == ["cache.rds", "copy.csv", "log.txt", "output.txt", "result.csv"]
-        assert (kept["result.csv"], kept["log.txt"]) == (written, b"before\nrun\n")
+    shown, record = verify(code, 0, "--twice", "--", "fast")
+    assert "Compared: 1 fit, 1 forecast and 0 other calls." in shown
+    assert "ran twice, as asked" in shown
+    assert "5 objects left at the end and 3 files" in shown
+    assert "come from the clock (began, seconds); picture.bin, whose bytes differ" in shown
+    assert (tmp_path / "log.txt").read_text() == "run\nrun\n"
+    kept = files(Path("check"))
+    assert kept["original/replaced/result.csv"] == b"mine"
+    assert kept["original/files/result.csv"] == Path("result.csv").read_bytes()
+    assert "refinepy/files/cache.rds" in kept
 
-    inputs = {"script.R": project / "script.R", str(elsewhere / "ids.csv"): elsewhere / "ids.csv"}
+    inputs = {"script.R": Path("script.R"), str(people): people}
     digests = {name: hashlib.sha256(it.read_bytes()).hexdigest() for name, it in inputs.items()}
     assert record["input_sha256"] == digests
     assert (record["seed"], record["options"]["refine_fit_h_rf(ntree = 5)"]) == ([7], "1 call")
     assert record["versions"]["REFINE"] == "not the pinned commit"
-    page = (project / "check" / "verification.html").read_text()
-    assert "The runs agree" in page
+    page = kept["verification.html"].decode()
+    assert "The calls agree" in page
     assert not any(secret in page + json.dumps(record) for secret in ("P0042", "31337.", "http"))
+
+
+def test_one_run_says_what_it_leaves_out(verify):
+    shown = verify(f'{SEEDED}dput(names(h), "fields.txt"); system("true")', 0)[0]
+    assert "ran once, under the original. A second run is not known to be safe" in shown
+    assert "any files that were written (fields.txt in its folder)" in shown
 
 
 def test_the_first_difference_is_named(verify, monkeypatch):
     monkeypatch.setenv("SHIFT", "1e-6")
-    shown, record = verify(f"{SEEDED}by_id <- list(P0042 = refine_predict_h_rf(h, X))", 3)
+    shown = verify(SEEDED + FORECAST, 3)[0]
     assert "first at call 2 (refine_predict_h_rf): result differs by" in shown
     assert "deliberate" not in shown
-    differing = [it["what"] for it in record["differences"] if not it["agrees"]]
-    assert differing[1:] == ["object by_id: by_id[[1]] differs"]
 
 
 @pytest.mark.parametrize(
     ("ending", "named"),
     [
         ("X[2] <- NA; refine_predict_h_rf(h, X)", "has 40 rows, not 39. This is deliberate"),
-        ("n <- length(unclass(h))", "object n: n differs"),
+        ("n <- list(P0042 = length(unclass(h)))", "object n: n[[1]] differs"),
+        (
+            'cat(1, "\\n", 1 + 1e-7 * length(unclass(h)), file = "a.txt")',
+            "a.txt: line 2 differs by",
+        ),
+        ('saveRDS(list(1, names(h)), "a.rds")', "file a.rds: its content[[2]] has length"),
         ("invisible(runif(length(unclass(h))))", "the random stream ends elsewhere"),
         ("stopifnot(length(unclass(h)) == 3)", "the script stops with an error under refinepy"),
     ],
+    ids=["row", "object", "text", "rds", "stream", "error"],
 )
 def test_other_ways_to_differ(verify, ending, named):
     assert named in verify(SEEDED + ending, 3)[0]
 
 
-def test_sourcing_and_workers_are_followed(verify, tmp_path):
+def test_a_script_without_a_seed_and_with_lazy_arguments(verify):
     code = f"""
-    source("{tmp_path / "source" / "R" / "REFINE.R"}")
-    set.seed(1, kind = "L'Ecuyer-CMRG")
-    X <- matrix(rnorm(120), 40)
-    grow <- function(i) REFINE::refine_fit_h_rf(X, X[, 1:2]^2, ntree = i)
-    trees <- parallel::mclapply(1:3, grow, mc.cores = 2)[[3]]$rf$ntree
+    library(REFINE)
+    {FIT}
+    share <- 0.5
+    half <- list(sampsize = function(n) n * share)
+    p <- refine_predict_h_rf(refine_fit_h_rf(X, X[sample(40), 1:2], 4, rf_params = half), X)
     """
-    assert "3 REFINE calls" in verify(code, 0)[0]
+    shown = verify(code, 0)[0]
+    assert "2 fits, 1 forecast" in shown
+    assert "ran twice, as that was known to be safe" in shown
+
+
+def test_every_kind_of_worker_is_followed(verify, tmp_path):
+    Path("worker.R").write_text(
+        f"sys.source({str(tmp_path / 'source/R/REFINE.R')!r}, globalenv()){FIT}"
+    )
+    code = f"""
+    {SEEDED}
+    grow <- function(i) REFINE::refine_fit_h_rf(X, X[, 1:2]^2, ntree = 3)
+    forked <- parallel::mclapply(1:2, grow, mc.cores = 2)
+    future::plan("multisession", workers = 2)
+    sent <- furrr::future_map(1:2, grow, .options = furrr::furrr_options(seed = 1))
+    p <- callr::r(function(h, X) REFINE::refine_predict_h_rf(h, X), list(sent[[2]], X))
+    system2("Rscript", c("--vanilla", "worker.R"))
+    """
+    shown = verify(code, 0, "--twice")[0]
+    assert "6 fits, 1 forecast" in shown
+    assert "Its workers drew other random numbers, so only the first run counts" in shown
+    assert "sources REFINE's functions from REFINE.R" in shown
+    assert "Run refine-py r-package --alias" in shown
+
+
+def test_a_worker_with_its_own_library_is_compared(verify, tmp_path):
+    library = install_stand_in(tmp_path)
+    code = f"callr::r(function() {{ library(REFINE); {DIFFERING} }}, libpath = {str(library)!r})"
+    shown, record = verify(SEEDED + code, 3)
+    assert "call 3 (refine_predict_h_rf, in a worker)" in shown
+    assert record["versions"]["REFINE"] == "not the pinned commit, package 0.3"
 
 
 @pytest.mark.parametrize(
     ("code", "cause"),
     [
-        (f"library(REFINE)\n{FIT}", "has no seed"),
-        (
-            f"library(REFINE)\nu=runif(1)\n{SEEDED}refine_predict_h_rf(h, X + u)",
-            "no seed",
-        ),
         (f"{SEEDED}stop('P0042 is odd')", "fails under the original"),
         ("set.seed(1); x <- 1", "calls no REFINE function"),
+        (f"{SEEDED}local({{ {STAND_IN}{FIT} }})", "1 call of refine_fit_h_rf escaped"),
+        (f"{SEEDED}pinv_svd <- function(A, tol) 1", "defines its own pinv_svd"),
+        (f"{SEEDED}system('R_TESTS= Rscript -e \"Sys.sleep(1)\"')", "could not be watched"),
+        (f"{SEEDED}system('Rscript -e \"Sys.sleep(5)\" &'); Sys.sleep(1)", "1 R session running"),
     ],
-    ids=["no seed", "late seed", "error", "no call"],
+    ids=["error", "no call", "own copy", "redefined", "unwatched", "lingering"],
 )
-def test_what_cannot_be_verified_never_passes(verify, code, cause):
+def test_what_cannot_be_verified_never_passes(verify, monkeypatch, code, cause):
+    monkeypatch.setattr(processes, "WORKERS_END_WITHIN", 0.5)
     record = verify(code, 1)[1]
     assert cause in record["verdict"]
     assert "P0042" not in json.dumps(record)
 
 
-def test_a_folder_of_the_users_is_not_overwritten(verify, tmp_path):
-    (folder := tmp_path / "my project" / "original").mkdir()
-    (folder / "data.csv").write_text("kept")
-    (tmp_path / "my project" / "script.R").write_text(SEEDED)
-    assert "would be overwritten" in run("verify", "script.R", "--out", ".", status=1).err
-    assert (folder / "data.csv").read_text() == "kept"
+def test_a_fit_from_a_file_is_not_counted(verify):
+    Path("fit.R").write_text(f'{STAND_IN}{FIT}save(h, X, file = "fit.RData")')
+    assert not r_package.run_program("Rscript", "fit.R").returncode
+    shown, record = verify(f'library(REFINE); load("fit.RData"); {FORECAST}', 0)
+    assert shown.startswith("No fit was compared")
+    assert (record["counts"]["fits"], record["counts"]["forecasts"]) == (0, 1)
+
+
+def test_a_document_runs_as_it_is_knitted(verify):
+    Path("report.md").write_text("mine")
+    header = "---\ntitle: Forecasts\nparams:\n  trees: 4\n---\n"
+    chunks = f"```{{r, cache=TRUE}}\n{SEEDED}plot(X)\n```\n```{{r, eval=FALSE}}\nstop()\n```\n"
+    inline = "`r refine_fit_h_rf(X, X[, 1:2], params$trees)$p` columns\n"
+    record = verify(header + chunks + inline, 0, name="report.Rmd")[1]
+    assert record["options"].keys() == {f"refine_fit_h_rf(ntree = {it})" for it in ("5", "4L")}
+    assert sorted(it.name for it in Path().iterdir()) == ["check", "report.Rmd", "report.md"]
+    assert Path("report.md").read_text() == "mine"
+    verify("```{r}\nstop('no')\n```\n", 1, name="report.Rmd")
 
 
 def test_an_installed_package_serves_as_the_original(verify, tmp_path, monkeypatch):
-    source = tmp_path / "source"
-    (source / "DESCRIPTION").write_text("Package: REFINE\nVersion: 0.3\n")
-    (source / "NAMESPACE").write_text('exportPattern(".")\n')
-    install([source], tmp_path / "library")
-    before = files(tmp_path / "library")
+    before = files(library := install_stand_in(tmp_path))
     monkeypatch.delenv("REFINE_R_SOURCE")
-    monkeypatch.setenv("R_LIBS", str(tmp_path / "library"))
-    record = verify(f"{SEEDED}print(about <- sessionInfo())", 0)[1]
+    monkeypatch.setenv("R_LIBS", str(library))
+    shown, record = verify(f"{SEEDED}print(about <- sessionInfo())", 0)
     assert (record["versions"]["REFINE"], record["counts"]["calls"]) == ("package 0.3", 1)
-    assert files(tmp_path / "library") == before
+    assert "--alias" not in shown
+    assert files(library) == before
+
+
+def test_the_installed_refinepy_is_the_one_that_is_compared(verify, tmp_path, monkeypatch):
+    run("r-package", "--alias", "--library", library := tmp_path / "library")
+    monkeypatch.setenv("R_LIBS", str(library))
+    # With the alias there, the original still has to be the original.
+    shown, record = verify(f"library(REFINE); {DIFFERING}", 3)
+    assert record["versions"]["refinepy"] == "0.2.0, installed, on 0.2.0"
+    assert "out of date" not in shown
+
+    old = dict(r_package.sources())
+    old["DESCRIPTION"] = old["DESCRIPTION"].replace(b"Config/refinepy/code", b"Note")
+    old["R/forest.R"] = old["R/forest.R"].replace(b"  predictions\n", b"  predictions + 1e-5\n")
+    r_package.install([r_package.write_sources(tmp_path / "old", old)], library)
+    shown = verify(f"library(refinepy); {FIT}{FORECAST}", 3)[0]
+    assert "call 2 (refine_predict_h_rf): result differs by" in shown
+    assert (
+        f"is out of date beside this refine-py 0.2.0: run refine-py r-package --library {library}"
+        in shown
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (("", ""), "The calls agree"),
+        (("ntree=5", "ntree=6"), "call 1 (refine_fit_h_rf): result$trees differs. The cause: the argument ntree is 6 in Python and 5 in R."),
+        (('order="F"', 'order="F")[::-1].copy('), "the argument X has its rows in another order"),
+        (("X, seed=stream)", "X)"), "call 3 (refine_fit_h_rf): result$trees differs. The cause: the seed: Python's stream is 1 draw behind"),
+        (("ntree=5, seed=stream", "ntree=5, seed=7"), "seed=7 starts afresh, and so is 240 draws behind"),
+        (("range(2)", "range(1)"), "call 3 (refine_fit_h_rf): the Python script makes no further call"),
+    ],
+    ids=["same", "option", "order", "forecast's draw", "fresh seed", "fewer calls"],
+)  # fmt: skip
+def test_a_rewrite_in_python(verify, change, named):
+    rewrite = """
+import refine_py as rp
+stream = rp.RRandom(7)
+for _ in range(2):
+    X = stream.rnorm(120).reshape((40, 3), order="F")
+    h = rp.refine_fit_h_rf(X, X[:, :2] ** 2, ntree=5, seed=stream)
+    rp.refine_predict_h_rf(h, X, seed=stream)
+"""
+    Path("rewrite.py").write_text(rewrite.replace(*change))
+    code = SEEDED + FORECAST + FIT + FORECAST
+    assert named in verify(code, 3 if any(change) else 0, "--against", "rewrite.py")[0]

@@ -48,6 +48,8 @@ class RRandom:
     [0.9148, 0.9371]
     """
 
+    _generator: Twister | Lecuyer
+
     def __init__(self, seed: int, kind: GeneratorKind = "Mersenne-Twister") -> None:
         if isinstance(seed, bool) or not isinstance(seed, numbers.Real) or seed % 1 != 0:
             raise InputError(f"seed must be a whole number or an RRandom, not {seed!r}")

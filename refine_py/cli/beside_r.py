@@ -19,10 +19,11 @@ from refine_py.cli.inputs import input_files, study_from
 from refine_py.cli.modelling import privacy_note
 from refine_py.cli.outputs import warning_of_leftovers
 from refine_py.cli.terminal import show, working
-from refine_py.errors import RefineError
+from refine_py.errors import InputError, RefineError
 from refine_py.interop.comparison import BridgeError, diagnose
 from refine_py.interop.r_package import install_package, write_tarball
-from refine_py.interop.verifying.verdict import verify
+from refine_py.interop.verifying.keeping import RECORDS, staging
+from refine_py.interop.verifying.verification import Request, verify
 from refine_py.tables.files.csv_output import write_csv
 
 DISAGREEMENT = 3
@@ -80,18 +81,26 @@ def _write_record(record: dict[str, Any], file: Path, page: Path) -> None:
     page.write_text(validation_report(record), encoding="utf-8")
 
 
-def verify_script(script: Path, arguments: list[str], out: Path) -> None:
-    check_outputs(records := _records(out / "verification"), [script])
-    with working():
-        result = verify(script, arguments, out)
-        with replacing_all(records) as scratches:
-            _write_record(result.record, *scratches)
+def verify_script(
+    script: Path, arguments: list[str], out: Path, twice: bool, against: Path | None
+) -> None:
+    if twice and against:
+        raise InputError("--twice runs refinepy and --against runs Python; give one at a time")
+    for path in filter(None, (script, against)):
+        if not path.is_file():
+            raise InputError(f"there is no file {str(path)!r}")
+    # A script that is a link still runs from where the link is.
+    script, against = script.parent.resolve() / script.name, against and against.absolute()
+    request = Request(script, arguments, out.resolve(), twice, against)
+    with working(), staging(request.out, request.scripts) as staged:
+        result = verify(request, staged)
+        _write_record(result.record, *(staged / name for name in RECORDS))
     show(result.record["verdict"])
     if result.detail:
         show(f"\n{result.detail}")
     times = ", ".join(f"{side} {it:.1f} s" for side, it in result.record["seconds"].items())
-    show(f"\nTimes: {times}.\nWrote verification.json and verification.html in {out}.")
-    show("What each run printed and wrote is in a folder of its name there.")
+    show(f"\nTime in these calls: {times}." if times else "")
+    show(f"Wrote {' and '.join(RECORDS)} in {out}, beside a folder for each run.")
     if result.outcome != "agree":
         raise typer.Exit(DISAGREEMENT if result.outcome == "differ" else 1)
 

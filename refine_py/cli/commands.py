@@ -204,16 +204,30 @@ def compare(
 
 @app.command()
 def verify(
-    script: Annotated[Path, typer.Argument(metavar="SCRIPT.R", help="Your script, unchanged.")],
+    script: Annotated[
+        Path, typer.Argument(metavar="SCRIPT.R", help="Your script or R Markdown file.")
+    ],
     out: Folder,
     arguments: Annotated[
         list[str] | None, typer.Argument(help="Arguments for the script, after --.")
     ] = None,
+    twice: Annotated[
+        bool,
+        typer.Option(
+            "--twice",
+            help="Run it again under refinepy, and compare its objects and files. What it does "
+            "outside its folder then happens twice.",
+        ),
+    ] = False,
+    against: Annotated[
+        Path | None,
+        typer.Option(help="Compare with this rewrite in Python instead.", metavar="SCRIPT.py"),
+    ] = None,
 ) -> None:
-    """Run an R script under the author's code and under ours. Exits with 3 if they differ."""
+    """Run an R script, and compare its REFINE calls with ours. Exits with 3 if they differ."""
     from refine_py.cli import beside_r
 
-    beside_r.verify_script(script, arguments or [], out)
+    beside_r.verify_script(script, arguments or [], out, twice, against)
 
 
 @app.command()

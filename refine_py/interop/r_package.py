@@ -14,7 +14,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from refine_py.base.wording import option
 from refine_py.errors import InputError, MissingExtraError, RefineError
 from refine_py.interop.r_program import run_code, run_program
 from refine_py.version import __version__
@@ -88,7 +87,7 @@ def install(
     packages: Sequence[Path], library: Path, *flags: str, variables: Mapping[str, str] = {}
 ) -> None:
     library.mkdir(parents=True, exist_ok=True)
-    command = "CMD", "INSTALL", f"--library={library}", *flags, *packages
+    command = ["CMD", "INSTALL", f"--library={library}", *flags, *map(str, packages)]
     if (done := run_program("R", *command, variables=variables)).returncode:
         raise RefineError(f"R could not install into {library}: {done.stderr.strip()}")
 
@@ -119,7 +118,7 @@ def install_package(library: Path | None, alias: bool = False) -> Installation:
     if alias and _has_original(target):
         raise InputError(
             f"{target} holds the author's package REFINE, which the alias would overwrite. Name "
-            f"another library with {option('library', ...)}, and put that one first in R_LIBS"
+            "another library with --library, and put that one first in R_LIBS"
         )
     # R would take a folder of sources for an old installation, and delete it.
     if (old := target / "refinepy").exists() and not (old / "Meta" / "package.rds").exists():

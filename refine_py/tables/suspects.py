@@ -107,7 +107,7 @@ def _well_used_ends(answers: Floats) -> Floats:
     """The lowest and highest rating, or NaN unless each has enough answers to be a scale's end."""
     distinct, counts = np.unique(answers[~np.isnan(answers)], return_counts=True)
     sure = len(distinct) > 1 and _is_rating(distinct)
-    sure = sure and counts[[0, -1]].min() >= max(5, 0.02 * counts.sum())
+    sure = sure and bool(counts[[0, -1]].min() >= max(5, 0.02 * counts.sum()))
     return distinct[[0, -1]] if sure else np.full(2, np.nan)
 
 

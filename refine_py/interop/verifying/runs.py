@@ -1,184 +1,125 @@
-"""Running the script in R, through the recorder, under one side's code."""
+"""Running the user's script with its REFINE calls noted, and our R programs that read the notes."""
 
 from __future__ import annotations
 
-import contextlib
 import os
+import re
 import sys
 import tempfile
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any
 
-from r_reference import author, pin
-from r_reference.errors import BridgeUnavailableError
-from refine_py.base.files import file_digest
+from refine_py.base.files import PathLike
 from refine_py.base.rds import plain, read_r_file
-from refine_py.errors import MissingExtraError, RefineError
-from refine_py.interop.r_package import install
-from refine_py.interop.r_program import run_code, run_program
-from refine_py.interop.reticulate import R_SOURCES
-from refine_py.interop.verifying.sandbox import named_files, place_for_copy, put_back, working_copy
-from refine_py.version import __version__
+from refine_py.errors import RefineError
+from refine_py.interop.r_package import install, sources, write_sources
+from refine_py.interop.r_program import NO_PROFILE, program_path, run_program
+from refine_py.interop.verifying.keeping import OUTPUT
+from refine_py.interop.verifying.processes import Ending, run_watched
 
-HERE = Path(__file__).parent
-Side = Literal["original", "refinepy"]
-FUNCTIONS = (
-    "generate_synthetic_data, pinv_svd, refine_fit, refine_fit_B, refine_fit_h_rf, refine_predict, "
-    "refine_predict_h_rf, refine_split_baseline, refine_load, refine_save"
-)
-_FIND = """
-version <- function(it) if (nzchar(system.file(package = it))) format(packageVersion(it)) else ""
-packages <- c("reticulate", "randomForestSRC", "REFINE")
-writeLines(c(format(getRversion()), vapply(packages, version, ""), system.file(package = "REFINE")))
-"""
+R_CODE = Path(__file__).with_name("R")
+DOCUMENTS = ".rmd", ".qmd", ".rmarkdown"
+# It holds nothing of the author's. Their files are read when a script loads it.
+_SPARE_ORIGINAL = {
+    "DESCRIPTION": b"Package: REFINE\nVersion: 0.1.0\n",
+    "NAMESPACE": b'exportPattern("^[A-Za-z]")\n',
+    "R/load.R": b"""
+.onLoad <- function(libname, pkgname) {
+  for (file in strsplit(Sys.getenv("REFINE_VERIFY_ORIGINAL"), "\\n")[[1L]]) {
+    eval(parse(file, encoding = "UTF-8", keep.source = FALSE), asNamespace(pkgname))
+  }
+}
+.onAttach <- function(libname, pkgname) library("randomForestSRC")
+""",
+}
 
 
 @dataclass(frozen=True)
 class Run:
     trace: Path
-    seconds: float
-    failed: bool
-    # What the script printed and wrote.
+    # What the script printed, and the files that are kept of it.
     kept: Path
+    ending: Ending
+
+    def notes(self, kind: str) -> list[Any]:
+        return [plain(read_r_file(path)) for path in sorted(self.trace.glob(f"{kind}-*"))]
 
     @property
     def last_words(self) -> str:
-        lines = (self.kept / "output.txt").read_text("utf-8", "replace").splitlines()
+        lines = (self.kept / OUTPUT).read_text("utf-8", "replace").splitlines()
         starts = [number for number, line in enumerate(lines) if line.startswith("Error")]
         return "\n".join(lines[starts[-1] if starts else -5 :][:8])
 
 
-def find_original() -> tuple[list[Path], dict[str, str]]:
-    """The user's copy of the author's code, as files or as a package's folder; and R's versions."""
-    r_version, reticulate, forests, installed, folder = run_code(_FIND)
-    for package, version in (("reticulate", reticulate), ("randomForestSRC", forests)):
-        if not version:
-            raise MissingExtraError(
-                f'the R package {package} is missing; in R, run install.packages("{package}")'
-            )
-    try:
-        files = [path.resolve() for path in author.source_files(author.source_folder())]
-    except BridgeUnavailableError as error:
-        raise MissingExtraError(str(error)) from error
-    if not files and not installed:
-        raise MissingExtraError(f"The author's R code was not found. {author.HOW_TO_GET}")
-    origin = pin.UPSTREAM_COMMIT[:7] if author.are_pinned(files) else "not the pinned commit"
-    versions = {"R": r_version, "reticulate": reticulate, "randomForestSRC": forests}
-    return files or [Path(folder)], versions | {
-        "REFINE": origin if files else f"package {installed}"
-    }
+def start_run(
+    command: Sequence[str],
+    variables: Mapping[str, str],
+    folder: Path,
+    kept: Path,
+    scratch: Path,
+) -> Run:
+    trace = Path(tempfile.mkdtemp(dir=scratch))
+    kept.mkdir(parents=True)
+    variables = {**variables, "REFINE_VERIFY_TRACE": str(trace)}
+    return Run(trace, kept, run_watched(command, variables, folder, kept / OUTPUT, trace))
 
 
-def _install_recorder(folder: Path) -> Path:
-    """A library of two throwaway packages, which answer to the names that scripts load."""
-    packages = {
-        "REFINE": ((HERE / "recorder.R").read_text(encoding="utf-8"), "", ""),
-        "refinepy": ("", "Imports: REFINE\n", "import(REFINE)\n"),
-    }
-    for name, (code, needs, imports) in packages.items():
-        (folder / name / "R").mkdir(parents=True)
-        (folder / name / "R" / "code.R").write_text(code, encoding="utf-8")
-        (folder / name / "NAMESPACE").write_text(f"{imports}export({FUNCTIONS})\n")
-        (folder / name / "DESCRIPTION").write_text(
-            f"Package: {name}\nVersion: {__version__}\nDepends: randomForestSRC\n{needs}"
-        )
-    quick = "--no-docs", "--no-byte-compile", "--no-test-load"
-    install([folder / name for name in packages], folder / "library", *quick)
-    return folder / "library"
+def ask_r(program: str, scratch: Path, *arguments: PathLike, folder: Path | None = None) -> Any:
+    """What one of our R programs finds. The user's start-up file does not run for it."""
+    found = scratch / f"{program}.rds"
+    command = "--no-init-file", R_CODE / program, found, R_CODE, *arguments
+    done = run_program("Rscript", *command, cwd=folder or scratch)
+    if done.returncode:
+        raise RefineError(done.stderr.strip().removesuffix("Execution halted").strip())
+    return plain(read_r_file(found))
+
+
+def install_spares(scratch: Path, has_source: bool) -> Path:
+    """A library for whichever of the two packages the script asks for and does not have."""
+    ours = dict(sources())
+    # Only the script's own process may know where reticulate is.
+    ours["DESCRIPTION"] = re.sub(rb"Imports: .*\n", b"", ours["DESCRIPTION"])
+    packages = {"refinepy": ours} | ({"REFINE": _SPARE_ORIGINAL} if has_source else {})
+    folders = [write_sources(scratch / name, files) for name, files in packages.items()]
+    quick = "--no-docs", "--no-byte-compile", "--no-test-load", "--no-staged-install"
+    install(folders, scratch / "refine-verify-spares", *quick, variables=NO_PROFILE)
+    return scratch / "refine-verify-spares"
 
 
 @dataclass(frozen=True)
-class Runner:
-    script: Path
+class RScript:
+    path: Path
     arguments: Sequence[str]
-    original: Sequence[Path]
+    # Where it was started from.
     folder: Path
-    # Every run has the same path to work in, so that the paths in their results are equal.
-    copy: Path
+    original: Sequence[Path]
+    spares: Path
     scratch: Path
-    library: Path
-    out: Path
+    # What both runs start from, if there may be two.
+    seed: int | None
 
-    def run(self, side: Side, repeat: bool = False) -> Run:
-        kept = self.scratch / "repeat" if repeat else self.out / side
-        trace = Path(tempfile.mkdtemp(dir=self.scratch))
+    def run(self, kept: Path, copy: Path | None = None, guarded: bool = False) -> Run:
+        """Under the original in its folder, or under refinepy in a copy of that."""
+        inside = self.path.is_relative_to(self.folder)
+        script = self.path.relative_to(self.folder) if inside else self.path
+        own = [self.scratch, sys.prefix, R_CODE.parents[2], *{it.parent for it in self.original}]
         settings: dict[str, Sequence[object]] = {
             "MAIN": ["yes"],
-            "SIDE": [side],
-            "REPEAT": ["yes"] if repeat else [],
+            "SIDE": ["refinepy" if copy else "original"],
+            "TWICE": [] if self.seed is None else [self.seed],
+            "GUARDED": ["yes"] if guarded else [],
+            "CODE": [R_CODE],
+            "DOCUMENT": [script],
             "ORIGINAL": self.original,
-            "REFINEPY": R_SOURCES,
-            "PYTHON": [sys.executable],
-            "LIBRARY": [self.library],
-            "PROFILE": [os.environ.get("R_PROFILE_USER", "")],
-            "TRACE": [trace],
-            "COPY": [self.copy.as_posix()],
-            "OWN": [
-                self.scratch,
-                sys.prefix,
-                HERE.parents[1],
-                *{it.parent for it in self.original},
-            ],
+            "SPARE": [self.spares],
+            "FOLDER": [self.folder.as_posix()],
+            "COPY": [copy.as_posix()] if copy else [],
+            "OWN": own,
         }
         variables = {f"REFINE_VERIFY_{k}": "\n".join(map(str, it)) for k, it in settings.items()}
-        variables |= {
-            "R_PROFILE_USER": str(HERE / "profile.R"),
-            "R_LIBS": os.pathsep.join(filter(None, [str(self.library), os.environ.get("R_LIBS")])),
-        }
-        inside = self.script.is_relative_to(self.folder)
-        script = self.script.relative_to(self.folder) if inside else self.script
-        left_out = [self.scratch, *(self.out / name for name in get_args(Side))]
-        kept.mkdir(parents=True)
-        with (
-            working_copy(self.folder, self.copy, left_out, kept / "files"),
-            (kept / "output.txt").open("w") as output,
-        ):
-            start = time.perf_counter()
-            try:
-                done = run_program(
-                    "Rscript", script, *self.arguments,
-                    variables=variables, cwd=self.copy, stdout=output, stderr=output,
-                )  # fmt: skip
-                seconds = time.perf_counter() - start
-            finally:
-                put_back(trace, kept / "elsewhere")
-        return Run(trace, seconds, done.returncode != 0, kept)
-
-    def differences(self, first: Run, second: Run) -> dict[str, Any]:
-        found = self.scratch / "differences.rds"
-        done = run_program("Rscript", HERE / "differences.R", found, first.trace, second.trace)
-        if done.returncode:
-            raise RefineError(f"R could not compare the runs: {done.stderr.strip()}")
-        return dict(plain(read_r_file(found)))
-
-    def inputs(self, run: Run) -> dict[str, str]:
-        """The script and the files that it read, each with its hash."""
-        paths = [self.script]
-        for note in named_files(run.trace):
-            path = Path(note["path"])
-            inside = path.is_relative_to(self.copy)
-            tail = path.relative_to(self.copy if inside else path.anchor)
-            written = (run.kept / ("files" if inside else "elsewhere") / tail).exists()
-            if note["existed"] and (note["reading"] or not written):
-                paths.append(self.folder / tail if inside else path)
-        return {
-            (it.relative_to(self.folder) if it.is_relative_to(self.folder) else it).as_posix(): (
-                file_digest(it)
-            )
-            for it in paths
-            if it.is_file()
-        }
-
-
-@contextlib.contextmanager
-def runner_for(
-    script: Path, arguments: Sequence[str], original: Sequence[Path], out: Path
-) -> Iterator[Runner]:
-    folder = Path.cwd().resolve()
-    with tempfile.TemporaryDirectory() as name, place_for_copy(folder) as copy:
-        scratch = Path(name).resolve()
-        library = _install_recorder(scratch)
-        yield Runner(script, arguments, original, folder, copy, scratch, library, out)
+        variables["R_TESTS"] = os.fspath(R_CODE / "start.R")
+        program = R_CODE / "knit.R" if script.suffix.lower() in DOCUMENTS else script
+        command = [str(program_path("Rscript")), str(program), *self.arguments]
+        return start_run(command, variables, copy or self.folder, kept, self.scratch)

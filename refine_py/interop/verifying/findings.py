@@ -1,0 +1,91 @@
+"""What a verification has found so far, and the checks that R's comparisons amount to."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from refine_py.interop.record import TOLERANCE, Check
+
+# By the kind of condition that our side gave, in the call that differs or before it.
+LIMITS = {
+    "RankDeficientWarning": (
+        "This is a known limit: the follow-up items are collinear, so beta is rounding noise under "
+        "the original too, and forecasts are promised only to 1e-3."
+    ),
+    "RoundingTieWarning": (
+        "This is a known limit: with a single item of large values, the original breaks tied "
+        "splits by rounding error."
+    ),
+}
+KEPT_ROW = (
+    "This is deliberate: the original drops a row that has a missing value, so that later subjects "
+    "get each other's forecasts. refinepy keeps the row in place as NaN, with a warning."
+)
+REFUSED = "This is deliberate: refinepy refuses input that the original may misread."
+NO_COVARIATES = "This is deliberate: with q = 0, the original's z_idx names columns that are items."
+
+
+@dataclass
+class Findings:
+    checks: list[Check] = field(default_factory=list)
+    # The calls that were compared, as "fits", "forecasts" and "other calls"; and further counts.
+    counts: Counter[str] = field(default_factory=Counter)
+    # Reasons for which the script cannot pass, though nothing differs.
+    obstacles: list[str] = field(default_factory=list)
+    # Which runs were made, and what was compared besides the calls.
+    runs: str = ""
+    not_compared: list[str] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)
+    # An error's own text, which may quote the data and so stays out of the record.
+    detail: str = ""
+    options: Counter[str] = field(default_factory=Counter)
+    versions: dict[str, str] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def first_difference(self) -> Check | None:
+        return next((check for check in self.checks if not check.agrees), None)
+
+    def count_call(self, name: str, finished: bool) -> None:
+        is_fit, is_forecast = (
+            finished and name.startswith(f"refine_{it}") for it in ("fit", "pre")
+        )
+        self.counts["fits" if is_fit else "forecasts" if is_forecast else "other calls"] += 1
+
+
+Gap = tuple[str, str, float]
+
+
+def gaps_of(found: Any) -> list[Gap]:
+    return [(it["place"][0], it["how"][0], float(it["size"][0])) for it in found or ()]
+
+
+def checks_of(what: str, gaps: Sequence[Gap], note: str = "") -> list[Check]:
+    """Each part that is beyond the tolerance, or else one line with the largest difference."""
+    beyond = [
+        Check(f"{what}: {f'{place} {how}'.strip()}", size, note=note)
+        for place, how, size in gaps
+        if size > TOLERANCE
+    ]
+    return beyond or [Check(what, max((size for *_, size in gaps), default=0.0))]
+
+
+def call_checks(calls: Iterable[Mapping[str, Any]], where: str = "") -> list[Check]:
+    checks, limit = [], ""
+    for number, call in enumerate(calls, 1):
+        name, kinds = call["name"][0], call["kinds"]
+        limit = next((LIMITS[kind] for kind in kinds if kind in LIMITS), limit)
+        note = limit
+        if "MissingForecastWarning" in kinds:
+            note = KEPT_ROW
+        elif call["refused"][0]:
+            note = REFUSED
+        elif name == "generate_synthetic_data" and re.search(r"q = 0L?\b", str(call["options"])):
+            note = NO_COVARIATES
+        worker = ", in a worker" if call["in_worker"][0] else ""
+        checks += checks_of(f"call {number} ({name}{worker}){where}", gaps_of(call["gaps"]), note)
+    return checks

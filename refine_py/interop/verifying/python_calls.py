@@ -1,0 +1,162 @@
+"""Noting the REFINE calls of a Python script that `verify --against` runs, in R's own terms."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import itertools
+import os
+import pickle
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from refine_py.base.arrays import as_matrix
+from refine_py.base.r_random import RRandom
+from refine_py.core.cohort import Cohort
+from refine_py.core.learners.forest.fitted import Forest
+from refine_py.core.options import options_among
+
+# Lists, named lists and arrays, as R holds them.
+RList = dict[str, Any]
+_numbers = itertools.count()
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    data: RList
+    options: Mapping[str, Any]
+    result: Any
+    # The state that it drew from, and the number that was given for that, if any.
+    stream: RRandom | None
+    seed: int | None
+    in_worker: bool
+    seconds: float
+
+
+def comparable_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Plain values. A function or an estimator is known only to be one."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return comparable_options(value)
+        return "code" if callable(value) or hasattr(value, "fit") else np.asarray(value).tolist()
+
+    return {name: plain(value) for name, value in options.items()}
+
+
+def _weighted(values: Any) -> float:
+    return float(values @ (np.arange(1, len(values) + 1) % 1009 + 1))
+
+
+def _forest(learner: Any) -> RList:
+    """The same sums as values.R takes."""
+    if not isinstance(learner, Forest):
+        return {}
+    columns, cuts = np.array(learner._arrays()["split_columns"], float), learner.split_thresholds
+    finite = np.isfinite(cuts)
+    return {
+        "trees": [f"{len(columns)} {_weighted(columns + 2):.0f}"],
+        "thresholds": _weighted(cuts[finite]) / max(1, _weighted(finite.astype(np.float64))),
+    }
+
+
+def _study(cohort: Cohort) -> RList:
+    visits = [{"Yt": visit.values, "idx0": visit.rows + 1} for visit in cohort.visits]
+    return {"Y0": cohort.baseline, "followups": visits, "z_idx": np.add(cohort.columns.z_idx, 1)}
+
+
+def _linear(stages: Iterable[Any]) -> RList:
+    stages = list(stages)
+    return {f"{it}_list": [getattr(stage, it) for stage in stages] for it in ("B", "a", "beta")}
+
+
+def _model(fit: Any) -> RList:
+    forests = [_forest(visit.learner) for visit in fit.visits]
+    return _linear(visit.stage for visit in fit.visits) | {"h_models_list": forests}
+
+
+def _simulated(data: Any) -> RList:
+    visits = [{"Yt": it["Yt"], "idx0": it["idx0"] + 1} for it in data["followups"]]
+    return {"Y0": data["Y0"], "followups": visits}
+
+
+def _matrix(value: Any) -> Any:
+    return as_matrix(getattr(value, "Y0", value), "a matrix")
+
+
+# From a function's arguments and result to R's name for the call, its data, options and result.
+Description = Callable[[Mapping[str, Any], Any], tuple[str, RList, Mapping[str, Any], Any] | None]
+_DESCRIBED: dict[str, Description] = {
+    "fit_cohort": lambda it, fit: (
+        "refine_fit", _study(it["cohort"]), it["options"].by_name(), _model(fit)
+    ),
+    "fit_linear_stages": lambda it, stages: (
+        "refine_fit_B", _study(it["cohort"]), vars(it["options"]), _linear(stages)
+    ),
+    "predict": lambda it, found: (
+        ("refine_predict", {"Y0_new": it["baseline"], "model": _model(it["fit"])}, {}, found)
+        if it["decode"] else None
+    ),
+    "refine_fit_h_rf": lambda it, forest: (
+        "refine_fit_h_rf", {"X": _matrix(it["X"]), "Y": _matrix(it["Y"])},
+        options_among(it).by_name(), _forest(forest),
+    ),
+    "refine_predict_h_rf": lambda it, found: (
+        "refine_predict_h_rf", {"X_new": _matrix(it["X_new"]), "h_model": _forest(it["h_model"])},
+        {}, found,
+    ),
+    "generate_synthetic_data": lambda it, data: (
+        "generate_synthetic_data", {name: it[name] for name in "NdqT"}, {}, _simulated(data)
+    ),
+}  # fmt: skip
+
+
+def _noting(module: ModuleType, name: str, main: int) -> None:
+    function = getattr(module, name)
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def noted(*arguments: Any, **named: Any) -> Any:
+        given = signature.bind(*arguments, **named)
+        given.apply_defaults()
+        seed = given.arguments.get("seed")
+        stream = copy.deepcopy(seed) if isinstance(seed, RRandom) else None
+        began = time.time()
+        result = function(*arguments, **named)
+        if described := _DESCRIBED[name](given.arguments, result):
+            number = None if stream or seed is None else int(seed)
+            stream = stream if number is None else RRandom(number)
+            in_worker = (os.getpid(), threading.current_thread()) != (main, threading.main_thread())
+            name_in_r, data, options, found = described
+            seconds, options = time.time() - began, comparable_options(options)
+            _keep(Call(name_in_r, data, options, found, stream, number, in_worker, seconds))
+        return result
+
+    setattr(module, name, noted)
+
+
+def _keep(call: Call) -> None:
+    name = f"call-{time.time_ns():020}-{os.getpid()}-{next(_numbers):09}"
+    Path(os.environ["REFINE_VERIFY_TRACE"], name).write_bytes(pickle.dumps(call))
+
+
+def watch() -> None:
+    """Every way to fit or forecast passes through one of these names."""
+    # Imported here because the verifier, which only reads the notes, need not load scikit-learn.
+    from refine_py.api import estimator, forecasts, functions, simulate
+
+    # The first process says that it is, and its workers inherit that.
+    main = int(os.environ.setdefault("REFINE_VERIFY_MAIN_PROCESS", str(os.getpid())))
+    for name in _DESCRIBED:
+        _noting(simulate if name == "generate_synthetic_data" else functions, name, main)
+    for module in (estimator, forecasts):
+        _noting(module, "predict", main)

@@ -1,0 +1,146 @@
+"""The second run, from end to end under refinepy: its calls, final objects and written files."""
+
+from __future__ import annotations
+
+import filecmp
+import itertools
+import math
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from refine_py.base.wording import counted, listing
+from refine_py.interop.record import Check
+from refine_py.interop.verifying.findings import Findings, Gap, call_checks, checks_of, gaps_of
+from refine_py.interop.verifying.runs import RScript, Run, ask_r
+from refine_py.interop.verifying.snapshots import Snapshot, changes, copy_files
+
+_NUMBER = re.compile(rb"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
+_PDF_DATES = re.compile(rb"/(Creation|Mod)Date \(.*?\)")
+_CLOCK = "The script reads the clock, so any two of its runs may differ there."
+
+
+def _is_text(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"\x00" not in (start := file.read(1 << 16)) and not start.startswith(b"%PDF")
+
+
+def _text_gaps(theirs: Path, ours: Path, snapshot: Snapshot) -> list[Gap]:
+    """Numbers may differ in their last digits. All else must be equal."""
+    copy, folder = (it.as_posix().encode() for it in (snapshot.copy, snapshot.folder))
+    worst: Gap = ("", "", 0.0)
+    with theirs.open("rb") as first, ours.open("rb") as second:
+        for number, (a, b) in enumerate(itertools.zip_longest(first, second, fillvalue=b""), 1):
+            if a == (b := b.replace(copy, folder)):
+                continue
+            parts = [_NUMBER.split(it) for it in (a, b)]
+            # A shorter number is padded with more spaces.
+            words = [[it.split() for it in line[::2]] for line in parts]
+            if words[0] != words[1]:
+                return [(f"line {number}", "differs", math.inf)]
+            for x, y in zip(parts[0][1::2], parts[1][1::2], strict=True):
+                # Whole numbers may be ids, in which every digit counts.
+                whole = all(it.lstrip(b"+-").isdigit() for it in (x, y))
+                size = abs(float(x) - float(y)) / (1 if whole else max(1, abs(float(x))))
+                if x != y and not size <= worst[2]:
+                    worst = (f"line {number}", "differs", math.inf if math.isnan(size) else size)
+    return [worst]
+
+
+def _file_gaps(theirs: Path, ours: Path, snapshot: Snapshot) -> list[Gap] | None:
+    """None if the bytes differ and only R could say whether the content does."""
+    if theirs.exists() != ours.exists():
+        return [
+            (
+                "",
+                f"is written only under {'refinepy' if ours.exists() else 'the original'}",
+                math.inf,
+            )
+        ]
+    if not theirs.exists() or filecmp.cmp(theirs, ours, shallow=False):
+        return []
+    if _is_text(theirs) and _is_text(ours):
+        return _text_gaps(theirs, ours, snapshot)
+    if theirs.suffix.lower() == ".pdf":
+        contents = {_PDF_DATES.sub(b"", it.read_bytes()) for it in (theirs, ours)}
+        return [] if len(contents) == 1 else None
+    return None
+
+
+def run_again(
+    script: RScript, snapshot: Snapshot, staged: Path, guarded: bool
+) -> tuple[Run, list[Path]]:
+    """The run, and the files that it wrote, of which copies are kept."""
+    # A script may reach its own folder by its full path.
+    before = {root: snapshot.stamps(root) for root in (snapshot.folder, snapshot.copy)}
+    kept, written = staged / "refinepy", []
+    try:
+        run = script.run(kept, snapshot.copy, guarded)
+    finally:
+        for root, stamps in before.items():
+            written += (changed := changes(stamps, snapshot.stamps(root)))
+            copy_files(changed, root, kept / "files")
+    return run, written
+
+
+def compare_runs(
+    script: RScript,
+    runs: tuple[Run, Run],
+    written: Sequence[Path],
+    snapshot: Snapshot,
+    reading: Mapping[str, Any],
+    findings: Findings,
+) -> bool:
+    """False if the two runs cannot be set side by side."""
+    if runs[1].ending.failed:
+        findings.checks.append(Check("the script stops with an error under refinepy", math.inf))
+        findings.detail = runs[1].last_words
+        return True
+    pairs = {name: [run.kept / "files" / name for run in runs] for name in written}
+    files = {name: _file_gaps(theirs, ours, snapshot) for name, (theirs, ours) in pairs.items()}
+    for_r = [name for name, gaps in files.items() if gaps is None]
+    listed = script.scratch / "saved.txt"
+    listed.write_text("".join(f"{it}\n" for name in for_r for it in pairs[name]), encoding="utf-8")
+    found = ask_r("second_run.R", script.scratch, *(run.trace for run in runs), listed)
+    if not found["workers_repeat"][0]:
+        return False
+    for name, saved in zip(for_r, found["files"], strict=True):
+        files[name] = gaps_of(saved["gaps"]) if saved["read"][0] else None
+
+    note = _CLOCK if reading["reads_clock"][0] else ""
+    checks = call_checks(found["calls"], " of the second run")
+    if (counts := found["call_counts"])[0] != counts[1]:
+        checks.append(Check(f"the second run makes {counts[1]} calls, not {counts[0]}", math.inf))
+    checks += _object_checks(found, reading["timed"], note, findings)
+    for name, gaps in files.items():
+        checks += [] if gaps is None else checks_of(f"file {name.as_posix()}", gaps, note)
+    same = found["same_stream"][0]
+    where = "at the end" if same else "ends elsewhere"
+    findings.checks += [*checks, Check(f"the random stream {where}", 0 if same else math.inf)]
+    findings.counts["numbers"] += int(found["numbers"][0])
+    findings.counts["files compared"] = sum(gaps is not None for gaps in files.values())
+    if unread := [name.as_posix() for name, gaps in files.items() if gaps is None]:
+        findings.not_compared.append(
+            f"{listing(unread)}, whose bytes differ but whose content cannot be read here"
+        )
+    return True
+
+
+def _object_checks(
+    found: Mapping[str, Any], timed: Collection[str], note: str, findings: Findings
+) -> list[Check]:
+    checks, unsteady = [], []
+    for entry in found["objects"]:
+        own = checks_of(f"object {(name := entry['name'][0])}", gaps_of(entry["gaps"]), note)
+        if name in timed and not own[0].agrees:
+            unsteady.append(name)
+        else:
+            checks += own
+            findings.counts["objects"] += 1
+    for names, why in ((unsteady, "come from the clock"), (found["without_data"], "hold no data")):
+        if names:
+            findings.not_compared.append(
+                f"{counted(len(names), 'object')} that {why} ({listing(names)})"
+            )
+    return checks
