@@ -1,18 +1,23 @@
 """The R package, as a script meets it. The upstream suite sets it beside the author's code."""
 
+import json
 import os
+import subprocess
 import sys
+import tarfile
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import refine_py as rp
+from parity_tests.live.verifying import files, install_stand_in
 from parity_tests.rscript import rscript
 from refine_py.interop import read_r_model, read_r_models
-from refine_py.interop.r_package import sources, write_sources
+from refine_py.interop.r_package import install, sources, write_sources
 from refine_py.interop.r_program import run_program
 from tests.command import run
+from tests.released.dump import unpack_release
 from tests.studies import read
 
 FIT = """
@@ -118,6 +123,7 @@ def test_edited_fits_and_the_rfsrc_object(in_r):
     options(warn = 2)
     rf <- h$rf
     stopifnot(identical(before, .Random.seed), inherits(rf, "rfsrc"), identical(rf, h[["rf"]]))
+    stopifnot(identical(with(h, rf), rf), identical(h["rf"]$rf, rf), identical(as.list(h)$rf, rf))
     stopifnot(all.equal(get.mv.predicted(rf, oob = FALSE), refine_predict_h_rf(h, d$Y0)))
 
     h <- refine_fit_h_rf(d$Y0, d$Y0[, 1:2]^2, ntree = 9, rf_params = list(case.wt = 1:60))
@@ -238,3 +244,132 @@ def test_fits_are_found_wherever_they_were_saved(in_r, tmp_path):
         read_r_model(tmp_path / "all.RData", fit=number),
     ):
         np.testing.assert_allclose(rp.refine_predict(model, baseline), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("learner", ["forest", "linear", "blend", "compact"])
+@pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
+def test_r_gets_pythons_learners_figures_and_report(in_r, tmp_path, learner):
+    in_r(f"""
+    set.seed(42)
+    d <- generate_synthetic_data(60, 3, 2, 2)
+    Y0 <- d$Y0[, c(1, 4, 2, 5, 3)]
+    fit <- refine_fit(
+      Y0, d$followups, c(2, 4), ntree = 10, learner = "{learner}", reconstruction = "aligned"
+    )
+    fit <- unserialize(serialize(fit, NULL))
+    before <- .Random.seed
+    found <- list(
+      verdict = refine_verdict(fit), accuracy = refine_accuracy(fit),
+      coefficients = refine_coefficients(fit), upper = refine_interval(fit, Y0, 0.8)[[2]]$upper
+    )
+    refine_report(fit, "report.html")
+    stopifnot(identical(before, .Random.seed))
+    found$next_draw <- runif(1)
+    found$forecast <- refine_predict(fit, Y0)[[2]]
+    for (name in names(found)) write.csv(found[[name]], name, row.names = FALSE)
+
+    refused <- function(code) tryCatch(is.null(code), RefineError = conditionMessage)
+    stopifnot(grepl("would be replaced", refused(refine_report(fit, "accuracy"))))
+    fit$beta_list[[2]][1] <- 0
+    stopifnot(grepl("was changed", refused(refine_accuracy(fit))))
+    fit$h_models_list[[1]]$rf <- NULL
+    stopifnot(grepl("Fit it again", refused(refine_verdict(fit))))
+    """)
+    data = rp.generate_synthetic_data(60, 3, 2, 2, seed=(stream := rp.RRandom(42)))
+    baseline = data["Y0"][:, [0, 3, 1, 4, 2]]
+    options = {"learner": learner, "reconstruction": "aligned", "ntree": 10, "seed": stream}
+    model = rp.refine_fit(baseline, data["followups"], [1, 3], **options)
+    expected = {
+        "verdict": model.summary(),
+        "accuracy": model.accuracy(),
+        "coefficients": model.coefficients().drop(columns="visit"),
+        "upper": model.predict_interval(baseline, 0.8)[1]["upper"],
+        "next_draw": pd.DataFrame({"x": stream.runif()}),
+        "forecast": pd.DataFrame(rp.refine_predict(model, baseline)[1], columns=["V1", "V2", "V3"]),
+    }
+    for name, table in expected.items():
+        found = pd.read_csv(tmp_path / name)[list(table)]
+        pd.testing.assert_frame_equal(
+            found, table.reset_index(drop=True), check_dtype=False, check_names=False, rtol=1e-8
+        )
+    assert (tmp_path / "report.html").read_text().count(model.summary()["verdict"].iloc[0]) > 0
+
+
+def test_the_alias_serves_all_that_name_the_package(tmp_path, monkeypatch):
+    library = tmp_path / "library"
+    assert "R does not look there yet" in run("r-package", "--alias", "--library", library).out
+    monkeypatch.setenv("R_LIBS", str(library))
+    assert "now run on it unchanged" in run("r-package", "--alias", "--library", library).out
+    helper = {
+        "DESCRIPTION": b"Package: helper\nVersion: 1.0\nImports: REFINE (>= 0.1.0)\n",
+        "NAMESPACE": b"importFrom(REFINE, pinv_svd)\nexport(inverse)\n",
+        "R/inverse.R": b"inverse <- function(x) pinv_svd(matrix(x))\n",
+    }
+    install([write_sources(tmp_path / "helper", helper)], library)
+    code = """
+    cat(helper::inverse(2), REFINE::pinv_svd(matrix(4)), REFINE:::pinv_svd(matrix(5)), "")
+    library(REFINE)
+    cat(environmentName(environment(refine_fit)), exists("vimp"))
+    """
+    assert rscript(code, tmp_path, RETICULATE_PYTHON="") == "0.5 0.25 0.2 refinepy TRUE"
+
+
+def test_the_alias_never_overwrites_the_original(verify, tmp_path, monkeypatch):
+    before = files(library := install_stand_in(tmp_path))
+    said = run("r-package", "--alias", "--library", library, status=1).err
+    assert "holds the author's package" in said
+    assert files(library) == before
+    (other := tmp_path / "other").mkdir()
+    monkeypatch.setenv("R_LIBS", os.pathsep.join(map(str, (library, other))))
+    shown = run("r-package", "--alias", "--library", other).out
+    assert f"R still finds the author's package in {library}" in shown
+    (tmp_path / ".Renviron").write_text(shown.splitlines()[-1] + "\n")
+    assert rscript("cat(environmentName(environment(REFINE::pinv_svd)))", tmp_path) == "refinepy"
+
+
+def test_the_tarball_installs_and_finds_a_python_on_another_machine(tmp_path):
+    run("r-package", "--tarball", tarball := tmp_path / "refinepy.tar.gz")
+    with tarfile.open(tarball) as archive:
+        assert "refinepy/man/refine_verdict.Rd" in archive.getnames()
+    install([tarball], library := tmp_path / "library")
+    (library / "refinepy" / "python.txt").write_text("/no/such/python\n")
+    code = "cat(refinepy::pinv_svd(matrix(4)))"
+    assert rscript(code, tmp_path, R_LIBS=library, RETICULATE_PYTHON="") == "0.25"
+
+
+def test_renv_records_and_restores_the_package_and_its_alias(tmp_path):
+    run("r-package", "--alias", "--library", library := tmp_path / "library")
+    (project := tmp_path / "project").mkdir()
+    (project / "analysis.R").write_text("library(REFINE)\n")
+    (contrib := tmp_path / "src" / "contrib").mkdir(parents=True)
+    (contrib / "PACKAGES").touch()
+    code = f"""
+    options(repos = c(CRAN = "{tmp_path.as_uri()}"), renv.config.ppm.enabled = FALSE)
+    renv::snapshot(library = .libPaths(), prompt = FALSE)
+    unlink(file.path("{library}", c("REFINE", "refinepy")), recursive = TRUE)
+    renv::restore(library = .libPaths(), packages = "REFINE", prompt = FALSE)
+    """
+    rscript(code, project, R_LIBS=library, RENV_PATHS_ROOT=tmp_path / "renv")
+    locked = json.loads((project / "renv.lock").read_text())["Packages"]
+    assert locked["refinepy"]["Version"] == locked["REFINE"]["Version"] == rp.__version__
+    code = "cat(REFINE::pinv_svd(matrix(4)))"
+    assert rscript(code, tmp_path, R_LIBS=library, RETICULATE_PYTHON="") == "0.25"
+
+
+def test_the_last_releases_package_still_works_and_its_fits_still_open(in_r, tmp_path):
+    unpack_release(code := tmp_path / "code", "5be1ad7")
+    command = [sys.executable, "-m", "refine_py", "r-package", "--library", tmp_path / "old"]
+    clean = {name: it for name, it in os.environ.items() if "SESSION_INITIALIZED" not in name}
+    subprocess.run(command, cwd=code, env=clean, check=True, capture_output=True)
+    old = f"""
+    library(refinepy, lib.loc = "old")
+    {FIT}
+    save(d, fit, expected, file = "old.RData")
+    cat(format(packageVersion("refinepy", "old")), reticulate::import("refine_py")$`__version__`)
+    """
+    assert rscript(old, tmp_path) == f"0.1.0 {rp.__version__}"
+    in_r("""
+    load("old.RData")
+    stopifnot(identical(refine_predict(fit, d$Y0), expected))
+    stopifnot(with(fit$h_models_list[[1]], rf$ntree) == 10)
+    """)

@@ -8,6 +8,7 @@ import pytest
 
 from parity_tests.live.verifying import FIT, SEEDED, STAND_IN, files, install_stand_in
 from refine_py.interop import r_package
+from refine_py.interop.r_program import run_program
 from refine_py.interop.verifying import processes
 from tests.command import run
 
@@ -147,7 +148,7 @@ def test_what_cannot_be_verified_never_passes(verify, monkeypatch, code, cause):
 
 def test_a_fit_from_a_file_is_not_counted(verify):
     Path("fit.R").write_text(f'{STAND_IN}{FIT}save(h, X, file = "fit.RData")')
-    assert not r_package.run_program("Rscript", "fit.R").returncode
+    assert not run_program("Rscript", "fit.R").returncode
     shown, record = verify(f'library(REFINE); load("fit.RData"); {FORECAST}', 0)
     assert shown.startswith("No fit was compared")
     assert (record["counts"]["fits"], record["counts"]["forecasts"]) == (0, 1)
@@ -199,14 +200,14 @@ def test_the_installed_refinepy_is_the_one_that_is_compared(verify, tmp_path, mo
     ("change", "named"),
     [
         (("", ""), "The calls agree"),
-        (("ntree=5", "ntree=6"), "call 1 (refine_fit_h_rf): result$trees differs. The cause: the argument ntree is 6 in Python and 5 in R."),
-        (('order="F"', 'order="F")[::-1].copy('), "the argument X has its rows in another order"),
-        (("X, seed=stream)", "X)"), "call 3 (refine_fit_h_rf): result$trees differs. The cause: the seed: Python's stream is 1 draw behind"),
-        (("ntree=5, seed=stream", "ntree=5, seed=7"), "seed=7 starts afresh, and so is 240 draws behind"),
-        (("range(2)", "range(1)"), "call 3 (refine_fit_h_rf): the Python script makes no further call"),
+        (("ntree=5", "ntree=6"), "The cause: the argument ntree is 6 in Python and 5 in R."),
+        (('"F")', '"F")[::-1]'), "the argument X has its rows in another order"),
+        (("X, seed=stream)", "X)"), "the seed: Python's stream is 1 draw behind R's"),
+        (("5, seed=stream", "5, seed=7"), "seed=7 starts afresh, and so is 240 draws behind"),
+        (("range(2)", "range(1)"), "call 3 (refine_fit_h_rf): the Python script makes no further"),
     ],
     ids=["same", "option", "order", "forecast's draw", "fresh seed", "fewer calls"],
-)  # fmt: skip
+)
 def test_a_rewrite_in_python(verify, change, named):
     rewrite = """
 import refine_py as rp

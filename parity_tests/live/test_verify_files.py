@@ -87,7 +87,7 @@ def test_no_file_outside_out_differs_from_one_plain_run(verify, tmp_path, monkey
 
 def test_start_up_files_work_and_run_once(verify, tmp_path):
     Path(".Renviron").write_text("R_PROFILE_USER=startup.R\nR_LIBS=nowhere\nSITE=north\n")
-    Path("startup.R").write_text('cat("up\\n", file = "../log.txt", append = TRUE); dose <- 4')
+    Path("startup.R").write_text('cat("up\\n", file = "../log.txt", append = TRUE); dose <- 4\n')
     verify(f'{SEEDED}stopifnot(dose == 4, Sys.getenv("SITE") == "north")', 0)
     assert (tmp_path / "log.txt").read_text() == "up\n"
 

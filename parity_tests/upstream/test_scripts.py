@@ -71,6 +71,14 @@ SCRIPTS = {
     )
     stopifnot(outcomes[, 1] == 1)
     """,
+    "leaving at a warning": """
+    constant <- lapply(d$followups, function(visit) within(visit, Yt[, 2] <- 3))
+    fitted <- function() refine_fit(d$Y0, constant, d$z_idx, ntree = 2)
+    left <- tryCatch(fitted(), warning = function(w) runif(1))
+    fit <- refine_fit(d$Y0, d$followups, d$z_idx, ntree = 2)
+    options(warn = 2)
+    stopped <- inherits(try(fitted(), TRUE), "try-error")
+    """,
     "warnings": """
     count <- function(code) {
       seen <- character()
@@ -93,22 +101,79 @@ SCRIPTS = {
 }
 
 
-def verified(script, folder, monkeypatch, status=0):
+def verified(script, folder, monkeypatch, *flags, status=0):
     monkeypatch.chdir(folder)
-    return run("verify", script, "--out", "check", status=status).out
+    return run("verify", script, "--out", "check", *flags, status=status).out
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_a_script_verifies(name, tmp_path, monkeypatch):
     (tmp_path / "script.R").write_text(DATA + SCRIPTS[name])
-    assert "as times do" not in verified("script.R", tmp_path, monkeypatch)
+    shown = verified("script.R", tmp_path, monkeypatch, "--twice")
+    assert "objects left at the end and" in shown
+    assert "the clock" not in shown
 
 
 @pytest.mark.parametrize("script", sorted(SHARED.glob("r_scripts/*.R")), ids=lambda it: it.stem)
 def test_a_shared_script_verifies(script, tmp_path, monkeypatch):
-    verified(script, tmp_path, monkeypatch)
+    verified(script, tmp_path, monkeypatch, "--twice")
     record = json.loads((tmp_path / "check" / "verification.json").read_text())
     assert "object result" in [row["what"] for row in record["differences"]]
+
+
+PARALLEL_BOOTSTRAP = """
+library(REFINE)
+set.seed(3, kind = "L'Ecuyer-CMRG")
+d <- generate_synthetic_data(90, 3, 2, 1)
+visit <- d$followups[[1]]
+means <- parallel::mclapply(1:4, mc.cores = 2, mc.preschedule = FALSE, function(k) {
+  i <- sample(72, replace = TRUE)
+  fit <- refine_fit(d$Y0, list(list(Yt = visit$Yt[i, ], idx0 = visit$idx0[i])), 4:5, ntree = 5)
+  colMeans(refine_predict(fit, d$Y0)[[1]])
+})
+linear <- refine_fit_B(d$Y0, d$followups, d$z_idx)
+"""
+ITS_REWRITE = """
+import joblib
+import refine_py as rp
+
+stream = rp.RRandom(3, kind="L'Ecuyer-CMRG")
+d = rp.generate_synthetic_data(90, 3, 2, 1, seed=stream)
+visit = d["followups"][0]
+
+def replicate(stream):
+    i = stream.sample(72, replace=True)
+    drawn = [{"Yt": visit["Yt"][i], "idx0": visit["idx0"][i]}]
+    return rp.refine_fit(d["Y0"], drawn, [3, 4], ntree=5, seed=stream).predict(d["Y0"])
+
+streams = [stream := stream.next_stream() for _ in range(4)]
+joblib.Parallel(2)(map(joblib.delayed(replicate), streams[::-1]))
+rp.refine_fit_B(**d)
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (("", ""), "Compared: 5 fits, 4 forecasts and 1 other call."),
+        (("[3, 4]", "[2, 3]"), "the argument z_idx is off by one"),
+        (("ntree=5", "ntree=5, learner='blend'"), "learner is 'blend' in Python and 'forest' in R"),
+        (("5, seed=stream", "5"), "Python's call has no seed"),
+    ],
+    ids=["same", "indices", "learner", "no seed"],
+)
+def test_a_parallel_bootstrap_is_rewritten(tmp_path, monkeypatch, change, said):
+    (tmp_path / "script.R").write_text(PARALLEL_BOOTSTRAP)
+    (tmp_path / "script.py").write_text(ITS_REWRITE.replace(*change))
+    flags, status = ["--against", "script.py"], 3 if any(change) else 0
+    assert said in verified("script.R", tmp_path, monkeypatch, *flags, status=status)
+
+
+def test_a_call_that_only_refinepy_can_make_never_passes(tmp_path, monkeypatch):
+    fits = [f"refine_fit(d$Y0, d$followups, ntree = 2{it})" for it in ("", ", learner = 'linear'")]
+    (tmp_path / "script.R").write_text(DATA.replace("REFINE", "refinepy") + "\n".join(fits))
+    shown = verified("script.R", tmp_path, monkeypatch, status=1)
+    assert "1 call of refine_fit escaped the comparison: the original has no learner" in shown
 
 
 def test_a_refusal_is_named_as_deliberate(tmp_path, monkeypatch):

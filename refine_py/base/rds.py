@@ -74,8 +74,8 @@ def read_r_file(path: Path) -> Any:
         start = file.read(5)
     opener: Any = next((it for magic, it in _OPENERS.items() if start.startswith(magic)), open)
     try:
-        with opener(path, "rb") as stream:
-            return _read(io.BufferedReader(stream), path.stat().st_size, lists_only=True)
+        with opener(path, "rb") as stream, io.BufferedReader(stream) as buffered:
+            return _read(buffered, path.stat().st_size, lists_only=True)
     except (
         EOFError,
         OSError,

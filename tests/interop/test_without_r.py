@@ -1,10 +1,13 @@
+import contextlib
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from r_reference.session import find_r
 from refine_py.interop import SHIM_PATH
 from refine_py.interop.comparison import difference
 from tests.command import run
@@ -50,3 +53,20 @@ def test_a_difference_is_relative_to_rs_largest_value():
     assert difference(np.array([0.1, np.nan]), np.array([0.35, np.nan])) == pytest.approx(0.25)
     assert difference(np.array([11.0]), np.array([10.0])) == pytest.approx(0.1)
     assert difference(np.array([np.nan]), np.array([1.0])) == np.inf
+
+
+def test_r_is_found_in_the_windows_registry(tmp_path, monkeypatch):
+    def open_key(*key):
+        if key not in entries:
+            raise FileNotFoundError
+        return contextlib.nullcontext({"InstallPath": (str(entries[key]), 1)})
+
+    (tmp_path / "library" / "base").mkdir(parents=True)
+    name = r"Software\R-core\R"
+    entries = {("user", name): tmp_path / "removed", ("machine", name): tmp_path}
+    hives = {"HKEY_CURRENT_USER": "user", "HKEY_LOCAL_MACHINE": "machine"}
+    registry = SimpleNamespace(**hives, OpenKey=open_key, QueryValueEx=dict.__getitem__)
+    monkeypatch.setitem(sys.modules, "winreg", registry)
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.delenv("R_HOME", raising=False)
+    assert find_r() == str(tmp_path)
