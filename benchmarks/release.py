@@ -1,4 +1,4 @@
-"""This code beside release 0.1.0, which is taken from the git history."""
+"""This code beside the first release, which is taken from the git history."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def ratio(name: str, pairs: list[Any], unit: str, form: str = ".2f") -> dict[str
     middle = statistics.median(new / old for new, old in pairs)
     return {
         "Measure": name,
-        "Now / 0.1.0": f"**{middle:.2f}** ({ours:{form}} / {theirs:{form}} {unit})",
+        "Now / first release": f"**{middle:.2f}** ({ours:{form}} / {theirs:{form}} {unit})",
     }
 
 
@@ -85,7 +85,7 @@ def release(rounds: Any) -> None:
             for key, (label, unit, form) in MEASURES.items():
                 pairs = [[run[key] for run in pair] for pair in runs]
                 rows.append(ratio(f"{label}, {shape}", pairs, unit, form))
-    print_table("Beside release 0.1.0, on all cores", rows)
+    print_table("Beside the first release, on all cores", rows)
 
 
 MEASURES = {

@@ -36,7 +36,7 @@ MOVED = {
 
 
 class _FlatModel:
-    """Stands for the `RefineModel` of 0.1.0, which held all its fields side by side."""
+    """Stands for the `RefineModel` of the first release, which held all its fields side by side."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         names = vars(importlib.import_module("refine_py.api.model"))

@@ -37,7 +37,7 @@ def test_two_runs_their_files_and_the_record(verify, tmp_path):
     assert "Compared: 1 fit, 1 forecast and 0 other calls." in shown
     assert "ran twice, as asked" in shown
     assert "5 objects left at the end and 3 files" in shown
-    assert "come from the clock (began, seconds); picture.bin, whose bytes differ" in shown
+    assert "from the clock (began, seconds); picture.bin, whose bytes differ" in shown
     assert (tmp_path / "log.txt").read_text() == "run\nrun\n"
     kept = files(Path("check"))
     assert kept["original/replaced/result.csv"] == b"mine"

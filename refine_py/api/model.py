@@ -507,7 +507,7 @@ class RefineModel:
     def interval_half_widths(self, level: float) -> list[Floats]:
         """How far from their forecasts a given share of the held-out answers lie.
 
-        A model from release 0.1.0 has these as its intervals, for every patient alike.
+        A model of file format 1 has these as its intervals, for every patient alike.
 
         Parameters
         ----------

@@ -89,7 +89,7 @@ def _checks(table: pd.DataFrame) -> list[Check]:
             ("same_warnings", "the warnings"),
             ("same_stream", "the random stream"),
         ):
-            # A table from release 0.1.0 has the stream only within its verdict.
+            # A table from the first release has the stream only within its verdict.
             same = row.get(column, row["agrees"])
             checks.append(Check(f"visit {visit}: {name}", 0 if same else math.inf))
     return checks

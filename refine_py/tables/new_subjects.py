@@ -103,7 +103,7 @@ def read_new_subjects(
     }
     if later and layout.wide_columns and not layout.later_columns and visit is None:
         raise InputError(
-            "a model from release 0.1.0 does not know a wide table's later columns; pass a study "
+            "a model of file format 1 does not know a wide table's later columns; pass a study "
             f"from read_study, or a long table with {option('visit', ...)}"
         )
     second_file = option("covariates_file", ...)

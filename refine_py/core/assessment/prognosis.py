@@ -45,7 +45,7 @@ def prognoses(
     if answers is not None and not outlooks:
         raise InputError(
             f"{option('update')} needs what a fit learns from its held-out errors, which a "
-            "converted model and one from release 0.1.0 do not hold; fit the model again"
+            "converted model and one of file format 1 do not hold; fit the model again"
         )
     for number, visit in enumerate(fit.visits):
         items, source = forecasts[number].copy(), np.full(len(baseline), -1)

@@ -51,10 +51,9 @@ class Findings:
         return next((check for check in self.checks if not check.agrees), None)
 
     def count_call(self, name: str, finished: bool) -> None:
-        is_fit, is_forecast = (
-            finished and name.startswith(f"refine_{it}") for it in ("fit", "pre")
-        )
-        self.counts["fits" if is_fit else "forecasts" if is_forecast else "other calls"] += 1
+        kind = {"refine_fit": "fits", "refine_pre": "forecasts"}.get(name[:10], "other calls")
+        self.counts[kind if finished else "other calls"] += 1
+        self.counts["fits that stopped"] += kind == "fits" and not finished
 
 
 Gap = tuple[str, str, float]

@@ -138,9 +138,9 @@ def _object_checks(
         else:
             checks += own
             findings.counts["objects"] += 1
-    for names, why in ((unsteady, "come from the clock"), (found["without_data"], "hold no data")):
+    for names, why in ((unsteady, "from the clock"), (found["without_data"], "without data")):
         if names:
             findings.not_compared.append(
-                f"{counted(len(names), 'object')} that {why} ({listing(names)})"
+                f"{counted(len(names), 'object')} {why} ({listing(names)})"
             )
     return checks

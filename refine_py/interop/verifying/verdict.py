@@ -16,7 +16,7 @@ CALLS = "fits", "forecasts", "other calls"
 def judge(findings: Findings) -> tuple[Outcome, str]:
     """The outcome, and the verdict with a line for each thing that it has to say."""
     counts, obstacles = findings.counts, list(findings.obstacles)
-    if not obstacles and not counts["fits"] + counts["forecasts"]:
+    if not obstacles and not counts["fits"] + counts["forecasts"] + counts["fits that stopped"]:
         did = "fits and forecasts nothing" if findings.checks else "calls no REFINE function"
         obstacles.append(f"The script {did}.")
     outcome: Outcome
@@ -28,12 +28,14 @@ def judge(findings: Findings) -> tuple[Outcome, str]:
     else:
         largest = max(check.difference for check in findings.checks)
         agreeing = (
-            "The calls agree" if counts["fits"] else "No fit was compared, but the forecasts agree"
+            "The calls agree" if counts["fits"] else "No fit was compared, but the calls agree"
         )
         outcome = "agree"
         lead = f"{agreeing} to {TOLERANCE:.0e}. The largest difference is {largest:.1e}."
     fits, forecasts, others = (counted(counts[kind], kind[:-1]) for kind in CALLS)
     compared = f"Compared: {fits}, {forecasts} and {others}."
+    if stopped := counts["fits that stopped"]:
+        compared += f" That includes {counted(stopped, 'fit')} that stopped under the original."
     if not counts["fits"] and outcome != "agree":
         compared += " No fit was compared."
     if not counts["fits"] and counts["forecasts"]:

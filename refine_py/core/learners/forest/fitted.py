@@ -79,7 +79,7 @@ class Forest(Learner):
     def __setstate__(self, state: dict[str, Any]) -> None:
         used = state["used_columns"]
         if old := state.pop("trees", None):
-            # From 0.1.0.
+            # From the first release.
             values = old.leaf_values[:-SPARE_ZEROS].reshape(-1, old.target_count)
             packed = from_leaf_values(used, old.column, old.threshold[old.column != LEAF], values)
             state["_out_of_bag"] = Settled(state.pop("oob_prediction"), state.pop("held_out"))
