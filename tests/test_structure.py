@@ -17,7 +17,9 @@ LAYERS = [
     "core.learners.registry core.rfsrc core.option_checks core.options",
     "core.cohort core.folds core.totals core.ranges core.linear core.learners core core.assessment",
     "tables.files tables.layouts tables",
-    "model_file api interop evaluation report cli __main__",
+    "model_file api interop evaluation report",
+    # The fronts: R's, and the terminal's.
+    "interop.r_assessing interop.reticulate cli __main__",
 ]
 # It is imported only for engine="r", since the bridge loads pandas.
 R_ENGINE = "refine_py.core.learners.forest.r_engine"

@@ -85,7 +85,7 @@ class RRandom:
         --------
         >>> import refine_py as rp
         >>> rp.RRandom(1, kind="L'Ecuyer-CMRG").next_stream().runif(2).round(4).tolist()
-        [0.3137, 0.9285]
+        [0.3137, 0.928]
         """
         following = copy.deepcopy(self)
         if not isinstance(following._generator, Lecuyer):

@@ -72,6 +72,11 @@ def option(name: str, value: object = _NAME_ALONE) -> str:
     )
 
 
+def flag(name: str) -> str:
+    """One that only the terminal has."""
+    return spell(option(name), "terminal")
+
+
 def for_shell(argument: str) -> str:
     """In double quotes if need be, which bash, zsh, PowerShell and cmd.exe all read."""
     if re.fullmatch(r"[\w./:+-]+", argument):

@@ -121,6 +121,7 @@ def tell_of(stream: Stream, content: bytes, what: str, **arguments: Any) -> Any:
 
 
 def report(stream: Stream, content: bytes, path: str) -> None:
+    # Only a report needs the pages' libraries.
     from refine_py.report import model_report
 
     page = model_report(_opened(content), reword=lambda text: spell(text, "r"))

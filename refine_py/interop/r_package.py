@@ -14,6 +14,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from refine_py.base.wording import flag
 from refine_py.errors import InputError, MissingExtraError, RefineError
 from refine_py.interop.r_program import run_code, run_program
 from refine_py.version import __version__
@@ -118,7 +119,7 @@ def install_package(library: Path | None, alias: bool = False) -> Installation:
     if alias and _has_original(target):
         raise InputError(
             f"{target} holds the author's package REFINE, which the alias would overwrite. Name "
-            "another library with --library, and put that one first in R_LIBS"
+            f"another library with {flag('library')}, and put that one first in R_LIBS"
         )
     # R would take a folder of sources for an old installation, and delete it.
     if (old := target / "refinepy").exists() and not (old / "Meta" / "package.rds").exists():

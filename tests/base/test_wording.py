@@ -53,15 +53,19 @@ def test_users_text_that_looks_like_an_option_is_left_alone(csv, tmp_path):
     assert """no column 'learner="x"' for --id""" in shown
 
 
-def test_every_option_that_a_message_names_is_an_argument_and_a_flag():
-    named = {
+def named_by(function):
+    return {
         node.args[0].value
         for tree in TREES.values()
         for node in ast.walk(tree)
         if isinstance(node, ast.Call)
-        and getattr(node.func, "id", "") == "option"
+        and getattr(node.func, "id", "") == function
         and isinstance(node.args[0], ast.Constant)
     }
+
+
+def test_every_option_that_a_message_names_is_an_argument_and_a_flag():
+    named = named_by("option")
     functions = rp.refine_fit, rp.read_study, rp.evaluate, rp.interop.read_r_model
     functions += rp.RefineModel.predict, rp.RefineModel.validate
     commands = typer.main.get_command(app).commands.values()
@@ -70,7 +74,7 @@ def test_every_option_that_a_message_names_is_an_argument_and_a_flag():
     assert named <= {name for it in functions for name in inspect.signature(it).parameters}
     # The terminal reads no matrices, and keeps subjects without a covariate by --na-action.
     named -= {"index_base", "missing_covariates"}
-    assert {spell(option(name), "terminal") for name in named} <= flags
+    assert {spell(option(name), "terminal") for name in named | named_by("flag")} <= flags
 
 
 def test_no_message_spells_an_option_by_hand():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from r_reference import author, pin
 from refine_py.base.files import file_digest
-from refine_py.base.wording import counted, for_shell, listing
+from refine_py.base.wording import counted, flag, for_shell, listing
 from refine_py.errors import RefineError
 from refine_py.interop.r_package import code_digest
 from refine_py.interop.verifying.findings import Findings, call_checks
@@ -101,8 +101,8 @@ def compare_calls(script: RScript, run: Run, findings: Findings) -> None:
     elif found["code"][0] != code_digest() or port != __version__:
         findings.advice.append(
             f"Your installed refinepy {version}, on refine-py {port}, was compared. It is out of "
-            f"date beside this refine-py {__version__}: run refine-py r-package --library "
-            f"{for_shell(found['library'][0])}, and verify again."
+            f"date beside this refine-py {__version__}: run refine-py r-package "
+            f"{flag('library')} {for_shell(found['library'][0])}, and verify again."
         )
     findings.advice += _moving_advice(script, run, {it["loaded"][0] for it in calls})
 
@@ -127,7 +127,7 @@ def _moving_advice(script: RScript, run: Run, loaded: set[str]) -> list[str]:
         advice.append(
             f"REFINE is also asked for by name, in {listing(sorted(set(places)))}. After changing "
             "one library(REFINE), that would fail or go on using the original. Run refine-py "
-            "r-package --alias instead, and change nothing."
+            f"r-package {flag('alias')} instead, and change nothing."
         )
     return advice
 
