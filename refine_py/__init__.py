@@ -43,11 +43,12 @@ if TYPE_CHECKING:
     from refine_py.api.model import RefineModel, load_model
     from refine_py.api.scoring import forward_correlation_scorer
     from refine_py.api.simulate import generate_synthetic_data, simulate_study
+    from refine_py.api.studies import read_study
     from refine_py.base.r_linalg import pinv_svd
     from refine_py.base.r_random import RRandom
     from refine_py.core.totals import Total
     from refine_py.evaluation import evaluate
-    from refine_py.tables.study import Study, read_study
+    from refine_py.tables.study import Study
 
 # Each name is imported on first use, so that the command line starts without NumPy or Numba.
 _HOMES = {
@@ -60,7 +61,8 @@ _HOMES = {
     "base.r_random": "RRandom",
     "api.model": "RefineModel load_model",
     "api.simulate": "generate_synthetic_data simulate_study",
-    "tables.study": "Study read_study",
+    "api.studies": "read_study",
+    "tables.study": "Study",
     "core.totals": "Total",
 }
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 import sys
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 # Each module that is gone, and where its classes and functions are now.
@@ -30,7 +30,9 @@ MOVED = {
     "r_random": "base.r_random",
     "refine_model": "api.model",
     "simulate": "api.simulate",
-    "tables.records": "tables.layouts.layout",
+    "tables.layouts.layout": "tables.description tables.layouts.records",
+    "tables.layouts.request": "",
+    "tables.records": "tables.description tables.layouts.records",
     "totals": "core.totals",
 }
 
@@ -39,14 +41,73 @@ class _FlatModel:
     """Stands for the `RefineModel` of the first release, which held all its fields side by side."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        names = vars(importlib.import_module("refine_py.api.model"))
-        state = state | {"visits": state["fits"], "outlooks": [], "events": (), "treatment": None}
-        parts = [
-            kind(**{name: state[name] for name in kind.__annotations__ if name in state})
-            for kind in (names["Fit"], names["TableFacts"], names["Assessments"])
-        ]
-        self.__class__ = names["RefineModel"]
-        names["RefineModel"].__init__(self, *parts)
+        model: Any = self
+        model.__class__ = importlib.import_module("refine_py.api.model").RefineModel
+        model.__init__(**state)
+        # It had one width of interval for all patients.
+        model._assessed.outlooks = []
+
+
+def upgraded_layout(old: dict[str, Any]) -> dict[str, Any]:
+    """A description's fields, from those of a table's layout in model format 1 or 2."""
+    codebook = importlib.import_module("refine_py.core.codebook")
+    titles, factors, labels, given = (
+        old.get(name) or {} for name in ("titles", "factor_codes", "value_labels", "codes")
+    )
+    variables = {
+        name: codebook.Variable(titles.get(name, ""), codes, name in factors)
+        for name in (*old["items"], *old["covariates"])
+        for own in [given if name in old["items"] else {}]
+        for codes in [factors.get(name) or {**own, **labels.get(name, {}), **own}]
+        if codes or name in titles
+    }
+    wide = zip(old["wide_columns"], old["items"], strict=False)
+    mapping = {column: (item, old["baseline"]) for column, item in wide}
+    return {
+        **{
+            name: old[name]
+            for name in ("items", "covariates", "id", "visit", "baseline", "missing", "keep")
+        },
+        **(vars(old["shaping"]) if old.get("shaping") else {}),
+        "codes": old.get("codes"),
+        "mapping": mapping | (old.get("later_columns") or {}) or None,
+        "codebook": codebook.Codebook(variables),
+    }
+
+
+class EarlierLayout:
+    """Lets a description stand for the layout of earlier releases: its pickles, and its fields."""
+
+    def __setstate__(self: Any, state: dict[str, Any]) -> None:
+        self.__init__(**upgraded_layout(state) if "wide_columns" in state else state)
+
+    @property
+    def wide_columns(self: Any) -> tuple[str, ...]:
+        return tuple(it for it in self.mapping or () if it not in (self.later_columns or ()))
+
+    @property
+    def later_columns(self: Any) -> Any:
+        return {k: it for k, it in (self.mapping or {}).items() if it[1] != self.baseline} or None
+
+    @property
+    def shaping(self: Any) -> Any:
+        names = "where", "item_column", "value_column", "time", "windows"
+        return SimpleNamespace(**{it: getattr(self, it) for it in names}) if self.placing else None
+
+    @property
+    def titles(self: Any) -> Any:
+        return {k: it.wording for k, it in self.codebook.variables.items() if it.wording} or None
+
+    @property
+    def factor_codes(self: Any) -> Any:
+        return {k: it.codes for k, it in self.codebook.variables.items() if it.is_factor} or None
+
+    @property
+    def value_labels(self: Any) -> Any:
+        own = ((k, self.codebook[k]) for k in (*self.items, *self.covariates))
+        return {
+            k: it.codes for k, it in own if it.codes not in ({}, self.codes) and not it.is_factor
+        } or None
 
 
 class _OldModules:
@@ -66,6 +127,10 @@ class _OldModules:
             vars(module).update({name: it for name, it in names.items() if name[0] != "_"})
         if module.__name__ == "refine_py.refine_model":
             vars(module)["RefineModel"] = _FlatModel
+        if module.__name__ == "refine_py.tables.layouts.request":
+            vars(module)["Shaping"] = SimpleNamespace
+        if "Description" in vars(module):
+            vars(module)["Layout"] = vars(module)["Description"]
 
 
 def serve_old_modules() -> None:

@@ -15,8 +15,9 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     "version released base.wording errors base",
     "core.learners.registry core.rfsrc core.option_checks core.options",
-    "core.cohort core.folds core.totals core.ranges core.linear core.learners core core.assessment",
-    "tables.files tables.layouts tables",
+    "core.cohort core.folds core.ranges core.codebook core.totals",
+    "core.linear core.learners core core.assessment",
+    "tables.arguments tables.description tables.files tables.layouts tables",
     "model_file api interop evaluation report",
     # The fronts: R's, and the terminal's.
     "interop.r_assessing interop.reticulate cli __main__",
@@ -75,7 +76,7 @@ def test_the_core_stands_apart_from_pandas_and_the_tables():
 
 
 def test_the_tables_know_nothing_of_the_model():
-    loaded = loaded_by("-c", "import refine_py.tables.study, refine_py.tables.new_subjects")
+    loaded = loaded_by("-c", "import refine_py.tables.study, refine_py.tables.layouts.reader")
     assert "refine_py.tables.recipe" in loaded
     assert not loaded & {"refine_py.core.fit", "numba"}
 

@@ -5,16 +5,27 @@ from __future__ import annotations
 import inspect
 import textwrap
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
 from refine_py.base.wording import option, spell
 from refine_py.core.options import DECLARED, declared_in
+from refine_py.tables.arguments import ABOUT, ReadingArguments
 
 Documented = TypeVar("Documented", bound=Callable[..., Any])
 
 _RF_PARAMS = "; ".join(
     f"{name.replace('_', '.')} ({DECLARED[name].explanation})" for name in declared_in("rf_params")
 )
+# What a reading argument takes in Python, by what its flag takes.
+_TAKES = {
+    "NAMES": "str or list of str",
+    "VISIT": "str or number",
+    "VISITS": "str or list",
+    "FILE": "file name or data frame",
+    "CODES": "str, list or dict",
+    "NAME=VALUE": "dict",
+    "WINDOWS": "dict or str",
+}
 # Each argument's type and meaning. The options of a fit explain themselves in `core.options`.
 SHARED = {
     "Y0": (
@@ -71,26 +82,36 @@ SHARED = {
         "Let each visit's forecast use the answers of the patient's latest earlier visit that has "
         "them all. A visit's own answers, and later ones, are never used for it.",
     ),
-    "id": ("str or list of str", "The column or columns that identify a subject."),
-    "visit": ("str", "The column of visits."),
-    "baseline": ("str or number", "The visit whose rows are the baselines."),
-    "covariates_file": ("file name or data frame", "A second table, with covariates by id."),
-    "missing": ("list or str", "Further codes that mean a missing answer, such as [777, 999]."),
-    "keep": ('{"first", "last"}', "Which row to use for a subject who has several."),
-    "incomplete": (
-        '{"drop", "impute", "error"}',
-        "For a subject who lacks a baseline value: make no forecast, fill in missing items from "
-        "the others, or stop.",
-    ),
-    "sep": ("str", "A text file's separator, if it is not a comma, semicolon, tab or bar."),
-    "decimal": ('{".", ","}', "The decimal mark, where the file leaves it open."),
-    "encoding": ("str", 'The encoding of a text file, such as "cp1252".'),
-    "sheet": ("str", "The worksheet, or the data frame in an R workspace."),
 }
 
 
+def with_reading_arguments(**defaults: str) -> Callable[[Documented], Documented]:
+    """Show `**reading` as the arguments that it stands for."""
+    shown = {"encoding": "utf-8-sig", **defaults}
+
+    def decorate(function: Documented) -> Documented:
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        reading = [
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=shown.get(name), annotation=kind
+            )
+            for name, kind in get_type_hints(ReadingArguments).items()
+        ]
+        function.__signature__ = signature.replace(parameters=own + reading)  # type: ignore[attr-defined]
+        return function
+
+    return decorate
+
+
 def _entry(parameter: inspect.Parameter) -> str:
-    if parameter.name in SHARED:
+    if parameter.name in ABOUT:
+        takes, text = ABOUT[parameter.name]
+        kind, text = (
+            _TAKES.get(takes, " or ".join(takes.split("|")) if "|" in takes else "str"),
+            spell(text, "python"),
+        )
+    elif parameter.name in SHARED:
         kind, text = SHARED[parameter.name]
     else:
         declared = DECLARED[parameter.name]

@@ -45,8 +45,9 @@ from refine_py.core.options import (
 from refine_py.core.predicting import predict
 from refine_py.core.totals import Totals
 from refine_py.errors import InputError
-from refine_py.tables.layouts.layout import Layout
-from refine_py.tables.study import Incomplete, Study, prepare
+from refine_py.tables.arguments import Incomplete
+from refine_py.tables.description import Description
+from refine_py.tables.study import Study, prepare
 
 
 @with_shared_parameters
@@ -166,7 +167,12 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         covariates = covariate_names(table, blocks, options.pop("z_idx"))
         items = table.drop(columns=list(covariates))
         visits = followup_visits(answers, blocks, items)
-        records = as_records(table, Layout(tuple(items), covariates), text_columns(table), visits)
+        records = as_records(
+            table,
+            Description(tuple(items), covariates, baseline="baseline"),
+            text_columns(table),
+            visits,
+        )
         return refine_fit(prepare(records, incomplete, "keep"), seed=seed, **options)
 
     def _read(self, X: Any, y: Any) -> tuple[pd.DataFrame, Floats, Blocks]:

@@ -14,8 +14,9 @@ from refine_py.base.arrays import Floats, as_matrix, column_names
 from refine_py.base.wording import quoted
 from refine_py.core.cohort import Visit, unnamed_items
 from refine_py.errors import InputError, TableWarning, warn
+from refine_py.tables.description import Description
 from refine_py.tables.files.text import texts
-from refine_py.tables.layouts.layout import Layout, Records
+from refine_py.tables.layouts.records import Records
 
 # Each visit's columns of y, with their item names if they have any.
 Blocks = dict[str, tuple[list[int], list[str]]]
@@ -113,7 +114,7 @@ def text_columns(table: pd.DataFrame) -> list[str]:
 
 
 def as_records(
-    table: pd.DataFrame, layout: Layout, text: list[str], visits: tuple[Visit, ...] = ()
+    table: pd.DataFrame, layout: Description, text: list[str], visits: tuple[Visit, ...] = ()
 ) -> Records:
     def numbers(names: list[str]) -> Floats:
         return check_array(

@@ -10,14 +10,15 @@ import pandas as pd
 
 from refine_py.api.patients import Patients
 from refine_py.base.arrays import Floats
-from refine_py.base.names import Names, as_names, select
+from refine_py.base.names import Names, as_names, folded, select
 from refine_py.base.wording import counted, option
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.outlook import Outlook
 from refine_py.core.assessment.prognosis import Prognosis, prognoses
+from refine_py.core.codebook import code_text
+from refine_py.core.events import check_event_names
 from refine_py.core.fit import Fit
 from refine_py.core.predicting import predict, warn_out_of_range
-from refine_py.core.totals import check_column_names
 from refine_py.core.treatment import Treatment
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.layouts.rows import shown
@@ -77,6 +78,23 @@ def interval_tables(
     ]
 
 
+def _total_headings(fit: Fit, keys: Sequence[str], bounded: bool, update: bool) -> dict[str, str]:
+    """Another heading for each total whose own is taken."""
+    endings, found = ("", "_lower", "_upper") if bounded else ("",), {}
+    taken = {*keys, *[UPDATED_FROM] * update}
+    taken |= {item + end for visit in fit.visits for item in visit.items for end in endings}
+    for score in fit.scores:
+        name = score.name
+        while not taken.isdisjoint(name + end for end in endings):
+            name = found[score.name] = f"{name} (total)"
+        taken |= {name + end for end in endings}
+    for name, heading in found.items():
+        warn(
+            TableWarning, f"the total {name!r} has another column's name, and is headed {heading!r}"
+        )
+    return found
+
+
 def forecast_table(
     fit: Fit,
     assessed: Assessments,
@@ -86,9 +104,8 @@ def forecast_table(
     n_jobs: int | None,
 ) -> pd.DataFrame:
     """A row for each visit and subject, led by the subject's key and the visit."""
-    check_column_names(
-        patients.key_names, (), [it.name for it in fit.scores] + [it.name for it in fit.events]
-    )
+    check_event_names(patients.key_names, (), [it.name for it in fit.events])
+    headings = _total_headings(fit, patients.key_names, level is not None, update)
     tables, labels = [], np.array([*(visit.label for visit in fit.visits), ""], dtype=object)
     for visit, found in zip(
         fit.visits, forecast_patients(fit, assessed, patients, level, update, n_jobs), strict=True
@@ -102,7 +119,7 @@ def forecast_table(
             {} if level is None else {"_lower": found.lower, "_upper": found.upper}
         )
         blocks = [
-            pd.DataFrame(it, columns=fit.outputs(visit)).add_suffix(end)
+            pd.DataFrame(it, columns=fit.outputs(visit)).rename(columns=headings).add_suffix(end)
             for end, it in parts.items()
         ]
         last = found.chances | ({UPDATED_FROM: labels[found.source]} if update else {})
@@ -113,9 +130,13 @@ def forecast_table(
 def under_arms(fit: Fit, patients: Patients, wanted: Names) -> Patients:
     """Each patient once for each of these arms, which becomes a last part of their key."""
     treatment = treatment_of(fit)
-    arms = select(
-        as_names(wanted), treatment.arms, option("arm", ...), f"{treatment.name!r}, among its arms,"
-    )
+    # An arm may be asked for by its wording or its code too.
+    variable, names = fit.codebook[treatment.name], dict[str, str]()
+    for arm in treatment.arms:
+        code = code_text(variable.codes.get(arm, arm))
+        names |= dict.fromkeys([code, folded(fit.codebook.choice(treatment.name, arm))], arm)
+    asked = [it if it in treatment.arms else names.get(folded(it), it) for it in as_names(wanted)]
+    arms = select(asked, treatment.arms, option("arm", ...), f"{treatment.name!r}, among its arms,")
     count = len(patients.keys)
 
     def repeated(values: Any) -> Any:

@@ -42,7 +42,7 @@ from refine_py.core.options import (
 from refine_py.core.predicting import predict
 from refine_py.core.totals import Totals, resolve_totals
 from refine_py.errors import InputError, MissingForecastWarning, warn
-from refine_py.tables.new_subjects import recipe_for
+from refine_py.tables.recipe import recipe_for
 from refine_py.tables.study import Study, TableFacts
 
 
@@ -180,10 +180,15 @@ def refine_fit(
     options = options_among(locals())
     cohort, table = training_input(Y0, followups, z_idx, index_base)
     layout = (table.recipe or recipe_for(cohort.columns)).layout
-    scores = resolve_totals(totals, cohort, layout.key_names)
+    scores, codebook = resolve_totals(totals, cohort, layout.codebook)
     notices = Y0.notices if isinstance(Y0, Study) else ()
     named_events = resolve_events(events, cohort, scores, layout.key_names)
     fit = fit_cohort(cohort, options, seed, n_jobs, scores, notices, named_events)
+    fit = replace(fit, codebook=codebook)
+    if table.recipe is not None:
+        table = replace(
+            table, recipe=replace(table.recipe, layout=replace(layout, codebook=codebook))
+        )
     if fit.treatment is not None and table.recipe is not None:
         arms = table.recipe.group_names(fit.treatment.name, fit.treatment.arms)
         fit = replace(fit, treatment=replace(fit.treatment, arms=arms))

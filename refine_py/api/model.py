@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
-from refine_py.api.docstrings import with_shared_parameters
+from refine_py.api.docstrings import with_reading_arguments, with_shared_parameters
 from refine_py.api.forecasts import (
     contribution_table,
     forecast_table,
@@ -18,7 +18,8 @@ from refine_py.api.forecasts import (
     treatment_of,
     under_arms,
 )
-from refine_py.api.patients import Followed, Patients, read_patients
+from refine_py.api.model_fields import NAMES, ModelFields
+from refine_py.api.patients import Followed, read_patients
 from refine_py.api.subjects import Baselines, baselines
 from refine_py.api.summaries import (
     accuracy_table,
@@ -37,41 +38,23 @@ from refine_py.base.names import Names
 from refine_py.base.wording import counted, listing, quoted
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.uncertainty import Uncertainty
-from refine_py.core.fit import Fit
+from refine_py.core.cohort import Columns
+from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.learners.interface import Learner
+from refine_py.core.options import Options
 from refine_py.core.predicting import predict
-from refine_py.errors import InputError
+from refine_py.errors import InputError, collect_notices
 from refine_py.model_file.reading import read_model
 from refine_py.model_file.writing import check_savable, write_model
 from refine_py.tables.accounting import accounting_table
-from refine_py.tables.files.sheet import DecimalMark
+from refine_py.tables.arguments import ReadingArguments
+from refine_py.tables.files.dictionaries import codebook_table
 from refine_py.tables.layouts.rows import shown
-from refine_py.tables.study import Codes, Incomplete, Keep, Source, TableFacts
-
-READING = (
-    "id",
-    "visit",
-    "baseline",
-    "covariates_file",
-    "missing",
-    "keep",
-    "sep",
-    "decimal",
-    "encoding",
-    "sheet",
-)
+from refine_py.tables.recipe import recipe_for
+from refine_py.tables.study import TableFacts
 
 
-def _held_by(holder: str, name: str, explanation: str) -> Any:
-    """A field of one of the model's parts. Assigning to it gives this model a changed copy."""
-
-    def assign(model: RefineModel, value: Any) -> None:
-        setattr(model, holder, replace(getattr(model, holder), **{name: value}))
-
-    return property(lambda model: getattr(getattr(model, holder), name), assign, doc=explanation)
-
-
-class RefineModel:
+class RefineModel(ModelFields):
     """A fitted REFINE model, from `refine_fit`, `load_model` or `interop.read_r_model`.
 
     For each later visit it predicts the *stabilised* baseline, which is the part of each baseline
@@ -83,6 +66,9 @@ class RefineModel:
     ----------
     fit, table, assessed
         Internal: the frozen fit, what is known of its table, and the cache of its assessments.
+    *values, **fields
+        In place of those, a model's own fields, such as `columns` and `fits`. For a changed copy,
+        use `dataclasses.replace(model, fits=model.fits[:1])`.
 
     Examples
     --------
@@ -93,22 +79,19 @@ class RefineModel:
     <RefineModel: 3 items, 2 covariates, visits 4, 8>
     """
 
-    def __init__(self, fit: Fit, table: TableFacts, assessed: Assessments) -> None:
-        self._fit, self._table, self._assessed = fit, table, assessed
-
-    seed = _held_by("_fit", "seed", "The number that reproduces the fit, if one does.")
-    versions = _held_by("_fit", "versions", "The versions of the software that fitted it.")
-    options = _held_by("_fit", "options", "The fit's options; None if it was converted from R.")
-    notices = _held_by("_fit", "notices", "The warnings given while reading and fitting.")
-    columns = _held_by("_fit", "columns", "The baseline's column names, and which are covariates.")
-    fits = _held_by("_fit", "visits", "Each visit's linear stage and learner.")
-    scores = _held_by("_fit", "scores", "The totals, each as a weight for every item.")
-    bounds = _held_by("_fit", "bounds", "Each column's least and greatest training value.")
-    recipe = _held_by("_table", "recipe", "How the training table was read, if there was one.")
-    accounts = _held_by("_table", "accounts", "The rows of `accounting`.")
-    training = _held_by("_assessed", "training", "The training data; None in a saved model.")
-    accuracies = _held_by("_assessed", "accuracies", "`accuracy`'s arrays, once worked out.")
-    uncertainties = _held_by("_assessed", "uncertainties", "`uncertainty`'s latest results.")
+    def __init__(
+        self,
+        fit: Fit | Columns | None = None,
+        table: TableFacts | Sequence[VisitModel] | None = None,
+        assessed: Assessments | Options | None = None,
+        *values: object,
+        **fields: object,
+    ) -> None:
+        if isinstance(fit, Fit):
+            self._fit, self._table, self._assessed = fit, table, assessed  # type: ignore[assignment]
+        else:
+            leading = zip(NAMES, (fit, table, assessed, *values), strict=False)
+            self._from_fields({name: it for name, it in leading if it is not None} | fields)
 
     @property
     def B_list(self) -> list[Floats]:
@@ -165,6 +148,15 @@ class RefineModel:
         """Who was used at each visit; empty unless the model was fitted from a table."""
         return accounting_table(self._table.accounts)
 
+    @property
+    def codebook(self) -> pd.DataFrame:
+        """Each column's wording, choices and scale, as the pages and plots show them."""
+        recipe = self.recipe or recipe_for(self.columns)
+        visits = [recipe.layout.baseline, *self.visits]
+        return codebook_table(
+            self._assessed.codebook(self._fit), recipe.layout, recipe.levels, visits
+        )
+
     def __repr__(self) -> str:
         size = f"{counted(self.dX, 'item')}, {counted(len(self.z_idx), 'covariate')}"
         return f"<RefineModel: {size}, visits {listing(self.visits)}>"
@@ -174,6 +166,7 @@ class RefineModel:
         return summary_text(self._fit, self._table, self._assessed)
 
     @with_shared_parameters
+    @with_reading_arguments()
     def predict(
         self,
         data: Followed,
@@ -181,22 +174,14 @@ class RefineModel:
         interval: float | None = None,
         update: bool = False,
         arm: Names = None,
-        id: Names = None,
-        visit: str | None = None,
-        baseline: str | float | None = None,
-        covariates_file: Source | None = None,
-        missing: Codes = None,
-        keep: Keep | None = None,
-        incomplete: Incomplete | None = None,
-        sep: str | None = None,
-        decimal: DecimalMark | None = None,
-        encoding: str = "utf-8-sig",
-        sheet: str | None = None,
         n_jobs: int | None = -1,
+        **reading: Unpack[ReadingArguments],
     ) -> pd.DataFrame:
         """Forecast each subject's items and totals at every visit.
 
-        A table is read the way that the training table was, unless the arguments say otherwise.
+        A table is read the way that the training table was. Each of `read_study`'s arguments
+        overrides what the model remembers: `where={}` lifts its filter, and `items` or `covariates`
+        may list columns of other names, in the model's order.
 
         Parameters
         ----------
@@ -224,18 +209,15 @@ class RefineModel:
         >>> list(rp.refine_fit(study, ntree=50, seed=1).predict(table))
         ['id', 'week', 'item01', 'item02']
         """
-        patients = self._patients(data, locals(), later=update, any_arm=arm is not None)
+        patients = read_patients(
+            data, self._fit, self.recipe, reading, later=update, any_arm=arm is not None
+        )
         if arm is not None:
             patients = under_arms(self._fit, patients, arm)
         return forecast_table(self._fit, self._assessed, patients, interval, update, n_jobs)
 
-    def _patients(self, data: Followed, arguments: Mapping[str, Any], **needs: Any) -> Patients:
-        reading = {name: arguments[name] for name in READING if name in arguments}
-        return read_patients(
-            data, self._fit, self._table.recipe, arguments.get("incomplete"), **needs, **reading
-        )
-
     @with_shared_parameters
+    @with_reading_arguments()
     def validate(
         self,
         data: Followed,
@@ -245,20 +227,12 @@ class RefineModel:
         update: bool = False,
         resamples: int = 500,
         seed: int = 0,
-        id: Names = None,
-        visit: str | None = None,
-        baseline: str | float | None = None,
-        covariates_file: Source | None = None,
-        missing: Codes = None,
-        keep: Keep | None = None,
-        incomplete: Incomplete | None = None,
-        sep: str | None = None,
-        decimal: DecimalMark | None = None,
-        encoding: str = "utf-8-sig",
-        sheet: str | None = None,
         n_jobs: int | None = -1,
+        **reading: Unpack[ReadingArguments],
     ) -> Validation:
         """Score the model on another study, without fitting it again.
+
+        A table is read as for `predict`.
 
         Parameters
         ----------
@@ -288,10 +262,12 @@ class RefineModel:
         >>> found.table["group"].unique().tolist()
         ['(all)', 'female', 'male']
         """
-        patients = self._patients(data, locals(), later=True, by=by)
-        return validate(
+        with collect_notices() as notices:
+            patients = read_patients(data, self._fit, self.recipe, reading, later=True, by=by)
+        found = validate(
             self._fit, self._assessed, patients, by, interval, update, resamples, seed, n_jobs
         )
+        return replace(found, _notices=tuple(notices))
 
     def treatment_effects(self, level: float = 0.95) -> pd.DataFrame:
         """How much each arm differs from the first, after adjusting for the baseline.
@@ -361,7 +337,7 @@ class RefineModel:
         >>> list(rp.refine_fit(study, ntree=50).contributions(study).loc["P0001"].index)
         ['(average)', 'item01', 'item02']
         """
-        patients = self._patients(data, {})
+        patients = read_patients(data, self._fit, self.recipe, {})
         return contribution_table(self._fit, patients.baseline, shown(patients.keys), n_jobs)
 
     def _baselines(self, data: Baselines) -> Floats:

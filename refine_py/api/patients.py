@@ -13,21 +13,21 @@ import pandas as pd
 
 from refine_py.api.subjects import Baselines, as_study, baselines, from_table
 from refine_py.base.arrays import Floats, is_frame
-from refine_py.base.checks import check_choice
-from refine_py.base.names import as_names, matches, select
+from refine_py.base.names import matches, select
 from refine_py.base.wording import counted, option, quoted
 from refine_py.core.cohort import Columns, Visit
 from refine_py.core.fit import Fit
 from refine_py.core.totals import by_name
-from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.files.sheet import FileOptions
+from refine_py.errors import InputError
+from refine_py.tables.arguments import ReadingArguments, Source
+from refine_py.tables.describing import describe
+from refine_py.tables.description import Description
 from refine_py.tables.files.text import texts
-from refine_py.tables.layouts.layout import Layout
 from refine_py.tables.layouts.rows import row_keys, shown
+from refine_py.tables.layouts.schedule import warn_of_unknown_visits
 from refine_py.tables.layouts.visits import visit_key
-from refine_py.tables.new_subjects import recipe_for, warn_of_unknown_visits
-from refine_py.tables.recipe import Recipe
-from refine_py.tables.study import INCOMPLETE, Source, Study
+from refine_py.tables.recipe import Recipe, recipe_for
+from refine_py.tables.study import Study
 
 # What holds baselines and later answers.
 Followed = Baselines | Sequence[Source] | Mapping[str, Any]
@@ -49,7 +49,7 @@ class Patients:
 class _Read(NamedTuple):
     baseline: Floats
     keys: Any
-    layout: Layout
+    layout: Description
     visits: Sequence[Visit] = ()
     groups: Any = None
 
@@ -67,26 +67,20 @@ def read_patients(
     data: Any,
     fit: Fit,
     recipe: Recipe | None,
-    incomplete: str | None,
+    reading: ReadingArguments,
     *,
     later: bool = False,
     any_arm: bool = False,
     by: str | None = None,
-    encoding: str | None = None,
-    **reading: Any,
 ) -> Patients:
-    """`reading` holds `read_study`'s options for a table, each None unless the user gave it.
-
-    With `any_arm`, a table need not name the arm, and the arm's columns are left to be filled in.
-    """
-    incomplete = incomplete or (recipe.incomplete if recipe else "drop")
-    check_choice(option("incomplete"), incomplete, INCOMPLETE)
-    reading["encoding"] = None if encoding == FileOptions.encoding else encoding
-    known, impute = recipe or recipe_for(fit.columns), incomplete == "impute"
+    """With `any_arm`, a table need not name the arm, whose columns are left to be filled in."""
+    known = recipe or recipe_for(fit.columns)
+    incomplete = known.reading({"incomplete": reading.get("incomplete")}).incomplete
+    impute = incomplete == "impute"
     if _is_table(data):
-        reading["known_visits"] = [visit.label for visit in fit.visits] if recipe else []
-        read = _from_any_table(data, fit, known, impute, later, any_arm, by, reading)
-    elif given := [name for name, value in reading.items() if value is not None]:
+        visits = [visit.label for visit in fit.visits] if recipe else []
+        read = _from_any_table(data, fit, known, reading, visits, later, any_arm, by)
+    elif given := _for_tables_alone(reading):
         raise InputError(f"{given[0]} says how to read a table, so it does not apply to these data")
     else:
         read = _from_numbers(data, fit, recipe, by)
@@ -105,6 +99,16 @@ def read_patients(
     )
     groups = None if read.groups is None else texts(pd.Series(read.groups))
     return Patients(read.baseline, read.keys, read.layout.key_names, answers, groups)
+
+
+def _for_tables_alone(reading: ReadingArguments) -> list[str]:
+    asked, plain = describe(reading, Description()), Description()
+    names = [name for name, it in reading.items() if it is not None and name != "incomplete"]
+    return [
+        it
+        for it in names
+        if (it, asked.given(it)) not in (("encoding", "utf-8-sig"), ("where", plain.where))
+    ]
 
 
 def _from_numbers(data: Any, fit: Fit, recipe: Recipe | None, by: str | None) -> _Read:
@@ -133,11 +137,11 @@ def _from_any_table(
     data: Any,
     fit: Fit,
     recipe: Recipe,
-    impute: bool,
+    reading: ReadingArguments,
+    visits: Sequence[str],
     later: bool,
     any_arm: bool,
     by: str | None,
-    reading: Any,
 ) -> _Read:
     """Read with one covariate fewer if the arm is not needed, or one more to group by."""
     columns, names = fit.columns, list(recipe.layout.covariates)
@@ -153,15 +157,10 @@ def _from_any_table(
     levels = {name: it for name, it in recipe.levels.items() if name in names}
     recipe = replace(recipe, layout=replace(recipe.layout, covariates=tuple(names)), levels=levels)
     grouping = [names[place] for place in matches(by, names)][:1] or [by] if by else []
-    found, records = from_table(data, columns, recipe, impute, later, extra=grouping, **reading)
+    further = [name for name in grouping if name not in names]
+    found, records = from_table(data, columns, recipe, reading, visits, later, further)
     matrix = np.zeros((len(found), len(kept)))
     matrix[:, kept] = found
-    if (wanted := as_names(reading.get("id")) or recipe.layout.id) and not records.layout.id:
-        warn(
-            TableWarning,
-            f"the table has no column {quoted(wanted)}, so subjects are numbered by row; "
-            f"pass {option('id', ...)} if it has another name",
-        )
     groups = records.covariates[grouping[0]] if grouping else None
     return _Read(matrix, records.keys, records.layout, records.visits, groups)
 
@@ -179,13 +178,13 @@ def _at_model_visits(
             )
         if len(visits) == len(labels):
             visits = [replace(it, label=label) for it, label in zip(visits, labels, strict=True)]
-    answers = {visit_key(it.label): np.full((count, len(it.items)), np.nan) for it in fit.visits}
-    items = {visit_key(it.label): it.items for it in fit.visits}
-    for visit in visits:
-        if (key := visit_key(visit.label)) in answers:
-            unnamed = not fit.columns.named and len(visit.items) == len(items[key])
-            values = visit.values if unnamed else by_name(visit.values, visit.items, items[key])
-            answers[key][visit.rows] = values
-    unknown = [visit.label for visit in visits if visit_key(visit.label) not in answers]
+    answers = [np.full((count, len(it.items)), np.nan) for it in fit.visits]
+    for visit, (own, given) in itertools.product(visits, zip(fit.visits, answers, strict=True)):
+        if visit_key(visit.label) == visit_key(own.label):
+            unnamed = not fit.columns.named and len(visit.items) == len(own.items)
+            given[visit.rows] = (
+                visit.values if unnamed else by_name(visit.values, visit.items, own.items)
+            )
+    unknown = [it.label for it in visits if visit_key(it.label) not in map(visit_key, labels)]
     warn_of_unknown_visits(unknown, labels)
-    return list(answers.values())
+    return answers

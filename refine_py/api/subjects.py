@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,10 +16,12 @@ from refine_py.base.files import PathLike
 from refine_py.base.wording import option
 from refine_py.core.cohort import Columns
 from refine_py.errors import InputError
-from refine_py.tables.layouts.layout import Records
+from refine_py.tables.arguments import ReadingArguments
+from refine_py.tables.layouts.reader import read_records
+from refine_py.tables.layouts.records import Records
+from refine_py.tables.layouts.roles import Needs
 from refine_py.tables.layouts.rows import row_keys
-from refine_py.tables.new_subjects import read_new_subjects, recipe_for
-from refine_py.tables.recipe import Recipe
+from refine_py.tables.recipe import Recipe, recipe_for
 from refine_py.tables.study import Study, prepare
 
 # Whatever holds baselines.
@@ -34,28 +36,33 @@ def baselines(data: Baselines, columns: Columns, recipe: Recipe | None) -> Float
     unencoded = recipe is not None and names is not None and not set(columns.names) <= set(names)
     if not unencoded and not isinstance(data, str | os.PathLike):
         return columns.match(data, "Y0_new")
-    impute = recipe is not None and recipe.incomplete == "impute"
-    return from_table(data, columns, recipe, impute)[0]
+    return from_table(data, columns, recipe, {})[0]
 
 
 def from_table(
     data: Any,
     columns: Columns,
     recipe: Recipe | None,
-    impute: bool,
+    reading: ReadingArguments,
+    visits: Sequence[str] = (),
     later: bool = False,
-    **reading: Any,
+    further: Sequence[str] = (),
 ) -> tuple[Floats, Records]:
+    """The other arguments are those of `Needs`."""
     recipe = recipe or recipe_for(columns)
     names = set(column_names(data) or ())
     if set(columns.names) <= names and not set(recipe.levels) <= names:
         # Its groups are 0/1 columns already, as in a study's Y0.
         layout = replace(recipe.layout, covariates=recipe_for(columns).layout.covariates)
         recipe = replace(recipe, layout=layout, levels={})
-    records = read_new_subjects(
-        recipe, data, None if columns.named else columns.names, later, **reading
+    asked = recipe.reading(reading)
+    positional = () if columns.named else columns.names
+    records = read_records(
+        data, asked, Needs(recipe.layout, recipe.levels, visits, later, further, positional)
     )
-    return recipe.encode(records, impute)[:, np.argsort(columns.learner_order)], records
+    recipe = replace(recipe, layout=replace(recipe.layout, codebook=records.layout.codebook))
+    matrix = recipe.encode(records, asked.incomplete == "impute")
+    return matrix[:, np.argsort(columns.learner_order)], records
 
 
 def _from_study(study: Study, columns: Columns, recipe: Recipe | None) -> Floats:

@@ -29,7 +29,7 @@ from refine_py.core.assessment.scores import (
 from refine_py.core.events import HAIR
 from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.totals import by_name, with_totals
-from refine_py.errors import InputError
+from refine_py.errors import InputError, Notice
 from refine_py.tables.layouts.visits import natural_order
 
 EVERYONE, ALL_ITEMS = "(all)", "(mean of items)"
@@ -81,6 +81,8 @@ class Validation:
     _fit: Fit = field(repr=False)
     # By visit's number: the answers to its items and totals, and what was forecast.
     _pairs: dict[int, tuple[Floats, Prognosis]] = field(repr=False)
+    # The warnings given while reading.
+    _notices: tuple[Notice, ...] = field(default=(), repr=False)
 
     def _leading(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The rows of totals and of the mean over items, and those of events."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from refine_py.base.names import Table
 from refine_py.base.wording import in_bytes, quoted
 from refine_py.errors import InputError, NotEnoughMemoryError
 
@@ -14,13 +15,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 # Loosely typed, because NumPy's stubs allow that any() along an axis is a scalar.
 Bools = Any
-
-
-class Table(Protocol):
-    """A pandas, Polars or Arrow table."""
-
-    @property
-    def columns(self) -> Any: ...
+# R's missing integer, which reticulate hands over as this number.
+NA_INTEGER = -(2**31)
 
 
 Matrix = ArrayLike | Table
@@ -92,6 +88,8 @@ def _frame_values(frame: Any, name: str) -> Floats:
             if column.dtype.kind in "cmM":
                 raise TypeError
             values[:, position] = column.to_numpy(dtype=np.float64, na_value=np.nan)
+            if column.dtype.kind == "i":
+                values[values[:, position] == NA_INTEGER, position] = np.nan
         except (TypeError, ValueError):
             not_numbers.append(label)
     if not_numbers:

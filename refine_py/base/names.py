@@ -8,11 +8,19 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol
 
 from refine_py.base.wording import nearest, quoted
 from refine_py.errors import InputError
 
 Names = str | Iterable[str] | None
+
+
+class Table(Protocol):
+    """A pandas, Polars or Arrow table."""
+
+    @property
+    def columns(self) -> Any: ...
 
 
 def as_names(given: object) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from refine_py.base.arrays import NA_INTEGER
 from refine_py.errors import ModelFileError
 
 if sys.version_info >= (3, 14):
@@ -48,7 +49,6 @@ SINGLETONS = {241, 242, 250, 251, 252, 253, 254}  # NULL and R's own environment
 NUMBERS = {10: ">i4", 13: ">i4", 14: ">f8", 15: ">c16", 24: "u1"}
 HAS_ATTRIBUTES, HAS_TAG = 1 << 9, 1 << 10
 LATIN1, UTF8 = 1 << 14, 1 << 15
-NA_INTEGER = -(2**31)
 
 _TWO_INTEGERS = struct.Struct(">ii")
 _OPENERS = {
@@ -275,6 +275,9 @@ class _Reader:
         elif name == "deferred_string" and isinstance(content, np.ndarray):
             self.spend(64 * len(content))
             content = [f"{it:.15g}" if it == it != NA_INTEGER else None for it in content.tolist()]
+        elif name.startswith(("arrow::", "vroom_")) and state is inner:
+            # These packages' columns are saved as plain vectors.
+            return RValue(content, inner.attributes | _as_attributes(attributes), inner.logical)
         elif not name.startswith("wrap_"):
             return None
         elif (

@@ -10,19 +10,21 @@ from refine_py.api.model import load_model
 from refine_py.base.file_kinds import Kind
 from refine_py.base.files import check_outputs, replacing, replacing_all
 from refine_py.base.wording import counted
-from refine_py.cli.flags import RowFlags, given
-from refine_py.cli.inputs import input_files, sources, this_command
+from refine_py.cli.flags import TableFlags
+from refine_py.cli.inputs import input_files, reading, sources, this_command
 from refine_py.cli.terminal import show, working
 from refine_py.tables.files.csv_output import write_csv
 
 VALIDATION = {"validation.csv": Kind.TABLE, "validation.html": Kind.VALIDATION_REPORT}
 
 
-def predict(model: Path, data: list[str], out: Path, table: RowFlags, **options: Any) -> None:
+def predict(
+    model: Path, data: list[str], out: Path, table: TableFlags, all_rows: bool, **options: Any
+) -> None:
     check_outputs({out: Kind.TABLE}, [model, *input_files(data, table)])
     with working():
         loaded = load_model(model)
-        forecasts = loaded.predict(sources(data), **options, **given(table))
+        forecasts = loaded.predict(sources(data), **options, **reading(table, all_rows))
         with replacing(out, Kind.TABLE) as scratch:
             write_csv(forecasts, scratch)
     if out.is_file() and out.parent != Path("/dev"):
@@ -32,11 +34,13 @@ def predict(model: Path, data: list[str], out: Path, table: RowFlags, **options:
         show(f"Wrote {out}: {rows} at {counted(len(loaded.visits), 'visit')}")
 
 
-def validate(model: Path, data: list[str], out: Path, table: RowFlags, **options: Any) -> None:
+def validate(
+    model: Path, data: list[str], out: Path, table: TableFlags, all_rows: bool, **options: Any
+) -> None:
     paths = {out / name: kind for name, kind in VALIDATION.items()}
     check_outputs(paths, [model, *input_files(data, table)])
     with working():
-        found = load_model(model).validate(sources(data), **options, **given(table))
+        found = load_model(model).validate(sources(data), **options, **reading(table, all_rows))
         with replacing_all(paths) as (scores, page):
             write_csv(found.table, scores)
             page.write_text(

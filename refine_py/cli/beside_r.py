@@ -14,7 +14,7 @@ from refine_py import interop
 from refine_py.base.file_kinds import Kind
 from refine_py.base.files import check_outputs, file_digest, replacing, replacing_all
 from refine_py.base.wording import listing, marked
-from refine_py.cli.flags import RFlags, StudyFlags, given
+from refine_py.cli.flags import RFlags, TableFlags, given
 from refine_py.cli.inputs import input_files, study_from
 from refine_py.cli.modelling import privacy_note
 from refine_py.cli.outputs import warning_of_leftovers
@@ -31,7 +31,7 @@ DISAGREEMENT = 3
 
 def compare(
     data: list[str],
-    table: StudyFlags,
+    table: TableFlags,
     options: RFlags,
     seed: int | None,
     out: Path | None,
@@ -62,7 +62,7 @@ def compare(
         raise typer.Exit(DISAGREEMENT)
 
 
-def _reading(table: StudyFlags) -> dict[str, str]:
+def _reading(table: TableFlags) -> dict[str, str]:
     # A condition may pick subjects by id, so only its column is recorded.
     columns = [entry.partition("=")[0] for entry in table.where or ()]
     flags = given(table) | ({"where": listing(columns)} if columns else {})

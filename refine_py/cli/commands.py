@@ -11,9 +11,8 @@ from refine_py.cli.flags import (
     Data,
     FitFlags,
     Jobs,
-    RowFlags,
     Seed,
-    StudyFlags,
+    TableFlags,
     Text,
     TotalFlags,
     flag,
@@ -29,6 +28,9 @@ app = typer.Typer(
 )
 Folder = Annotated[Path, typer.Option(help="The folder to write to.", file_okay=False)]
 Update = Annotated[bool, typer.Option("--update", help="Use each patient's latest earlier visit.")]
+AllRows = Annotated[
+    bool, typer.Option("--all-rows", help="Lift the --where that the model remembers.")
+]
 # So that a fit's command becomes a check by changing one word.
 _FITS_ALONE = typer.Option(hidden=True)
 
@@ -60,7 +62,7 @@ def demo(out: Folder = Path("refine-demo"), seed: Seed = 1, n_jobs: Jobs = -1) -
 def fit(
     data: Data,
     out: Folder,
-    table: StudyFlags,
+    table: TableFlags,
     options: FitFlags,
     totals: TotalFlags,
     seed: Seed = None,
@@ -82,9 +84,15 @@ def fit(
 @with_groups
 def check(
     data: Data,
-    table: StudyFlags,
+    table: TableFlags,
     options: FitFlags,
     totals: TotalFlags,
+    draft_codebook: Annotated[
+        Path | None,
+        typer.Option(
+            help="Write the codebook as a CSV file, to edit and pass as --codebook.", dir_okay=False
+        ),
+    ] = None,
     out: Annotated[Path | None, _FITS_ALONE] = None,
     seed: Annotated[int | None, _FITS_ALONE] = None,
     resamples: Annotated[int | None, _FITS_ALONE] = None,
@@ -93,7 +101,7 @@ def check(
     """Show how a study would be read, and anything suspect, without fitting. Takes fit's flags."""
     from refine_py.cli import modelling
 
-    modelling.check(data, table, options, totals)
+    modelling.check(data, table, options, totals, draft_codebook)
 
 
 @app.command()
@@ -105,9 +113,10 @@ def predict(
         typer.Argument(metavar="DATA...", help="Baselines alone, or files in the training layout."),
     ],
     out: Annotated[Path, typer.Option(help="The CSV file to write.", dir_okay=False)],
-    table: RowFlags,
+    table: TableFlags,
     interval: Annotated[float | None, typer.Option(help="Add intervals, such as 0.9.")] = None,
     update: Update = False,
+    all_rows: AllRows = False,
     arm: Annotated[
         Text, typer.Option(help='Forecast under these arms; "*" is all.', metavar="ARMS")
     ] = None,
@@ -117,7 +126,7 @@ def predict(
     from refine_py.cli import applying
 
     applying.predict(
-        model, data, out, table, interval=interval, update=update, arm=arm, n_jobs=n_jobs
+        model, data, out, table, all_rows, interval=interval, update=update, arm=arm, n_jobs=n_jobs
     )
 
 
@@ -127,12 +136,13 @@ def validate(
     model: Annotated[Path, typer.Argument(help="A model file.")],
     data: Data,
     out: Folder,
-    table: RowFlags,
+    table: TableFlags,
     by: Annotated[
         Text, typer.Option(help="A column of groups, such as the site.", metavar="NAME")
     ] = None,
     interval: Annotated[float, typer.Option(help="The level of the intervals to check.")] = 0.9,
     update: Update = False,
+    all_rows: AllRows = False,
     resamples: Annotated[int, typer.Option(help="Resamples for each score's interval.")] = 500,
     seed: Annotated[int, typer.Option(help="For the resamples.")] = 0,
     n_jobs: Jobs = -1,
@@ -141,7 +151,7 @@ def validate(
     from refine_py.cli import applying
 
     options = {"by": by, "interval": interval, "update": update, "resamples": resamples}
-    applying.validate(model, data, out, table, **options, seed=seed, n_jobs=n_jobs)
+    applying.validate(model, data, out, table, all_rows, **options, seed=seed, n_jobs=n_jobs)
 
 
 @app.command()
@@ -164,8 +174,9 @@ def calculator(
 def evaluate(
     data: Data,
     out: Folder,
-    table: StudyFlags,
+    table: TableFlags,
     options: FitFlags,
+    totals: TotalFlags,
     methods: Annotated[
         Text,
         typer.Option(
@@ -181,14 +192,16 @@ def evaluate(
     """Run the paper's evaluation. The same command resumes an interrupted run."""
     from refine_py.cli import evaluating
 
-    evaluating.evaluate(data, out, table, options, methods, resamples, seed, n_jobs, scheduler)
+    evaluating.evaluate(
+        data, out, table, options, totals, methods, resamples, seed, n_jobs, scheduler
+    )
 
 
 @app.command()
 @with_groups
 def compare(
     data: Data,
-    table: StudyFlags,
+    table: TableFlags,
     options: CompareFlags,
     seed: Seed = None,
     out: Annotated[

@@ -13,7 +13,7 @@ from refine_py.base.files import check_outputs, file_digest, replacing
 from refine_py.base.locks import locked
 from refine_py.base.wording import listing
 from refine_py.cli.applying import predict
-from refine_py.cli.flags import FitFlags, RowFlags, StudyFlags, TotalFlags, given
+from refine_py.cli.flags import FitFlags, TableFlags, TotalFlags, given
 from refine_py.cli.inputs import study_from
 from refine_py.cli.modelling import fit, fit_outputs
 from refine_py.cli.terminal import command_line, show, working
@@ -21,7 +21,7 @@ from refine_py.errors import InputError
 from refine_py.tables.files.csv_output import write_csv
 
 ABOUT = "This is a demonstration, and its patients are simulated."
-TABLE = StudyFlags(id="id", visit="week", items="item*", covariates="age,sex")
+TABLE = TableFlags(id="id", visit="week", items="item*", covariates="age,sex")
 _LIST, _KEY = ".refine-demo.json", "written by refine-py demo"
 
 
@@ -72,7 +72,9 @@ def _run(data: Path, forecasts: Path, page: Path, seed: int | None, n_jobs: int)
     command = command_line(["fit", str(data), *flags, "--seed", str(seed), "--out", str(out)])
     show(f"Simulated a questionnaire study with dropout in {data}, and running:\n\n  {command}\n")
     fit([str(data)], out, TABLE, FitFlags(), TotalFlags(), seed, 500, n_jobs, command)
-    predict(out / "model.refine", [str(data)], forecasts, RowFlags(), n_jobs=n_jobs)
+    predict(
+        out / "model.refine", [str(data)], forecasts, TableFlags(), all_rows=False, n_jobs=n_jobs
+    )
     with working(), replacing(page, Kind.CALCULATOR) as scratch:
         model = refine_fit(
             study_from([str(data)], TABLE, FitFlags()),

@@ -8,8 +8,8 @@ from refine_py import evaluation
 from refine_py.base.file_kinds import Kind
 from refine_py.base.files import check_outputs, replacing
 from refine_py.base.wording import marked
-from refine_py.cli.flags import FitFlags, StudyFlags
-from refine_py.cli.inputs import input_files, study_from, this_command
+from refine_py.cli.flags import FitFlags, TableFlags, TotalFlags, named
+from refine_py.cli.inputs import input_files, study_from, this_command, totals_from
 from refine_py.cli.outputs import report_in
 from refine_py.cli.terminal import show, working
 from refine_py.errors import RefineError
@@ -21,8 +21,9 @@ TABLES = ("results.csv", "summary.csv", "failures.csv")
 def evaluate(
     data: list[str],
     out: Path,
-    table: StudyFlags,
+    table: TableFlags,
     options: FitFlags,
+    totals: TotalFlags,
     methods: str | None,
     resamples: int,
     seed: int | None,
@@ -33,14 +34,17 @@ def evaluate(
     outputs = {out / name: Kind.TABLE for name in TABLES} | {report: Kind.EVALUATION_REPORT}
     check_outputs(outputs | {out / "progress.jsonl": Kind.JOURNAL}, input_files(data, table))
     with working():
+        study = study_from(data, table, options)
         result = evaluation.evaluate(
-            study_from(data, table, options),
+            study,
             methods,
             resamples=resamples,
             seed=seed,
             out=out,
             n_jobs=n_jobs,
             scheduler=scheduler,
+            totals=totals_from(totals, study),
+            events=named(totals.event or [], "--event"),
             **options.options(),
         )
         page = evaluation_report(result, this_command(seed is not None, result.seed))

@@ -3,15 +3,17 @@
 import dataclasses
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from refine_py.base.wording import spell
 from refine_py.core.options import DECLARED, declared_in
 from refine_py.errors import InputError
+from refine_py.tables.arguments import ABOUT, About
 
 # What a first fit needs has no panel of its own, and so is shown first.
 FIRST = None
@@ -38,69 +40,18 @@ Jobs = Annotated[
 ]
 
 
-@dataclass
-class RowFlags:
-    """How to find the rows and read their cells, at fit and at predict."""
-
-    id: Annotated[Text, flag(FIRST, "The column or columns that identify a subject.", "NAMES")] = (
-        None
-    )
-    visit: Annotated[Text, flag(FIRST, "The column of visits in a long table.", "NAME")] = None
-    baseline: Annotated[Text, flag(TABLE, "The baseline visit, if not the first.", "VISIT")] = None
-    covariates_file: Annotated[
-        Path | None, flag(TABLE, "A second file, with covariates by id.")
-    ] = None
-    missing: Annotated[
-        Text, flag(TABLE, 'Codes that mean missing: 777,999, or "q*=77".', "CODES")
-    ] = None
-    keep: Annotated[Text, flag(TABLE, "Which repeated row to keep.", "first|last")] = None
-    incomplete: Annotated[
-        Text,
-        flag(TABLE, "What to do with rows that lack items; drop by default.", "drop|impute|error"),
-    ] = None
-    sep: Annotated[Text, flag(FILE, "The separator, if not a comma, semicolon, tab or bar.")] = None
-    decimal: Annotated[Text, flag(FILE, "The decimal mark, where it is ambiguous.", ".|,")] = None
-    encoding: Annotated[Text, flag(FILE, "The text encoding, if not UTF-8, such as cp1252.")] = None
-    sheet: Annotated[Text, flag(FILE, "The worksheet, or the data frame in an R workspace.")] = None
+def _reading_flag(name: str, about: About) -> tuple[str, Any, None]:
+    """Its help is the first sentence of its explanation."""
+    text = re.split(r"(?<=\.) (?=[A-Z`\"])", spell(about.text, "terminal"))[0]
+    panel = FIRST if name in ("id", "visit", "items", "covariates") else TABLE
+    panel = FILE if name in ("sep", "decimal", "encoding", "sheet") else panel
+    kind = list[str] | None if name == "where" else Text
+    return name, Annotated[kind, flag(panel, text, about.takes)], None
 
 
-@dataclass
-class StudyFlags(RowFlags):
-    items: Annotated[
-        Text, flag(FIRST, 'The questionnaire: names, or a pattern such as "cesd*".', "NAMES")
-    ] = None
-    covariates: Annotated[Text, flag(FIRST, "Baseline covariates, such as age,sex.", "NAMES")] = (
-        None
-    )
-    categorical: Annotated[Text, flag(TABLE, "Covariates whose numbers are groups.", "NAMES")] = (
-        None
-    )
-    visits: Annotated[
-        Text, flag(TABLE, "The visits to use, in order, baseline first.", "VISITS")
-    ] = None
-    codes: Annotated[
-        Text, flag(TABLE, 'Answers in words: "Never=0,Often=1", or a file of answer,code.', "CODES")
-    ] = None
-    where: Annotated[
-        list[str] | None,
-        flag(
-            TABLE, "Use these rows, such as ANL01FL=Y; DTYPE= is a blank. Repeatable.", "NAME=VALUE"
-        ),
-    ] = None
-    item_column: Annotated[Text, flag(TABLE, "With a row for each item: its code.", "NAME")] = None
-    value_column: Annotated[Text, flag(TABLE, "With a row for each item: its answer.", "NAME")] = (
-        None
-    )
-    time: Annotated[Text, flag(TABLE, "Days, ages or dates, in place of --visit.", "NAME")] = None
-    windows: Annotated[
-        Text, flag(TABLE, 'For --time, such as "baseline=..1@1,week 8=43..70@56".', "WINDOWS")
-    ] = None
-    pattern: Annotated[
-        Text, flag(TABLE, 'The column names of a wide table, such as "{item}_{visit}".')
-    ] = None
-    mapping: Annotated[
-        Path | None, flag(TABLE, "For a wide table: a file of column,item,visit.")
-    ] = None
+TableFlags: Any = dataclasses.make_dataclass(
+    "TableFlags", [_reading_flag(*it) for it in ABOUT.items()]
+)
 
 
 def _declared_flags(names: list[str], panel: str) -> Any:

@@ -6,12 +6,16 @@ import glob
 import itertools
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from refine_py.cli.flags import RFlags, RowFlags, StudyFlags, given, named
+from refine_py.api.studies import read_study
+from refine_py.base.names import as_names, select
+from refine_py.cli.flags import RFlags, TableFlags, TotalFlags, given, named
 from refine_py.cli.terminal import arguments, command_line
+from refine_py.core.totals import Total
 from refine_py.errors import InputError
-from refine_py.tables.study import Study, read_study
+from refine_py.tables.arguments import ReadingArguments
+from refine_py.tables.study import Study
 
 
 def sources(data: list[str]) -> Any:
@@ -24,7 +28,7 @@ def sources(data: list[str]) -> Any:
     return named(data, "DATA") if any(labelled) else data
 
 
-def input_files(data: list[str], table: RowFlags) -> list[str]:
+def input_files(data: list[str], table: TableFlags) -> list[str]:
     """The files that a study is read from, without their labels."""
     found = sources(data)
     named_files = (
@@ -32,14 +36,20 @@ def input_files(data: list[str], table: RowFlags) -> list[str]:
         if isinstance(found, str)
         else [*(found.values() if isinstance(found, dict) else found)]
     )
-    named_files += [vars(table).get(name) for name in ("covariates_file", "mapping", "codes")]
+    named_files += [
+        vars(table).get(name) for name in ("covariates_file", "mapping", "codes", "codebook")
+    ]
     return [str(it) for it in named_files if it and os.path.isfile(it)]
 
 
-def study_from(data: list[str], table: StudyFlags, options: RFlags) -> Study:
-    reading: dict[str, Any] = given(table) | {"where": _conditions(table.where or [])}
+def reading(table: TableFlags, all_rows: bool = False) -> ReadingArguments:
+    where = _conditions(table.where or []) if table.where or all_rows else None
+    return cast(ReadingArguments, given(table) | {"where": where})
+
+
+def study_from(data: list[str], table: TableFlags, options: RFlags) -> Study:
     return read_study(
-        sources(data), missing_covariates="keep" if options.na_action else "drop", **reading
+        sources(data), missing_covariates="keep" if options.na_action else "drop", **reading(table)
     )
 
 
@@ -52,6 +62,24 @@ def _conditions(entries: list[str]) -> dict[str, list[str]]:
             raise InputError(f"--where takes NAME=VALUE, such as ANL01FL=Y, not {entry!r}")
         found.setdefault(column.strip(), []).append(value)
     return found
+
+
+def totals_from(flags: TotalFlags, study: Study) -> dict[str, Total]:
+    """Each --total, with those of the --reverse items that it sums."""
+    if not flags.total and not flags.mean and (flags.reverse or flags.scale):
+        raise InputError("--reverse and --scale describe a total; add --total 'NAME=ITEMS'")
+    try:
+        low, high = map(float, as_names(flags.scale or "0,0"))
+    except ValueError as error:
+        raise InputError(f"--scale is LOW,HIGH, such as 1,4, not {flags.scale!r}") from error
+    reverse = select(as_names(flags.reverse), study.items, "--reverse", "the questionnaire")
+    totals = {}
+    means = named(flags.mean or [], "--mean")
+    for name, wanted in named([*(flags.total or []), *(flags.mean or [])], "--total").items():
+        items = select(as_names(wanted), study.items, "--total", "the questionnaire")
+        flipped = [item for item in reverse if item in items]
+        totals[name] = Total(items, flipped, (low, high) if flags.scale else None, name in means)
+    return totals
 
 
 def this_command(seed_given: bool, seed: int | None) -> str:

@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
+import filecmp
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from refine_py import report
 from refine_py.api.functions import refine_fit
 from refine_py.api.model import RefineModel
-from refine_py.base.file_kinds import Kind
-from refine_py.base.files import Outputs, check_outputs, replacing_all
-from refine_py.base.names import as_names, select
+from refine_py.base.file_kinds import Kind, kind_of
+from refine_py.base.files import Outputs, check_outputs, replacing, replacing_all
 from refine_py.base.wording import counted, marked, option
-from refine_py.cli.flags import FitFlags, StudyFlags, TotalFlags, named
-from refine_py.cli.inputs import input_files, study_from, this_command
+from refine_py.cli.flags import FitFlags, TableFlags, TotalFlags, named
+from refine_py.cli.inputs import input_files, study_from, this_command, totals_from
 from refine_py.cli.outputs import report_in, warning_of_leftovers
+from refine_py.cli.overview import overview
 from refine_py.cli.terminal import in_flags, show, working
 from refine_py.core.assessment.uncertainty import checked_resamples
 from refine_py.core.events import resolve_events
 from refine_py.core.learners.registry import WITH_FORESTS
 from refine_py.core.options import fit_options
-from refine_py.core.totals import Total, resolve_totals
+from refine_py.core.totals import resolve_totals
 from refine_py.core.treatment import estimate_treatment
 from refine_py.errors import InputError, LongRunWarning
 from refine_py.model_file.writing import check_room
-from refine_py.tables.description import describe
 from refine_py.tables.files.csv_output import write_csv
 from refine_py.tables.study import Study
 
@@ -37,24 +38,6 @@ def fit_outputs(out: Path) -> dict[Path, Kind]:
         out / "left_out.csv": Kind.TABLE,
         report_in(out, Kind.MODEL_REPORT): Kind.MODEL_REPORT,
     }
-
-
-def _totals(flags: TotalFlags, study: Study) -> dict[str, Total]:
-    """Each --total, with those of the --reverse items that it sums."""
-    if not flags.total and not flags.mean and (flags.reverse or flags.scale):
-        raise InputError("--reverse and --scale describe a total; add --total 'NAME=ITEMS'")
-    try:
-        low, high = map(float, as_names(flags.scale or "0,0"))
-    except ValueError as error:
-        raise InputError(f"--scale is LOW,HIGH, such as 1,4, not {flags.scale!r}") from error
-    reverse = select(as_names(flags.reverse), study.items, "--reverse", "the questionnaire")
-    totals = {}
-    means = named(flags.mean or [], "--mean")
-    for name, wanted in named([*(flags.total or []), *(flags.mean or [])], "--total").items():
-        items = select(as_names(wanted), study.items, "--total", "the questionnaire")
-        flipped = [item for item in reverse if item in items]
-        totals[name] = Total(items, flipped, (low, high) if flags.scale else None, name in means)
-    return totals
 
 
 def _assess(model: RefineModel, resamples: int) -> None:
@@ -94,24 +77,44 @@ def privacy_note(model: RefineModel, file: object) -> str:
     )
 
 
-def check(data: list[str], table: StudyFlags, options: FitFlags, totals: TotalFlags) -> None:
+def _write_draft(study: Study, path: Path) -> None:
+    with replacing(path, Kind.TABLE) as scratch:
+        # Without the mark, Excel garbles accents.
+        write_csv(study.codebook, scratch, encoding="utf-8-sig", float_format="%.15g")
+        if kind_of(path) and not filecmp.cmp(path, scratch, shallow=False):
+            raise InputError(
+                f"{path} exists, and may hold your edits; remove it, or name another file"
+            )
+
+
+def check(
+    data: list[str], table: TableFlags, options: FitFlags, totals: TotalFlags, draft: Path | None
+) -> None:
+    check_outputs({draft: Kind.TABLE} if draft else {}, input_files(data, table))
     with working():
         treatment = fit_options(options.options()).treatment
         study = study_from(data, table, options)
         cohort, keys = study.cohort, study.recipe.layout.key_names
-        scores = resolve_totals(_totals(totals, study), cohort, keys)
+        scores, codebook = resolve_totals(
+            totals_from(totals, study), cohort, study.recipe.layout.codebook
+        )
+        layout = replace(study.recipe.layout, codebook=codebook)
+        study = replace(study, recipe=replace(study.recipe, layout=layout))
         resolve_events(named(totals.event or [], "--event"), cohort, scores, keys)
         if treatment is not None:
             estimate_treatment(cohort, treatment, scores)
-    show(describe(study))
+    show(overview(study))
     given_warnings = f"See the {counted(len(study.notices), 'warning')} above."
     show(f"\n{given_warnings if study.notices else 'Nothing looks suspect.'}")
+    if draft:
+        _write_draft(study, draft)
+        show(f"Wrote {draft}. Edit it in a spreadsheet, and pass {option('codebook', str(draft))}.")
 
 
 def fit(
     data: list[str],
     out: Path,
-    table: StudyFlags,
+    table: TableFlags,
     options: FitFlags,
     totals: TotalFlags,
     seed: int | None,
@@ -122,7 +125,7 @@ def fit(
     check_outputs(outputs := fit_outputs(out), input_files(data, table))
     with working():
         study = study_from(data, table, options)
-        scores = _totals(totals, study)
+        scores = totals_from(totals, study)
         checked = fit_options(options.options())
         check_room(study.cohort, checked)
         if has_verdict := options.decoder != "refit":

@@ -12,7 +12,7 @@ from refine_py.base.arrays import Floats
 from refine_py.base.names import matches
 from refine_py.base.wording import nearest, quoted
 from refine_py.core.cohort import Cohort
-from refine_py.core.totals import Score, check_column_names, output_names
+from refine_py.core.totals import Score, output_names
 from refine_py.errors import InputError
 
 Events = Mapping[str, str]
@@ -56,6 +56,16 @@ class Event:
         )
 
 
+def check_event_names(keys: Sequence[str], outputs: Sequence[str], events: Sequence[str]) -> None:
+    """`keys` names the id and visit columns that will stand beside the forecasts."""
+    taken = {*keys, *(name + end for name in outputs for end in ("", "_lower", "_upper"))}
+    if shared := next((name for name in events if name in taken), None):
+        raise InputError(
+            f"the event {shared!r} would give the forecasts two columns named {shared!r}; choose "
+            "another name for it"
+        )
+
+
 def resolve_events(
     events: Events | None, cohort: Cohort, scores: Sequence[Score], keys: Sequence[str]
 ) -> tuple[Event, ...]:
@@ -64,7 +74,7 @@ def resolve_events(
     outputs = list(
         dict.fromkeys(it for visit in cohort.visits for it in output_names(visit.items, scores))
     )
-    check_column_names(keys, outputs, [str(name) for name in events or ()], "event")
+    check_event_names(keys, outputs, [str(name) for name in events or ()])
     found = []
     for name, text in (events or {}).items():
         parts = _FORM.fullmatch(str(text).replace("≤", "<=").replace("≥", ">="))

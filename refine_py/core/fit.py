@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from refine_py.base.arrays import Floats
+from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Cohort, Columns
 from refine_py.core.events import Event
 from refine_py.core.learners.interface import Learner
@@ -40,6 +42,12 @@ class Fit:
     bounds: Floats | None
     events: tuple[Event, ...]
     treatment: Treatment | None
+    # `Assessments.codebook` adds the scales that were seen.
+    codebook: Codebook
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first two releases had no codebook.
+        vars(self).update({"codebook": Codebook()} | state)
 
     @property
     def publishable(self) -> bool:

@@ -12,6 +12,7 @@ from refine_py.base.arrays import check_memory
 from refine_py.base.progress import watcher
 from refine_py.base.r_random import Seed, resolve_seed
 from refine_py.base.threads import thread_count
+from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.events import Event
 from refine_py.core.fit import Fit, VisitModel
@@ -64,6 +65,7 @@ def fit_cohort(
         bounds=column_ranges(cohort.baseline, options.learner in PUBLISHABLE),
         events=events,
         treatment=treatment,
+        codebook=Codebook(),
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from refine_py.base.arrays import Floats
 from refine_py.base.progress import watcher
 from refine_py.base.threads import thread_count
 from refine_py.base.wording import beyond_r, counted, listing, marked, option, positions, quoted
+from refine_py.core.codebook import Codebook
 from refine_py.core.fit import Fit
 from refine_py.errors import (
     LostLevelWarning,
@@ -62,7 +63,7 @@ def predict(
     if incomplete.any():
         warn_incomplete(fit.columns.names, baseline, np.flatnonzero(incomplete), ids)
     if fit.bounds is not None and len(baseline):
-        warn_out_of_range(fit.columns.names, fit.bounds, baseline)
+        warn_out_of_range(fit.columns.names, fit.bounds, baseline, fit.codebook)
     if decode:
         warn_known_faults(fit)
     return results
@@ -95,23 +96,35 @@ def warn_incomplete(
     )
 
 
-def warn_out_of_range(names: Sequence[str], bounds: Floats, baseline: Floats) -> None:
+def warn_out_of_range(
+    names: Sequence[str], bounds: Floats, baseline: Floats, codebook: Codebook | None = None
+) -> None:
     low, high = bounds
     least, most = np.fmin.reduce(baseline, axis=0), np.fmax.reduce(baseline, axis=0)
     # A covariate may be infinite, as in R.
     with np.errstate(invalid="ignore", over="ignore"):
         margin = RANGE_MARGIN * (high - low)
-        outside = np.flatnonzero((least < low - margin) | (most > high + margin))
-    if outside.size:
-        details = listing(
+        outside = np.flatnonzero((least < low - margin) | (most > high + margin)).tolist()
+    valid = [k for k in outside if codebook and codebook[names[k]].allows(baseline[:, k])]
+
+    def details(columns: Iterable[int]) -> str:
+        return listing(
             (
                 f"{names[k]!r} runs {least[k]:g} to {most[k]:g} against {low[k]:g} to {high[k]:g}"
-                for k in outside.tolist()
+                for k in columns
             ),
             3,
         )
+
+    if valid:
         warn(
             OutOfRangeWarning,
-            f"values are outside the training range: {details}. Check that the coding is the same "
-            "(0-3 against 1-4), and that missing codes are declared",
+            f"some answers are valid, but nobody in training gave them: {details(valid)}. Their "
+            "forecasts rest on the nearest answers that were given",
+        )
+    if doubtful := [k for k in outside if k not in valid]:
+        warn(
+            OutOfRangeWarning,
+            f"values are outside the training range: {details(doubtful)}. Check that the coding is "
+            "the same (0-3 against 1-4), and that missing codes are declared",
         )

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from refine_py.base.arrays import Floats
 from refine_py.base.checks import as_number
 from refine_py.base.names import Names, as_names, select
 from refine_py.base.wording import option
+from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Cohort
 from refine_py.errors import InputError
 
@@ -27,7 +28,8 @@ class Total:
     reverse : str or list of str, optional
         Those of them that count in reverse, as lowest + highest - answer.
     scale : (lowest, highest), optional
-        The ends of the answer scale. By default, the extremes that these items reach in training.
+        The ends of the answer scale. By default they are each item's own in the study's
+        `codebook`, or else the extremes that these items reach in training.
     mean : bool, default False
         Average the items, where a sum would add them up.
 
@@ -58,54 +60,65 @@ class Score:
     offset: float
 
 
-def check_column_names(
-    keys: Sequence[str], items: Sequence[str], totals: Sequence[str], kind: str = "total"
-) -> None:
-    """Refuse a total that would share a column's name in a table of forecasts and bounds."""
-    endings = ("", "_lower", "_upper")
-    columns = Counter([*keys, *(name + end for name in (*items, *totals) for end in endings)])
-    for name in totals:
-        for column in (name + end for end in endings):
-            if columns[column] > 1:
-                raise InputError(
-                    f"the {kind} {name!r} would give the forecasts two columns named {column!r}; "
-                    "choose another name for it"
-                )
-
-
-def resolve_totals(totals: Totals | None, cohort: Cohort, keys: Sequence[str]) -> tuple[Score, ...]:
-    """`keys` names the id and visit columns that will stand beside the totals."""
+def resolve_totals(
+    totals: Totals | None, cohort: Cohort, codebook: Codebook
+) -> tuple[tuple[Score, ...], Codebook]:
+    """The totals, and the codebook with the scales that they declare."""
     if not isinstance(totals, Mapping | None):
         raise InputError('totals must be a mapping, such as {"cesd": Total("cesd*")}')
     items = list(dict.fromkeys(item for visit in cohort.visits for item in visit.items))
-    check_column_names(keys, items, [str(name) for name in totals or ()])
+    known = codebook.filled(cohort, covering=True) if totals else codebook
     scores = []
     for name, given in (totals or {}).items():
         total = given if isinstance(given, Total) else Total(given)
+        if name in items:
+            raise InputError(f"the total {name!r} has the name of an item; choose another")
         summed = select(as_names(total.items), items, f"the total {name!r}", "the questionnaire")
         flipped = select(as_names(total.reverse), summed, "reversing", f"the total {name!r}")
         if not summed:
             raise InputError(f"the total {name!r} has no item")
-        observed = _observed_scale(cohort, summed)
-        scale = observed if total.scale is None else total.scale
-        if len(scale) != 2 or as_number(scale[0], "scale") > as_number(scale[1], "scale"):
-            raise InputError(f"scale is (lowest, highest), such as (1, 4), not {scale!r}")
-        if flipped and (observed[0] < scale[0] or observed[1] > scale[1]):
-            raise InputError(
-                f"the total {name!r} has the scale {scale[0]:g} to {scale[1]:g}, but its answers "
-                f"run from {observed[0]:g} to {observed[1]:g}, so reversing would shift it. "
-                f"Correct the scale, or name codes for no answer in {option('missing', ...)}"
+        reach = {item: _reach(cohort, item) for item in summed}
+        scale = _checked_scale(total.scale) if total.scale is not None else None
+        ends = [*reach.values(), *(it[:2] for item in summed if (it := known[item].scale))]
+        offset = 0.0
+        for item in flipped:
+            own: Any = known[item].declared[:2] if known[item].is_declared else None
+            low, high = scale or own or (np.min(ends), np.max(ends))
+            if reach[item][0] < low or reach[item][1] > high:
+                raise InputError(
+                    f"the total {name!r} has the scale {low:g} to {high:g}, but in {item!r} the "
+                    f"answers run from {reach[item][0]:g} to {reach[item][1]:g}, so reversing "
+                    "would shift it. Correct the scale, or name codes for no answer in "
+                    f"{option('missing', ...)}"
+                )
+            offset += float(low + high)
+        if scale:
+            # An item with choices or a scale of its own keeps them.
+            codebook = codebook.with_variables(
+                {
+                    item: replace(own, declared=(*scale, own.declared[2]))
+                    for item, (least, most) in reach.items()
+                    if not (own := codebook[item]).is_declared and len(own.offered) < 2
+                    if scale[0] <= least and most <= scale[1]
+                }
             )
         share = 1 / len(summed) if total.mean else 1.0
         weights = {item: -share if item in flipped else share for item in summed}
-        scores.append(Score(str(name), weights, share * len(flipped) * sum(scale)))
-    return tuple(scores)
+        scores.append(Score(str(name), weights, share * offset))
+    return tuple(scores), codebook
 
 
-def _observed_scale(cohort: Cohort, items: Sequence[str]) -> tuple[float, float]:
+def _checked_scale(scale: Sequence[float]) -> tuple[float, float]:
+    ends = [as_number(it, "scale") for it in scale]
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise InputError(f"scale is (lowest, highest), such as (1, 4), not {scale!r}")
+    return ends[0], ends[1]
+
+
+def _reach(cohort: Cohort, item: str) -> tuple[float, float]:
     tables = [(visit.items, visit.values) for visit in cohort.visits]
     tables.append((cohort.columns.names, cohort.baseline))
-    answers = np.concatenate([values[:, np.isin(names, items)].ravel() for names, values in tables])
+    answers = np.concatenate([it[:, names.index(item)] for names, it in tables if item in names])
     return float(np.nanmin(answers)), float(np.nanmax(answers))
 
 

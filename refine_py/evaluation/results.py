@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +13,7 @@ import pandas as pd
 from refine_py.base.file_kinds import Kind
 from refine_py.base.files import PathLike, replacing_all
 from refine_py.base.wording import Message, counted, marked
+from refine_py.core.codebook import Codebook
 from refine_py.evaluation.trial import METRICS, Outcome
 from refine_py.tables.files.csv_output import write_csv
 
@@ -53,6 +54,11 @@ class Evaluation:
     failures: pd.DataFrame
     missing: dict[str, str]
     seed: int
+    _codebook: Codebook = field(default=Codebook(), repr=False)
+
+    @property
+    def _metrics(self) -> list[str]:
+        return [*METRICS, *(name for name in self.results if name.endswith(": r2"))]
 
     @property
     def methods(self) -> list[str]:
@@ -83,10 +89,10 @@ class Evaluation:
         """
         by_trial = self.results.groupby(["method", "resample"], sort=False)
         overall = (
-            by_trial[list(METRICS)].mean().assign(seconds=by_trial["seconds"].sum(min_count=1))
+            by_trial[self._metrics].mean().assign(seconds=by_trial["seconds"].sum(min_count=1))
         )
         rows = pd.concat([self.results, overall.reset_index().assign(visit=ALL_VISITS)])
-        values = rows.melt(["method", "resample", "visit"], list(METRICS), "metric")
+        values = rows.melt(["method", "resample", "visit"], self._metrics, "metric")
         keys = ["resample", "visit", "metric"]
         reference = values[values["method"] == REFERENCE].set_index(keys)["value"]
         values["difference"] = (
@@ -130,7 +136,7 @@ class Evaluation:
         summary = self.summary()
         overall = summary[summary["visit"] == ALL_VISITS]
         table = overall.pivot(index="method", columns="metric", values=column)
-        return table.loc[self.methods, list(METRICS)].rename_axis(columns=None)
+        return table.loc[self.methods, self._metrics].rename_axis(columns=None)
 
     def failure_counts(self) -> pd.Series:
         """How often each method failed.
@@ -189,11 +195,13 @@ def collect(
     visits: Sequence[str],
     missing: dict[str, str],
     seed: int,
+    totals: Sequence[str] = (),
 ) -> Evaluation:
     """Outcomes in a fixed order, whichever finished first."""
     distinct = {(methods.index(it.method), it.resample): it for it in outcomes}
     ordered = [distinct[key] for key in sorted(distinct)]
-    blank = [[math.nan] * len(METRICS)] * len(visits)
+    metrics = [*METRICS, *(f"{name}: r2" for name in totals)]
+    blank = [[math.nan] * len(metrics)] * len(visits)
     rows = [
         (it.method, it.resample, visit, *scores)
         for it in ordered
@@ -201,7 +209,7 @@ def collect(
     ]
     failures = [(it.method, it.resample, it.error) for it in ordered if it.error is not None]
     return Evaluation(
-        pd.DataFrame(rows, columns=["method", "resample", "visit", *METRICS]),
+        pd.DataFrame(rows, columns=["method", "resample", "visit", *metrics]),
         # As objects, the errors keep each front's words.
         pd.DataFrame(failures, columns=["method", "resample", "error"], dtype=object).astype(
             {"resample": int, "method": str}

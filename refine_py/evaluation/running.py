@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from refine_py.api.docstrings import with_shared_parameters
 from refine_py.api.subjects import as_study
@@ -15,8 +16,10 @@ from refine_py.base.progress import watcher
 from refine_py.base.r_random import resolve_seed
 from refine_py.base.threads import thread_count
 from refine_py.base.wording import counted, listing, option
+from refine_py.core.events import Events, resolve_events
 from refine_py.core.learners.forest import engine_versions
 from refine_py.core.options import Options, fit_options
+from refine_py.core.totals import Score, Totals, resolve_totals
 from refine_py.errors import EvaluationWarning, InputError, warn
 from refine_py.evaluation.catalogue import Entry, choose_methods
 from refine_py.evaluation.dispatch import run_locally, run_on_cluster
@@ -37,6 +40,8 @@ def evaluate(
     out: PathLike | None = None,
     n_jobs: int | None = -1,
     scheduler: str | None = None,
+    totals: Totals | None = None,
+    events: Events | None = None,
     **options: object,
 ) -> Evaluation:
     """Compare REFINE with other methods on your study, by the paper's protocol.
@@ -62,6 +67,10 @@ def evaluate(
         The number of processes; -1 is all cores. It changes no result.
     scheduler : str, optional
         The address of a Dask scheduler, to run on a cluster instead.
+    totals : dict, optional
+        As for `refine_fit`. Each gets a further score, such as "phq: r2".
+    events : dict, optional
+        As for `refine_fit`. They are not scored, since most methods give no probability.
     **options
         Options of `refine_fit`, such as `ntree` or `learner`, for REFINE and its variants.
 
@@ -88,12 +97,28 @@ def evaluate(
             "samp and case.wt belong to particular rows, which every resample changes; evaluate "
             "without them"
         )
+    layout = study.recipe.layout
+    scores = resolve_totals(totals, study.cohort, layout.codebook)[0]
+    if resolve_events(events, study.cohort, scores, layout.key_names):
+        warn(
+            EvaluationWarning,
+            "events are not scored here, since most methods give no probability; a fit scores them",
+        )
     # Without R, this stops here and not on every resample.
     engine_versions(forest)
     entries, missing = choose_methods(methods, refine_options)
     with journal_in(out) as journal:
         return _run(
-            study, entries, missing, refine_options, resamples, seed, journal, workers, scheduler
+            study,
+            entries,
+            missing,
+            refine_options,
+            scores,
+            resamples,
+            seed,
+            journal,
+            workers,
+            scheduler,
         )
 
 
@@ -102,6 +127,7 @@ def _run(
     entries: dict[str, Entry],
     missing: dict[str, str],
     options: Options,
+    totals: tuple[Score, ...],
     resamples: int,
     seed: int | None,
     journal: Journal | None,
@@ -115,7 +141,9 @@ def _run(
         raise InputError("evaluate needs a whole number as its seed")
     if journal:
         run = {"seed": number, "resamples": resamples, "methods": list(entries)}
-        journal.start(run | {"data": digest(study), "options": described(options)})
+        # Among the options, so that a release which scores no totals does not resume it.
+        scored = "".join(f" total {it.name!r}: {it.weights} + {it.offset}" for it in totals)
+        journal.start(run | {"data": digest(study), "options": described(options) + scored})
     if missing:
         warn(EvaluationWarning, f"not installed, so not run: {listing(missing)}")
 
@@ -125,7 +153,7 @@ def _run(
     outcomes = [it for it in journal.outcomes if it.error is None] if journal else []
     done = {(outcome.method, outcome.resample) for outcome in outcomes}
     trials = [
-        Trial(name, resample, trial_seed)
+        Trial(name, resample, trial_seed, totals)
         for resample, trial_seed in enumerate(seeds, 1)
         for name in entries
         if (name, resample) not in done
@@ -144,7 +172,10 @@ def _run(
                     journal.add(outcome)
                 watcher().advance(1)
     finally:
-        evaluation = collect(outcomes, list(entries), study.visits, missing, number)
+        evaluation = collect(
+            outcomes, list(entries), study.visits, missing, number, [it.name for it in totals]
+        )
+        evaluation = replace(evaluation, _codebook=study.recipe.layout.codebook)
         if journal and outcomes:
             evaluation.write(journal.path.parent)
     for name, count in evaluation.failure_counts().items():

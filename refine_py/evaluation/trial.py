@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from refine_py.base.r_random import RRandom
 from refine_py.base.wording import Message, marked
 from refine_py.core.cohort import Visit
 from refine_py.core.linear.ridge import standardize
+from refine_py.core.totals import Score, scores_at, with_totals
 from refine_py.errors import InputError, silenced
 from refine_py.evaluation import metrics
 from refine_py.evaluation.catalogue import Entry
@@ -31,13 +33,14 @@ class Trial:
     method: str
     resample: int
     seed: int
+    totals: tuple[Score, ...] = ()
 
 
 @dataclass(frozen=True)
 class Outcome:
     method: str
     resample: int
-    # For each visit, the values of METRICS. Empty if the method failed.
+    # For each visit, the values of METRICS and then each total's R2. Empty if the method failed.
     scores: list[list[float]] = field(default_factory=list)
     error: str | None = None
 
@@ -47,7 +50,9 @@ def run_trial(study: Study, entry: Entry, trial: Trial) -> Outcome:
     try:
         entry.prepare()
         with threadpool_limits(1), silenced(), watched_by(None):
-            return Outcome(trial.method, trial.resample, _scores(study, entry, trial.seed))
+            return Outcome(
+                trial.method, trial.resample, _scores(study, entry, trial.seed, trial.totals)
+            )
     except Exception as error:
         return failure(trial, error)
 
@@ -58,7 +63,7 @@ def failure(trial: Trial, error: BaseException) -> Outcome:
     )
 
 
-def _scores(study: Study, entry: Entry, seed: int) -> list[list[float]]:
+def _scores(study: Study, entry: Entry, seed: int, totals: Sequence[Score]) -> list[list[float]]:
     records, count = study.records, len(study.subjects)
     drawn = study.subjects[RRandom(seed).sample(count, count, replace=True)]
     training = prepare(records, study.recipe.incomplete, study.missing_covariates, drawn)
@@ -67,7 +72,7 @@ def _scores(study: Study, entry: Entry, seed: int) -> list[list[float]]:
     place = np.where(forecastable, np.cumsum(forecastable) - 1, -1)
     left_out = np.setdiff1d(study.subjects, drawn)
 
-    scores, start = [], time.perf_counter()
+    scores, of_totals, start = [], [], time.perf_counter()
     # A visit at a time, since its attributions may be large.
     forecasts = iter(entry.method(Draw(training.cohort, baselines[forecastable], seed)))
     for recorded, fitted, forecast in zip(
@@ -81,11 +86,19 @@ def _scores(study: Study, entry: Entry, seed: int) -> list[list[float]]:
         _check(forecast, int(forecastable.sum()), len(study.items), len(held.items))
         positions = training.cohort.baseline_positions(fitted)
         scores.append(_measure(forecast, seen, held, positions))
+        of_totals.append([_total_r2(forecast, held, it) for it in totals])
         start += time.perf_counter() - paused
     if (given := len(scores) + sum(1 for _ in forecasts)) != len(records.visits):
         raise InputError(f"it gave {given} forecasts for {len(records.visits)} visits")
     seconds = (time.perf_counter() - start) / given
-    return [[*visit, seconds] for visit in scores]
+    return [[*visit, seconds, *more] for visit, more in zip(scores, of_totals, strict=True)]
+
+
+def _total_r2(forecast: Forecast, held: Visit, total: Score) -> float:
+    if len(held.rows) < LEAST_HELD_OUT or not scores_at([total], held.items):
+        return math.nan
+    both = held.values, np.asarray(forecast.prediction)[held.rows]
+    return metrics.mean_r2(*(with_totals(it, held.items, [total])[:, -1:] for it in both))
 
 
 def _placed(visit: Visit, place: Ints) -> Visit:

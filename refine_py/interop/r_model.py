@@ -11,6 +11,7 @@ from refine_py.base import limits
 from refine_py.base.arrays import Floats
 from refine_py.base.r_linalg import pinv_svd
 from refine_py.base.wording import counted, option
+from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Columns, unnamed_items
 from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.fitting import current_versions
@@ -162,4 +163,5 @@ def fit_from_r(
         bounds=None,
         events=(),
         treatment=None,
+        codebook=Codebook(),
     )

@@ -27,6 +27,7 @@ from refine_py.core.totals import Score, scores_at
 from refine_py.core.treatment import Effects, Treatment
 from refine_py.errors import InputError, ModelFileError, Notice
 from refine_py.model_file.archive import Archive, Arrays
+from refine_py.model_file.descriptions import restored_description
 from refine_py.model_file.outlooks import restored_outlook
 from refine_py.model_file.schema import (
     FORMAT,
@@ -39,9 +40,8 @@ from refine_py.model_file.schema import (
     VisitEntry,
 )
 from refine_py.tables.accounting import Account
+from refine_py.tables.description import Description
 from refine_py.tables.imputation import Imputer
-from refine_py.tables.layouts.layout import Layout
-from refine_py.tables.layouts.request import Shaping
 from refine_py.tables.recipe import Recipe
 from refine_py.tables.study import TableFacts
 
@@ -118,6 +118,7 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
     bounds = None
     if manifest.recipe is not None or archive.has("bounds"):
         bounds = archive.array("bounds", "f", 2, len(columns.names), finite=False)
+    layout, codebook = restored_description(manifest)
     fit = Fit(
         columns=columns,
         visits=tuple(fits),
@@ -129,6 +130,7 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
         bounds=bounds,
         events=tuple(Event(**dict(event)) for event in manifest.events),
         treatment=None,
+        codebook=codebook,
     )
     readers = [functools.partial(_visit_array, archive, *it) for it in enumerate(manifest.visits)]
     if manifest.treatment is not None:
@@ -144,7 +146,9 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
         _dropout(entry, read, fit) for entry, read in zip(manifest.visits, readers, strict=True)
     ]
     table = TableFacts(
-        recipe=None if manifest.recipe is None else _recipe(manifest.recipe, archive, columns),
+        recipe=_recipe(manifest.recipe, layout, archive, columns)
+        if manifest.recipe and layout
+        else None,
         accounts=tuple(Account(**dict(account)) for account in manifest.accounts),
     )
     return (
@@ -214,18 +218,15 @@ def _stage(entry: VisitEntry, read: ArrayReader, baseline: int, followup: int) -
     return LinearStage(prior_share=entry.prior_share, **arrays)
 
 
-def _recipe(entry: RecipeEntry, archive: Arrays, columns: Columns) -> Recipe:
-    items = len(entry.layout.items)
+def _recipe(entry: RecipeEntry, layout: Description, archive: Arrays, columns: Columns) -> Recipe:
+    items = len(layout.items)
     imputer = Imputer(
         mean=archive.array("imputer/mean", "f", items),
         spread=archive.array("imputer/spread", "f", items),
         correlation=archive.array("imputer/correlation", "f", items, items),
         bounds=archive.array("imputer/bounds", "f", 2, items),
     )
-    shaping = entry.layout.shaping and Shaping(**dict(entry.layout.shaping))
-    fields: dict[str, Any] = dict(entry.layout) | {"shaping": shaping}
-    recipe = Recipe(Layout(**fields), entry.levels, imputer, entry.incomplete)
-    consistent = len(entry.layout.wide_columns) in (0, items) and (imputer.spread > 0).all()
-    if recipe.columns != columns or not consistent:
+    recipe = Recipe(layout, entry.levels, imputer, entry.incomplete)
+    if recipe.columns != columns or not (imputer.spread > 0).all():
         raise ModelFileError("its table layout does not match its columns")
     return recipe

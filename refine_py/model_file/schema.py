@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from refine_py.base import limits
 
 KIND = "refine-py model"
-FORMAT = 2
+FORMAT = 3
 
 
 class Entry(BaseModel):
@@ -117,6 +117,8 @@ class ShapingEntry(Entry):
 
 
 class LayoutEntry(Entry):
+    """Formats 1 and 2."""
+
     items: tuple[str, ...]
     covariates: tuple[str, ...]
     id: tuple[str, ...]
@@ -135,8 +137,21 @@ class LayoutEntry(Entry):
     later_columns: dict[str, tuple[str, str]] | None = None
 
 
+class VariableEntry(Entry):
+    wording: str = ""
+    codes: dict[str, float] = {}
+    is_factor: bool = False
+    choices: dict[str, str] = {}
+    offered: tuple[float, ...] = ()
+    # Each is the lowest value, the highest and the step.
+    declared: tuple[float | None, float | None, float | None] = (None, None, None)
+    scale: tuple[float, float, float] | None = None
+
+
 class RecipeEntry(Entry):
-    layout: LayoutEntry
+    layout: LayoutEntry | None = None
+    # From format 3: each argument of the reading that is not at its default, by name.
+    reading: dict[str, JsonValue] | None = None
     levels: dict[str, tuple[str, ...]]
     incomplete: Literal["drop", "impute", "error"]
 
@@ -168,3 +183,4 @@ class Manifest(Entry):
     has_accuracy: bool
     events: tuple[EventEntry, ...] = ()
     treatment: TreatmentEntry | None = None
+    codebook: dict[str, VariableEntry] = {}

@@ -14,6 +14,7 @@ from refine_py.core.learners.forest.sizes import total_size
 from refine_py.core.options import Options
 from refine_py.errors import ModelFileError
 from refine_py.model_file.archive import Unwritten, check_model_size, write_archive
+from refine_py.model_file.descriptions import stored_description
 from refine_py.model_file.outlooks import stored_outlook
 from refine_py.model_file.reading import assemble, first_fault
 from refine_py.model_file.schema import (
@@ -105,7 +106,13 @@ def _contents(
             "format": FORMAT,
             **_fields(fit, "versions", "seed", "events", "treatment"),
             **_fields(fit.columns, "z_idx", "named"),
-            **_fields(table, "recipe", "accounts"),
+            "accounts": table.accounts,
+            "recipe": table.recipe
+            and {
+                "reading": stored_description(table.recipe.layout),
+                **_fields(table.recipe, "levels", "incomplete"),
+            },
+            "codebook": assessed.codebook(fit).variables,
             "options": fit.options and _options(fit.options),
             "columns": fit.columns.names,
             "visits": visits,

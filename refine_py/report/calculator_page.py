@@ -13,15 +13,13 @@ from refine_py.api.model import RefineModel
 from refine_py.api.summaries import CAUSAL, cautions
 from refine_py.base.wording import marked, option
 from refine_py.core.assessment.distribution import CAUTION, FAR_INDEX, GRID
+from refine_py.core.codebook import Codebook, code_text
 from refine_py.core.events import HAIR
 from refine_py.core.learners.compact import BENDS
 from refine_py.core.learners.registry import WITH_FORESTS
-from refine_py.core.ranges import MOST_RATINGS
 from refine_py.errors import InputError, LostLevelWarning, NoSplitWarning, PrivacyWarning, warn
 from refine_py.report.rendering import render
-from refine_py.tables.layouts.layout import Layout
-from refine_py.tables.new_subjects import recipe_for
-from refine_py.tables.recipe import Recipe
+from refine_py.tables.recipe import Recipe, recipe_for
 
 LEVEL = 0.9
 READABLE = ("reliable", "uncertain")
@@ -40,61 +38,53 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _choices(layout: Layout, name: str, values: Iterable[float]) -> list[dict[str, Any]]:
-    given = layout.codes if name in layout.items else None
-    codes = (
-        (layout.factor_codes or {}).get(name) or given or (layout.value_labels or {}).get(name, {})
-    )
-    words = {code: word for word, code in reversed(list(codes.items()))}
-    return [{"text": f"{it:g}", "word": words.get(it, ""), "values": [it]} for it in values]
-
-
-def _has_two_values(model: RefineModel, column: int, low: float, high: float) -> bool:
-    """Only a column that is always at one of its ends, as sex may be, has the greatest spread."""
-    learner: Any = model.h_models_list[0]
-    used = learner.used_columns == model.columns.learner_order.index(column)
-    mean, spread = learner.mean[used], learner.spread[used]
-    return bool(np.isclose(spread**2, (mean - low) * (high - mean), atol=0).any())
+def _choices(codebook: Codebook, name: str, is_item: bool) -> list[dict[str, Any]] | None:
+    """An item's every step; and a covariate's if they all have words, or are just two."""
+    variable = codebook[name]
+    values, words = variable.scale.values if variable.scale else [], variable.words
+    if (
+        variable.offered
+        and not is_item
+        and (variable.is_declared or variable.is_factor)
+        and len(variable.offered) > 2
+    ):
+        values = list(variable.offered)
+    if not values or not (
+        is_item or len(values) == 2 or all(code_text(it) in words for it in values)
+    ):
+        return None
+    return [
+        {"text": f"{it:g}", "word": words.get(code_text(it), ""), "values": [it]} for it in values
+    ]
 
 
 def _fields(model: RefineModel, recipe: Recipe) -> list[dict[str, Any]]:
     """What is asked, each with the baseline columns that it fills."""
     fit, layout, names = model._fit, recipe.layout, model.columns.names
-    scales = {
-        item: ends
-        for visit, outlook in zip(fit.visits, model._assessed.outlook(fit), strict=True)
-        for item, *ends in zip(visit.items, *outlook.scale, strict=False)
-    }
+    codebook = model._assessed.codebook(fit)
+    items = dict.fromkeys([*layout.items, *(it for visit in fit.visits for it in visit.items)])
     fields = []
-    for name in dict.fromkeys([*layout.items, *layout.covariates, *scales]):
+    for name in dict.fromkeys([*layout.items, *layout.covariates, *items]):
         levels = recipe.levels.get(name)
         own = [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
         columns = [names.index(it) for it in own if it in names]
-        low, high, step = scales.get(name) or (*model.bounds[:, columns[:1]].ravel(), 0, 0, 0)[:3]
-        labelled = sorted(
-            code
-            for code in (layout.value_labels or {}).get(name, {}).values()
-            if low <= code <= high
+        groups: Iterable[tuple[str, Any]] = zip(
+            levels or (), np.eye(len(levels or ()))[:, 1:], strict=True
         )
-        choices = None
         if fit.treatment is not None and tuple(columns) == fit.treatment.columns:
-            pairs = zip(fit.treatment.arms, fit.treatment.codes, strict=True)
-            choices = [{"text": arm, "word": "", "values": code} for arm, code in pairs]
-        elif levels is not None:
-            pairs = zip(recipe.group_names(name, ()), np.eye(len(levels))[:, 1:], strict=True)
-            choices = [{"text": level, "word": "", "values": code} for level, code in pairs]
-        elif name in scales and step and (high - low) / step < MOST_RATINGS:
-            choices = _choices(layout, name, low + step * np.arange(round((high - low) / step) + 1))
-        elif name in (layout.factor_codes or {}):
-            choices = _choices(layout, name, (layout.factor_codes or {})[name].values())
-        elif len(labelled) > high - low > 0:
-            choices = _choices(layout, name, labelled)
-        elif name not in scales and _has_two_values(model, columns[0], low, high):
-            choices = _choices(layout, name, (low, high))
-        is_item = name in scales or name in layout.items
-        if columns or is_item:
-            title = (layout.titles or {}).get(name, name)
-            field = {"name": name, "title": title, "columns": columns, "item": is_item}
+            groups = zip(fit.treatment.arms, fit.treatment.codes, strict=True)
+        choices = [
+            {"text": codebook.choice(name, it), "word": "", "values": code} for it, code in groups
+        ]
+        low, high, _ = codebook[name].scale or (0, 0, 0)
+        if columns or name in items:
+            field = {
+                "name": name,
+                "title": codebook.title(name),
+                "columns": columns,
+                "item": name in items,
+            }
+            choices = choices or _choices(codebook, name, name in items)  # type: ignore[assignment]
             fields.append(field | {"choices": choices, "low": low, "high": high})
     return fields
 
@@ -111,6 +101,7 @@ def _visits(model: RefineModel) -> list[dict[str, Any]]:
         visits.append(
             {
                 "label": visit.label,
+                "title": fit.codebook.visit(visit.label),
                 "items": visit.items,
                 "outputs": fit.outputs(visit),
                 "learner": visit.learner,
@@ -191,11 +182,12 @@ def calculator(
         model=model,
         numbers=_plain(numbers),
         fields=fields,
+        codebook=fit.codebook,
         summary=model.summary(),
         event_scores=model.event_accuracy(),
         cautions=cautions(fit, model._assessed),
         broken=[
-            it.label
+            fit.codebook.visit(it.label)
             for it in fit.visits
             if any(
                 notice.category in faults and notice.message.startswith(f"visit {it.label}: ")

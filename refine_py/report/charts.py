@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -69,6 +69,16 @@ class Chart(NamedTuple):
 
 def shortened(text: str) -> str:
     return f"{text[: LONGEST_LABEL - 9]}…{text[-8:]}" if len(text) > LONGEST_LABEL else text
+
+
+def worded(names: Sequence[str], wording: Callable[[str], str]) -> list[str]:
+    """Each name's wording, led by the name if shortening would make two alike."""
+    texts = list(map(wording, names))
+    if len(set(map(shortened, texts))) == len(texts):
+        return texts
+    return [
+        name if text == name else f"{name}: {text}" for name, text in zip(names, texts, strict=True)
+    ]
 
 
 def named_ticks(names: Sequence[str]) -> dict[int, str]:

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 
 from refine_py.base.checks import check_choice
 from refine_py.evaluation.results import ALL_VISITS, REFERENCE, Evaluation
-from refine_py.report.charts import GREY, PALETTE
+from refine_py.report.charts import GREY, PALETTE, worded
 from refine_py.report.style import label_ticks, literal, ready
 
 Metric = Literal["forward", "backward", "cosine", "r2", "seconds"]
@@ -90,7 +90,7 @@ def plot_metric(
         ax.vlines(x, rows["lower"], rows["upper"], color=look["color"], alpha=0.3, linewidth=1)
         ax.plot(x, rows["mean"].to_numpy(), **look)
     if metric != "seconds":
-        label_ticks(ax.xaxis, evaluation.visits, room=30)
+        label_ticks(ax.xaxis, worded(evaluation.visits, evaluation._codebook.visit), room=30)
         ax.set(xlabel="visit", ylabel=TITLES[metric])
     elif methods:
         label_ticks(ax.yaxis, methods)

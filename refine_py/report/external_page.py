@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from refine_py.api.validation import Validation
+from refine_py.base.wording import spell
 from refine_py.core.assessment.outlook import events_at
 from refine_py.core.assessment.scores import calibration
 from refine_py.report.charts import BLUE, Chart, Series, diagonal, shortened
@@ -59,6 +60,10 @@ def external_report(validation: Validation, command: str | None = None) -> str:
     return render(
         "external.html",
         validation=validation,
+        codebook=validation._fit.codebook,
+        warnings=[
+            spell(it.message, "terminal" if command else "python") for it in validation._notices
+        ],
         summed=summed,
         events=events,
         charts={visits[number].label: _charts(validation, number) for number in validation._pairs},

@@ -9,7 +9,7 @@ import numpy as np
 
 from refine_py.api.forecasts import forecast_patients
 from refine_py.api.model import RefineModel
-from refine_py.api.patients import Patients
+from refine_py.api.patients import Patients, read_patients
 from refine_py.base.arrays import Floats
 from refine_py.base.names import select
 from refine_py.base.wording import quoted
@@ -27,6 +27,7 @@ from refine_py.report.charts import (
     Series,
     diagonal,
     shortened,
+    worded,
 )
 from refine_py.tables.layouts.rows import shown
 
@@ -45,7 +46,8 @@ def beta_chart(model: RefineModel, number: int, standardized: bool = True) -> Ch
         beta, np.where(supported, 1.0, FADED), "standardised beta" if standardized else "beta"
     )
     axes = "follow-up item", "stabilised baseline item"
-    return Chart(*axes, cells=cells, xnames=fit.items, ynames=model.items)
+    across, down = (worded(it, model._fit.codebook.title) for it in (fit.items, model.items))
+    return Chart(*axes, cells=cells, xnames=across, ynames=down)
 
 
 def accuracy_chart(model: RefineModel) -> Chart:
@@ -56,7 +58,12 @@ def accuracy_chart(model: RefineModel) -> Chart:
         Series(places, summary["r2"].to_numpy(), BLUE, "REFINE", "o"),
         Series(places, summary["carry_forward_r2"].to_numpy(), ORANGE, "carry-forward", "s", "--"),
     ]
-    return Chart("visit", "held-out R², mean of items", series, xnames=model.visits)
+    return Chart(
+        "visit",
+        "held-out R², mean of items",
+        series,
+        xnames=worded(model.visits, model._fit.codebook.visit),
+    )
 
 
 def item_accuracy_chart(model: RefineModel, number: int) -> Chart:
@@ -69,7 +76,7 @@ def item_accuracy_chart(model: RefineModel, number: int) -> Chart:
         Series(ours, rows, BLUE, "REFINE", "o", ""),
         Series(carried, rows, ORANGE, "carry-forward", "s", ""),
     ]
-    return Chart("held-out R²", "", series, ynames=list(table.index))
+    return Chart("held-out R²", "", series, ynames=worded(table.index, model._fit.codebook.title))
 
 
 def observed_chart(model: RefineModel, number: int) -> Chart:
@@ -110,14 +117,18 @@ def event_chart(model: RefineModel, event: str) -> Chart:
     for label, outlook, colour in zip(model.visits, outlooks, itertools.cycle(PALETTE)):
         if event in outlook.events:
             across, up = outlook.events[event].calibration
-            series.append(Series(across, up, colour, f"visit {shortened(label)}", "o"))
+            series.append(
+                Series(
+                    across, up, colour, f"visit {shortened(model._fit.codebook.visit(label))}", "o"
+                )
+            )
     return Chart(f"probability of {shortened(event)}", "share who had it", series)
 
 
 def course_chart(
     model: RefineModel, data: Any, subject: object, item: str | None, level: float, update: bool
 ) -> Chart:
-    fit, patients = model._fit, model._patients(data, {}, later=True)
+    fit, patients = model._fit, read_patients(data, model._fit, model.recipe, {}, later=True)
     ids = shown(patients.keys)
     if (subject is None and len(ids) != 1) or (subject is not None and str(subject) not in ids):
         raise InputError(f"say which patient to draw with id=; the data have {quoted(ids)}")
@@ -165,4 +176,10 @@ def course_chart(
     low, high = (np.resize(it[banded], len(across)) for it in (lower, upper))
     bands = [Band(across, low, high, BLUE, f"{level:.0%} interval")] if banded.any() else []
     first = model.recipe.layout.baseline if model.recipe else "baseline"
-    return Chart("visit", shortened(name), series, bands, xnames=[first, *model.visits])
+    return Chart(
+        "visit",
+        shortened(fit.codebook.title(name)),
+        series,
+        bands,
+        xnames=worded([first, *model.visits], fit.codebook.visit),
+    )

@@ -85,7 +85,9 @@ def model_report(
     return render(
         "model.html",
         model=model,
-        covariates=[model.columns.names[index] for index in model.z_idx],
+        codebook=model._fit.codebook,
+        treatment=model._fit.treatment and model._fit.treatment.name,
+        covariates=[model._fit.codebook.title(model.columns.names[index]) for index in model.z_idx],
         summary=summary,
         overview=accuracy_chart(model) if model.accuracies else None,
         cautions=[Message(text) for text in cautions(model._fit, model._assessed)],

@@ -13,8 +13,9 @@ from refine_py.base.arrays import Bools
 from refine_py.base.wording import by_front, counted, listing, option
 from refine_py.core.cohort import Visit
 from refine_py.errors import InputError
-from refine_py.tables.layouts.layout import Layout, Records
-from refine_py.tables.layouts.rows import shown
+from refine_py.tables.description import Description
+from refine_py.tables.layouts.records import Records
+from refine_py.tables.layouts.rows import most_gaps, shown
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,10 @@ def accounting_table(accounts: tuple[Account, ...]) -> pd.DataFrame:
     return table
 
 
-def remedies(blamed: Collection[str], layout: Layout, imputing: bool) -> list[str]:
+def remedies(blamed: Collection[str], layout: Description, fillable: bool) -> list[str]:
     """The options that would keep rows which lack these columns."""
     found = []
-    if not imputing and any(name in layout.items for name in blamed):
+    if fillable:
         found.append(f"{option('incomplete', 'impute')} to fill scattered missing items")
     if any(name in layout.covariates for name in blamed):
         keep = option("na_action", "na.impute")
@@ -60,6 +61,8 @@ class Ledger:
     def __init__(self, records: Records, incomplete: str) -> None:
         self.records, self.incomplete = records, incomplete
         self.accounts: list[Account] = []
+        # Whether imputing would keep any row that is now left out.
+        self.fillable = False
         self.left_out = list(records.passed_over)
 
     def admit(self, visit: Visit, gaps: Bools, imputed: Bools, has_baseline: Bools) -> Bools:
@@ -67,12 +70,18 @@ class Ledger:
         names, ids = np.array(visit.items), self.records.keys[visit.rows]
         incomplete = gaps.any(axis=1) & has_baseline
         blamed = Counter(names[np.nonzero(gaps[incomplete])[1]].tolist()).most_common()
+        lacking = np.isnan(visit.values[incomplete]).sum(axis=1)
+        fillable = (
+            self.incomplete != "impute"
+            and ((lacking > 0) & (lacking <= most_gaps(visit.values.shape[1]))).any()
+        )
+        self.fillable |= bool(fillable)
         if blamed and self.incomplete == "error":
-            lacking = shown(ids[incomplete & gaps[:, visit.items.index(blamed[0][0])]])
+            who = shown(ids[incomplete & gaps[:, visit.items.index(blamed[0][0])]])
             kind = "item" if blamed[0][0] in self.records.layout.items else "covariate"
             raise InputError(
                 f"visit {visit.label}: {kind} {blamed[0][0]!r} is missing for "
-                f"{counted(len(lacking), 'subject')} (ids {listing(lacking)}); "
+                f"{counted(len(who), 'subject')} (ids {listing(who)}); "
                 f"pass {option('incomplete', 'drop')} to leave them out of this visit"
             )
         strays = self.records.without_baseline.get(visit.label, [])
@@ -95,7 +104,7 @@ class Ledger:
             blamed=dict(blamed),
         )
         if not account.used:
-            ways = remedies(account.blamed, self.records.layout, self.incomplete == "impute")
+            ways = remedies(account.blamed, self.records.layout, bool(fillable))
             raise InputError(
                 f"visit {visit.label}: no subject can be used: {account.no_baseline} lack a usable "
                 f"baseline, and {account.incomplete} are incomplete "

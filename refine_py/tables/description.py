@@ -1,82 +1,80 @@
-"""What was understood of a study's table, in words."""
+"""The one description of how a table is read: made from the arguments, and kept in the model."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-import numpy as np
-
-from refine_py.base.arrays import Floats
-from refine_py.base.wording import counted, listing
-from refine_py.tables.layouts.layout import Layout
-from refine_py.tables.study import Study
-
-MOST_VALUES_LISTED = 12
-MOST_REASONS_LISTED, LONGEST_REASON = 4, 50
+from refine_py.core.codebook import Codebook, Variable
+from refine_py.released import EarlierLayout
+from refine_py.tables.arguments import Grid, Incomplete, Window
 
 
-def _labels(name: str, layout: Layout) -> Mapping[str, float]:
-    return (layout.value_labels or {}).get(name, {})
+@dataclass(frozen=True)
+class Description(EarlierLayout):
+    """A field is the argument of that name. Reading puts the columns found in place of globs."""
 
+    items: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()
+    id: tuple[str, ...] = ()
+    visit: str | None = None
+    baseline: str = ""
+    visits: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    pattern: str | None = None
+    mapping: Grid | None = None
+    missing: tuple[str, ...] = ()
+    keep: Literal["first", "last"] | None = None
+    incomplete: Incomplete = "drop"
+    sep: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    codes: dict[str, float] | None = None
+    where: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    item_column: str | None = None
+    value_column: str | None = None
+    time: str | None = None
+    windows: dict[str, Window] = field(default_factory=dict)
+    date_format: str | None = None
+    since: str | None = None
+    codebook: Codebook = Codebook()  # noqa: RUF009
+    # Habits of the training table as a whole, so that no new subject is judged by the others:
+    # the columns in which no form was marked complete, and whether a blank row came before the
+    # baseline's.
+    unmarked_forms: tuple[str, ...] = ()
+    screened: bool | None = None
+    # For one reading alone: a second table, and the user's codebook under their own names.
+    covariates_file: Any = None
+    dictionary: Mapping[str, Variable] = field(default_factory=dict)
+    # The fields that come from a model. They hold only where the table calls for them.
+    remembered: frozenset[str] = frozenset()
 
-def _values(values: Floats, name: str, layout: Layout) -> str:
-    distinct = np.unique(values[~np.isnan(values)])
-    given = layout.codes if name in layout.items else None
-    codes = (layout.factor_codes or {}).get(name) or given or _labels(name, layout)
-    if codes and len(distinct) <= max(len(codes), MOST_VALUES_LISTED):
-        words = {code: f" {word!r}" for word, code in codes.items()}
-        return listing((f"{value:g}{words.get(value, '')}" for value in distinct), 100)
-    if len(distinct) <= MOST_VALUES_LISTED:
-        return ", ".join(f"{value:g}" for value in distinct) or "no values"
-    return f"{distinct[0]:g} to {distinct[-1]:g}"
+    def given(self, name: str) -> Any:
+        """A field's value, unless it is only remembered."""
+        return None if name in self.remembered else getattr(self, name)
 
+    def applies(self, name: str, has: Callable[[str], bool]) -> bool:
+        """Whether a field that names a column holds for a table that `has` some columns."""
+        return bool(self.given(name) or (getattr(self, name) and has(getattr(self, name))))
 
-def _aligned(entries: Mapping[str, str]) -> list[str]:
-    width = max(map(len, entries), default=0)
-    return [f"  {name:{width}}  {text}" for name, text in entries.items()] or ["  none"]
+    @property
+    def named_visits(self) -> tuple[str, ...]:
+        return (*self.visits, *filter(None, [self.baseline]))
 
+    @property
+    def first_visit(self) -> str:
+        """The baseline, if any argument or the model says which it is."""
+        return str(self.given("baseline") or [*self.visits, self.baseline][0])
 
-def _left_out(study: Study) -> dict[str, str]:
-    """Scattered gaps give each subject a reason of their own, so the rarer ones share a line."""
-    lines = {}
-    for visit, rows in study.left_out.groupby("visit", sort=False):
-        counts = rows["reason"].value_counts(sort=False).sort_values(ascending=False, kind="stable")
-        plain = [it for it in counts.index if len(it) <= LONGEST_REASON][:MOST_REASONS_LISTED]
-        place = f"visit {visit}" if visit else "no visit"
-        for reason in plain:
-            lines[f"{place}, {reason}:"] = f"id {listing(rows['id'][rows['reason'] == reason])}"
-        if len(rest := rows["id"][~rows["reason"].isin(plain)]):
-            lines[f"{place}, other reasons (fit lists each in left_out.csv):"] = (
-                f"id {listing(rest)}"
-            )
-    return lines
+    @property
+    def placing(self) -> list[str]:
+        """The columns that say whether a row is used, and for which item or visit."""
+        since = None if self.since == "first" else self.since
+        return [*self.where, *filter(None, [self.item_column, self.value_column, self.time, since])]
 
-
-def describe(study: Study) -> str:
-    records, layout = study.records, study.recipe.layout
-    answers = {item: _values(it, item, layout) for item, it in records.answers_by_item().items()}
-    covariates = {}
-    for name in layout.covariates:
-        if levels := study.recipe.levels.get(name):
-            words = {f"{code:g}": f" ({it})" for it, code in _labels(name, layout).items()}
-            groups = listing((f"{level!r}{words.get(level, '')}" for level in levels), 100)
-            covariates[name] = f"groups {groups}; the first is the reference"
-        else:
-            values = records.covariates[name]
-            covariates[name] = (
-                "no values" if values.dtype == object else _values(values, name, layout)
-            )
-    return "\n".join(
-        [
-            f"Subjects:  {len(study.ids):,}, by {listing(layout.id) or 'row number'}",
-            f"Baseline:  {study.baseline}",
-            f"Forecasts: {listing(study.visits, len(study.visits))}",
-            f"\n{counted(len(answers), 'item')}, with their answers at all visits",
-            *_aligned(answers),
-            "\nCovariates",
-            *_aligned(covariates),
-            f"\nWho is used\n{study.accounting.reset_index().to_string(index=False)}",
-            "\nLeft out",
-            *_aligned(_left_out(study)),
-        ]
-    )
+    @property
+    def key_names(self) -> list[str]:
+        """The id and visit columns of a table of forecasts."""
+        return [*(self.id or ["id"]), self.visit or "visit"]

@@ -8,9 +8,7 @@ import numpy as np
 
 from refine_py.base.arrays import Floats
 from refine_py.core.linear.ridge import standardize
-
-# A row that lacks more than this share of its items (or more than one) is left incomplete.
-MOST_MISSING = 0.25
+from refine_py.tables.layouts.rows import most_gaps
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Imputer:
         missing = np.isnan(answers)
         width = answers.shape[1]
         gaps = missing.sum(axis=1)
-        rows = np.flatnonzero((gaps > 0) & (gaps <= min(max(1, MOST_MISSING * width), width - 1)))
+        rows = np.flatnonzero((gaps > 0) & (gaps <= most_gaps(width)))
         filled = answers.copy()
         for row in rows:
             gap, known = missing[row], ~missing[row]

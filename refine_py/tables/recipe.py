@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,17 @@ from refine_py.base.arrays import Floats
 from refine_py.base.wording import quoted
 from refine_py.core.cohort import Columns
 from refine_py.errors import InputError, OutOfRangeWarning, TableWarning, warn
-from refine_py.tables.files.text import cell_text, level_key
+from refine_py.tables.arguments import ReadingArguments
+from refine_py.tables.describing import describe
+from refine_py.tables.description import Description
+from refine_py.tables.files.text import level_key
 from refine_py.tables.imputation import Imputer
-from refine_py.tables.layouts.layout import Layout, Records
+from refine_py.tables.layouts.records import Records
 
 
 @dataclass(frozen=True)
 class Recipe:
-    layout: Layout
+    layout: Description
     # By text covariate. The first level is the reference and gets no column, as in R.
     levels: dict[str, tuple[str, ...]]
     imputer: Imputer | None = None
@@ -35,10 +38,13 @@ class Recipe:
             names += [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
         return Columns(tuple(names), tuple(range(len(self.layout.items), len(names))), True)
 
+    def reading(self, arguments: ReadingArguments) -> Description:
+        """How to read a further table: as this one was, except where the arguments say."""
+        return describe(arguments, replace(self.layout, incomplete=self.incomplete))  # type: ignore[arg-type]
+
     def group_names(self, name: str, codes: Sequence[str]) -> tuple[str, ...]:
         """A covariate's levels or else these codes, each under its value label if it has one."""
-        labelled = (self.layout.value_labels or {}).get(name, {})
-        words = {cell_text(code): label for label, code in labelled.items()}
+        words = replace(self.layout.codebook[name], choices={}).words
         return tuple(words.get(it, it) for it in self.levels.get(name, codes))
 
     def imputed(self, answers: Floats) -> Floats:
@@ -52,8 +58,18 @@ class Recipe:
         for name in self.layout.covariates:
             values = records.covariates[name]
             levels = self.levels.get(name)
-            parts.append(values[:, None] if levels is None else _dummies(name, values, levels))
+            parts.append(
+                values[:, None]
+                if levels is None
+                else _dummies(name, values, levels, self.layout.codebook[name].words)
+            )
         return np.hstack(parts)
+
+
+def recipe_for(columns: Columns) -> Recipe:
+    """The recipe of a model that was fitted on a matrix: every column is a number."""
+    covariates = tuple(columns.names[index] for index in columns.z_idx)
+    return Recipe(Description(columns.items, covariates, baseline="baseline"), levels={})
 
 
 def learn_levels(name: str, values: Any) -> tuple[str, ...]:
@@ -83,12 +99,15 @@ def learn_levels(name: str, values: Any) -> tuple[str, ...]:
     return tuple(spelling[key][0] for key in sorted(spelling))
 
 
-def _dummies(name: str, values: Any, levels: tuple[str, ...]) -> Floats:
+def _dummies(name: str, values: Any, levels: tuple[str, ...], words: Mapping[str, str]) -> Floats:
     codes, distinct = pd.factorize(values)
     spell: Callable[[str], str] = (
         level_key if len(set(map(level_key, levels))) == len(levels) else str
     )
     known = {spell(level): number for number, level in enumerate(levels)}
+    # A group may come by its code in one table, and in words in another.
+    pairs = [(spell(code), spell(word)) for code, word in words.items()]
+    known = {a: known[b] for pair in pairs for a, b in (pair, pair[::-1]) if b in known} | known
     numbers = np.array([known.get(spell(text), -1) for text in distinct], dtype=np.int64)
     unseen = [text for text, number in zip(distinct, numbers, strict=True) if text and number < 0]
     if unseen:

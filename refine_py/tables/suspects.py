@@ -2,21 +2,44 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from refine_py.base.arrays import Floats
 from refine_py.base.wording import by_front, counted, for_shell, listing, option, quoted
+from refine_py.core.codebook import code_text
 from refine_py.core.cohort import Cohort
 from refine_py.core.linear.redundancy import derived_columns
 from refine_py.core.ranges import MOST_RATINGS
 from refine_py.errors import TableWarning, warn
-from refine_py.tables.layouts.layout import Records
+from refine_py.tables.layouts.meanings import MISSING_CODE
+from refine_py.tables.layouts.records import Records
+from refine_py.tables.layouts.rows import shown
 
-# 9, -99, 777, 998: what data systems write for "no answer".
-_CODE = re.compile(r"-\d+|([6-9])\1*[5-9]?")
+# The reasons for a missing value that REDCap offers. Any of them might also be a group's name.
+_REDCAP_CODES = frozenset(
+    [
+        "NI",
+        "INV",
+        "UNK",
+        "NASK",
+        "ASKU",
+        "NAV",
+        "MSK",
+        "NAVU",
+        "NP",
+        "QS",
+        "QI",
+        "TRC",
+        "UNC",
+        "DER",
+        "PINF",
+        "NINF",
+        "OTH",
+    ]
+)
 
 
 def _far_values(values: Floats) -> tuple[list[float], Floats]:
@@ -40,7 +63,7 @@ def _far_values(values: Floats) -> tuple[list[float], Floats]:
 
 
 def _are_codes(values: Iterable[float]) -> bool:
-    return all(_CODE.fullmatch(f"{value:g}") for value in values)
+    return all(MISSING_CODE.fullmatch(f"{value:g}") for value in values)
 
 
 def _is_rating(distinct: Floats) -> bool:
@@ -55,12 +78,12 @@ def _negative_codes(answers: Floats, rest: Floats, lowest: float) -> list[float]
 
 
 def _warn_far_values(records: Records) -> None:
-    answers = records.answers_by_item()
+    answers, codebook = records.answers_by_item(), records.layout.codebook
     found = {item: _far_values(values) for item, values in answers.items()}
     lowest = min((rest[0] for _, rest in found.values() if _is_rating(rest)), default=0)
     for item, (far, rest) in found.items():
         # Where the file has labels, those tell what a code means.
-        labelled = rest[0] in (records.layout.value_labels or {}).get(item, {}).values()
+        labelled = code_text(rest[0]) in codebook[item].words
         below = [] if labelled else _negative_codes(answers[item], rest, lowest)
         found[item] = sorted([*far, *below]), rest[len(below) :]
     ends = np.array([rest[[0, -1]] for _, rest in found.values()])
@@ -73,7 +96,11 @@ def _warn_far_values(records: Records) -> None:
         if values.dtype != object:
             found[name] = _far_values(values)
             suspect[name] = [it for it in found[name][0] if _are_codes([it])]
-    if not (suspect := {name: far for name, far in suspect.items() if far}):
+    if not (
+        suspect := {
+            name: far for name, far in suspect.items() if far and not codebook[name].is_declared
+        }
+    ):
         return
     places = (
         f"{name!r} holds {listing((f'{it:g}' for it in far), 4)} beside "
@@ -137,8 +164,66 @@ def _warn_thin_visits(cohort: Cohort) -> None:
             )
 
 
+def _warn_missing_codes_as_groups(records: Records) -> None:
+    groups = {name: set(it) for name, it in records.covariates.items() if it.dtype == object}
+    if codes := [
+        f"{name}={it}" for name, held in groups.items() for it in sorted(held & _REDCAP_CODES)
+    ]:
+        remedy = option("missing", ",".join([*records.layout.missing, *codes]))
+        warn(
+            TableWarning,
+            f"{listing(codes, 20)} count as groups, but are REDCap's codes for a missing value. If "
+            f"they are meant so, pass {remedy}",
+        )
+
+
+def _warn_copied_subjects(records: Records) -> None:
+    """Where subjects are alike by chance, more of them differ in just one cell than in none."""
+    count, blocks = len(records.keys), [records.answers]
+    for visit in records.visits:
+        blocks.append(np.full((count, len(visit.items)), np.nan))
+        blocks[-1][visit.rows] = visit.values
+    answers = np.hstack(blocks)
+    columns = [
+        pd.factorize(it, use_na_sentinel=False)[0]
+        for it in (*answers.T, *records.covariates.values())
+    ]
+    generator = np.random.default_rng(0)
+    marks = [generator.integers(2**63, size=it.max() + 1, dtype=np.uint64)[it] for it in columns]
+    whole = pd.Series(np.sum(marks, axis=0))
+    copies = whole.map(whole.value_counts()).to_numpy()
+    # Giving one answer throughout is common, and so is a match on the baseline alone.
+    varied = np.fmax.reduce(answers, axis=1) > np.fmin.reduce(answers, axis=1)
+    twins = (copies > 1) & varied & ~np.isnan(np.hstack(blocks[1:])).all(axis=1)
+    if not twins.any():
+        return
+    near = np.any([(rest := whole - it).map(rest.value_counts()) > copies for it in marks], axis=0)
+    # Common courses match by chance, so subjects are judged from the rarest down. Rarity is the
+    # log of the chance of a match if the cells were unrelated.
+    shares = np.log([np.bincount(it)[it] / count for it in columns])
+    shares[: answers.shape[1]][np.isnan(answers.T)] = 0
+    rarity = shares.sum(axis=0) + 2 * np.log(count)
+    order, twins = np.argsort(rarity), twins & ~near
+    pairs, misses = np.cumsum((twins / copies)[order]), np.cumsum((near & varied)[order])
+    beyond_chance = rarity[order][pairs > 3 * misses / len(columns) + 2]
+    # One copy is enough, if nobody remotely as rare comes close to another.
+    lone = min(np.log(1e-4), rarity[near].min(initial=np.inf) - np.log(1e4))
+    twins &= rarity <= beyond_chance.max(initial=lone)
+    if groups := whole[twins].nunique():
+        ids = pd.Series(shown(records.keys))[twins].groupby(whole, sort=False).agg(" = ".join)
+        warn(
+            TableWarning,
+            f"{counted(int(twins.sum()) - groups, 'subject')} with just the same answers and "
+            "covariates as another, at every visit. If they were entered twice, remove the copies, "
+            "which flatter every accuracy",
+            f"id {listing(ids, 20)}",
+        )
+
+
 def warn_of_suspects(records: Records, cohort: Cohort) -> None:
     _warn_far_values(records)
+    _warn_missing_codes_as_groups(records)
+    _warn_copied_subjects(records)
     _warn_shifted_scales(records)
     _warn_derived_items(cohort)
     _warn_thin_visits(cohort)

@@ -31,7 +31,7 @@ def test_the_fit_is_frozen_and_assessing_leaves_it_alone(model):
     model.assess()
     assert model._fit is fit
     assert all(it.default is dataclasses.MISSING for it in dataclasses.fields(fit))
-    for part, name in ((fit, "seed"), (fit.visits[0], "stage"), (fit.visits[0].learner, "p")):
+    for part, name in ((fit, "seed"), (fit.visits[0], "stage")):
         with pytest.raises(dataclasses.FrozenInstanceError):
             setattr(part, name, None)
 
@@ -137,17 +137,20 @@ def test_coefficients_state_their_level(model, csv, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names", [["id"], ["week"], ["item01"], ["item01_lower"], ["sum", "sum_upper"]], ids=str
+    "names", [["id"], ["week"], ["item01_lower"], ["sum", "sum_upper"]], ids=str
 )
-def test_a_total_cannot_take_another_columns_name(study, names):
-    with pytest.raises(rp.InputError, match=f"two columns named '{names[-1]}'"):
-        rp.refine_fit(study, totals=dict.fromkeys(names, "item*"))
+def test_a_total_that_has_another_columns_name_gets_another_heading(study, names):
+    model = rp.refine_fit(study, ntree=9, seed=1, totals=dict.fromkeys(names, "item*"))
+    with pytest.warns(rp.TableWarning, match=f"the total '{names[-1]}' has another column's name"):
+        found = model.predict(study, interval=0.8)
+    assert found.columns.is_unique
+    np.testing.assert_allclose(found[f"{names[-1]} (total)"], found[study.items].sum(axis=1))
+    assert set(found["week"]) == {"4", "8"}
 
 
-def test_nor_can_an_id_column_take_a_totals(study, table):
-    model = rp.refine_fit(study, ntree=9, totals={"code": "item*"})
-    with pytest.raises(rp.InputError, match="two columns named 'code'"):
-        model.predict(table.rename(columns={"id": "code"}), id="code")
+def test_a_total_cannot_be_named_like_an_item(study):
+    with pytest.raises(rp.InputError, match="has the name of an item"):
+        rp.refine_fit(study, totals={"item01": "item*"})
 
 
 def test_a_forest_refuses_rows_of_another_width(model):

@@ -64,6 +64,14 @@ def test_every_released_format_opens_whole(number):
     assert (model.seed, model.options.forest.ntree, len(model.notices)) == (1, 5, 1)
 
 
+def test_format_3_keeps_its_codebook_and_its_way_of_reading():
+    model = rp.load_model(RELEASED / "format-3.refine")
+    expected = pd.read_csv(RELEASED / "format-3-codebook.csv")
+    pd.testing.assert_frame_equal(model.codebook.replace("", np.nan), expected, check_dtype=False)
+    layout = model.recipe.layout
+    assert (layout.time, layout.date_format, layout.since) == ("date", "%d/%m/%Y", "first")
+
+
 def test_a_released_compact_model_keeps_its_updates_events_and_arms():
     model, table = (
         rp.load_model(RELEASED / "format-2-compact.refine"),

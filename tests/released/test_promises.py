@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import refine_py as rp
+from refine_py.model_file.schema import FORMAT
 from tests.examples import run_page
 from tests.released import stored
 from tests.released.dump import COMMITS, released_objects
@@ -68,7 +69,16 @@ def test_a_model_file_opens_whole_and_is_saved_again_in_the_new_format(release, 
     assert_answers(again, release, name)
     old, new = members(stored.HERE / release / name), members(tmp_path / name)
     before, after = (json.loads(it.pop("model.json")) for it in (old, new))
-    assert before | {"format": 2} == after
+    # The table's layout is now a description and a codebook, which still answer to its fields.
+    was, _ = (it["recipe"] and it["recipe"].pop("layout", None) for it in (before, after))
+    if was:
+        del after["recipe"]["reading"]
+        kept = {name: getattr(again.recipe.layout, name) for name in was}
+        assert json.loads(json.dumps(kept, default=vars)) == was
+    assert (
+        before | {"format": FORMAT, "codebook": after.get("codebook", {})}
+        == {"codebook": {}} | after
+    )
     for member, content in old.items():
         if member not in new:
             _, number, part = member.removesuffix(".npy").split("/")

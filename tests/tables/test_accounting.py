@@ -113,7 +113,7 @@ def test_a_wide_model_takes_its_layout_or_plain_item_names(table):
 def test_a_long_table_is_never_taken_for_baselines(model, table):
     with pytest.raises(rp.InputError, match="more than one row"):
         model.predict(table.drop(columns="week"))
-    with pytest.raises(rp.InputError, match="no visit '0' for baseline="):
+    with pytest.raises(rp.InputError, match="no visit '0', which is the model's baseline"):
         model.predict(table[table["week"] == 4])
     assert (
         len(model.predict(table[table["week"] == 4], baseline=4)) == 2 * (table["week"] == 4).sum()

@@ -74,7 +74,8 @@ def learn_outlooks(cohort: Cohort, fit: Fit, held_out: Sequence[Floats]) -> list
     outlooks = []
     # By visit and subject; NaN for those who were not there.
     errors = [np.full((len(cohort.baseline), len(visit.items)), np.nan) for visit in cohort.visits]
-    for number, scale in enumerate(visit_scales(cohort, fit.scores, fit.publishable)):
+    codebook = fit.codebook.filled(cohort, fit.publishable, covering=True)
+    for number, scale in enumerate(visit_scales(cohort.visits, codebook, fit.scores)):
         visit, items = cohort.visits[number], held_out[number]
         scored = functools.partial(with_totals, items=visit.items, scores=fit.scores)
         answers, forecasts = scored(visit.values), scored(items)

@@ -20,7 +20,7 @@ from refine_py.core.options import Options
 from refine_py.errors import InputError, ModelFileError
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Blend(Learner):
     tag = "blend"
 

@@ -13,7 +13,7 @@ from refine_py.core.learners.task import filled_features
 from refine_py.core.options import Options
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class External(Learner):
     tag = "external"
 

@@ -13,7 +13,7 @@ from refine_py.core.learners.task import filled_features
 from refine_py.core.linear.ridge import standardize
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Linear(Learner):
     """An affine map of the used columns, each first clipped to its bounds."""
 

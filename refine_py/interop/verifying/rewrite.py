@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from refine_py.base.arrays import NA_INTEGER
 from refine_py.base.r_random import RRandom
-from refine_py.base.rds import NA_INTEGER, RValue, plain, read_r_file
+from refine_py.base.rds import RValue, plain, read_r_file
 from refine_py.base.wording import counted, listing
 from refine_py.core.options import ARGUMENTS, fit_options
 from refine_py.errors import InputError

@@ -133,7 +133,8 @@ def _object_checks(
     checks, unsteady = [], []
     for entry in found["objects"]:
         own = checks_of(f"object {(name := entry['name'][0])}", gaps_of(entry["gaps"]), note)
-        if name in timed and not own[0].agrees:
+        # Two moments that are seconds apart are within the tolerance, but beyond rounding.
+        if name in timed and own[0].difference > 1e-12:
             unsteady.append(name)
         else:
             checks += own

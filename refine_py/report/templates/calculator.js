@@ -15,7 +15,7 @@ const shown = (value) => String(Number(value.toFixed(Math.abs(value) >= 100 ? 0 
 const figure = (value, text = shown(value)) => make("span", { "data-value": value }, text);
 const fieldOf = (name) => model.fields.find((field) => field.name === name);
 const titleOf = (name) => fieldOf(name)?.title ?? name;
-const visitName = (visit) => (/^[\d.]+$/.test(visit.label) ? `visit ${visit.label}` : visit.label);
+const visitName = (visit) => (/^[\d.]+$/.test(visit.title) ? `visit ${visit.title}` : visit.title);
 const table = (headings, rows) => make("table", {},
   make("tr", {}, headings.map((text) => make("th", { scope: "col" }, text))),
   rows.map(([first, ...rest]) => make("tr", {}, make("th", { scope: "row" }, first), rest.map((cell) => make("td", {}, cell)))));
@@ -92,14 +92,14 @@ function course(name, points) {
 function outputSection(name, found) {
   const points = model.visits.flatMap((visit, number) => {
     const k = visit.outputs.indexOf(name), it = found[number];
-    return k < 0 ? [] : [{ label: visit.label, forecast: it.forecast[k], lower: it.lower[k], upper: it.upper[k], start: it.start[k], given: it.given?.[k], source: it.source }];
+    return k < 0 ? [] : [{ label: visit.title, forecast: it.forecast[k], lower: it.lower[k], upper: it.upper[k], start: it.start[k], given: it.given?.[k], source: it.source }];
   });
   const { start } = points[0], updated = points.some((it) => it.source >= 0);
   return make("section", { class: "course", "data-output": name },
     make("h3", {}, titleOf(name), Number.isFinite(start) && make("small", {}, ` was ${shown(start)} at baseline`)),
     course(name, [{ label: "baseline", given: start }, ...points]),
     table(["Visit", "Forecast", "Likely range", ...(updated ? ["Uses visit"] : [])], points.map((it) =>
-      [it.label, figure(it.forecast), [figure(it.lower), " to ", figure(it.upper)], ...(updated ? [model.visits[it.source]?.label ?? "baseline"] : [])])));
+      [it.label, figure(it.forecast), [figure(it.lower), " to ", figure(it.upper)], ...(updated ? [model.visits[it.source]?.title ?? "baseline"] : [])])));
 }
 
 function inWords(chance) {
@@ -111,7 +111,7 @@ function eventSection(found) {
   const meaning = (it) => `${titleOf(it.output)} ${RELATIONS[it.relation]} ${it.value}${it.relative ? "% of its baseline value" : ""}`;
   return make("section", { id: "events" }, make("h3", {}, "How many patients like this one reach each outcome"),
     table(["Visit", ...model.events.map((it) => [it.name, make("small", {}, meaning(it))])],
-      found.map((it, number) => [model.visits[number].label, ...it.chances.map((chance) => (chance === null ? "not known" : figure(chance, inWords(chance))))])));
+      found.map((it, number) => [model.visits[number].title, ...it.chances.map((chance) => (chance === null ? "not known" : figure(chance, inWords(chance))))])));
 }
 
 let chosenVisit = model.visits.length - 1;

@@ -5,15 +5,19 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from refine_py.base.arrays import Bools, Floats
+from refine_py.base.arrays import NA_INTEGER, Bools, Floats
 from refine_py.base.wording import by_front, counted, listing, option
+from refine_py.core.codebook import Variable
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.files.codes import Coding, codes_for, non_answers
+from refine_py.tables.arguments import CODES
+from refine_py.tables.description import Description
+from refine_py.tables.files.codes import NO_ANSWER, aligned, codes_for, numbers_of
 from refine_py.tables.files.numerals import PLAIN, decimal_mark, is_numeric, read_number
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import (
@@ -25,6 +29,8 @@ from refine_py.tables.files.text import (
     tidy,
 )
 
+MOST_MARKS_LISTED = 20
+
 
 class CellReader:
     """Reads the chosen columns of one sheet, with one decimal mark for them all."""
@@ -32,27 +38,32 @@ class CellReader:
     def __init__(
         self,
         sheet: Sheet,
-        columns: Sequence[str],
-        missing: Sequence[str],
-        decimal: str | None,
-        items: Mapping[str, str] = {},
-        coding: Coding | None = None,
+        layout: Description,
+        columns: Sequence[str] = (),
+        names: Mapping[str, str] = {},
+        variables: dict[str, Variable] | None = None,
     ) -> None:
-        """`items` has each item column's item, by which its codes are known."""
-        self.sheet, self.missing, self.items = sheet, missing, items
-        self.coding = coding or Coding()
-        self.declared_decimal = decimal is not None
-        self.decimal = decimal or decimal_mark(sheet, columns)
+        """`names` has the item or covariate of each column. `variables` learns their codes."""
+        self.sheet, self.layout, self.columns, self.names = sheet, layout, columns, names
+        self.variables = {} if variables is None else variables
+        self.decimal, self.declared_decimal = decimal_mark(sheet, columns, layout)
 
-    def _name(self, column: str) -> str:
-        return self.items.get(column, column)
+    def _variable(self, column: str) -> Variable:
+        return self.variables.get(self.names.get(column, column)) or Variable()
 
     def _codes(self, column: str) -> tuple[frozenset[str], list[float]]:
         """The words and the numbers that mean missing in a column."""
-        codes = set(map(tidy, codes_for(self.missing, column, self._name(column))))
+        codes = set(
+            map(tidy, codes_for(self.layout.missing, column, self.names.get(column, column)))
+        )
         numeric = [float(code) for code in codes if PLAIN.fullmatch(code)]
-        labels = self.sheet.labels.get(column, {})
-        return MISSING_WORDS | codes, numeric + [k for k, it in labels.items() if tidy(it) in codes]
+        numeric += [k for k, it in self.sheet.labels.get(column, {}).items() if tidy(it) in codes]
+        numeric += (
+            [k for it, k in numbers_of(self._variable(column)).items() if it in codes]
+            if codes
+            else []
+        )
+        return MISSING_WORDS | codes, numeric
 
     def _number(self, cell: Any, missing_words: frozenset[str]) -> float | None:
         """NaN if the cell is missing, and None if it is no number."""
@@ -62,7 +73,7 @@ class CellReader:
             return math.nan
         return read_number(text, self.decimal, self.declared_decimal)
 
-    def parse(self, column: str) -> tuple[Floats, Bools]:
+    def parse(self, column: str, by_choices: bool = True) -> tuple[Floats, Bools]:
         """The column's numbers, with NaN for missing cells; and which cells are not numbers."""
         cells, (words, missing_numbers) = self.sheet.frame[column], self._codes(column)
         if is_numeric(cells):
@@ -70,7 +81,8 @@ class CellReader:
             other = np.zeros(len(cells), dtype=bool)
         else:
             codes, distinct = pd.factorize(cells)
-            known = self.coding.of(self._name(column), column in self.items)
+            variable = self._variable(column)
+            known = numbers_of(variable if by_choices else replace(variable, choices={}))
             parsed = [
                 known.get(level_key(cell_text(cell))) if number is None else number
                 for cell, number in ((it, self._number(it, words)) for it in distinct)
@@ -78,53 +90,83 @@ class CellReader:
             parsed.append(math.nan)
             values = np.array(parsed, dtype=np.float64)[codes]
             other = np.array([number is None for number in parsed])[codes]
-        values = np.where(np.isin(values, missing_numbers), np.nan, values)
+        values = np.where(np.isin(values, [*missing_numbers, NA_INTEGER]), np.nan, values)
         return values, other | np.isinf(values)
 
     def numbers(self, column: str, remedy: str = "") -> Floats:
         values, other = self.parse(column)
-        cells = self.sheet.frame[column]
         if other.any() and self._learn_factor(column):
             values, other = self.parse(column)
-        if not other.any():
-            self._warn_of_non_answers(column, values)
-            return self._aligned(column, values)
+        if other.any():
+            raise self._not_numbers(column, other, remedy)
+        self._warn_of_non_answers(column, values)
+        return self._aligned(column, values)
+
+    def _not_numbers(self, column: str, other: Bools, remedy: str) -> InputError:
+        cells, first = self.sheet.frame[column], np.flatnonzero(other)[0]
         if not remedy:
             words = listing(dict.fromkeys(map(cell_text, cells[other])), 6)
-            example = by_front('codes={"Never": 0, ...}', terminal=option("codes", "Never=0,..."))
-            remedy = f"if the answers are words ({words}), give each its number: {example}"
-            remedy += f"; and if it is no item, leave it out of {option('items', ...)}"
-        first = np.flatnonzero(other)[0]
-        raise InputError(
+            codes = by_front(f"codes={CODES}", terminal=f"{option('codes')} {CODES}")
+            remedy = f"if the answers are words ({words}), give each its number: {codes}"
+            if not self.layout.remembered:
+                remedy += f"; and if it is no item, leave it out of {option('items', ...)}"
+        # All at once: the words that stand among numbers, in any column.
+        parsed = {it: self.parse(it) for it in dict.fromkeys([column, *self.columns])}
+        marks = [
+            word
+            for name, (values, unread) in parsed.items()
+            if np.isfinite(values).sum() >= unread.sum()
+            for word in texts(self.sheet.frame[name][unread])
+        ]
+        marks = list(dict.fromkeys([*(self.layout.given("missing") or ()), *marks]))
+        listable = cell_text(cells.iloc[first]) in marks and len(marks) <= MOST_MARKS_LISTED
+        flag = option("missing", ",".join(marks) if listable and "," not in "".join(marks) else ...)
+        return InputError(
             f"{self.sheet.place(cells.index[first])}: {cell_text(cells.iloc[first])!r} in column "
             f"{column!r} is not a finite number ({counted(int(other.sum()), 'such cell')}). "
-            f"If it marks a missing answer, add it to {option('missing', ...)}; "
-            f"{remedy}"
+            f"If it marks a missing answer, pass {flag}; {remedy}"
         )
 
     def _learn_factor(self, column: str) -> bool:
-        cells = self.sheet.frame[column]
-        ordered = isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered
-        if not ordered or (self.coding.given and column in self.items):
+        """Number an ordered factor's levels from 1, unless that contradicts the codes so far."""
+        kind, name = self.sheet.frame[column].dtype, self.names.get(column, column)
+        variable = self._variable(column)
+        if not getattr(kind, "ordered", False) or (self.layout.codes and name in self.layout.items):
             return False
-        levels, missing = cells.cat.categories, self._codes(column)[0]
-        if codes := self.coding.learn_factor(self._name(column), levels, missing):
-            warn(
-                TableWarning,
-                f"{self.sheet.name}: {column!r} is read as its factor codes: {codes}. Name any "
-                f"that is no answer in {option('missing', ...)}",
-            )
-        return bool(codes)
+        # A model that learned no codes may be from before a missing level gave up its number.
+        skipped = self._codes(column)[0] if variable.is_factor or not self.layout.remembered else ()
+        levels = [cell_text(level) for level in kind.categories if tidy(level) not in skipped]
+        codes = {level: number + 1.0 for number, level in enumerate(levels)}
+        numbered = {level_key(level): code for level, code in codes.items()}
+        if not numbers_of(variable).items() <= numbered.items():
+            return False
+        self.variables[name] = replace(variable, codes=codes, is_factor=True)
+        warn(
+            TableWarning,
+            f"{self.sheet.name}: {column!r} is read as its factor codes: "
+            f"{listing((f'{code:g} for {level!r}' for level, code in codes.items()), 12)}. Name "
+            f"any that is no answer in {option('missing', ...)}",
+        )
+        return True
 
     def _aligned(self, column: str, values: Floats) -> Floats:
-        if not (labels := self.sheet.labels.get(column)):
-            return values
-        place = f"{self.sheet.name}: {column!r}"
-        return self.coding.aligned(self._name(column), column in self.items, labels, values, place)
+        variable, name = self._variable(column), self.names.get(column, column)
+        if labels := self.sheet.labels.get(column):
+            place, is_fitted = f"{self.sheet.name}: {column!r}", bool(self.layout.remembered)
+            self.variables[name], values = aligned(variable, labels, values, place, is_fitted)
+        elif len(set(variable.codes.values())) < len(variable.codes):
+            # `codes` serves several kinds of item. This one's words are those that it holds.
+            held = set(map(level_key, pd.unique(texts(self.sheet.frame[column]))))
+            first = {it: code for it, code in variable.codes.items() if level_key(it) in held}
+            self.variables[name] = replace(variable, codes=first | dict(variable.codes))
+        return values
 
     def _warn_of_non_answers(self, column: str, values: Floats) -> None:
-        if found := non_answers(self.sheet.labels.get(column, {}), values):
-            codes = [f"{self._name(column)}={code:g}" for code in found]
+        declared = self._variable(column).choices.items()
+        labels = {float(k): it for k, it in declared if PLAIN.fullmatch(k)}
+        labels = {**self.sheet.labels.get(column, {}), **labels}
+        if found := {k: it for k, it in labels.items() if NO_ANSWER.search(it) and k in values}:
+            codes = [f"{self.names.get(column, column)}={code:g}" for code in found]
             warn(
                 TableWarning,
                 f"{self.sheet.name}: {column!r} holds "
@@ -151,7 +193,7 @@ class CellReader:
         """The column's text, in which a group that has a value label goes by its code."""
         if self.sheet.labels.get(column):
             return texts(pd.Series(self._aligned(column, self.parse(column)[0])))
-        known = self.coding.of(column, is_item=False) if column in self.coding.labels else {}
+        known = {level_key(it): code for it, code in self._variable(column).codes.items()}
         codes, distinct = pd.factorize(self.text(column))
         coded = [it if PLAIN.fullmatch(it) else known.get(level_key(it), it) for it in distinct]
         return np.array(list(map(cell_text, coded)), dtype=object)[codes]

@@ -19,11 +19,11 @@ def _as_text(cell: Any) -> Any:
     return f"'{cell}" if risky else cell
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
+def write_csv(table: pd.DataFrame, path: Path, **how: str) -> None:
     """UTF-8, with every digit of each number."""
     safe = table.copy(deep=False)
     for place, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":
             safe.isetitem(place, table.iloc[:, place].map(_as_text))
     # The path is a new file, or a device such as /dev/stdout that a shell may be appending to.
-    safe.rename(columns=_as_text).to_csv(path, mode="a", index=False, lineterminator="\n")
+    safe.rename(columns=_as_text).to_csv(path, mode="a", index=False, lineterminator="\n", **how)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import itertools
+import re
 import sys
-import zipfile
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,9 +19,9 @@ import pandas as pd
 from refine_py.base import limits
 from refine_py.base.wording import listing, option
 from refine_py.errors import InputError, TableWarning, warn
+from refine_py.tables.description import Description
 from refine_py.tables.files.sheet import (
     HEADER_ROWS,
-    FileOptions,
     Sheet,
     Wanted,
     check_rows,
@@ -29,27 +31,30 @@ from refine_py.tables.files.sheet import (
 SEPARATORS = (",", ";", "\t", "|")
 
 
-def read_delimited(path: Path, wanted: Wanted, options: FileOptions) -> Sheet:
-    if path.is_file() and zipfile.is_zipfile(path):
-        raise InputError(
-            f"{path.name} is a ZIP archive; unpack it, or give a workbook the ending .xlsx"
-        )
+def read_delimited(path: Path, wanted: Wanted, layout: Description) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
     # A pipe can be read only once.
-    with path.open("rb") if path.is_file() else io.BytesIO(path.read_bytes()) as content:
+    piped = None if path.is_file() else path.read_bytes()
+    # What a model remembers is for a file that is not UTF-8.
+    encodings = [layout.given("encoding") or "utf-8-sig", layout.encoding]
+    for encoding in dict.fromkeys(filter(None, encodings)):
         try:
-            with io.TextIOWrapper(content, options.encoding) as text:
-                return _read(path.name, text, wanted, options)
+            with (
+                path.open("rb") if piped is None else io.BytesIO(piped) as content,
+                io.TextIOWrapper(content, encoding) as text,
+            ):
+                return _read(path.name, text, wanted, layout)
         except (UnicodeError, LookupError) as error:
-            raise InputError(
-                f"{path.name} cannot be read as {options.encoding} text ({error}). Save it as "
-                f"'CSV UTF-8', or name its encoding, such as {option('encoding', 'cp1252')} or "
-                f"{option('encoding', 'utf-16')}"
-            ) from error
+            failure = error
         except csv.Error as error:
             raise InputError(
                 f"{path.name} is not a readable table ({error}); look for an unclosed quote"
             ) from error
+    raise InputError(
+        f"{path.name} cannot be read as {encoding} text ({failure}). Save it as 'CSV UTF-8', or "
+        f"name its encoding, such as {option('encoding', 'cp1252')} or "
+        f"{option('encoding', 'utf-16')}"
+    ) from failure
 
 
 def _split(lines: Iterable[str], sep: str, strict: bool = False) -> Any:
@@ -61,12 +66,19 @@ def _lines(text: IO[str], start: int = 0, stop: int | None = None) -> Iterable[s
     return itertools.islice(text, start, stop)
 
 
-def _count_lines(name: str, text: IO[str]) -> int:
+def _count_lines(name: str, text: io.TextIOWrapper) -> int:
     count, filled, unbroken = 0, False, 0
+    is_latin = codecs.lookup(text.encoding).name == "iso8859-1"
     while piece := text.read(1 << 16):
         if "\0" in piece:
-            raise InputError(
-                f"{name} is not plain text; if it is UTF-16, pass {option('encoding', 'utf-16-le')}"
+            raise UnicodeError(
+                f"it is not plain text, unless it is {option('encoding', 'utf-16-le')}"
+            )
+        if is_latin and re.search("[\x80-\x9f]", piece):
+            is_latin, advice = False, option("encoding", "cp1252")
+            warn(
+                TableWarning,
+                f"{name} has signs that Latin-1 lacks, such as the euro; pass {advice}",
             )
         breaks = piece.count("\n")
         count, filled = count + breaks, filled or not piece.isspace()
@@ -79,10 +91,11 @@ def _count_lines(name: str, text: IO[str]) -> int:
 
 
 def _find_header(
-    name: str, top: Sequence[str], wanted: Wanted, options: FileOptions
+    name: str, top: Sequence[str], wanted: Wanted, layout: Description
 ) -> tuple[int, str]:
     """The first line and separator under which the most wanted names appear."""
-    separators = [options.sep] if options.sep else SEPARATORS
+    usual = () if layout.given("sep") else SEPARATORS
+    separators = dict.fromkeys([*usual, *filter(None, [layout.sep])])
 
     def fit(candidate: tuple[int, str]) -> tuple[int, int]:
         number, sep = candidate
@@ -96,9 +109,10 @@ def _find_header(
     return max(itertools.product(range(len(top)), separators), key=fit)
 
 
-def _read(name: str, text: IO[str], wanted: Wanted, options: FileOptions) -> Sheet:
+def _read(name: str, text: io.TextIOWrapper, wanted: Wanted, layout: Description) -> Sheet:
     count = _count_lines(name, text)
-    skipped, sep = _find_header(name, list(_lines(text, 0, HEADER_ROWS)), wanted, options)
+    top = list(_lines(text, 0, HEADER_ROWS))
+    skipped, sep = _find_header(name, top, wanted, layout)
     reader = _split(_lines(text, skipped), sep)
     header = next(reader)
     width = len(header)
@@ -107,6 +121,9 @@ def _read(name: str, text: IO[str], wanted: Wanted, options: FileOptions) -> She
     cells: list[str] = []
     lines, notes, swallowing = [], [], []
     last = skipped + reader.line_num
+    beside: dict[int, list[str]] = {
+        k: next(_split([it], sep), []) for k, it in enumerate(top, 1) if k in (skipped, last + 1)
+    }
     for row in reader:
         line, last = last + 1, skipped + reader.line_num
         if row == header or not any(map(str.strip, row)):
@@ -127,7 +144,7 @@ def _read(name: str, text: IO[str], wanted: Wanted, options: FileOptions) -> She
         warn(TableWarning, f"{name}: line {listing(notes)} is not a row of the table; passed over")
     grid = np.array(cells, dtype=object).reshape(len(lines), len(places))
     frame = pd.DataFrame(grid, columns=[header[place] for place in places], dtype=object)
-    return make_sheet(name, frame, header[:named], lines, sep)
+    return replace(make_sheet(name, frame, header, lines, sep), beside_header=beside)
 
 
 def _holds_rows(row: Sequence[str], sep: str, width: int) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,11 @@ from typing import Any
 from refine_py.base import limits
 from refine_py.base.arrays import is_frame
 from refine_py.errors import InputError
+from refine_py.tables.description import Description
 from refine_py.tables.files.delimited import read_delimited
 from refine_py.tables.files.frames import read_arrow, read_frame, read_parquet
 from refine_py.tables.files.r_data import read_r_data
 from refine_py.tables.files.sheet import (
-    FileOptions,
     Sheet,
     Wanted,
     check_rows,
@@ -23,8 +24,23 @@ from refine_py.tables.files.sheet import (
 from refine_py.tables.files.text import texts
 from refine_py.tables.files.workbooks import read_workbook
 
+_TEXT = re.compile(rb"\xff\xfe|(?!PK)[^\0]*[\t,;<][^\0]*\Z")
+_NOT_TEXT = {
+    rb"PK\x03\x04": "a ZIP archive; unpack it, or give a workbook the ending .xlsx",
+    rb"\x1f\x8b": "compressed with gzip; unpack it, or give a file from R the ending .rds",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "compressed with bzip2, xz or zstd; unpack it",
+    rb"\xd0\xcf\x11\xe0": "an Excel workbook; give it the ending .xls",
+    rb"PAR1\x15": "a Parquet file; give it the ending .parquet",
+    rb"\$FL[23]@": "an SPSS file; give it the ending .sav",
+    rb"<stata_dta>": "a Stata file; give it the ending .dta",
+    rb"\s*<(!doctype|\?xml|html|head|meta|style|div|table)\b": (
+        "HTML or XML; open it in a spreadsheet, and save it as .xlsx or CSV"
+    ),
+    rb'\s*(\[\s*[{\[]|\{\s*")': "JSON; export it as CSV, or pass pandas.read_json's table",
+}
 
-def open_sheet(source: Any, wanted: Wanted, options: FileOptions) -> Sheet:
+
+def open_sheet(source: Any, wanted: Wanted, layout: Description) -> Sheet:
     if is_frame(source):
         return read_frame(source, wanted)
     if not isinstance(source, str | os.PathLike):
@@ -37,10 +53,18 @@ def open_sheet(source: Any, wanted: Wanted, options: FileOptions) -> Sheet:
         raise InputError(f"there is no file {str(path)!r}")
     limits.check_limit(path.stat().st_size, limits.TABLE_BYTES, f"{path.name}: bytes")
     reader = READERS.get(path.suffix.lower())
-    if reader is None:
-        return read_delimited(path, wanted, options)
+    start = b""
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(512)
+    # Web systems often export text under a workbook's ending.
+    if reader is None or (reader is read_workbook and _TEXT.match(start)):
+        for signature, kind in _NOT_TEXT.items():
+            if re.match(signature, start.removeprefix(b"\xef\xbb\xbf"), re.IGNORECASE):
+                raise InputError(f"{path.name} is {kind}")
+        return read_delimited(path, wanted, layout)
     try:
-        return reader(path, wanted, options)
+        return reader(path, wanted, layout)
     except (InputError, PermissionError):
         raise
     except Exception as error:
@@ -51,35 +75,47 @@ def open_sheet(source: Any, wanted: Wanted, options: FileOptions) -> Sheet:
         ) from error
 
 
-def read_list(source: Any, columns: Sequence[str], role: str, options: FileOptions) -> list[Any]:
+def read_list(source: Any, columns: Sequence[str], role: str, layout: Description) -> list[Any]:
     """The rows of a small table that goes with a study, as text."""
-    sheet = open_sheet(source, Wanted(columns), FileOptions(encoding=options.encoding))
+    sheet = open_sheet(source, Wanted(columns), layout)
     found = [texts(sheet.frame[column]) for column in sheet.find(columns, role)]
     return [row for row in zip(*found, strict=True) if any(row)]
 
 
-def _read_statistics_file(path: Path, wanted: Wanted, options: FileOptions) -> Sheet:
+def _read_statistics_file(path: Path, wanted: Wanted, layout: Description) -> Sheet:
     """SPSS, Stata or SAS. The library gives labels as codes, and declared missing codes as NaN."""
     import pyreadstat
 
     kind = path.suffix.lower()[1:]
     read = getattr(pyreadstat, "read_" + {"zsav": "sav", "xpt": "xport"}.get(kind, kind))
-    encoding = {} if options.encoding == FileOptions.encoding else {"encoding": options.encoding}
+    named = layout.given("encoding")
+    encoding = {"encoding": named} if named not in (None, "utf-8-sig") else {}
     metadata = read(str(path), metadataonly=True, **encoding)[1]
+    # A code that is declared missing is no choice.
+    ranges = (
+        read(str(path), metadataonly=True, user_missing=True, **encoding)[1].missing_ranges
+        if "sav" in kind
+        else {}
+    )
     header = metadata.column_names
     names = [header[it] for it in wanted.places(path.name, header, metadata.number_rows or 0)]
     frame, metadata = read(str(path), usecols=names, **encoding)
     check_rows(path.name, *frame.shape)
     labels = {
-        column: {float(code): str(it) for code, it in named.items() if not isinstance(code, str)}
-        for column, named in metadata.variable_value_labels.items()
+        column: {
+            float(code): str(it)
+            for code, it in own.items()
+            if not isinstance(code, str)
+            and not any(ends["lo"] <= code <= ends["hi"] for ends in ranges.get(column, ()))
+        }
+        for column, own in metadata.variable_value_labels.items()
     }
     return make_sheet(
         path.name, frame, header, labels=labels, titles=metadata.column_names_to_labels
     )
 
 
-READERS: dict[str, Callable[[Path, Wanted, FileOptions], Sheet]] = {
+READERS: dict[str, Callable[[Path, Wanted, Description], Sheet]] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_workbook),
     **dict.fromkeys((".parquet", ".pq"), read_parquet),
     **dict.fromkeys((".feather", ".arrow", ".arrows", ".ipc"), read_arrow),

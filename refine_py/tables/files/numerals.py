@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
 from refine_py.base.wording import option
 from refine_py.errors import InputError
+from refine_py.tables.description import Description
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import tidy
 
@@ -22,7 +24,10 @@ _GROUPED = {
 }
 
 
-def decimal_mark(sheet: Sheet, columns: Sequence[str]) -> str:
+def decimal_mark(sheet: Sheet, columns: Sequence[str], layout: Description) -> tuple[Any, bool]:
+    """The mark, and whether the user declared it."""
+    if layout.given("decimal"):
+        return layout.given("decimal"), True
     clear: dict[str, str] = {}
     unclear: dict[str, str] = {}
     for column in columns:
@@ -34,12 +39,15 @@ def decimal_mark(sheet: Sheet, columns: Sequence[str]) -> str:
                 found = unclear if _EITHER_WAY.fullmatch(text) else clear
                 if mark not in found:
                     found[mark] = f"{sheet.place(row)}: {cell!r} in column {column!r}"
+    # A model's mark holds for a table that is saved like its own, and shows no other.
+    if layout.decimal and sheet.sep == layout.sep and clear.keys() <= {layout.decimal}:
+        return layout.decimal, True
     if "." in unclear and sheet.sep != ";" and "," not in clear:
-        return "."
+        return ".", False
     if len(clear) == 1 and unclear.keys() <= clear.keys():
-        return next(iter(clear))
+        return next(iter(clear)), False
     if not clear and not unclear:
-        return "."
+        return ".", False
     examples = unclear | clear
     cause = (
         f"both decimal marks appear ({examples['.']}; {examples[',']})"

@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from refine_py.base.rds import NA_INTEGER, RValue, plain, read_r_file
+from refine_py.base.arrays import NA_INTEGER
+from refine_py.base.rds import RValue, plain, read_r_file
 from refine_py.errors import InputError
-from refine_py.tables.files.sheet import FileOptions, Sheet, Wanted, make_sheet, one_of
+from refine_py.tables.description import Description
+from refine_py.tables.files.sheet import Sheet, Wanted, make_sheet, one_of
 
 
-def read_r_data(path: Path, wanted: Wanted, options: FileOptions) -> Sheet:
+def read_r_data(path: Path, wanted: Wanted, layout: Description) -> Sheet:
     content = read_r_file(path)
     if not isinstance(content, dict):
         content = {path.stem: content} if _is_a(content, "data.frame") else _entries(content)
     frames = {name: it for name, it in content.items() if _is_a(it, "data.frame")}
-    table = frames[one_of(frames, path.name, options if len(frames) > 1 else FileOptions())]
+    table = frames[one_of(frames, path.name, layout)]
     header, rows = _attribute(table, "names"), _row_count(table)
     places = wanted.places(path.name, header, rows)
     columns, labels, titles = {}, {}, {}
@@ -110,4 +112,5 @@ def value_labels(column: RValue) -> dict[float, str]:
     if not isinstance(labels, RValue) or not isinstance(labels.content, np.ndarray):
         return {}
     pairs = zip(labels.content.tolist(), plain(labels.attributes.get("names")) or (), strict=False)
-    return {float(code): label for code, label in pairs if label and code == code != NA_INTEGER}
+    found = {float(code): label for code, label in pairs if label and code == code != NA_INTEGER}
+    return {k: found[k] for k in without_declared_missing(pd.Series([*found]), column).dropna()}

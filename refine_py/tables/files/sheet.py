@@ -4,38 +4,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pandas as pd
 
 from refine_py.base import limits
-from refine_py.base.checks import check_choice
 from refine_py.base.names import Index, matches, select
 from refine_py.base.wording import option, quoted
 from refine_py.errors import InputError
+from refine_py.tables.description import Description
 
 # How far down a header is looked for.
 HEADER_ROWS = 50
-DecimalMark = Literal[".", ","]
-
-
-@dataclass(frozen=True)
-class FileOptions:
-    """How to open a file, where it cannot be told from the file."""
-
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8-sig"
-    sheet: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.decimal is not None:
-            check_choice(option("decimal"), self.decimal, get_args(DecimalMark))
-        if self.sep in ("tab", "\\t"):
-            object.__setattr__(self, "sep", "\t")
-        if self.sep is not None and len(self.sep) != 1:
-            raise InputError(f"{option('sep')} must be one character or 'tab', not {self.sep!r}")
 
 
 @dataclass(frozen=True)
@@ -52,6 +33,8 @@ class Sheet:
     header: Sequence[str] = ()
     # By column, what a statistics program calls it, such as the question's text.
     titles: Mapping[str, str] = field(default_factory=dict)
+    # The rows just above and below the header, by their numbers.
+    beside_header: Mapping[int, Sequence[Any]] = field(default_factory=dict)
 
     @functools.cached_property
     def columns(self) -> Index:
@@ -64,7 +47,31 @@ class Sheet:
         return [self.columns[place] for name in wanted for place in matches(name, self.columns)]
 
     def find(self, wanted: Sequence[str], role: str, taken: Sequence[str] = ()) -> list[str]:
-        return select(wanted, self.columns, role, self.name, taken, self.header)
+        for number, cells in self._second_header.items():
+            # A heading over several columns stands in the first of them alone.
+            pairs = zip(self.header, self.header[1:], cells[1:], strict=False)
+            spanning = Index(
+                name for name, following, own in pairs if own and not following and not cells[0]
+            )
+            if any(matches(it, spanning if self.has(it) else cells) for it in wanted):
+                raise InputError(
+                    f"{self.place(number)} is a second header, with names for {role}. Put each "
+                    "column's name in one row, and delete the other"
+                )
+        return select(wanted, self.columns, role, self.name, taken, list(filter(None, self.header)))
+
+    @functools.cached_property
+    def _second_header(self) -> dict[int, Index]:
+        rows = {number: tidy_names(cells) for number, cells in self.beside_header.items()}
+        return {k: it for k, it in rows.items() if not any(name[:1].isdigit() for name in it)}
+
+    def rows(self, chosen: Any) -> Sheet:
+        return replace(self, frame=self.frame[chosen])
+
+    def with_column(self, name: str, values: Any) -> Sheet:
+        frame = self.frame.copy(deep=False)
+        frame[name] = values
+        return replace(self, frame=frame)
 
     def place(self, row: Any) -> str:
         start = "the visit that starts at " if self.gathered else ""
@@ -124,9 +131,10 @@ def make_sheet(
     return Sheet(name, frame, sep, named, header=tidy_names(header), titles=titled)
 
 
-def one_of(tables: Iterable[str], source: str, options: FileOptions) -> str:
+def one_of(tables: Iterable[str], source: str, layout: Description) -> str:
+    """`sheet` is meant for the file that needs it, so a file of one table is simply read."""
     names = list(tables)
-    found = matches(options.sheet, names) if options.sheet else range(len(names))
+    found = matches(layout.sheet, names) if layout.sheet and names[1:] else range(len(names))
     if len(found) != 1:
         raise InputError(
             f"{source} holds the tables {quoted(names)}; choose one with {option('sheet', ...)}"

@@ -10,10 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from refine_py.base.arrays import NA_INTEGER
 from refine_py.tables.files.sheet import Sheet
 
-# What programs write for a missing value. "None" is absent: it is an answer to many questions.
-MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", ".", "#n/a", "#null!", "<na>"})
+# What programs write for a missing value: spreadsheets' errors and R's integer NA among them.
+# "None" is absent, since it is an answer to many questions.
+MISSING_WORDS = frozenset(
+    {"", "na", "n/a", "nan", "null", ".", "<na>", str(NA_INTEGER)}
+    | {"#n/a", "#null!", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#spill!", "#calc!"}
+)
 # Castor's own word for each reason.
 _USER_MISSING = re.compile(r"##user_missing_\d+##")
 

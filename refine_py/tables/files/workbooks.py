@@ -7,6 +7,7 @@ import itertools
 import re
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,15 @@ import pandas as pd
 
 from refine_py.base import limits
 from refine_py.errors import InputError
-from refine_py.tables.files.sheet import HEADER_ROWS, FileOptions, Sheet, Wanted, make_sheet, one_of
+from refine_py.tables.description import Description
+from refine_py.tables.files.sheet import HEADER_ROWS, Sheet, Wanted, make_sheet, one_of
 
 # The library sets memory aside for every cell up to the last, filled or not.
 MOST_EMPTY_CELLS = 10_000_000
 _FILLED_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^<>/]*><[^/]')
 
 
-def read_workbook(path: Path, wanted: Wanted, options: FileOptions) -> Sheet:
+def read_workbook(path: Path, wanted: Wanted, layout: Description) -> Sheet:
     from python_calamine import CalamineWorkbook, SheetTypeEnum
 
     if zipfile.is_zipfile(path):
@@ -32,19 +34,19 @@ def read_workbook(path: Path, wanted: Wanted, options: FileOptions) -> Sheet:
     sheets = {name: book.get_sheet_by_name(name) for name in names}
     tops = {name: list(itertools.islice(_rows(it), HEADER_ROWS)) for name, it in sheets.items()}
     fits = {name: list(map(wanted.fit, top)) for name, top in tops.items() if top}
-    # The option is meant for the file that needs it, so a workbook of one sheet is simply read.
-    if not options.sheet or len(fits) == 1:
+    if not layout.given("sheet"):
         best = max((max(fit)[0] for fit in fits.values()), default=0)
         fits = {name: fit for name, fit in fits.items() if max(fit)[0] == best}
-        options = FileOptions()
-    chosen = one_of(fits, path.name, options)
+    chosen = one_of(fits, path.name, layout)
     start = fits[chosen].index(max(fits[chosen])) + 1
     header = list(map(_typed, tops[chosen][start - 1]))
     places = wanted.places(path.name, header, sheets[chosen].height)
     rows = itertools.islice(_rows(sheets[chosen]), start, None)
     body = [[_typed(row[place]) for place in places] for row in rows]
     frame = pd.DataFrame(body, columns=[header[place] for place in places], dtype=object)
-    return make_sheet(path.name, frame, header, range(start + 1, start + 1 + len(body)))
+    sheet = make_sheet(path.name, frame, header, range(start + 1, start + 1 + len(body)))
+    beside = {k: it for k, it in enumerate(tops[chosen], 1) if abs(k - start) == 1}
+    return replace(sheet, beside_header=beside)
 
 
 def _rows(sheet: Any) -> Iterator[list[Any]]:

@@ -11,6 +11,7 @@ import numpy as np
 from refine_py.base.arrays import Floats
 from refine_py.base.wording import listing, option, quoted
 from refine_py.errors import InputError, TableWarning, warn
+from refine_py.tables.description import Description
 from refine_py.tables.files.cells import CellReader
 from refine_py.tables.files.numerals import PLAIN, is_numeric
 
@@ -19,7 +20,7 @@ def read_covariate(cells: CellReader, column: str, as_text: bool | None) -> Any:
     """Numbers, or text if asked or if no cell is a number."""
     if as_text is None:
         _refuse_choices(cells, column)
-        values, other = cells.parse(column)
+        values, other = cells.parse(column, by_choices=False)
         words = cells.text(column)[other]
         # "12 years" and "45%" are numbers with units, which levels would silently scramble.
         measured = len(set(words)) > 10 and all(re.match(r"\W?\d", word) for word in words)
@@ -28,9 +29,10 @@ def read_covariate(cells: CellReader, column: str, as_text: bool | None) -> Any:
             raise _words_and_numbers(cells.sheet.name, column, words, values[np.isfinite(values)])
     if as_text:
         return cells.groups(column)
-    _warn_of_plausible_codes(cells, column)
+    warn_of_plausible_codes(cells, column)
+    groups = f"if the column holds groups, name it in {option('categorical', ...)}"
     return cells.numbers(
-        column, f"if the column holds groups, name it in {option('categorical', ...)}"
+        column, "the model takes numbers here" if cells.layout.remembered else groups
     )
 
 
@@ -56,20 +58,22 @@ def _refuse_choices(cells: CellReader, column: str) -> None:
     choices = {part for parts in lists.values() for part in parts}
     rising = all(parts == sorted(set(parts), key=int) for parts in lists.values())
     halves_and_quarters = all(parts[1:] in (["5"], ["25"], ["75"]) for parts in lists.values())
-    if rising and not halves_and_quarters and len(choices) <= 12:
+    # With two commas, it is no decimal.
+    doubtful = [cell for cell, parts in lists.items() if len(parts) == 2]
+    if doubtful and rising and not halves_and_quarters and len(choices) <= 12:
         raise InputError(
-            f"{cells.sheet.name}: {min(lists)!r} in column {column!r} may be several choices or "
+            f"{cells.sheet.name}: {min(doubtful)!r} in column {column!r} may be several choices or "
             f"a decimal. Name the column in {option('categorical', ...)} to make each "
             f"combination a group, or pass {option('decimal', ',')}"
         )
 
 
-def _warn_of_plausible_codes(cells: CellReader, column: str) -> None:
+def warn_of_plausible_codes(cells: CellReader, column: str) -> None:
     """77 is a code on a rating scale, and an age."""
-    codes = [float(code) for code in cells.missing if PLAIN.fullmatch(code)]
+    codes = [float(code) for code in cells.layout.missing if PLAIN.fullmatch(code)]
     if not codes:
         return
-    everything = CellReader(cells.sheet, (), (), cells.decimal).parse(column)[0]
+    everything = CellReader(cells.sheet, Description(decimal=cells.decimal)).parse(column)[0]
     others = np.unique(everything[~np.isnan(cells.parse(column)[0])])
     margin = np.ptp(others) / 4 if len(others) > 12 else -math.inf
     for code in np.intersect1d(codes, everything) if len(others) else ():

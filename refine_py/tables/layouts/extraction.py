@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from refine_py.base import limits
 from refine_py.base.wording import counted, listing, option
+from refine_py.core.codebook import Variable
 from refine_py.errors import InputError, TableWarning, warn
+from refine_py.tables.arguments import Grid
+from refine_py.tables.description import Description
 from refine_py.tables.files.cells import CellReader
-from refine_py.tables.files.codes import Coding
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import cell_text, level_key, plain_text
 from refine_py.tables.layouts.covariates import read_covariate
 from refine_py.tables.layouts.redcap import without_unfilled_forms
 from refine_py.tables.layouts.rows import Rows, is_missing, join_rows, row_keys
-from refine_py.tables.layouts.wide import Grid, by_visit
+from refine_py.tables.layouts.wide import by_visit
 
 MOST_DESCRIPTION_ROWS = 3
 # Beyond this share, rows without an id are a layout (merged cells), not a few slips.
@@ -28,27 +30,22 @@ _WHOLE_OR_BLANK = re.compile(r"(\d+[.,]0)?")
 SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How cells are read."""
-
-    missing: tuple[str, ...] = ()
-    decimal: str | None = None
-    # By covariate: True for text, False for numbers. Others are told from their cells.
-    as_text: Mapping[str, bool] | None = None
-    coding: Coding = field(default_factory=Coding)
-
-
 def _without_descriptions(
-    sheet: Sheet, named: Mapping[str, str], key_columns: Sequence[str], reading: Reading
+    sheet: Sheet,
+    named: Mapping[str, str],
+    key_columns: Sequence[str],
+    layout: Description,
+    variables: dict[str, Variable],
 ) -> Sheet:
     """Drop rows of question text or units between the header and the numbers."""
     columns = list(named)
     top = replace(sheet, frame=sheet.frame.head(MOST_DESCRIPTION_ROWS + 1))
     words = np.zeros((len(top.frame), len(columns)), dtype=bool)
     numbers = words.copy()
-    for mark in ".,":
-        cells = CellReader(top, (), reading.missing, mark, named, reading.coding)
+    for mark in (".", ","):
+        cells = CellReader(
+            top, Description(missing=layout.missing, decimal=mark), (), named, variables
+        )
         for place, column in enumerate(columns):
             values, other = cells.parse(column)
             words[:, place] |= other
@@ -80,25 +77,27 @@ def check_item_count(count: int) -> None:
 
 def extract(
     sheet: Sheet,
-    key_columns: Sequence[str],
-    visit: str | None,
+    layout: Description,
     grid: Grid,
-    items: Sequence[str],
     covariates: Mapping[str, str],
-    reading: Reading,
+    as_text: Mapping[str, bool],
+    variables: dict[str, Variable],
 ) -> Rows:
-    """A sheet's rows, one for each visit that it holds.
+    """A sheet's rows, one for each visit that it holds. Without ids, they are numbered.
 
-    `visit` is the column of visits, which overrides those of `grid`. `covariates` maps each
-    covariate's name to its column. Without `key_columns`, rows are numbered.
+    A column of visits overrides those of `grid`. `covariates` has each one's column, and `as_text`
+    says which hold groups, where their cells are not to tell. `variables` learns the codes.
     """
-    check_item_count(len(items))
-    as_text = reading.as_text or {}
+    key_columns = sheet.find(layout.id, option("id", ...))
     numeric = [*grid, *(column for name, column in covariates.items() if not as_text.get(name))]
     named = {column: item for column, (item, _) in grid.items()}
-    sheet = _without_descriptions(sheet, named or {it: it for it in numeric}, key_columns, reading)
-    cells = CellReader(sheet, numeric, reading.missing, reading.decimal, named, reading.coding)
-    values = without_unfilled_forms(sheet, {column: cells.numbers(column) for column in grid})
+    sheet = _without_descriptions(
+        sheet, named or {it: it for it in numeric}, key_columns, layout, variables
+    )
+    named |= {column: name for name, column in covariates.items() if column not in named}
+    cells = CellReader(sheet, layout, numeric, named, variables)
+    values = {column: cells.numbers(column) for column in grid}
+    values = without_unfilled_forms(sheet, values, layout.unmarked_forms)
     by_name = {
         name: read_covariate(cells, it, as_text.get(name)) for name, it in covariates.items()
     }
@@ -109,25 +108,30 @@ def extract(
 
     # The user's missing codes do not apply to ids and visits.
     if key_columns:
-        keys = np.column_stack([_ids(sheet, column) for column in key_columns])
+        keys = keys_of(sheet, key_columns)
         usable = _have(sheet, (keys != "").all(axis=1), filled, "id") & _not_summaries(
             sheet, keys[:, 0]
         )
     else:
         keys, usable = row_keys(count), np.True_
     labels = None
-    if visit is not None:
-        labels = plain_text(sheet, visit)
-        usable = usable & _have(sheet, labels != "", filled & usable, "visit")
+    if grid and layout.visit:
+        labels = plain_text(sheet, sheet.find([layout.visit], option("visit", ...))[0])
+        # A row with neither a visit nor answers may hold covariates, as beside REDCap's repeats.
+        usable = usable & (_have(sheet, labels != "", filled & usable, "visit") | ~filled)
 
-    parts, places = [], {item: place for place, item in enumerate(items)}
+    parts, places = [], {item: place for place, item in enumerate(layout.items)}
     for label, sources in by_visit(grid).items() or [("", {})]:
-        answers = np.full((count, len(items)), np.nan, order="F")
+        answers = np.full((count, len(places)), np.nan, order="F")
         for item, column in sources.items():
             answers[:, places[item]] = values[column]
         visits = np.full(count, label, dtype=object) if labels is None else labels
         parts.append(Rows(keys, visits, answers, by_name).take(np.broadcast_to(usable, count)))
     return join_rows(parts)
+
+
+def keys_of(sheet: Sheet, columns: Sequence[str]) -> Any:
+    return np.column_stack([_ids(sheet, column) for column in columns])
 
 
 def _ids(sheet: Sheet, column: str) -> Any:

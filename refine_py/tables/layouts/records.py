@@ -1,54 +1,44 @@
-"""The one reader, for fitting and forecasting: from tables whose layout is known, to records."""
+"""From every table's rows to one record for each subject."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from refine_py.base.arrays import Floats
 from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.core.cohort import Visit
-from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.files.sheet import Sheet
-from refine_py.tables.layouts.extraction import Reading, extract
-from refine_py.tables.layouts.layout import Layout, Records
-from refine_py.tables.layouts.repeats import lookup_covariates, with_enrolment, without_repeats
-from refine_py.tables.layouts.rows import Rows, join_rows, shown
-from refine_py.tables.layouts.sources import Tables
+from refine_py.errors import TableWarning, warn
+from refine_py.tables.description import Description
+from refine_py.tables.layouts.rows import PassedOver, Rows, shown
 from refine_py.tables.layouts.visits import shared_label, visit_key
-from refine_py.tables.layouts.wide import Grid
 
 
-def read_rows(tables: Tables, layout: Layout, wide: Grid, reading: Reading) -> Rows:
-    """Every table's rows. Without `wide`, a table has a column for each item."""
-    second = tables.covariates
-    own = [name for name in layout.covariates if second is None or not second.has(name)]
-    parts = []
-    for number, (label, sheet) in enumerate(tables.sheets):
-        grid = wide or {
-            sheet.find([item], option("items", ...))[0]: (item, label) for item in layout.items
-        }
-        visit = sheet.find([layout.visit], option("visit", ...))[0] if layout.visit else None
-        # Of a table for each visit, only the baseline's has the covariates that count.
-        present = [name for name in own if sheet.has(name) and (visit or not number)]
-        keys = sheet.find(layout.id, option("id", ...))
-        parts.append(
-            extract(sheet, keys, visit, grid, layout.items, _columns(sheet, present), reading)
-        )
-    rows = _merge_labels(join_rows(parts))
-    if not rows.answered.any():
-        raise InputError(f"{tables.sheets[0][1].name} has no row with answers")
-    return rows
+@dataclass(frozen=True)
+class Records:
+    layout: Description
+    keys: Any  # subjects x key columns, text
+    answers: Floats  # NaN where missing
+    covariates: dict[str, Any]  # numbers with NaN, or text with ""
+    visits: tuple[Visit, ...] = ()
+    # By visit, the ids that have answers there but no baseline row.
+    without_baseline: dict[str, list[str]] = field(default_factory=dict)
+    passed_over: tuple[PassedOver, ...] = ()
+
+    def answers_by_item(self) -> dict[str, Floats]:
+        """Each item's answers at all visits."""
+        parts = {item: [it] for item, it in zip(self.layout.items, self.answers.T, strict=True)}
+        for visit in self.visits:
+            for item, column in zip(visit.items, visit.values.T, strict=True):
+                parts[item].append(column)
+        return {item: np.concatenate(columns) for item, columns in parts.items()}
 
 
-def _columns(sheet: Sheet, covariates: Sequence[str]) -> dict[str, str]:
-    return {name: sheet.find([name], option("covariates", ...))[0] for name in covariates}
-
-
-def _merge_labels(rows: Rows) -> Rows:
+def with_shared_labels(rows: Rows) -> Rows:
     """Give one label to all the spellings of a visit."""
     codes, labels = pd.factorize(rows.visits)
     keys = [visit_key(label) for label in labels]
@@ -76,28 +66,7 @@ def _warn_if_both_spellings(rows: Rows, shared: Any) -> None:
         )
 
 
-def as_subjects(
-    rows: Rows, visits: Sequence[str], tables: Tables, layout: Layout, reading: Reading
-) -> Records:
-    """Each subject's row at these visits, of which the first is the baseline."""
-    first, second, keep = visits[0], tables.covariates, layout.keep
-    single = without_repeats(rows.take(pd.Index(rows.visits).isin(visits)), first, keep)
-    baseline = single.take(single.visits == first)
-    if layout.id:
-        baseline = with_enrolment(baseline, rows, keep)
-    found = dict(baseline.covariates)
-    if second is not None and (wanted := [it for it in layout.covariates if it not in found]):
-        keys = second.find(layout.id, option("id", ...))
-        other = extract(second, keys, None, {}, [], _columns(second, wanted), reading)
-        found |= lookup_covariates(baseline, other, second.name, keep)
-    covariates = {name: found[name] for name in layout.covariates}
-    records = Records(
-        layout, baseline.keys, baseline.answers, covariates, passed_over=tables.passed_over
-    )
-    return _with_followups(records, baseline, single.take(single.answered), visits[1:])
-
-
-def _with_followups(records: Records, baseline: Rows, rows: Rows, labels: Sequence[str]) -> Records:
+def with_followups(records: Records, baseline: Rows, rows: Rows, labels: Sequence[str]) -> Records:
     visits, strays = [], {}
     items, subjects = np.array(records.layout.items), baseline.index
     for label in labels:
@@ -112,7 +81,7 @@ def _with_followups(records: Records, baseline: Rows, rows: Rows, labels: Sequen
         doubt = (
             f". Visit {fuller[0]} has more subjects than the baseline; if it comes first, list the "
             f"visits in order with {option('visits', ...)}"
-            if fuller
+            if fuller and not records.layout.time
             else ""
         )
         warn(

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from refine_py.base.arrays import Floats
+from refine_py.base.arrays import Bools, Floats
 from refine_py.base.names import Index, is_glob, matches
 from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.errors import TableWarning, warn
+from refine_py.tables.description import Description
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import texts
 
@@ -20,6 +21,7 @@ _BOOKKEEPING = re.compile(
     re.IGNORECASE,
 )
 _CHECKBOX = "___"
+_INSTANCE = "redcap_repeat_instance", "Repeat Instance"
 
 
 def status_columns(header: Sequence[str], items: Iterable[str]) -> set[str]:
@@ -53,7 +55,31 @@ def warn_of_bookkeeping(items: Sequence[str], wanted: Sequence[str]) -> None:
         )
 
 
-def without_unfilled_forms(sheet: Sheet, values: dict[str, Floats]) -> dict[str, Floats]:
+def repeats_hint(sheet: Sheet, layout: Description) -> str:
+    """What else several rows at a visit may be: above all, a repeating event or form."""
+    found = [sheet.header[k] for it in _INSTANCE for k in matches(it, sheet.header)]
+    if not layout.visit and layout.remembered:
+        return f"If the table has a column of visits, name it with {option('visit', ...)}. "
+    if not found or layout.time or found[0] in (layout.visit or ""):
+        return ""
+    visit = option("visit", ",".join(filter(None, [layout.visit, found[0]])))
+    return f"If each instance of a repeating event or form is a visit, pass {visit}. "
+
+
+def _unmarked(sheet: Sheet, status: str) -> Bools:
+    return np.isin(texts(sheet.frame[status]), ["", "0", "0.0", "Incomplete"])
+
+
+def unmarked_forms(sheets: Sequence[Sheet], items: Iterable[str]) -> tuple[str, ...]:
+    """Where no form was ever marked as complete, the status says nothing."""
+    found = [(it, status) for it in sheets for status in sorted(status_columns(it.columns, items))]
+    marked = {status for it, status in found if not _unmarked(it, status).all()}
+    return tuple(dict.fromkeys(status for _, status in found if status not in marked))
+
+
+def without_unfilled_forms(
+    sheet: Sheet, values: dict[str, Floats], unmarked: Sequence[str]
+) -> dict[str, Floats]:
     """Blank the checkboxes of forms that nobody filled in, which are exported as all unticked."""
     forms: dict[str, list[str]] = {}
     waiting: list[str] = []
@@ -66,10 +92,9 @@ def without_unfilled_forms(sheet: Sheet, values: dict[str, Floats]) -> dict[str,
             waiting.append(column)
     for status, fields in forms.items():
         boxes = [name for name in fields if _CHECKBOX in name]
-        unfilled = np.isin(texts(sheet.frame[status]), ["", "0", "0.0", "Incomplete"])
-        # Where no form was ever marked as complete, the status says nothing.
-        if not boxes or unfilled.all():
+        if not boxes or matches(status, unmarked):
             continue
+        unfilled = _unmarked(sheet, status)
         for name in fields:
             unfilled &= np.isnan(values[name]) | ((values[name] == 0) & (name in boxes))
         unfilled &= ~np.isnan(values[boxes[0]])

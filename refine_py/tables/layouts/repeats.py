@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 from refine_py.base.wording import counted, listing, option
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.layouts.rows import Rows, blank_like, is_missing, shown
-from refine_py.tables.layouts.visits import is_enrolment
+from refine_py.tables.layouts.visits import is_baseline, is_enrolment
 
 CHOOSE_A_ROW = f"{option('keep', 'first')} or {option('keep', 'last')} to choose"
 
@@ -51,24 +50,21 @@ def _conflict(source: str, keys: Any, covariate: str) -> InputError:
     return InputError(f"{source} gives id {ids} more than one {covariate!r}; pass {CHOOSE_A_ROW}")
 
 
-def with_enrolment(baseline: Rows, rows: Rows, keep: str | None) -> Rows:
-    """Take the covariates that no baseline row has from a screening or enrolment visit."""
-    labels = [label for label in dict.fromkeys(rows.visits) if is_enrolment(label)]
-    early = rows.take(pd.Index(rows.visits).isin(labels))
-    wanted = {
-        name: values
-        for name, values in early.covariates.items()
-        if is_missing(baseline.covariates[name]).all() and not is_missing(values).all()
-    }
-    if not wanted:
-        return baseline
-    source = f"visit {listing(labels)}"
-    found = lookup_covariates(baseline, replace(early, covariates=wanted), source, keep)
-    return replace(baseline, covariates=baseline.covariates | found)
+def with_enrolment(baseline: Rows, rows: Rows, keep: str | None) -> dict[str, Any]:
+    """What a subject's baseline row lacks may stand at their enrolment, or on a row of no visit."""
+    labels = pd.Index(rows.visits)
+    early = labels.isin([it for it in labels.unique() if not it or is_enrolment(it)])
+    early |= labels.isin(list(filter(is_baseline, labels.unique()))) & ~rows.answered
+    found = dict(baseline.covariates)
+    for name, values in baseline.covariates.items() if early.any() else ():
+        own = rows.take(early & rows.index.isin(baseline.index[is_missing(values)]))
+        known = _by_subject(baseline, own, name, "the enrolment", keep)
+        found[name] = np.where(is_missing(values), known, values)
+    return found
 
 
-def without_repeats(rows: Rows, baseline: str, keep: str | None) -> Rows:
-    """One row for each (id, visit)."""
+def without_repeats(rows: Rows, baseline: str, keep: str | None, hint: str) -> Rows:
+    """One row for each (id, visit). `hint` is a sentence on what else the repeats may be."""
     rows = _joined(rows, baseline, keep)
     cells = pd.DataFrame(np.column_stack([rows.keys, rows.visits]))
     repeats = cells.duplicated(keep=keep or "first").to_numpy()
@@ -76,7 +72,7 @@ def without_repeats(rows: Rows, baseline: str, keep: str | None) -> Rows:
         return rows
     places = zip(shown(rows.keys[repeats]), rows.visits[repeats], strict=True)
     ids = listing(dict.fromkeys(f"id {key} at visit {visit}" for key, visit in places), 20)
-    if keep is None and rows.answers.shape[1] == 1 and repeats.mean() >= 0.5:
+    if keep is None and not hint and rows.answers.shape[1] == 1 and repeats.mean() >= 0.5:
         raise InputError(
             "each subject has several rows at a visit. If there is a row for each item, as in "
             f"CDISC, name its columns, such as {option('item_column', 'QSTESTCD')} and "
@@ -85,7 +81,7 @@ def without_repeats(rows: Rows, baseline: str, keep: str | None) -> Rows:
         )
     if keep is None:
         raise InputError(
-            f"there is more than one row for {ids}. Pass {CHOOSE_A_ROW}, or add a column to "
+            f"there is more than one row for {ids}. {hint}Pass {CHOOSE_A_ROW}, or add a column to "
             f"{option('id', ...)} if ids repeat across sites or studies"
         )
     lost = counted(int(repeats.sum()), "repeated row")
@@ -95,23 +91,23 @@ def without_repeats(rows: Rows, baseline: str, keep: str | None) -> Rows:
 
 def lookup_covariates(baseline: Rows, other: Rows, source: str, keep: str | None) -> dict[str, Any]:
     """Each baseline row's covariates from a second table, whose rows for an id must agree."""
-    subjects, others = baseline.index, other.index
-    absent = ~subjects.isin(others)
+    absent = ~baseline.index.isin(other.index)
     if absent.any():
         cause = f"{source} has no row for {counted(int(absent.sum()), 'subject')}"
         ids = f"id {listing(shown(baseline.keys[absent]))}"
         if absent.all():
             raise InputError(f"{cause} ({ids}); its ids look like {listing(shown(other.keys), 3)}")
         warn(TableWarning, cause, ids)
-    found = {}
-    for name, values in other.covariates.items():
-        known = ~is_missing(values)
-        column = pd.Series(values[known], index=others[known], dtype=values.dtype)
-        repeated = column.index.duplicated(keep=keep or "first")
-        single = column[~repeated]
-        differing = single.reindex(column.index).to_numpy() != column.to_numpy()
-        if keep is None and differing.any():
-            raise _conflict(source, column.index[differing], name)
-        padded = np.append(single.to_numpy(dtype=values.dtype), blank_like(values, 1))
-        found[name] = padded[single.index.get_indexer(subjects)]
-    return found
+    return {name: _by_subject(baseline, other, name, source, keep) for name in other.covariates}
+
+
+def _by_subject(baseline: Rows, other: Rows, name: str, source: str, keep: str | None) -> Any:
+    values = other.covariates[name]
+    known = ~is_missing(values)
+    column = pd.Series(values[known], index=other.index[known], dtype=values.dtype)
+    single = column[~column.index.duplicated(keep=keep or "first")]
+    differing = single.reindex(column.index).to_numpy() != column.to_numpy()
+    if keep is None and differing.any():
+        raise _conflict(source, column.index[differing], name)
+    padded = np.append(single.to_numpy(dtype=values.dtype), blank_like(values, 1))
+    return padded[single.index.get_indexer(baseline.index)]

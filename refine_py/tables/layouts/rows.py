@@ -12,6 +12,9 @@ import pandas as pd
 from refine_py.base.arrays import Floats
 from refine_py.errors import InputError
 
+# A row that is not used: its id, its visit and the reason.
+PassedOver = tuple[str, str, str]
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -31,6 +34,11 @@ class Rows:
     @property
     def index(self) -> pd.MultiIndex:
         return pd.MultiIndex.from_arrays(self.keys.T)
+
+
+def most_gaps(items: Any) -> Any:
+    """How many of a row's items may be imputed: one, or a quarter of them."""
+    return np.minimum(np.maximum(1, items // 4), items - 1)
 
 
 def shown(keys: Any) -> list[str]:

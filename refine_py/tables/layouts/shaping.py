@@ -1,33 +1,30 @@
-"""Bringing a long table to a row for each subject and visit, for fitting and forecasting alike."""
+"""Bringing long tables to a row for each subject and visit."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from refine_py.base.arrays import Bools, Ints
-from refine_py.base.names import select
-from refine_py.base.wording import counted, option, quoted
+from refine_py.base.names import Index, as_names, folded, matches, select
+from refine_py.base.wording import by_front, counted, flag, option, quoted
 from refine_py.errors import InputError, TableWarning, warn
+from refine_py.tables.description import Description
 from refine_py.tables.files.cells import CellReader
 from refine_py.tables.files.sheet import Sheet, check_rows
 from refine_py.tables.files.text import cell_text, level_key, plain_text, texts
-from refine_py.tables.layouts.extraction import check_item_count
-from refine_py.tables.layouts.request import Request, Shaping
-from refine_py.tables.layouts.rows import shown
-from refine_py.tables.layouts.windows import assign_windows, times_of
+from refine_py.tables.layouts.extraction import check_item_count, keys_of
+from refine_py.tables.layouts.rows import PassedOver, shown
+from refine_py.tables.layouts.times import in_windows, timed_rows
+from refine_py.tables.layouts.visits import natural_order, visit_key
 
-# The column that windows fill.
-VISIT = "visit"
-# A row that is not used: its id, its visit and the reason.
-PassedOver = tuple[str, str, str]
-
-
-def _rows(sheet: Sheet, chosen: Bools) -> Sheet:
-    return replace(sheet, frame=sheet.frame[chosen])
+# CDISC's column for a row that was filled in, and not observed.
+DERIVED = "DTYPE"
+_ALL_ROWS = by_front("where={} to predict or validate", terminal=flag("all_rows"))
 
 
 def _groups(sheet: Sheet, columns: Sequence[str]) -> Ints:
@@ -35,10 +32,10 @@ def _groups(sheet: Sheet, columns: Sequence[str]) -> Ints:
     return pd.MultiIndex.from_arrays(cells).factorize()[0] if len(sheet.frame) else np.zeros(0, int)
 
 
-def _chosen(sheet: Sheet, where: Mapping[str, Sequence[str]], strict: bool) -> Sheet:
-    kept = np.ones(len(sheet.frame), dtype=bool)
-    for name, wanted in where.items():
-        if not strict and not sheet.has(name):
+def _chosen(sheet: Sheet, layout: Description) -> Sheet:
+    kept, conditions = np.ones(len(sheet.frame), dtype=bool), []
+    for name, wanted in layout.where.items():
+        if not layout.given("where") and not sheet.has(name):
             continue
         column = sheet.find([name], option("where", ...))[0]
         codes, found = pd.factorize(plain_text(sheet, column))
@@ -47,118 +44,188 @@ def _chosen(sheet: Sheet, where: Mapping[str, Sequence[str]], strict: bool) -> S
         keys = [level_key(it) for it in found]
         wanted_keys = [it if it in keys else labels.get(it, it) for it in map(level_key, wanted)]
         absent = [it for it, key in zip(wanted, wanted_keys, strict=True) if key not in keys]
-        if strict and absent:
+        if absent and layout.given("where"):
             raise InputError(
                 f"{sheet.name}: no row has {quoted(absent)} in {column!r}, as "
                 f"{option('where', ...)} asks. It holds {quoted(found, 20)}"
             )
         kept &= np.isin(keys, wanted_keys)[codes]
-    return _rows(sheet, kept)
-
-
-def _in_windows(
-    sheet: Sheet, shaping: Shaping, keys: Sequence[str], answered: Bools, decimal: str | None
-) -> tuple[Sheet, Bools, list[PassedOver]]:
-    """The sheet with a column of visits, and the rows to use."""
-    column = sheet.find([shaping.time or ""], option("time", ...))[0]
-    times = times_of(sheet, column, _groups(sheet, keys), answered, decimal)
-    # With a row for each item, each item has a nearest row of its own.
-    item = sheet.matching(filter(None, [shaping.item_column]))
-    labels, used = assign_windows(times, _groups(sheet, [*keys, *item]), answered, shaping.windows)
-    ids = shown(np.column_stack([texts(sheet.frame[key]) for key in keys]))
-    passed = [
-        (ids[row], labels[row], f"{column} {times[row]:g} is not the nearest to the target")
-        if labels[row]
-        else (ids[row], "", f"{column} {times[row]:g} is in no window")
-        for row in np.flatnonzero(answered & ~used)
-    ]
-    if passed := list(dict.fromkeys(passed)):
-        outside = sum(not visit for _, visit, _ in passed)
-        warn(
-            TableWarning,
-            f"{sheet.name}: {counted(len(passed), 'assessment')} left out: {outside} in no window, "
-            f"and {len(passed) - outside} further from their window's target than another",
+        conditions.append(
+            f"{column!r} is {' or '.join(repr(it) if it else 'blank' for it in wanted)}"
         )
-    return replace(sheet, frame=sheet.frame.assign(**{VISIT: labels})), used, passed
+    if not kept.all() and not layout.given("where"):
+        message = (
+            f"{sheet.name}: {int((~kept).sum()):,} of {counted(len(kept), 'row')} left out, since "
+            f"the model was fitted on those where {' and '.join(conditions)}. For all rows, pass "
+            f"{_ALL_ROWS}; for others, {option('where', ...)}"
+        )
+        if not kept.any():
+            raise InputError(message)
+        warn(TableWarning, message)
+    return sheet.rows(kept)
 
 
-def _answered(sheet: Sheet, column: str, name: str, request: Request) -> Bools:
-    return CellReader(sheet, (), request.missing, ".", {column: name}).text(column) != ""
+def _warn_of_derived_rows(sheet: Sheet, layout: Description, answered: Bools) -> None:
+    for column in () if matches(DERIVED, list(layout.where)) else sheet.matching([DERIVED])[:1]:
+        kinds = plain_text(sheet, column)[answered]
+        if len(kinds := kinds[kinds != ""]):
+            observed = by_front(
+                f'{{"{column}": ""}} to where', terminal=f"{flag('where')} {column}="
+            )
+            warn(
+                TableWarning,
+                f"{sheet.name}: {column!r} marks {counted(len(kinds), 'row')} as filled in "
+                f"({quoted(dict.fromkeys(kinds))}), yet they count as real answers. To leave them "
+                f"out, add {observed}",
+            )
 
 
-def _answered_by_item(sheet: Sheet, item: str, value: str, request: Request) -> Bools:
-    """Each item may have missing codes of its own."""
-    answered, values = np.zeros(len(sheet.frame), dtype=bool), sheet.frame[[value]]
-    for name, rows in values.groupby(texts(sheet.frame[item])).indices.items():
-        answered[rows] = _answered(replace(sheet, frame=values.iloc[rows]), value, name, request)
-    return answered
+def _with_joint_visit(sheet: Sheet, visit: str | None) -> Sheet:
+    """Several columns may name the visit together, as REDCap's event and instance do."""
+    parts = as_names(visit)
+    if not visit or len(parts) < 2 or sheet.has(visit) or not sheet.has(parts[0]):
+        return sheet
+    cells = (plain_text(sheet, it) for it in sheet.find(parts, option("visit", ...)))
+    return sheet.with_column(visit, functools.reduce(lambda a, b: a + " " + b, cells))
 
 
-def _gathered(
-    sheet: Sheet,
-    item: str,
-    value: str,
-    items: Sequence[str],
-    by: Sequence[str],
-    answered: Bools,
-    request: Request,
-) -> Sheet:
-    """A column for each item. Rows that disagree stay apart, for `without_repeats` to judge."""
-    cell = pd.Series(_groups(sheet, [*by, item])).where(answered)
-    repeats = (cell.duplicated(request.keep or "first") & answered).to_numpy()
-    if request.keep and repeats.any():
-        lost = counted(int(repeats.sum()), "repeated answer")
-        warn(TableWarning, f"{sheet.name}: {lost} left out, keeping the {request.keep} of each")
-        answered = answered & ~repeats
-    turn = cell.where(answered).groupby(cell.where(answered)).cumcount().fillna(0)
-    leading = list(dict.fromkeys([*by, *sheet.matching(request.covariates)]))
-    row = pd.MultiIndex.from_arrays([_groups(sheet, leading), turn]).factorize()[0]
-    lead = sheet.frame[leading].iloc[np.unique(row, return_index=True)[1]]
-    check_rows(sheet.name, len(lead), len(items))
-    answers = np.full((len(lead), len(items)), None, dtype=object)
-    places = pd.Index(items).get_indexer(texts(sheet.frame[item]))
-    answers[row[answered], places[answered]] = sheet.frame[value][answered]
-    gathered = pd.DataFrame(answers, lead.index, items, dtype=object)
-    if isinstance(sheet.frame[value].dtype, pd.CategoricalDtype):
-        gathered = gathered.astype(sheet.frame[value].dtype)
-    labels = {**sheet.labels, **dict.fromkeys(items, sheet.labels.get(value, {}))}
-    frame = pd.concat([lead, gathered], axis=1)
-    return replace(sheet, frame=frame, labels=labels, gathered=True)
+def _with_visit_labels(sheet: Sheet, layout: Description) -> Sheet:
+    """The visits under their value labels, if those show an order and no code is asked for."""
+    found = sheet.matching(filter(None, [layout.visit]))
+    if len(found) != 1 or not (labels := sheet.labels.get(found[0])):
+        return sheet
+    codes, wanted = (
+        sheet.frame[found[0]].dropna().unique(),
+        set(map(visit_key, layout.named_visits)),
+    )
+    names = [labels.get(code, "") for code in codes]
+    by_code = {visit_key(cell_text(code)) for code in codes} - set(map(visit_key, names))
+    shows_order = all(names) and natural_order(names) is not None
+    if by_code & wanted or not (shows_order or wanted & set(map(visit_key, names))):
+        return sheet
+    return sheet.with_column(found[0], sheet.frame[found[0]].map(lambda it: labels.get(it, it)))
 
 
-def shaped(sheet: Sheet, request: Request) -> tuple[Sheet, list[PassedOver]]:
+def _answered(sheet: Sheet, column: str, name: str, layout: Description) -> Bools:
+    return CellReader(sheet, layout, (), {column: name}).text(column) != ""
+
+
+class _ByItem:
+    """A table with a row for each item, cut down to the items that are asked for."""
+
+    def __init__(self, sheet: Sheet, layout: Description) -> None:
+        self.layout, self.keys = layout, sheet.find(layout.id, option("id", ...))
+        self.item = sheet.find([layout.item_column or ""], option("item_column", ...), self.keys)[0]
+        self.value = sheet.find(
+            [layout.value_column or ""], option("value_column", ...), [self.item]
+        )[0]
+        numbers, found = pd.factorize(texts(sheet.frame[self.item]))
+        # Q1 is q1, unless a subject answers both at once.
+        first = {folded(code): code for code in found[::-1]}
+        merged = np.array([first[folded(code)] for code in found], dtype=object)
+        occasion = _groups(
+            sheet, [*self.keys, *sheet.matching(filter(None, [layout.visit, layout.time]))]
+        )
+        spellings = pd.Series(numbers).groupby([occasion, merged[numbers]]).nunique()
+        found = np.where(
+            np.isin(merged, [code for _, code in spellings.index[spellings > 1]]), found, merged
+        )
+        listed = Index(dict.fromkeys(filter(None, found)))
+        # These subjects may all have skipped one of a model's items.
+        if not layout.given("items") and any(matches(it, listed) for it in layout.items):
+            listed = Index([*listed, *(it for it in layout.items if not matches(it, listed))])
+        source = f"{sheet.name}, among the codes in {self.item!r},"
+        self.items = select(layout.items, listed, option("items", ...), source)
+        check_item_count(len(self.items))
+        asked, ids = (
+            pd.Index(found[numbers]).isin(self.items),
+            np.array(shown(keys_of(sheet, self.keys))),
+        )
+        self.unasked = [
+            (str(key), "", "no row for any item")
+            for key in np.setdiff1d(ids[~asked], ids[asked])
+            if key
+        ]
+        self.sheet = sheet.with_column(self.item, found[numbers]).rows(asked)
+
+    def answered(self) -> Bools:
+        """Each item may have missing codes of its own."""
+        found, values = np.zeros(len(self.sheet.frame), dtype=bool), self.sheet.frame[[self.value]]
+        for name, rows in values.groupby(texts(self.sheet.frame[self.item])).indices.items():
+            found[rows] = _answered(
+                replace(self.sheet, frame=values.iloc[rows]), self.value, name, self.layout
+            )
+        return found
+
+    def gathered(self, sheet: Sheet, answered: Bools, further: Sequence[str]) -> Sheet:
+        """A column for each item. Rows that disagree stay apart, for `without_repeats` to judge."""
+        layout, items, value = self.layout, self.items, self.value
+        visit = [layout.visit or ""] if layout.applies("visit", sheet.has) else []
+        by = [*self.keys, *sheet.find(visit, option("visit", ...))]
+        cell = pd.Series(_groups(sheet, [*by, self.item])).where(answered)
+        repeats = (cell.duplicated(layout.keep or "first") & answered).to_numpy()
+        if layout.keep and repeats.any():
+            lost = counted(int(repeats.sum()), "repeated answer")
+            warn(TableWarning, f"{sheet.name}: {lost} left out, keeping the {layout.keep} of each")
+            answered = answered & ~repeats
+        turn = cell.where(answered).groupby(cell.where(answered)).cumcount().fillna(0)
+        leading = list(dict.fromkeys([*by, *sheet.matching([*layout.covariates, *further])]))
+        row = pd.MultiIndex.from_arrays([_groups(sheet, leading), turn]).factorize()[0]
+        lead = sheet.frame[leading].iloc[np.unique(row, return_index=True)[1]]
+        check_rows(sheet.name, len(lead), len(items))
+        answers = np.full((len(lead), len(items)), None, dtype=object)
+        places = pd.Index(items).get_indexer(texts(sheet.frame[self.item]))
+        answers[row[answered], places[answered]] = sheet.frame[value][answered]
+        gathered = pd.DataFrame(answers, lead.index, items, dtype=object)
+        if isinstance(sheet.frame[value].dtype, pd.CategoricalDtype):
+            gathered = gathered.astype(sheet.frame[value].dtype)
+        labels = {**sheet.labels, **dict.fromkeys(items, sheet.labels.get(value, {}))}
+        return replace(
+            sheet, frame=pd.concat([lead, gathered], axis=1), labels=labels, gathered=True
+        )
+
+
+def _items(sheet: Sheet, layout: Description) -> list[str]:
+    taken = sheet.matching([*layout.id, *layout.covariates, *layout.placing])
+    return sheet.find(layout.items, option("items", ...), taken)
+
+
+def shaped(
+    sheets: Sequence[Sheet], second: Sheet | None, layout: Description, further: Sequence[str]
+) -> tuple[list[Sheet], Description, list[PassedOver]]:
     """The chosen rows, with a column for each item and the column of visits."""
-    shaping, passed = request.shaping, list[PassedOver]()
-    if shaping is None:
-        return sheet, passed
-
-    def needed(column: str | None) -> bool:
-        return column is not None and (request.strict or sheet.has(column))
-
-    sheet = _chosen(sheet, shaping.where, request.strict)
-    by_item, by_time = needed(shaping.item_column), needed(shaping.time)
-    if not by_item and not by_time:
-        return sheet, passed
-    keys = sheet.find(request.id, option("id", ...))
-    if by_item:
-        item = sheet.find([shaping.item_column or ""], option("item_column", ...), keys)[0]
-        value = sheet.find([shaping.value_column or ""], option("value_column", ...), [item])[0]
-        codes = texts(sheet.frame[item])
-        source = f"{sheet.name}, among the codes in {item!r},"
-        found = list(pd.unique(codes[codes != ""]))
-        items = select(request.items, found, option("items", ...), source)
-        check_item_count(len(items))
-        sheet = _rows(sheet, pd.Index(codes).isin(items))
-        answered = _answered_by_item(sheet, item, value, request)
-    else:
-        taken = [*keys, *sheet.matching([*request.covariates, *shaping.columns])]
-        items = sheet.find(request.items, option("items", ...), taken)
-        answered = np.any([_answered(sheet, it, it, request) for it in items], axis=0)
-    if by_time:
-        sheet, used, passed = _in_windows(sheet, shaping, keys, answered, request.file.decimal)
-        sheet, answered = _rows(sheet, used), answered[used]
-    if by_item:
-        visit = [it for it in [request.visit] if it and needed(it)]
-        by = [*keys, *sheet.find(visit, option("visit", ...))]
-        sheet = _gathered(sheet, item, value, items, by, answered, request)
-    return sheet, passed
+    sheets = [_with_joint_visit(_chosen(it, layout), layout.visit) for it in sheets]
+    tall = {
+        k: _ByItem(it, layout)
+        for k, it in enumerate(sheets)
+        if layout.applies("item_column", it.has)
+    }
+    sheets = [tall[k].sheet if k in tall else it for k, it in enumerate(sheets)]
+    passed = [row for it in tall.values() for row in it.unasked]
+    counts, timed = {k: it.answered().astype(int) for k, it in tall.items()}, {}
+    for k, sheet in enumerate(sheets):
+        if layout.applies("time", sheet.has):
+            items = tall[k].items if k in tall else _items(sheet, layout)
+            if k not in tall:
+                counts[k] = np.sum([_answered(sheet, it, it, layout) for it in items], axis=0)
+            item = texts(sheet.frame[tall[k].item]) if k in tall else ""
+            rows = timed_rows(sheet, second, layout, counts[k])
+            timed[k] = rows.assign(item=item, items=len(items))
+        _warn_of_derived_rows(sheet, layout, counts[k] > 0 if k in counts else slice(None))
+    if timed:
+        # Together, since a subject's first date may be in another file.
+        rows, screened, unused = in_windows(
+            pd.concat(timed, names=["sheet", "row"]).reset_index(), layout
+        )
+        layout, passed = replace(layout, screened=screened), passed + unused
+        for k in timed:
+            own = rows[rows["sheet"] == k]
+            sheets[k] = sheets[k].with_column(layout.key_names[-1], own["visit"].to_numpy())
+            sheets[k], counts[k] = sheets[k].rows(own["used"].to_numpy()), counts[k][own["used"]]
+    for k, table in tall.items():
+        sheets[k] = table.gathered(sheets[k], counts[k] > 0, further)
+    return (
+        [it if k in timed else _with_visit_labels(it, layout) for k, it in enumerate(sheets)],
+        layout,
+        passed,
+    )

@@ -13,6 +13,7 @@ from refine_py.base.wording import option, quoted
 from refine_py.errors import InputError, TableWarning, warn
 
 _DAYS = {
+    **dict.fromkeys(("min", "minute"), 1 / 1440),
     **dict.fromkeys(("h", "hr", "hour"), 1 / 24),
     **dict.fromkeys(("d", "day"), 1.0),
     **dict.fromkeys(("w", "wk", "week"), 7.0),
@@ -30,14 +31,21 @@ _STAGES = {
     **dict.fromkeys(("followup", "follow", "fu"), 6),
     **dict.fromkeys(("final", "exit"), 7),
 }
-_ARM = re.compile(r"[\s_]arm[\s_]\d+$|\s*\(arm \d+(:.*)?\)$", re.IGNORECASE)
+# REDCap adds a letter where two events would have one name, and an instance may follow.
+_ARM = re.compile(
+    r"[\s_]arm([\s_])(\d+)([b-z]?)(?=$| \d+$)|\s*\(arm (\d+)(:.*)?\)(?=$| \d+$)", re.I
+)
 _TOKEN = re.compile(r"(?:(?<![^\s_])-)?\d+(?:[.,]\d+)?(?:e[+-]\d+)?|[^\W\d_]+")
 # A date that does not start with its year could have its day or its month first.
 _DATE = re.compile(r"(?!\d{4}-\d\d-\d\d$)\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b")
 
 
+def _without_arm(label: str) -> str:
+    return _ARM.sub(lambda arm: arm[1] + arm[3] if arm[3] else "", label)
+
+
 def _tokens(label: str) -> list[float | str]:
-    found = _TOKEN.findall(_ARM.sub("", label).casefold())
+    found = _TOKEN.findall(_without_arm(label).casefold())
     return [token if token.isalpha() else float(token.replace(",", ".")) for token in found]
 
 
@@ -49,8 +57,8 @@ def visit_key(label: str) -> str:
 
 def shared_label(labels: Sequence[str]) -> str:
     """One name for labels that have the same key."""
-    several_arms = len({arm[0].casefold() for text in labels if (arm := _ARM.search(text))}) > 1
-    return _ARM.sub("", labels[0]) if several_arms else labels[0]
+    several_arms = len({arm[2] or arm[4] for text in labels if (arm := _ARM.search(text))}) > 1
+    return _without_arm(labels[0]) if several_arms else labels[0]
 
 
 def _timing(label: str) -> tuple[int, tuple[float, ...], tuple[str, ...]]:
@@ -68,6 +76,8 @@ def _timing(label: str) -> tuple[int, tuple[float, ...], tuple[str, ...]]:
         return stage, (days,), ("days",)
     # The year counts first, in "Q4 2019" as in "2019 Q4".
     amounts = tuple(sorted(amounts, key=lambda amount: not 1900 <= amount < 2100))
+    if stages and not amounts and re.fullmatch("[a-x]", words[-1]):
+        return stage, (ord(words[-1]) - ord("a") + 1,), ("stage",)
     if stages and len(amounts) < 2:
         return stage, amounts, ("stage",)
     return stage, amounts, tuple(words)
@@ -98,21 +108,47 @@ def natural_order(labels: Sequence[str]) -> list[str] | None:
     return sorted(labels, key=lambda label: timings[label][:2])
 
 
+def _phases(labels: Sequence[str]) -> dict[str, frozenset[str]]:
+    """The words beside each label's number, which may say what that counts from."""
+    parts = {
+        it: re.findall(
+            r"\d+(?:[.,]\d+)?|[^\W\d_]+|(?<=[^\W\d_])-(?=\d)", _without_arm(it).casefold()
+        )
+        for it in labels
+    }
+    # Beside hours, m may be minutes as well as months.
+    hourly = any(_DAYS.get(it.removesuffix("s"), 1) < 1 for words in parts.values() for it in words)
+    return {
+        label: frozenset(
+            it
+            for it in words
+            if not it[0].isdigit() and (it.removesuffix("s") not in _DAYS or (hourly and it == "m"))
+        )
+        for label, words in parts.items()
+        if any(it[0].isdigit() for it in words)
+    }
+
+
 def _one_clock(labels: Sequence[str]) -> bool:
     """Whether the numbers count from one start, unlike "28 weeks" and "6 weeks postpartum"."""
-    forms = set()
-    for label in labels:
-        parts = re.findall(r"\d+(?:[.,]\d+)?|[^\W\d_]+|(?<=[^\W\d_])-(?=\d)", _ARM.sub("", label))
-        numbers = sum(part[0].isdigit() for part in parts)
-        words = (it.casefold() for it in parts if not it[0].isdigit())
-        if numbers > 1:
-            return False
-        if numbers:
-            forms.add(frozenset(it for it in words if it.removesuffix("s") not in _DAYS))
-    return len(forms) < 2 and not any(form & {"before", "pre", "prior"} for form in forms)
+    forms = set(_phases(labels).values())
+    several = any(len(re.findall(r"\d+(?:[.,]\d+)?", _without_arm(it))) > 1 for it in labels)
+    return (
+        len(forms) < 2 and not several and not any(it & {"before", "pre", "prior"} for it in forms)
+    )
 
 
-def warn_if_listed_otherwise(order: Sequence[str], subjects: Ints, labels: Sequence[str]) -> None:
+def _may_restart(order: Sequence[str]) -> bool:
+    """Whether only their numbers order phases that may each count from a start of their own."""
+    stages = {label: _timing(label)[0] for label in order}
+    timed = [it for it in order if stages[it] > BASELINE and _timing(it)[2] == ("days",)]
+    # A follow-up that comes last does so by either count.
+    while timed and stages[timed[-1]] > NUMBERED:
+        timed.pop()
+    return len({it - {"visit"} for it in _phases(timed).values()}) > 1
+
+
+def warn_if_order_is_in_doubt(order: Sequence[str], subjects: Ints, labels: Sequence[str]) -> None:
     """Where names leave room for doubt, the order that every subject's rows follow is evidence."""
     rows = pd.DataFrame({"subject": subjects, "label": labels}).drop_duplicates()
     rows = rows[rows["label"].isin(order)]
@@ -121,17 +157,24 @@ def warn_if_listed_otherwise(order: Sequence[str], subjects: Ints, labels: Seque
     listed = list(rows["label"][rows["subject"] == rows["subject"].mode()[0]])
     places = rows["label"].map(dict(zip(listed, range(len(listed)), strict=True))).dropna()
     consistent = not (places.groupby(rows["subject"]).diff() < 0).any()
-    expected = [[it for it in order if it in listed]]
-    if list(filter(is_baseline, order)) == [order[0]]:
-        # The baseline is sure, and the table may merely be sorted by name.
-        expected += [sorted(listed), sorted(listed, key=str.casefold)]
-    if not consistent or listed in expected or listed[::-1] in expected:
+    both_ways = listed, listed[::-1]
+    agrees = consistent and [it for it in order if it in listed] in both_ways
+    by_name = sorted(listed) in both_ways or sorted(listed, key=str.casefold) in both_ways
+    # If the baseline is sure, the table may merely be sorted by name.
+    if (
+        consistent
+        and not agrees
+        and not (by_name and list(filter(is_baseline, order)) == [order[0]])
+    ):
+        doubt = f"the table lists them as {quoted(listed, 20)}"
+    elif _may_restart(order) and (by_name or not agrees):
+        doubt = "their numbers may count from different starts, or in different units"
+    else:
         return
     warn(
         TableWarning,
-        f"by their names the visits run {quoted(order, 20)}, and they are taken so, but the table "
-        f"lists them as {quoted(listed, 20)}. List them in order of time with "
-        f"{option('visits', ...)}",
+        f"by their names the visits run {quoted(order, 20)}, and they are taken so, but {doubt}. "
+        f"List them in order of time with {option('visits', ...)}",
     )
 
 
@@ -160,7 +203,7 @@ def order_visits(
 
     With `else_as_given`, the labels' own order serves where their names show none.
     """
-    first = None if baseline is None else find_visit(baseline, labels, option("baseline", ...))
+    first = find_visit(baseline, labels, option("baseline", ...)) if baseline else None
     if visits:
         chosen = [find_visit(visit, labels, option("visits", ...)) for visit in visits]
         chosen = list(dict.fromkeys([first or chosen[0], *chosen]))

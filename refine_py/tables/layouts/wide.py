@@ -4,40 +4,18 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from refine_py.base.names import Index, candidates, folded, is_glob, select
+from refine_py.base.names import Index, candidates, excluded, folded, is_glob, select
 from refine_py.base.wording import option, quoted
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.files.formats import read_list
-from refine_py.tables.files.sheet import FileOptions, Sheet
-from refine_py.tables.layouts.visits import is_baseline, visit_key
+from refine_py.tables.arguments import Grid
+from refine_py.tables.description import Description
+from refine_py.tables.files.sheet import Sheet
+from refine_py.tables.layouts.visits import is_baseline, natural_order, visit_key
 
-# Each column's item and visit.
-Grid = dict[str, tuple[str, str]]
-MAPPING_COLUMNS = ("column", "item", "visit")
-
-
-def read_mapping(mapping: Any, options: FileOptions) -> Grid:
-    """From `{column: (item, visit)}`, or a table with those three columns."""
-    if isinstance(mapping, Mapping):
-        if not all(isinstance(it, tuple | list) and len(it) == 2 for it in mapping.values()):
-            raise InputError("a mapping gives each column a pair: {column: (item, visit)}")
-        rows = [(str(column), str(item), str(visit)) for column, (item, visit) in mapping.items()]
-    else:
-        rows = read_list(mapping, MAPPING_COLUMNS, "a mapping", options)
-    grid: Grid = {}
-    for column, item, visit in rows:
-        if not (column and item and visit) or column in grid:
-            raise InputError(
-                f"the mapping's row {quoted((column, item, visit))} is incomplete, "
-                "or repeats a column"
-            )
-        grid[column] = item, visit
-    if not grid:
-        raise InputError("the mapping is empty")
-    return grid
+# As in q_1_0 or q_1_pre, and unlike 3_months or 2020_01.
+_ITEM_AND_VISIT = re.compile(r"(\d{1,3}[a-z]?|[a-z])[\s_.]+(\D*\d|base|bl|pre|mid|post|f)", re.I)
 
 
 def grid_by_mapping(sheet: Sheet, mapping: Grid, items: Sequence[str]) -> Grid:
@@ -74,13 +52,11 @@ def pattern_glob(pattern: str) -> str:
     return pattern.replace("{item}", "*").replace("{visit}", "*")
 
 
-def grid_by_pattern(
-    sheet: Sheet, pattern: str, items: Sequence[str], visits: Sequence[str], taken: Sequence[str]
-) -> Grid:
+def grid_by_pattern(sheet: Sheet, layout: Description, taken: Sequence[str]) -> Grid:
     """Split each name by the pattern. Of the ways to, keep the one with the most whole items."""
-    unwanted = set(taken)
+    unwanted, pattern, visits = set(taken), layout.pattern, layout.visits and layout.named_visits
     columns = [column for column in sheet.columns if column not in unwanted]
-    splits = _splits(columns, pattern, items, visits)
+    splits, items = _wanted_splits(columns, layout)
     readings = [{column: found[end] for column, found in splits.items()} for end in (0, -1)]
     if not readings[0]:
         raise InputError(
@@ -88,6 +64,19 @@ def grid_by_pattern(
             f"visits. Its columns: {quoted(sheet.header, 25)}"
         )
     grid = max(readings, key=lambda reading: (not _gaps(reading), len(_items(reading))))
+    if (
+        not visits
+        and len(_items(grid)) < len(_items(readings[1]))
+        and all(_ITEM_AND_VISIT.match(it) for _, it in grid.values())
+    ):
+        shorter = list(dict.fromkeys(visit for _, visit in readings[1].values()))
+        column, (item, visit) = next(iter(grid.items()))
+        warn(
+            TableWarning,
+            f"{column!r} is taken as the item {item!r} at the visit {visit!r}. If the items are "
+            f"{quoted(_items(readings[1]).values(), 3)}, pass "
+            f"{option('visits', ','.join(natural_order(shorter) or shorter))}",
+        )
     grid = _bare_baseline(sheet.name, columns, grid, visits) | grid
     if (gaps := _gaps(grid)) and not visits:
         raise InputError(
@@ -103,11 +92,9 @@ def grid_by_pattern(
     return _in_order(sheet, spelled, chosen, option("pattern", ...))
 
 
-def pattern_columns(
-    header: Sequence[str], pattern: str, items: Sequence[str], visits: Sequence[str]
-) -> set[str]:
+def pattern_columns(header: Sequence[str], layout: Description) -> set[str]:
     """The columns that `grid_by_pattern` could use."""
-    splits = _splits(header, pattern, items, visits)
+    splits = _wanted_splits(header, layout)[0]
     found = {folded(item) for ways in splits.values() for item, _ in ways}
     return {column for column in header if column in splits or folded(column) in found}
 
@@ -121,6 +108,17 @@ def _bare_baseline(source: str, columns: Sequence[str], grid: Grid, visits: Sequ
         return {}
     warn(TableWarning, f"{source}: column {quoted(bare, 3)} names no visit, and is the baseline")
     return {column: (items[folded(column)], [*unfound, "baseline"][0]) for column in bare}
+
+
+def _wanted_splits(
+    columns: Sequence[str], layout: Description
+) -> tuple[dict[str, list[tuple[str, str]]], Sequence[str]]:
+    """And the items to choose. `items` names the items, or else their columns, as "w?_q?" does."""
+    pattern, visits = layout.pattern or "", layout.visits and layout.named_visits
+    if found := _splits(columns, pattern, layout.items, visits):
+        return found, layout.items
+    named = candidates(layout.items, columns) - excluded(layout.items, columns)
+    return _splits([it for it in columns if it in named], pattern, (), visits), ()
 
 
 def _splits(

@@ -5,8 +5,9 @@ import pytest
 from scipy import stats
 
 from refine_py.core.assessment.distribution import fit_distribution
-from refine_py.core.assessment.scales import Scale, item_scale
+from refine_py.core.assessment.scales import Scale
 from refine_py.core.assessment.scores import event_scores, forecast_scores
+from refine_py.core.codebook import scale_seen
 
 # Each turns a forecast and a standard normal into an answer.
 KINDS = {
@@ -25,7 +26,7 @@ KINDS = {
 def learned(kind, count, rng):
     (f, e), (new, noise) = rng.normal(size=(2, count, 1)), rng.normal(size=(2, 3000, 1))
     y, answers = KINDS[kind](f, e).astype(float), KINDS[kind](new, noise)
-    scale = Scale(*np.array(item_scale(np.append(y, answers), hidden=False))[:, None])
+    scale = Scale(*np.array(scale_seen(np.append(y, answers), hidden=False))[:, None])
     slope, level = np.polyfit(f.ravel(), y.ravel(), 1)
     distribution = fit_distribution(y, level + slope * f, f * np.nan, scale)
     return distribution, scale, level + slope * new, answers

@@ -40,7 +40,7 @@ class Trees(NamedTuple):
     width: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, init=False)
 class Forest(Learner):
     """A random forest that predicts several columns at once: R's `refine_h_rf`.
 
@@ -70,6 +70,23 @@ class Forest(Learner):
     _out_of_bag: OutOfBag | Settled = field(default=Settled(), repr=False)
     names: tuple[str, ...] | None = field(default=None, repr=False)
 
+    def __init__(
+        self,
+        _packed: Packed,
+        p: int,
+        used_columns: Ints,
+        _out_of_bag: OutOfBag | Settled = Settled(),  # noqa: B008
+        names: tuple[str, ...] | None = None,
+        **_assigned: Any,
+    ) -> None:
+        self._packed, self.p, self.used_columns = _packed, p, used_columns
+        self._out_of_bag, self.names = _out_of_bag, names
+        # What `dataclasses.replace` is given for a property.
+        for name, value in _assigned.items():
+            if name not in ("trees", "oob_prediction", "held_out"):
+                raise TypeError(f"a forest has no field {name!r}")
+            setattr(self, name, value)
+
     def __getstate__(self) -> dict[str, Any]:
         # The training baselines stay behind.
         stored = stored_arrays(self._packed, self.used_columns)
@@ -77,15 +94,12 @@ class Forest(Learner):
         return vars(self) | {"_packed": stored, "_out_of_bag": settled}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        used = state["used_columns"]
-        if old := state.pop("trees", None):
+        if "trees" in state:
             # From the first release.
-            values = old.leaf_values[:-SPARE_ZEROS].reshape(-1, old.target_count)
-            packed = from_leaf_values(used, old.column, old.threshold[old.column != LEAF], values)
-            state["_out_of_bag"] = Settled(state.pop("oob_prediction"), state.pop("held_out"))
+            Forest.__init__(self, state.get("_packed"), **state)  # type: ignore[arg-type]
         else:
-            packed = checked_trees(used, **state["_packed"])
-        vars(self).update(state, _packed=packed)
+            packed = checked_trees(state["used_columns"], **state["_packed"])
+            vars(self).update(state, _packed=packed)
 
     @property
     def dY(self) -> int:
@@ -102,10 +116,18 @@ class Forest(Learner):
         """Each training row's prediction by the trees that did not draw it; None once saved."""
         return self._out_of_bag.by_row
 
+    @oob_prediction.setter
+    def oob_prediction(self, values: Floats | None) -> None:
+        self._out_of_bag = Settled(values, self.held_out)
+
     @property
-    def held_out(self) -> Floats | None:  # type: ignore[override]
+    def held_out(self) -> Floats | None:
         """The same as `oob_prediction`, by the trees that drew no row of that row's subject."""
         return self._out_of_bag.by_subject
+
+    @held_out.setter
+    def held_out(self, values: Floats | None) -> None:
+        self._out_of_bag = Settled(self.oob_prediction, values)
 
     @property
     def leaf_values(self) -> Floats:
@@ -129,6 +151,12 @@ class Forest(Learner):
         return Trees(
             packed.node_start, column, threshold, link, values, self.dY, -(-self.dY // 4) * 4
         )
+
+    @trees.setter
+    def trees(self, trees: Trees) -> None:
+        values = trees.leaf_values[:-SPARE_ZEROS].reshape(-1, trees.target_count)
+        splits = trees.threshold[trees.column != LEAF]
+        self._packed = from_leaf_values(self.used_columns, trees.column, splits, values)
 
     def tree(self, number: int) -> tuple[Ints, Floats]:
         """One tree's nodes, each before its left and then its right branch.

@@ -1,0 +1,175 @@
+"""What each column means: its wording, its choices and its scale."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from refine_py.base.arrays import Bools, Floats
+from refine_py.core.cohort import Cohort
+from refine_py.core.ranges import MOST_RATINGS, value_range
+
+# The name under which the visits have their wording.
+VISITS = "(visits)"
+# Imputed answers fall between the steps, so this share of the answers is enough to show them.
+ON_THE_STEPS = 0.9
+# Steps are worked out in millionths.
+_PARTS = 1e6
+# s84, VAR00012, Q3_1, 17b.
+_ONLY_A_CODE = re.compile(r"[\W_]*([^\W\d_]{1,4}[\W_]?)?\d[\d\W_]*[^\W\d_]?|[\W_]*")
+
+
+class Scale(NamedTuple):
+    """A step of 0 is a continuous measure."""
+
+    low: float
+    high: float
+    step: float
+
+    @property
+    def values(self) -> list[float]:
+        """Those of a rating, and none for a measure."""
+        count = round((self.high - self.low) / self.step) + 1 if self.step else 0
+        steps = range(count if count <= MOST_RATINGS else 0)
+        return [round(self.low + self.step * it, 9) + 0.0 for it in steps]
+
+
+def common_step(sizes: Iterable[float]) -> float:
+    parts = np.fromiter(sizes, np.float64)
+    if not parts.size or np.abs(parts).max() > _PARTS:
+        return 0.0
+    return float(np.gcd.reduce(np.round(parts * _PARTS).astype(np.int64)) / _PARTS)
+
+
+def scale_seen(answers: Floats, hidden: bool) -> Scale:
+    """`hidden` widens the ends, so that neither is one person's value."""
+    values, counts = np.unique(answers, return_counts=True)
+    repeated = (counts > 1) | (values % 1 == 0)
+    step = 0.0
+    if counts[repeated].sum() >= ON_THE_STEPS * counts.sum():
+        step = common_step(np.diff([values[0], *values[repeated], values[-1]]))
+    low, high = value_range(answers, hidden)
+    if step:
+        # The ends stay on the steps.
+        low, high = values[0] + step * np.round((np.array([low, high]) - values[0]) / step)
+    return Scale(float(low), float(high), step)
+
+
+def code_text(code: float | str) -> str:
+    return code if isinstance(code, str) else f"{code + 0.0:.15g}"
+
+
+@dataclass(frozen=True)
+class Variable:
+    """What the user declares outranks what a file's labels say, and those the answers seen."""
+
+    wording: str = ""
+    # The number that the data give each word: by `codes`, a file's value labels, or a factor.
+    codes: Mapping[str, float] = field(default_factory=dict)
+    is_factor: bool = False
+    # The user's wording for each answer, group or visit, under its `code_text`.
+    choices: Mapping[str, str] = field(default_factory=dict)
+    # The codes that are answers, unlike that of "Don't know".
+    offered: tuple[float, ...] = ()
+    # The lowest value, the highest and the step, as far as the user gave them.
+    declared: tuple[float | None, float | None, float | None] = (None, None, None)
+    # Known once there are answers.
+    scale: Scale | None = None
+
+    @property
+    def words(self) -> dict[str, str]:
+        """For each code that has any."""
+        labels = {code_text(code): word for word, code in reversed(list(self.codes.items()))}
+        return {code: it for code, it in {**labels, **self.choices}.items() if it and it != code}
+
+    @property
+    def is_declared(self) -> bool:
+        return None not in self.declared[:2]
+
+    def outside(self, values: Floats) -> Bools:
+        """Which values the declared scale does not allow."""
+        low, high, step = self.declared
+        found = (values < (-np.inf if low is None else low)) | (
+            values > (np.inf if high is None else high)
+        )
+        if step:
+            steps = (values - (low or 0)) / step
+            found |= np.abs(steps - np.round(steps)) > 1e-6
+        return found
+
+    def allows(self, values: Floats) -> bool:
+        """Whether the declared scale, or else the choices, vouch for all these values."""
+        if self.is_declared:
+            return not self.outside(values).any()
+        return bool(np.isin(values[~np.isnan(values)], self.offered).all())
+
+    def given(self, answers: Floats, hidden: bool, covering: bool = False) -> Variable:
+        """With its scale. `covering` lets that take in values that pass the declared ends."""
+        if not len(answers := answers[np.isfinite(answers)]):
+            return self
+        low, high, step = seen = scale_seen(answers, hidden)
+        least, most, own_step = self.declared
+        offered = {round(it, 9) for it in self.offered}
+        ends = [it for it in (least, most) if it is not None]
+        if step or (low == high and (ends or len(offered) > 1)):
+            step = common_step([step or 1, *(it - low for it in (*ends, *offered))])
+        # A choice that nobody made is on the scale if it adjoins the others.
+        while step and round(low - step, 9) in offered:
+            low = round(low - step, 9)
+        while step and round(high + step, 9) in offered:
+            high = round(high + step, 9)
+        if least is not None:
+            low = seen.low if covering and answers.min() < least else least
+        if most is not None:
+            high = seen.high if covering and answers.max() > most else most
+        if own_step is not None and not (covering and self.outside(answers).any()):
+            step = own_step
+        return replace(self, scale=Scale(min(low, high), max(low, high), step))
+
+
+@dataclass(frozen=True)
+class Codebook:
+    """By the name of an item or covariate, or VISITS."""
+
+    variables: Mapping[str, Variable] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Variable:
+        return self.variables.get(name) or Variable()
+
+    def with_variables(self, changed: Mapping[str, Variable]) -> Codebook:
+        return Codebook({**self.variables, **changed})
+
+    def filled(self, cohort: Cohort, hidden: bool = False, covering: bool = False) -> Codebook:
+        """With each column's scale, for which an item's answers count at every visit."""
+        columns = zip(cohort.columns.names, cohort.baseline.T, strict=True)
+        answers = {name: [values] for name, values in columns}
+        for visit in cohort.visits:
+            for name, values in zip(visit.items, visit.values.T, strict=True):
+                answers.setdefault(name, []).append(values)
+        return self.with_variables(
+            {
+                name: self[name].given(np.concatenate(parts), hidden, covering)
+                for name, parts in answers.items()
+            }
+        )
+
+    def title(self, name: str) -> str:
+        """A column's wording, or else its name. A group's 0/1 column is worded as the group."""
+        stem, _, group = name.partition("=")
+        wording = self[name].wording
+        if not wording and group and (self[stem].wording or self[stem].words):
+            return f"{self.title(stem)}: {self.choice(stem, group)}"
+        return name if _ONLY_A_CODE.fullmatch(wording) else wording
+
+    def choice(self, name: str, code: float | str) -> str:
+        """An answer's or a group's wording, or else its code. It may be known by a file's label."""
+        variable, text = self[name], code_text(code)
+        own = text if text in variable.words else code_text(variable.codes.get(text, text))
+        return variable.words.get(own, text)
+
+    def visit(self, label: str) -> str:
+        return self.choice(VISITS, label)

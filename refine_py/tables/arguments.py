@@ -1,0 +1,92 @@
+"""The arguments that say how to read a table. Signatures, help and flags all follow from these."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Literal, NamedTuple, TypedDict, get_type_hints
+
+from refine_py.base.names import Names, Table
+from refine_py.base.wording import by_front, option
+
+Source = str | os.PathLike[str] | Table
+Incomplete = Literal["drop", "impute", "error"]
+# The first and last time of a window, which None leaves open, and its target.
+Window = tuple[float | None, float | None, float]
+# Each column's item and visit.
+Grid = dict[str, tuple[str, str]]
+WINDOWS = by_front('{"week 8": (43, 70, 56)}', terminal='"baseline=..1@1,week 8=43..70@56"')
+CODES = by_front('{"Never": 0, "Often": 1}', terminal='"Never=0,Often=1"')
+_WHERE = by_front('{"ANL01FL": ["Y"], "DTYPE": ""}', terminal="ANL01FL=Y, or DTYPE= for a blank")
+
+
+class About(NamedTuple):
+    # What the flag takes, and an explanation whose first sentence is the flag's help.
+    takes: str
+    text: str
+
+
+class ReadingArguments(TypedDict, total=False):
+    # fmt: off
+    id: Annotated[Names, About("NAMES", "The column or columns that identify a subject.")]
+    visit: Annotated[str | None, About("NAME",
+        "The column of visits in a long table. Several, with commas, name the visit together.")]
+    items: Annotated[Names, About("NAMES",
+        'The questionnaire: names, or a pattern such as "cesd*". "cesd*,!total" leaves one out.')]
+    covariates: Annotated[Names, About("NAMES",
+        'Baseline columns that inform the forecast, such as "age,sex". Text becomes 0/1 columns.')]
+    categorical: Annotated[Names, About("NAMES", "Covariates whose numbers stand for groups.")]
+    covariates_file: Annotated[Source | None, About("FILE",
+        "A second table, with covariates by id.")]
+    baseline: Annotated[str | float | None, About("VISIT",
+        "The visit to forecast from. By default it is the one called so, or else the first.")]
+    visits: Annotated[Names, About("VISITS",
+        "The visits to use, in order, baseline first. By default their names give the order.")]
+    pattern: Annotated[str | None, About("PATTERN",
+        'The column names of a wide table, such as "{item}_week{visit}".')]
+    mapping: Annotated[Source | Mapping[str, tuple[str, str]] | None, About("FILE",
+        "For a wide table with irregular names: a table of column,item,visit. Or a dict, "
+        "{column: (item, visit)}.")]
+    missing: Annotated[str | float | Iterable[str | float] | None, About("CODES",
+        'Codes that mean missing, such as "777,999", or "q*=77" for some columns alone. They add '
+        'to those that a model remembers, which "" clears.')]
+    keep: Annotated[Literal["first", "last"] | None, About("first|last",
+        "Which row to use where a subject has several at a visit. By default that is an error.")]
+    incomplete: Annotated[Incomplete | None, About("drop|impute|error",
+        "For a row that lacks some items: leave it out, fill them in from the others, or stop.")]
+    sep: Annotated[str | None, About("CHARACTER",
+        "A text file's separator, if it is not a comma, semicolon, tab or bar.")]
+    decimal: Annotated[Literal[".", ","] | None, About(".|,",
+        "The decimal mark, where the file leaves it open.")]
+    encoding: Annotated[str | None, About("NAME",
+        'A text file\'s encoding, if not UTF-8, such as "cp1252".')]
+    sheet: Annotated[str | None, About("NAME",
+        "The worksheet, or the data frame in an R workspace.")]
+    codes: Annotated[Mapping[str, float] | Source | None, About("CODES",
+        f"The numbers of answers in words, as {CODES}, or a table of answer,code.")]
+    codebook: Annotated[Source | None, About("FILE",
+        "Each column's wording, choices and scale, in a table or a REDCap data dictionary. The "
+        "table is like a study's `codebook`, and needs only `name` and what it corrects.")]
+    where: Annotated[Mapping[str, object] | None, About("NAME=VALUE",
+        f"The rows to use, such as {_WHERE}{by_front('', terminal='; repeatable')}. It replaces "
+        "the filter that a model remembers, so that {} gives all rows.")]
+    item_column: Annotated[str | None, About("NAME",
+        "With a row for each item, as in CDISC: its code. `items` then chooses among the codes.")]
+    value_column: Annotated[str | None, About("NAME", "With a row for each item: its answer.")]
+    time: Annotated[str | None, About("NAME",
+        f"A column of days, ages, durations or dates, in place of {option('visit')}.")]
+    windows: Annotated[Mapping[str, Window] | str | None, About("WINDOWS",
+        f"Each visit's first time, last time and target, such as {WINDOWS}. None leaves an end "
+        "open. Of a subject's rows with the most answers, the nearest to the target is used.")]
+    date_format: Annotated[str | None, About("FORMAT",
+        'How dates are written, if not as 2024-12-31, such as "%d/%m/%Y" or "%d%b%Y".')]
+    since: Annotated[str | None, About("first|NAME",
+        'What the times count from: each subject\'s "first", or a column such as the enrolment '
+        "date. By default numbers stand as they are, and dates count from the first.")]
+    # fmt: on
+
+
+ABOUT: dict[str, About] = {
+    name: hint.__metadata__[0]
+    for name, hint in get_type_hints(ReadingArguments, include_extras=True).items()
+}

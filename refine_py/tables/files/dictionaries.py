@@ -1,0 +1,148 @@
+"""A codebook as a table: our own, which is also written, and REDCap's data dictionary."""
+
+from __future__ import annotations
+
+import html
+import itertools
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from refine_py.base.wording import option, quoted
+from refine_py.core.codebook import VISITS, Codebook, Variable, code_text, common_step
+from refine_py.errors import InputError, TableWarning, warn
+from refine_py.tables.description import Description
+from refine_py.tables.files.formats import open_sheet
+from refine_py.tables.files.numerals import PLAIN
+from refine_py.tables.files.sheet import Wanted
+from refine_py.tables.files.text import cell_text, level_key, means_missing, texts, tidy
+
+# Each column's name in our table, and then as REDCap's site and its API write it.
+HEADINGS = {
+    "name": ("name", "Variable / Field Name", "field_name"),
+    "wording": ("wording", "Field Label"),
+    "choices": (
+        "choices", "Choices, Calculations, OR Slider Labels", "select_choices_or_calculations",
+    ),
+    "lowest": ("lowest", "Text Validation Min"),
+    "highest": ("highest", "Text Validation Max"),
+    "step": ("step",),
+    "type": ("Field Type",),
+    "validation": ("Text Validation Type OR Show Slider Number",),
+}  # fmt: skip
+_FIXED = {"yesno": "0, No | 1, Yes", "truefalse": "0, False | 1, True"}
+_TAG = re.compile(
+    r"</?(a|[bipu]|br|div|em|font|h\d|li|span|strong|su[bp]|t[abdhr]\w*|[ou]l)\b[^<>]*>", re.I
+)
+
+
+def read_dictionary(source: Any, file: Description) -> dict[str, Variable]:
+    """By the name or glob that each row gives."""
+    sheet = open_sheet(source, Wanted(list(itertools.chain(*HEADINGS.values()))), file)
+    columns = {role: it[0] for role, names in HEADINGS.items() if (it := sheet.matching(names))}
+    if "name" not in columns or len(columns) < 2:
+        raise InputError(
+            f"{sheet.name} is no codebook: {option('codebook', ...)} takes a REDCap data "
+            "dictionary, or a table with the column name and any of wording, choices, lowest, "
+            f"highest and step. Its columns: {quoted(sheet.header)}"
+        )
+    is_redcap, found = "type" in columns, dict[str, Variable]()
+    if not is_redcap and (others := set(sheet.columns) - {*columns.values(), "role", "seen", ""}):
+        warn(TableWarning, f"{sheet.name}: column {quoted(sorted(others))} is not read")
+    cells = zip(*(texts(sheet.frame[it]) for it in columns.values()), strict=True)
+    for line, values in zip(sheet.frame.index, cells, strict=True):
+        # A draft has an apostrophe before what a spreadsheet would take for a formula.
+        plain = (re.sub(r"^'(?='*[-=+@])", "", it) for it in values)
+        row = dict.fromkeys(HEADINGS, "") | dict(zip(columns, plain, strict=True))
+        for own in (_from_redcap(row) if is_redcap else [row]) if row["name"] else ():
+            variable = _variable(own, sheet.place(line))
+            if found.setdefault(own["name"], variable) != variable:
+                raise InputError(f"{sheet.place(line)}: {own['name']!r} has a row already")
+    return found
+
+
+def _from_redcap(row: dict[str, str]) -> Iterator[dict[str, str]]:
+    row = {name: cell_text(html.unescape(_TAG.sub(" ", it))) for name, it in row.items()}
+    kind = row["type"].lower()
+    listed = row["choices"] if kind in ("radio", "dropdown", "checkbox") else _FIXED.get(kind, "")
+    parts = (it.partition(",") for it in listed.split("|"))
+    choices = {code.strip(): words.strip() for code, _, words in parts if code.strip()}
+    # A date has its limits there too.
+    row |= {end: row[end] if PLAIN.fullmatch(row[end]) else "" for end in ("lowest", "highest")}
+    if kind == "slider":
+        row |= {"lowest": row["lowest"] or "0", "highest": row["highest"] or "100"}
+    codes = [float(it) for it in choices if PLAIN.fullmatch(it)]
+    is_whole = kind == "slider" or row["validation"] == "integer"
+    step = common_step(it - codes[0] for it in codes) or float(is_whole)
+    if kind != "checkbox":
+        yield row | {"choices": _listed(choices), "step": f"{step:f}" if step else ""}
+    for code, words in choices.items() if kind == "checkbox" else ():
+        name = f"{row['name']}___{re.sub('[^a-z0-9]', '_', code.lower())}"
+        box = {"choices": "0=Unchecked|1=Checked", "step": "1"}
+        yield row | box | {"name": name, "wording": f"{words} ({row['wording']})"}
+
+
+def _listed(choices: Mapping[str, str]) -> str:
+    return " | ".join(f"{code}={words.replace('|', '/')}" for code, words in choices.items())
+
+
+def _variable(row: Mapping[str, str], place: str) -> Variable:
+    choices, text = dict[str, str](), row["choices"]
+    # Without a bar, a semicolon or comma parts the choices if a code follows it.
+    entries = text.split("|") if "|" in text else re.split(r"[;,](?=\s*[^=;,<>]+=)", text)
+    for entry in filter(str.strip, entries):
+        code, mark, words = map(str.strip, entry.partition("=" if "=" in entry else ","))
+        code = code_text(float(code)) if PLAIN.fullmatch(code) else code
+        if not (code and mark) or choices.setdefault(code, words) != words:
+            raise InputError(
+                f"{place}: the choices of {row['name']!r} must each have one code, as in "
+                f"0=Never | 1=Often, unlike {entry.strip()!r}"
+            )
+    low, high, step = (_number(row, it, place) for it in ("lowest", "highest", "step"))
+    if (step or 0) < 0 or (low is not None and high is not None and low > high):
+        raise InputError(f"{place}: the scale of {row['name']!r} runs backwards")
+    return Variable(row["wording"], choices=choices, declared=(low, high, step))
+
+
+def _number(row: Mapping[str, str], column: str, place: str) -> float | None:
+    if means_missing(text := tidy(row[column])):
+        return None
+    # 1,250 is a thousand in some countries and a decimal in others.
+    plain = text if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text) else text.replace(",", ".")
+    if not PLAIN.fullmatch(plain) or not math.isfinite(float(plain)):
+        raise InputError(
+            f"{place}: the {column} of {row['name']!r} must be a plain number, such as 1250 or "
+            f"0.5, not {row[column]!r}"
+        )
+    return float(plain)
+
+
+def codebook_table(
+    codebook: Codebook,
+    layout: Description,
+    levels: Mapping[str, Sequence[str]],
+    visits: Sequence[str],
+) -> pd.DataFrame:
+    """A measure's range is only what was seen, so it stays out of the columns that declare."""
+    rows = []
+    roles = dict.fromkeys(layout.items, "item") | dict.fromkeys(layout.covariates, "covariate")
+    for name, role in (roles | {VISITS: "visits"}).items():
+        variable, groups = codebook[name], visits if name == VISITS else levels.get(name, ())
+        scale, worded = None if groups else variable.scale, variable.words
+        steps = scale.values if scale else []
+        rated = steps and (role == "item" or len(steps) == 2 or len(variable.offered) > 1)
+        named = set(map(level_key, worded.values()))
+        codes = (
+            map(code_text, steps) if rated else (it for it in groups if level_key(it) not in named)
+        )
+        wording = "" if codebook.title(name) == name else variable.wording
+        choices = _listed(dict.fromkeys(codes, "") | worded)
+        seen = f"{scale.low:g} to {scale.high:g}" if scale and not rated else ""
+        ends = scale if scale and rated else variable.declared
+        heading = layout.key_names[-1] if name == VISITS else name
+        rows.append((heading, role, wording, choices, *ends, seen))
+    columns = ["name", "role", "wording", "choices", "lowest", "highest", "step", "seen"]
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[4:7], float))

@@ -1,0 +1,150 @@
+"""Filling in a study's codebook from the arguments and the files, and holding the answers to it."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from refine_py.base.arrays import Bools
+from refine_py.base.names import Index, is_glob, matches
+from refine_py.base.wording import listing, option, quoted
+from refine_py.core.codebook import VISITS, Codebook, Variable, code_text
+from refine_py.errors import TableWarning, warn
+from refine_py.tables.description import Description
+from refine_py.tables.files.codes import NO_ANSWER, codes_for
+from refine_py.tables.files.numerals import PLAIN
+from refine_py.tables.files.sheet import Sheet
+from refine_py.tables.files.text import level_key
+from refine_py.tables.layouts.records import Records
+from refine_py.tables.layouts.roles import Roles
+from refine_py.tables.layouts.rows import shown
+from refine_py.tables.layouts.visits import visit_key
+
+# 9, -99, 777, 998: what data systems write for "no answer".
+MISSING_CODE = re.compile(r"-\d+|([6-9])\1*[5-9]?")
+
+
+def stated_variables(
+    sheets: Sequence[Sheet], layout: Description, roles: Roles
+) -> dict[str, Variable]:
+    """What is known before any cell is read. A file's value labels join as their columns are."""
+    # Each name under which a column may be described, from the weakest claim to the strongest.
+    aliases = [(column, item) for column, (item, _) in reversed(roles.grid.items())]
+    for name, column in (roles.items | roles.covariates).items():
+        aliases += [(column, name), (name, name)]
+    aliases += [("visit", VISITS), (layout.key_names[-1], VISITS)]
+    found = {name: layout.codebook[name] for _, name in aliases}
+    for sheet, (alias, name) in itertools.product(
+        () if layout.remembered else sheets[::-1], aliases
+    ):
+        found[name] = replace(found[name], wording=sheet.titles.get(alias, found[name].wording))
+        if name == VISITS and (labels := sheet.labels.get(alias)):
+            found[name] = replace(found[name], codes={it: k for k, it in labels.items()})
+    if layout.given("codes"):
+        found |= {name: _with_codes(found[name], layout.given("codes")) for name in roles.items}
+
+    index = Index(alias for alias, _ in aliases)
+    claims = [(not is_glob(it), k, it) for it in layout.dictionary for k in matches(it, index)]
+    for _, place, key in sorted(claims):
+        name = aliases[place][1]
+        found[name] = _corrected(found[name], layout.dictionary[key])
+    header = Index([*index, *(column for sheet in sheets for column in sheet.header)])
+    strays = [key for key in layout.dictionary if not matches(key, header)]
+    lacking = found.keys() - {VISITS, *(aliases[place][1] for _, place, _ in claims)}
+    mistyped = [it for name in sorted(lacking) for it in get_close_matches(name, strays, 1, 0.7)]
+    if layout.dictionary and (mistyped or not claims):
+        rows = quoted(dict.fromkeys(mistyped) or layout.dictionary)
+        warn(TableWarning, f"the codebook has no row for {quoted(sorted(lacking))}; it has {rows}")
+    return found
+
+
+def _with_codes(variable: Variable, given: Mapping[str, float]) -> Variable:
+    taken = set(map(level_key, given))
+    codes = {word: it for word, it in variable.codes.items() if level_key(word) not in taken}
+    choices = {it: word for it, word in variable.choices.items() if level_key(word) not in taken}
+    return replace(variable, codes={**given, **codes}, choices=choices)
+
+
+def _corrected(old: Variable, new: Variable) -> Variable:
+    """A blank cell changes nothing."""
+    pairs = zip(old.declared, new.declared, strict=True)
+    low, high, step = (before if now is None else now for before, now in pairs)
+    choices = {code: word or old.words.get(code, "") for code, word in new.choices.items()}
+    old = replace(old, wording=new.wording or old.wording, choices=choices or old.choices)
+    return replace(old, declared=(low, high, step))
+
+
+def _offered(name: str, variable: Variable, missing: Sequence[str]) -> list[float]:
+    marks = set(map(level_key, codes_for(missing, name)))
+    listed = variable.choices if len(variable.choices) > 1 else variable.words
+    if listed is not variable.choices and len(set(variable.codes.values())) < len(variable.codes):
+        return []
+    answers = (
+        k for k, it in listed.items() if not NO_ANSWER.search(it) and level_key(it) not in marks
+    )
+    codes = sorted(float(it) for it in answers if PLAIN.fullmatch(it) and it not in marks)
+    # 99 beside 0 to 3 is no answer either, whatever its words.
+    kept = [it for it in codes if not MISSING_CODE.fullmatch(code_text(it))]
+    reach = 2 * np.diff(codes).min(initial=np.inf) if len(kept) > 1 else np.inf
+    for code in sorted(set(codes) - set(kept), key=abs):
+        kept += [code] if not kept or min(abs(code - it) for it in kept) <= reach else []
+    return sorted(kept)
+
+
+def completed(variables: dict[str, Variable], records: Records, visits: Sequence[str]) -> Codebook:
+    """With the codes that are answers, and the user's choices under the table's own spelling."""
+    groups = {name: set(it) for name, it in records.covariates.items() if it.dtype == object}
+    found = {}
+    for name, variable in variables.items():
+        if name in groups or name == VISITS:
+            key = visit_key if name == VISITS else level_key
+            own = {key(it): it for it in sorted(groups.get(name, visits))}
+            choices = {own.get(key(code), code): it for code, it in variable.choices.items()}
+            variable = replace(variable, choices=choices)
+        elif offered := _offered(name, variable, records.layout.missing):
+            if len(variable.choices) > 1 and len(offered) > 1:
+                ends = replace(variable, declared=(offered[0], offered[-1], None))
+                variable = _corrected(ends, variable)
+            variable = replace(variable, offered=tuple(offered))
+        if variable != Variable():
+            found[name] = variable
+    return Codebook(found)
+
+
+def _outside(variable: Variable, values: Any) -> tuple[Bools, str]:
+    """The values that the user's codebook does not allow, and what it does."""
+    if values.dtype != object:
+        parts = zip(("from", "up to", "in steps of"), variable.declared, strict=True)
+        scale = " ".join(f"{word} {it:g}" for word, it in parts if it is not None)
+        return variable.outside(values), f"runs {scale}"
+    known = {"", *map(level_key, [*variable.choices, *variable.choices.values()])}
+    strays = [it for it in set(values) if len(variable.choices) > 1 and level_key(it) not in known]
+    return np.isin(values, strays), f"has the choices {listing(variable.choices)}"
+
+
+def warn_outside_scales(records: Records) -> None:
+    layout, places, codes, subjects = records.layout, [], [], []
+    rows = dict.fromkeys((*layout.items, *records.covariates), np.arange(len(records.keys)))
+    for visit in records.visits:
+        rows |= {item: np.append(rows[item], visit.rows) for item in visit.items}
+    for name, values in (records.answers_by_item() | records.covariates).items():
+        outside, allowed = _outside(layout.codebook[name], values)
+        if strays := list(map(code_text, np.unique(values[outside]).tolist())):
+            places.append(f"{name!r} {allowed} but holds {' and '.join(strays[:4])}")
+            codes += [f"{name}={it}" for it in strays]
+            subjects += shown(records.keys[rows[name][outside]])
+    if places:
+        remedy = ",".join([*(layout.given("missing") or ()), *codes]) if len(codes) <= 12 else ...
+        warn(
+            TableWarning,
+            f"values outside their declared scale count as real: {listing(places)}. If they mark "
+            f"a missing answer, pass {option('missing', remedy)}; otherwise correct them, or the "
+            f"{option('codebook')}",
+            f"id {listing(dict.fromkeys(subjects))}",
+        )

@@ -1,0 +1,132 @@
+"""The one reader: from tables and their description to records, for a fit or for a model."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from refine_py.base.wording import option
+from refine_py.core.codebook import Variable
+from refine_py.errors import InputError
+from refine_py.tables.description import Description
+from refine_py.tables.files.sheet import Sheet
+from refine_py.tables.layouts.extraction import extract
+from refine_py.tables.layouts.meanings import completed, stated_variables, warn_outside_scales
+from refine_py.tables.layouts.records import Records, with_followups, with_shared_labels
+from refine_py.tables.layouts.redcap import repeats_hint, unmarked_forms
+from refine_py.tables.layouts.repeats import lookup_covariates, with_enrolment, without_repeats
+from refine_py.tables.layouts.roles import Needs, Roles, find_roles, named_by_position, with_own_ids
+from refine_py.tables.layouts.rows import Rows, join_rows
+from refine_py.tables.layouts.schedule import models_baseline, visits_for_fit, visits_for_model
+from refine_py.tables.layouts.shaping import shaped
+from refine_py.tables.layouts.sources import labelled_sources, open_tables
+from refine_py.tables.layouts.visits import order_visits, visit_key
+
+_VISIT_IN_NAMES = (
+    f" (if names hold their visit, as w1_q1 or q1_4 do, pass {option('pattern', 'w{visit}_{item}')}"
+    f" or {option('pattern', '{item}_{visit}')})"
+)
+
+
+def read_records(data: Any, asked: Description, needs: Needs | None = None) -> Records:
+    """Their description has the columns that were found, and is what a model remembers."""
+    labels, sheets, second, layout = _opened(data, asked, needs)
+    sheets, layout, passed_over = shaped(sheets, second, layout, needs.further if needs else ())
+    visit = layout.visit
+    if visit and sheets[1:] and sheets[1].has(visit) and not sheets[0].has(visit):
+        # A baseline's file stands before long ones.
+        layout = replace(layout, baseline=layout.first_visit or "baseline")
+        sheets[0] = sheets[0].with_column(sheets[1].matching([visit])[0], layout.baseline)
+    if needs and needs.positional:
+        sheets = [named_by_position(it, layout, needs) for it in sheets]
+    layout, roles = find_roles(sheets, second, layout, needs)
+    if needs is None:
+        unmarked = unmarked_forms(sheets, [*roles.grid, *layout.items])
+        layout = replace(layout, unmarked_forms=unmarked)
+    elif not layout.visit and not roles.grid:
+        if labels[0]:
+            models_baseline(labels, layout, needs, of_files=True)
+        labels[0] = layout.first_visit
+
+    variables = stated_variables([*sheets, *filter(None, [second])], layout, roles)
+    rows = _rows(dict(zip(labels, sheets, strict=True)), second, layout, roles, variables)
+    if not (len(rows.keys) if needs else rows.answered.any()):
+        raise InputError(f"{sheets[0].name} has no row with answers")
+    visits = visits_for_model(rows, layout, needs) if needs else visits_for_fit(rows, layout)
+
+    chosen = rows.take(pd.Index(rows.visits).isin(visits))
+    single = without_repeats(chosen, visits[0], layout.keep, repeats_hint(sheets[0], layout))
+    baseline = single.take(single.visits == visits[0])
+    found = with_enrolment(baseline, rows, layout.keep) if layout.id else baseline.covariates
+    if second and (wanted := {k: it for k, it in roles.covariates.items() if k not in found}):
+        other = extract(second, layout, {}, wanted, roles.as_text, variables)
+        found |= lookup_covariates(baseline, other, second.name, layout.keep)
+    covariates = {name: found[name] for name in layout.covariates}
+    records = Records(layout, baseline.keys, baseline.answers, covariates)
+    records = with_followups(records, baseline, single.take(single.answered), visits[1:])
+    layout = replace(
+        layout, visit=layout.visit or asked.visit, baseline=visits[0], mapping=roles.grid or None,
+        sep=sheets[0].sep, codebook=completed(variables, records, visits),
+        visits=(), categorical=(), pattern=None, covariates_file=None, dictionary={},
+    )  # fmt: skip
+    records = replace(records, layout=layout, passed_over=tuple(passed_over))
+    warn_outside_scales(records)
+    return records
+
+
+def _opened(
+    data: Any, asked: Description, needs: Needs | None
+) -> tuple[list[str], list[Sheet], Sheet | None, Description]:
+    """The tables' labels, the tables, and that of covariates. A baseline's file comes first."""
+    start = asked.first_visit
+    sources = labelled_sources(data, [start, *needs.visits] if needs and needs.visits else ())
+    labels = list(sources)
+    if needs:
+        labels.sort(key=lambda it: visit_key(it) != visit_key(start))
+    else:
+        _check_complete(asked, len(sources))
+        if not (asked.visit or asked.pattern or asked.mapping):
+            labels = order_visits(labels, asked.visits, asked.baseline, else_as_given=True)
+            asked = replace(asked, visits=tuple(labels))
+    further, whole = (needs.further, bool(needs.positional)) if needs else ((), False)
+    sheets, second = open_tables([sources[it] for it in labels], asked, further, whole)
+    return labels, sheets, second, with_own_ids(asked, sheets[0])
+
+
+def _check_complete(asked: Description, tables: int) -> None:
+    is_wide = asked.pattern or asked.mapping
+    if not (asked.visit or is_wide or tables > 1):
+        raise InputError(
+            f"say where the visits are, in one way: {option('visit', ...)} for a column of a long "
+            f"table, {option('pattern', ...)} or {option('mapping', ...)} for a wide table, or a "
+            f"file for each visit; or {option('time', ...)} for a column of days or dates"
+        )
+    if not asked.items and not is_wide:
+        raise InputError(f"name the questionnaire's items, such as {option('items', 'cesd*')}")
+    if not asked.id and (not is_wide or tables > 1 or asked.covariates_file is not None):
+        raise InputError(f"name the column that identifies subjects with {option('id', ...)}")
+
+
+def _rows(
+    sheets: dict[str, Sheet],
+    second: Sheet | None,
+    layout: Description,
+    roles: Roles,
+    variables: dict[str, Variable],
+) -> Rows:
+    parts = []
+    own = {name: it for name, it in roles.covariates.items() if not (second and second.has(it))}
+    role = option("items", ...) + _VISIT_IN_NAMES * (not layout.visit and len(sheets) > 1)
+    for number, (label, sheet) in enumerate(sheets.items()):
+        grid = {sheet.find([k], role)[0]: it for k, it in roles.grid.items() if sheet.has(k)}
+        if not roles.grid:
+            grid = {sheet.find([it], role)[0]: (name, label) for name, it in roles.items.items()}
+        # Of a table for each visit, only the baseline's has the covariates that count.
+        counting = own.items() if layout.visit or roles.grid or not number else ()
+        asked = option("covariates", ...)
+        present = {name: sheet.find([it], asked)[0] for name, it in counting if sheet.has(it)}
+        if grid or present:
+            parts.append(extract(sheet, layout, grid, present, roles.as_text, variables))
+    return with_shared_labels(join_rows(parts))

@@ -1,0 +1,106 @@
+"""Which of a table's visits are read, and which is the baseline."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from refine_py.base import limits
+from refine_py.base.wording import listing, option, quoted
+from refine_py.errors import InputError, TableWarning, warn
+from refine_py.tables.description import Description
+from refine_py.tables.layouts.roles import Needs
+from refine_py.tables.layouts.rows import Rows, shown
+from refine_py.tables.layouts.visits import (
+    find_visit,
+    is_baseline,
+    natural_order,
+    order_visits,
+    visit_key,
+    warn_if_order_is_in_doubt,
+)
+
+
+def visits_for_fit(rows: Rows, layout: Description) -> list[str]:
+    answered = rows.take(rows.answered)
+    labels, visits = list(dict.fromkeys(answered.visits)), layout.visits
+    hint = f"; does {option('visit', ...)} name a date or a count of days?"
+    limits.check_limit(len(labels), limits.VISITS, "visits", hint)
+    if layout.windows and not visits:
+        timely = [label for label in layout.windows if label in labels]
+        hint = "" if layout.since else f" (do the times need {option('since', ...)}?)"
+        start = layout.baseline or next(iter(layout.windows))
+        visits = tuple(timely[timely.index(find_visit(start, timely, f"the baseline{hint}")) :])
+    if layout.mapping:
+        listed = [visit_key(visit) for _, visit in layout.mapping.values()]
+        labels.sort(key=lambda label: listed.index(visit_key(label)))
+    order = order_visits(labels, visits, layout.baseline, bool(layout.mapping))
+    if not visits:
+        warn_if_order_is_in_doubt(order, answered.index.factorize()[0], answered.visits)
+    if len(order) < 2:
+        raise InputError(f"there is only one visit, {order[0]!r}; a fit needs a follow-up too")
+    for label in order:
+        empty = np.isnan(rows.answers[rows.visits == label]).all(axis=0)
+        if (unasked := quoted(np.array(layout.items)[empty])) and label == order[0]:
+            remedy = f"leave it out of {option('items', ...)}"
+            raise InputError(f"item {unasked} is empty at baseline; {remedy}")
+        if unasked:
+            warn(TableWarning, f"visit {label}: nobody has item {unasked}, so it is not forecast")
+    return order
+
+
+def models_baseline(
+    labels: Sequence[str], layout: Description, needs: Needs, of_files: bool
+) -> str:
+    """The visit of that name, or one that is the same by another. A later one never serves."""
+    wanted, keys = layout.first_visit, list(map(visit_key, labels))
+    if visit_key(wanted) in keys:
+        return labels[keys.index(visit_key(wanted))]
+    others = [it for it in labels if visit_key(it) not in map(visit_key, needs.visits)]
+    found = [
+        it for it in others if is_baseline(it) and (is_baseline(wanted) or not needs.model.visit)
+    ]
+    if of_files:
+        # The first file is the baseline, unless its label is the model's with another number.
+        words = {re.sub(r"[\d.]", "", it) for it in (keys[0], visit_key(wanted))}
+        found = [it for it in labels[:1] if it in found or (it in others and len(words) > 1)]
+    elif layout.given("baseline") or layout.visits:
+        return find_visit(wanted, labels, option("baseline", ...))
+    elif not (needs.visits or needs.model.id or needs.model.mapping):
+        # A model from matrices has no name for its baseline.
+        return order_visits(labels, (), "", else_as_given=False)[0]
+    if not found:
+        raise InputError(
+            f"there is no visit {wanted!r}, which is the model's baseline; the visits are "
+            f"{quoted(labels, 20)}. If one of them is the same visit, name it with "
+            f"{option('baseline', ...)}"
+        )
+    if needs.visits:
+        warn(TableWarning, f"{found[0]!r} is taken as the model's baseline, {wanted!r}")
+    return found[0]
+
+
+def visits_for_model(rows: Rows, layout: Description, needs: Needs) -> list[str]:
+    labels = list(filter(None, dict.fromkeys(rows.visits)))
+    first = models_baseline(labels, layout, needs, of_files=False)
+    if not needs.later:
+        strays = rows.keys[~rows.index.isin(rows.index[rows.visits == first]) & rows.answered]
+        if len(strays) and layout.id:
+            who = f"id {listing(dict.fromkeys(shown(strays)))}"
+            warn(TableWarning, f"{who} has no row at the baseline visit, {first!r}, so no forecast")
+        return [first]
+    chosen = set(map(visit_key, layout.visits or labels)) - {visit_key(first)}
+    answered = [it for it in dict.fromkeys(rows.visits[rows.answered]) if visit_key(it) in chosen]
+    in_time = natural_order([first, *answered]) or [first, *answered]
+    after, keys = in_time[in_time.index(first) + 1 :], set(map(visit_key, needs.visits))
+    wanted = [it for it in answered if visit_key(it) in keys] if keys else after
+    warn_of_unknown_visits([it for it in after if it not in wanted], needs.visits)
+    return [first, *wanted]
+
+
+def warn_of_unknown_visits(unknown: Sequence[str], known: Sequence[str]) -> None:
+    if unknown:
+        cause = f"visit {quoted(unknown)} is not among the model's ({quoted(known, 20)})"
+        warn(TableWarning, f"{cause}, and is not used")
