@@ -76,7 +76,7 @@ def _fields(model: RefineModel, recipe: Recipe) -> list[dict[str, Any]]:
         choices = [
             {"text": codebook.choice(name, it), "word": "", "values": code} for it, code in groups
         ]
-        low, high, _ = codebook[name].scale or (0, 0, 0)
+        low, high, _ = (float(f"{it:.14g}") for it in codebook[name].scale or (0, 0, 0))
         if columns or name in items:
             field = {
                 "name": name,

@@ -207,6 +207,7 @@ def test_checks_draft_is_edited_and_read_back(table, csv, tmp_path, form):
         ({"item": ["item01"], "text": ["Sleep"]}, "is no codebook"),
         ({"name": ["item01"], "choices": ["Never | Often"]}, "must each have one code"),
         ({"name": ["item01"], "choices": ["0=Never | 0=Often"]}, "must each have one code"),
+        ({"name": [""], "wording": ["Sleep"]}, "no row with a column's name"),
         ({"name": ["item01"], "lowest": [3], "highest": [0]}, "runs backwards"),
         ({"name": ["item01"], "highest": ["1,250"]}, "must be a plain number"),
         ({"name": ["item01", "item01"], "wording": ["a", "b"]}, "row 2: 'item01' has a row"),
@@ -215,6 +216,11 @@ def test_checks_draft_is_edited_and_read_back(table, csv, tmp_path, form):
 def test_a_codebook_that_cannot_be_meant_is_refused(table, columns, cause):
     with pytest.raises(rp.InputError, match=cause):
         read(table, codebook=pd.DataFrame(columns))
+
+
+def test_a_choice_beyond_the_declared_ends_is_named(table):
+    with pytest.warns(rp.TableWarning, match="choices for 'item01' do not fit"):
+        read(table, codebook=pd.DataFrame({"name": ["item01"], "choices": CHOICES, "highest": 3}))
 
 
 def test_a_mistyped_name_is_named(table):

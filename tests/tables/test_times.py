@@ -107,6 +107,12 @@ def test_a_screening_that_everyone_has_is_not_the_baseline(table):
     assert_same_numbers(read(rows, **BY_TIME), read(table))
 
 
+def test_a_row_of_question_text_is_passed_over(table):
+    rows = dated(table).astype(str)
+    text = pd.DataFrame([[f"What is your {name}?" for name in rows]], columns=rows.columns)
+    assert_same_numbers(read(pd.concat([text, rows]), **BY_TIME), read(table))
+
+
 def test_dates_count_from_the_first_in_any_file(table):
     rows = dated(table)
     assert_same_numbers(read([rows[:90], rows[90:]], **BY_TIME), read(table))

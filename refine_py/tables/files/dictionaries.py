@@ -61,6 +61,8 @@ def read_dictionary(source: Any, file: Description) -> dict[str, Variable]:
             variable = _variable(own, sheet.place(line))
             if found.setdefault(own["name"], variable) != variable:
                 raise InputError(f"{sheet.place(line)}: {own['name']!r} has a row already")
+    if not found:
+        raise InputError(f"{sheet.name} has no row with a column's name")
     return found
 
 

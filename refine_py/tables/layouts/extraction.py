@@ -30,7 +30,7 @@ _WHOLE_OR_BLANK = re.compile(r"(\d+[.,]0)?")
 SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
 
 
-def _without_descriptions(
+def without_descriptions(
     sheet: Sheet,
     named: Mapping[str, str],
     key_columns: Sequence[str],
@@ -91,7 +91,7 @@ def extract(
     key_columns = sheet.find(layout.id, option("id", ...))
     numeric = [*grid, *(column for name, column in covariates.items() if not as_text.get(name))]
     named = {column: item for column, (item, _) in grid.items()}
-    sheet = _without_descriptions(
+    sheet = without_descriptions(
         sheet, named or {it: it for it in numeric}, key_columns, layout, variables
     )
     named |= {column: name for name, column in covariates.items() if column not in named}

@@ -58,8 +58,9 @@ def stated_variables(
     strays = [key for key in layout.dictionary if not matches(key, header)]
     lacking = found.keys() - {VISITS, *(aliases[place][1] for _, place, _ in claims)}
     mistyped = [it for name in sorted(lacking) for it in get_close_matches(name, strays, 1, 0.7)]
-    if layout.dictionary and (mistyped or not claims):
-        rows = quoted(dict.fromkeys(mistyped) or layout.dictionary)
+    # A whole project's dictionary has many rows that this table does not need.
+    if layout.dictionary and (mistyped or not claims or 0 < len(strays) <= len(lacking)):
+        rows = quoted(dict.fromkeys(mistyped) or strays or layout.dictionary)
         warn(TableWarning, f"the codebook has no row for {quoted(sorted(lacking))}; it has {rows}")
     return found
 
@@ -111,6 +112,9 @@ def completed(variables: dict[str, Variable], records: Records, visits: Sequence
             if len(variable.choices) > 1 and len(offered) > 1:
                 ends = replace(variable, declared=(offered[0], offered[-1], None))
                 variable = _corrected(ends, variable)
+                if records.layout.dictionary and variable.outside(np.array(offered)).any():
+                    scale = "its lowest, highest and step, which count"
+                    warn(TableWarning, f"the codebook's choices for {name!r} do not fit {scale}")
             variable = replace(variable, offered=tuple(offered))
         if variable != Variable():
             found[name] = variable

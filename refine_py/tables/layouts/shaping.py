@@ -12,12 +12,13 @@ import pandas as pd
 from refine_py.base.arrays import Bools, Ints
 from refine_py.base.names import Index, as_names, folded, matches, select
 from refine_py.base.wording import by_front, counted, flag, option, quoted
+from refine_py.core.codebook import Variable
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.description import Description
 from refine_py.tables.files.cells import CellReader
 from refine_py.tables.files.sheet import Sheet, check_rows
 from refine_py.tables.files.text import cell_text, level_key, plain_text, texts
-from refine_py.tables.layouts.extraction import check_item_count, keys_of
+from refine_py.tables.layouts.extraction import check_item_count, keys_of, without_descriptions
 from refine_py.tables.layouts.rows import PassedOver, shown
 from refine_py.tables.layouts.times import in_windows, timed_rows
 from refine_py.tables.layouts.visits import natural_order, visit_key
@@ -207,6 +208,10 @@ def shaped(
         if layout.applies("time", sheet.has):
             items = tall[k].items if k in tall else _items(sheet, layout)
             if k not in tall:
+                keys = sheet.find(layout.id, option("id", ...))
+                known = {it: Variable(codes=layout.codes or {}) for it in items}
+                named = {it: it for it in items}
+                sheet = sheets[k] = without_descriptions(sheet, named, keys, layout, known)
                 counts[k] = np.sum([_answered(sheet, it, it, layout) for it in items], axis=0)
             item = texts(sheet.frame[tall[k].item]) if k in tall else ""
             rows = timed_rows(sheet, second, layout, counts[k])
