@@ -89,12 +89,12 @@ def one_split(study: rp.Study, name: str, seed: int) -> tuple[list[Any], list[An
             gains.append(after - before)
         start = model._fit.at_baseline(model.fits[number], X)[:, -1]
         for event in model._fit.events:
-            taught_events = event.happened(taught[:, -1], start)
+            taught_events = event.happened(taught[:, -1], start, 1e-9)
             logistic = np.full(len(rows), taught_events.mean())
             if taught_events.std():
                 fitted = LogisticRegression(C=1e6, max_iter=1000).fit(start[:, None], taught_events)
                 logistic = fitted.predict_proba(plain.baseline[rows, -1:])[:, 1]
-            happened = event.happened(truth[:, -1], plain.baseline[rows, -1])
+            happened = event.happened(truth[:, -1], plain.baseline[rows, -1], 1e-9)
             found = {
                 "happened": happened,
                 "ours": plain.chances[event.name][rows],

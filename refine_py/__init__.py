@@ -7,6 +7,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from refine_py.errors import (
+    CautionWarning,
     DroppedRowsWarning,
     EvaluationWarning,
     InputError,
@@ -67,6 +68,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "CautionWarning",
     "DroppedRowsWarning",
     "EvaluationWarning",
     "InputError",

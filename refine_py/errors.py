@@ -109,6 +109,10 @@ class PrivacyWarning(RefineWarning):
     """A model that is meant to be shared rests on too few people to hide any of them."""
 
 
+class CautionWarning(RefineWarning):
+    """The held-out figures show a fault, or are incomplete. The model's summary says so too."""
+
+
 class LongRunWarning(RefineWarning):
     """The work that is starting will take minutes, and there is a quicker way."""
 

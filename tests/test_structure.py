@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     "version released base.wording errors base",
     "core.learners.registry core.rfsrc core.option_checks core.options",
-    "core.cohort core.folds core.ranges core.codebook core.totals",
+    "core.cohort core.folds core.sandwich core.privacy core.codebook core.totals",
     "core.linear core.learners core core.assessment",
     "tables.arguments tables.description tables.files tables.layouts tables",
     "model_file api interop evaluation report",

@@ -104,6 +104,7 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         incomplete: Incomplete = "drop",
         random_state: Seed | np.random.RandomState = None,
         n_jobs: int | None = -1,
+        interaction: bool = False,
     ) -> None:
         for name, value in dict(locals()).items():
             if name != "self":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,18 +10,26 @@ import numpy as np
 import pandas as pd
 
 from refine_py.api.patients import Patients
-from refine_py.base.arrays import Floats
+from refine_py.base.arrays import Bools, Floats
 from refine_py.base.names import Names, as_names, folded, select
-from refine_py.base.wording import counted, option
+from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.core.assessment.cache import Assessments
-from refine_py.core.assessment.outlook import Outlook
-from refine_py.core.assessment.prognosis import Prognosis, prognoses
+from refine_py.core.assessment.outlook import MOST_VISITS_BACK, Outlook, events_at
+from refine_py.core.assessment.prognosis import Prognosis, item_ends, prognoses
+from refine_py.core.assessment.updating import LEAST_SUBJECTS
 from refine_py.core.codebook import code_text
-from refine_py.core.events import check_event_names
+from refine_py.core.events import check_event_names, no_share_text
 from refine_py.core.fit import Fit
 from refine_py.core.predicting import predict, warn_out_of_range
 from refine_py.core.treatment import Treatment
-from refine_py.errors import InputError, TableWarning, warn
+from refine_py.errors import (
+    CautionWarning,
+    InputError,
+    MissingForecastWarning,
+    OutOfRangeWarning,
+    TableWarning,
+    warn,
+)
 from refine_py.tables.layouts.rows import shown
 
 UPDATED_FROM = "updated_from"
@@ -33,6 +42,7 @@ def forecast_patients(
     level: float | None,
     update: bool,
     n_jobs: int | None,
+    bounded: bool = False,
 ) -> list[Prognosis]:
     ids = shown(patients.keys[:, :-1] if patients.arms else patients.keys)
     forecasts = predict(fit, patients.baseline, n_jobs, ids=ids)
@@ -49,9 +59,56 @@ def forecast_patients(
                 TableWarning,
                 "the data hold no answers from an earlier follow-up, so nothing is updated",
             )
+        _warn_of_idle_updates(fit, assessed.outlook(fit), gaps)
         warn_off_scale(fit, assessed.outlook(fit), patients.answers)
     answers = patients.answers if update else None
-    return list(prognoses(fit, assessed, patients.baseline, forecasts, level, answers))
+    found = list(prognoses(fit, assessed, patients.baseline, forecasts, level, answers, bounded))
+    for event in fit.events:
+        own = [
+            (it, k)
+            for visit, it in zip(fit.visits, found, strict=True)
+            for other, k in events_at(fit, visit)
+            if other is event
+        ]
+        starts = (
+            own[0][0].baseline[:: patients.arms or 1, own[0][1]]
+            if own and event.relative
+            else np.ones(0)
+        )
+        if blank := int((starts <= 0).sum()):
+            warn(MissingForecastWarning, no_share_text(event.name, blank))
+    return found
+
+
+def _warn_of_idle_updates(fit: Fit, outlooks: Sequence[Outlook], gaps: Sequence[Bools]) -> None:
+    idle = [
+        f"{visit.label} from {fit.visits[earlier].label}"
+        for number, (visit, outlook) in enumerate(zip(fit.visits, outlooks, strict=False))
+        for earlier in range(max(0, number - MOST_VISITS_BACK), number)
+        if earlier not in outlook.updates and not gaps[earlier].all()
+    ]
+    if idle:
+        warn(
+            CautionWarning,
+            f"{option('update')} cannot update visit {listing(idle)}, since fewer than "
+            f"{LEAST_SUBJECTS} training subjects came to both",
+        )
+
+
+def _mention_off_scale(fit: Fit, assessed: Assessments, found: Sequence[Prognosis]) -> None:
+    names, count = dict[str, None](), 0
+    for number, (visit, it) in enumerate(zip(fit.visits, found, strict=True)):
+        (low, high), items = item_ends(fit, assessed, number), it.forecast[:, : len(visit.items)]
+        # By more than rounding error.
+        off = (items < low - 1e-6 * (high - low)) | (items > high + 1e-6 * (high - low))
+        names |= dict.fromkeys(itertools.compress(visit.items, off.any(axis=0)))
+        count += int(off.sum())
+    if count:
+        warn(
+            OutOfRangeWarning,
+            f"{counted(count, 'forecast')} of {quoted(names, 3)} lie off the scale, and so outside "
+            f"their intervals; {option('bounded', True)} keeps them on it",
+        )
 
 
 def warn_off_scale(fit: Fit, outlooks: Sequence[Outlook], answers: Sequence[Floats]) -> None:
@@ -102,14 +159,20 @@ def forecast_table(
     level: float | None,
     update: bool,
     n_jobs: int | None,
+    bounded: bool,
 ) -> pd.DataFrame:
     """A row for each visit and subject, led by the subject's key and the visit."""
     check_event_names(patients.key_names, (), [it.name for it in fit.events])
     headings = _total_headings(fit, patients.key_names, level is not None, update)
     tables, labels = [], np.array([*(visit.label for visit in fit.visits), ""], dtype=object)
-    for visit, found in zip(
-        fit.visits, forecast_patients(fit, assessed, patients, level, update, n_jobs), strict=True
-    ):
+    results = forecast_patients(fit, assessed, patients, level, update, n_jobs, bounded)
+    if bounded and not np.isfinite(item_ends(fit, assessed, 0)).all():
+        raise InputError(
+            f"{option('bounded')} needs the items' scales, which a converted model and one of file "
+            "format 1 do not hold; fit the model again"
+        )
+    _mention_off_scale(fit, assessed, results)
+    for visit, found in zip(fit.visits, results, strict=True):
         lead = (
             pd.DataFrame(patients.keys)
             .assign(visit=visit.label)

@@ -40,6 +40,7 @@ from refine_py.core.options import (
     options_among,
 )
 from refine_py.core.predicting import predict
+from refine_py.core.privacy import published_recipe
 from refine_py.core.totals import Totals, resolve_totals
 from refine_py.errors import InputError, MissingForecastWarning, warn
 from refine_py.tables.recipe import recipe_for
@@ -151,6 +152,7 @@ def refine_fit(
     totals: Totals | None = None,
     events: Events | None = None,
     treatment: str | None = None,
+    interaction: bool = False,
     engine: Engine = "python",
 ) -> RefineModel:
     """Fit REFINE, which forecasts a whole questionnaire at later visits from the baseline one.
@@ -193,8 +195,8 @@ def refine_fit(
         arms = table.recipe.group_names(fit.treatment.name, fit.treatment.arms)
         fit = replace(fit, treatment=replace(fit.treatment, arms=arms))
     if fit.publishable and table.recipe and table.recipe.imputer and fit.bounds is not None:
-        imputer = replace(table.recipe.imputer, bounds=fit.bounds[:, cohort.columns.x_idx])
-        table = replace(table, recipe=replace(table.recipe, imputer=imputer))
+        bounds = fit.bounds[:, cohort.columns.x_idx]
+        table = replace(table, recipe=published_recipe(table.recipe, bounds, len(cohort.baseline)))
     return RefineModel(fit, table, Assessments(cohort))
 
 

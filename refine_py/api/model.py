@@ -18,14 +18,20 @@ from refine_py.api.forecasts import (
     treatment_of,
     under_arms,
 )
+from refine_py.api.held_out_tables import (
+    accuracy_table,
+    event_table,
+    grouped_table,
+    held_out_table,
+    site_table,
+)
 from refine_py.api.model_fields import NAMES, ModelFields
 from refine_py.api.patients import Followed, read_patients
+from refine_py.api.recalibrating import recalibrated
 from refine_py.api.subjects import Baselines, baselines
 from refine_py.api.summaries import (
-    accuracy_table,
     coefficient_table,
     effect_table,
-    event_table,
     options_text,
     summary_table,
     summary_text,
@@ -43,6 +49,7 @@ from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.learners.interface import Learner
 from refine_py.core.options import Options
 from refine_py.core.predicting import predict
+from refine_py.core.privacy import without_ids
 from refine_py.errors import InputError, collect_notices
 from refine_py.model_file.reading import read_model
 from refine_py.model_file.writing import check_savable, write_model
@@ -174,6 +181,7 @@ class RefineModel(ModelFields):
         interval: float | None = None,
         update: bool = False,
         arm: Names = None,
+        bounded: bool = False,
         n_jobs: int | None = -1,
         **reading: Unpack[ReadingArguments],
     ) -> pd.DataFrame:
@@ -193,6 +201,9 @@ class RefineModel(ModelFields):
         arm : str or list of str, optional
             Forecast everyone under these treatment arms, whichever is their own; "*" is all of
             them. The table then need not name the arm.
+        bounded : bool, default False
+            Keep each item's forecast on its scale, and so inside its interval. The totals are those
+            of the bounded items.
 
         Returns
         -------
@@ -214,7 +225,9 @@ class RefineModel(ModelFields):
         )
         if arm is not None:
             patients = under_arms(self._fit, patients, arm)
-        return forecast_table(self._fit, self._assessed, patients, interval, update, n_jobs)
+        return forecast_table(
+            self._fit, self._assessed, patients, interval, update, n_jobs, bounded
+        )
 
     @with_shared_parameters
     @with_reading_arguments()
@@ -262,12 +275,53 @@ class RefineModel(ModelFields):
         >>> found.table["group"].unique().tolist()
         ['(all)', 'female', 'male']
         """
+        by = by or reading.get("site")
         with collect_notices() as notices:
             patients = read_patients(data, self._fit, self.recipe, reading, later=True, by=by)
         found = validate(
             self._fit, self._assessed, patients, by, interval, update, resamples, seed, n_jobs
         )
         return replace(found, _notices=tuple(notices))
+
+    @with_shared_parameters
+    @with_reading_arguments()
+    def recalibrate(
+        self, data: Followed, *, n_jobs: int | None = -1, **reading: Unpack[ReadingArguments]
+    ) -> RefineModel:
+        """Adapt the model to a new site, from a few of its patients. No training data are needed.
+
+        Each item's forecasts are shifted, as far as those patients clearly differ from theirs.
+        Intervals and probabilities follow. A table is read as for `predict`.
+
+        Parameters
+        ----------
+        data : file name, data frame or Study
+            Baselines and later answers of at least 5 patients, or 10 for a compact model. About 30
+            give most of the gain.
+
+        Returns
+        -------
+        RefineModel
+            A new model, whose summary says what was done. It remembers the `where` given here.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(200, 3), id="id", visit="week", items="item*")
+        >>> model = rp.refine_fit(study, ntree=50, seed=1)
+        >>> model.recalibrate(rp.simulate_study(30, 3, seed=2)).describe_options()
+        'forest, 50 trees, seed 1, recalibrated on 29 patients'
+        """
+        patients = read_patients(data, self._fit, self.recipe, reading, later=True)
+        fit, assessed = recalibrated(self._fit, self._assessed, patients, n_jobs)
+        adapted = RefineModel(fit, self._table, assessed)
+        if self.recipe is not None:
+            where = self.recipe.reading({"where": reading.get("where")}).where
+            layout = replace(self.recipe.layout, where=where, codebook=fit.codebook)
+            adapted.recipe = replace(
+                self.recipe, layout=without_ids(layout) if fit.publishable else layout
+            )
+        return adapted
 
     def treatment_effects(self, level: float = 0.95) -> pd.DataFrame:
         """How much each arm differs from the first, after adjusting for the baseline.
@@ -283,6 +337,8 @@ class RefineModel(ModelFields):
         -------
         DataFrame
             `visit`, `item` (or total), `arm`, `effect`, `lower`, `upper`, and the `reference` arm.
+            With `interaction`, the effect is that at the mean baseline, and `interaction` is what
+            each point of the item's baseline adds to it. With a `site`, errors are clustered by it.
 
         Examples
         --------
@@ -294,23 +350,33 @@ class RefineModel(ModelFields):
         """
         return effect_table(self._fit, treatment_of(self._fit), level)
 
-    def event_accuracy(self) -> pd.DataFrame:
+    def event_accuracy(self, by: str | None = None) -> pd.DataFrame:
         """How good the events' probabilities are for subjects who were held out of training.
+
+        Parameters
+        ----------
+        by : str, optional
+            As for `accuracy`.
 
         Returns
         -------
         DataFrame
             By (visit, event): the observed `rate`, the mean `probability`, the `brier` score (the
             mean squared error; less is better) and the `auc` (0.5 is chance, and 1 is perfect).
+            Then the `bias` and `slope`, as in `accuracy`, and the `subjects`.
 
         Examples
         --------
         >>> import refine_py as rp
         >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
         >>> list(rp.refine_fit(study, ntree=50, events={"calm": "item01 < 1"}).event_accuracy())
-        ['rate', 'probability', 'brier', 'auc']
+        ['rate', 'probability', 'brier', 'auc', 'bias', 'slope', 'subjects']
         """
-        return event_table(self._fit, self._assessed)
+        if by is not None:
+            return grouped_table(self._fit, self._assessed, self.recipe, by, of_events=True)
+        return event_table(
+            self._fit, [it.events for it in self._assessed.checked_outlook(self._fit)]
+        )
 
     @with_shared_parameters
     def contributions(self, data: Baselines, *, n_jobs: int | None = -1) -> pd.DataFrame:
@@ -397,7 +463,8 @@ class RefineModel(ModelFields):
         -------
         DataFrame
             A row for each visit: its subjects, the means over items of `accuracy`, the
-            verdict on beta, and each total's R2. A model converted from R has the subjects alone.
+            verdict on beta, each total's R2, the R2s' intervals, a ridge regression's R2 and, with
+            a `site`, `site_r2` at a new one. A model converted from R has the subjects alone.
 
         Examples
         --------
@@ -409,23 +476,77 @@ class RefineModel(ModelFields):
         self.assess()
         return summary_table(self._fit, self._assessed)
 
-    def accuracy(self) -> pd.DataFrame:
+    def accuracy(self, by: str | None = None) -> pd.DataFrame:
         """How well each item and total is forecast for subjects who were held out of training.
+
+        Parameters
+        ----------
+        by : str, optional
+            A covariate, an item or the site, whose groups are each scored. It needs a fresh fit.
 
         Returns
         -------
         DataFrame
-            By (visit, item): `correlation` and `r2`, and the same for carrying the baseline
-            forward. R2 is 1 for a perfect forecast, and 0 for guessing the visit's average.
+            By (visit, item), or (group, visit, item): `correlation` and `r2`, and the same for
+            carrying the baseline forward. R2 is 1 for a perfect forecast, and 0 for guessing the
+            average. `r2_lower` and `r2_upper` are its 95% interval. `regression_r2` is that of a
+            ridge regression on the same folds, and `difference` is ours less that, with its
+            interval. `bias` is the mean of forecast less answer; `slope`, that of answers on
+            forecasts, is 1 at best; and `coverage` is that of the 90% intervals.
 
         Examples
         --------
         >>> import refine_py as rp
         >>> model = rp.refine_fit(**rp.generate_synthetic_data(100, 3, 1, 2, seed=1), ntree=50)
-        >>> list(model.accuracy())
+        >>> list(model.accuracy())[:4]
         ['correlation', 'r2', 'carry_forward_correlation', 'carry_forward_r2']
         """
+        if by is not None:
+            return grouped_table(self._fit, self._assessed, self.recipe, by, of_events=False)
         return accuracy_table(self._fit, self._assessed.accuracy(self._fit))
+
+    def held_out(self) -> pd.DataFrame:
+        """Each training subject's forecasts by a model that did not see them, beside their answers.
+
+        These are participants' data. A model file does not hold them, so this needs a fresh fit.
+
+        Returns
+        -------
+        DataFrame
+            By (id, visit, item): the `observed` answer, which is blank if it was imputed; the
+            `forecast`; and its 90% interval, `lower` and `upper`. An event has 1 or 0, and its
+            probability.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+        >>> list(rp.refine_fit(study, ntree=50).held_out())
+        ['observed', 'forecast', 'lower', 'upper']
+        """
+        return held_out_table(self._fit, self._assessed)
+
+    def site_accuracy(self) -> pd.DataFrame:
+        """How well each site is forecast by a model that was fitted without it.
+
+        Name the sites with `read_study`'s `site`. More than ten are left out in ten groups.
+
+        Returns
+        -------
+        DataFrame
+            By (site, visit, item): the `subjects`; `r2` against the site's own average, with its
+            interval; `bias`, `slope` and `coverage`, as in `accuracy`; and `carry_forward_r2`. A
+            site is `small` with under 20 subjects. A compact model leaves out those with under 10.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> table = rp.simulate_study(subjects=200, items=2, visits=1)
+        >>> study = rp.read_study(table, id="id", visit="week", items="item*", site="sex")
+        >>> rp.refine_fit(study, ntree=50, seed=1).site_accuracy().index[0]
+        ('female', '4', 'item01')
+        """
+        return site_table(self._fit, self._assessed)
 
     def coefficients(self) -> pd.DataFrame:
         """Beta as a long table, with how far each entry can be trusted.

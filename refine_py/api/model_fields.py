@@ -96,7 +96,8 @@ class ModelFields:
             ]
         cohort = assessed.training
         training = cohort and replace(cohort, visits=kept(cohort.visits))
-        self._assessed = replace(assessed, training=training, **lists)
+        sites = assessed.sites and replace(assessed.sites, scores=kept(assessed.sites.scores))
+        self._assessed = replace(assessed, training=training, sites=sites, **lists)
         if arms := fit.treatment:
             self._fit = replace(fit, treatment=replace(arms, visits=kept(arms.visits)))
 
@@ -106,7 +107,7 @@ class ModelFields:
             raise TypeError(f"RefineModel has no field {min(unknown)!r}")
         if not {"columns", "fits"} <= given.keys():
             raise TypeError("RefineModel needs columns and fits; use refine_fit or load_model")
-        blank = Fit(given["columns"], (), None, None, {}, (), (), None, (), None, Codebook())
+        blank = Fit(given["columns"], (), None, None, {}, (), (), None, (), None, Codebook(), ())
         parts = given.pop("_parts", (blank, TableFacts(), Assessments(None)))
         self._fit, self._table, self._assessed = parts
         for name in sorted(given, key=lambda name: name == "fits"):

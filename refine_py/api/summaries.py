@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from refine_py.api.held_out_tables import ALL_ITEMS, accuracy_table, event_table, site_table
+from refine_py.base.arrays import Floats
 from refine_py.base.checks import as_number
 from refine_py.base.wording import Message, listing, marked, option
-from refine_py.core.assessment.accuracy import MEASURES, Accuracy, defined_mean
+from refine_py.core.assessment.accuracy import MEASURES
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.scores import EVENT_SCORES
+from refine_py.core.assessment.sites import SITE_SCORES, SMALL_SITE, SiteAccuracy
 from refine_py.core.fit import Fit
 from refine_py.core.options import declared_in
 from refine_py.core.totals import scores_at
@@ -22,10 +25,16 @@ from refine_py.errors import InputError
 from refine_py.tables.study import TableFacts
 
 MOST_DIFFERENCES = 3
-CAUSAL = (
-    "These differences are the treatment's doing only if the arms were randomised. The model gives "
-    "every patient the same effect, and does not say who would benefit more."
+CAUSAL = "These differences are the treatment's doing only if the arms were randomised."
+COMPARISON = (
+    "Intervals are 95%. The regression is a ridge on the same folds. A slope of 1 is right, and "
+    "coverage is that of 90% intervals."
 )
+REMAKE = (
+    "An earlier release made this compact model, whose summaries can give away a person who missed "
+    "a visit. Fit it again before you share it."
+)
+_ADDED = ("r2_lower", "r2_upper", "regression_r2", "site_r2")
 _HEADINGS = {
     "correlation": "held-out r",
     "r2": "held-out R2",
@@ -34,14 +43,6 @@ _HEADINGS = {
     "split_half": "split-half",
     "verdict": "coefficients",
 }
-
-
-def accuracy_table(fit: Fit, accuracies: Sequence[Accuracy]) -> pd.DataFrame:
-    tables = {
-        visit.label: pd.DataFrame(found.measures.T, fit.outputs(visit), list(MEASURES))
-        for visit, found in zip(fit.visits, accuracies, strict=True)
-    }
-    return pd.concat(tables, names=["visit", "item"])
 
 
 def coefficient_table(fit: Fit, assessed: Assessments) -> pd.DataFrame:
@@ -64,53 +65,96 @@ def coefficient_table(fit: Fit, assessed: Assessments) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
+def leading_accuracy(fit: Fit, assessed: Assessments) -> pd.DataFrame | None:
+    """That of the totals and of the items' mean, beside the R2 at a new site."""
+    if not assessed.accuracies:
+        return None
+    table = accuracy_table(fit, assessed.accuracies, with_means=True)
+    if assessed.sites is not None:
+        table["site_r2"] = site_table(fit, assessed, together=True)["r2"]
+    return table[table.index.isin([ALL_ITEMS, *(it.name for it in fit.scores)], level="item")]
+
+
+def comparison_table(fit: Fit, assessed: Assessments) -> pd.DataFrame | None:
+    """What a reviewer asks for, as text. A model from an earlier release has none of it."""
+    table = leading_accuracy(fit, assessed)
+    if table is None or table["subjects"].isna().all():
+        return None
+
+    def figure(value: float, form: str = "z.2f") -> str:
+        return "-" if np.isnan(value) else format(value, form)
+
+    def with_interval(name: str) -> list[str]:
+        parts = table[[name, f"{name}_lower", f"{name}_upper"]].map(figure).to_numpy()
+        return ["{} ({} to {})".format(*it) for it in parts]
+
+    columns = {"held-out R2": with_interval("r2")}
+    if "site_r2" in table:
+        columns["at a new site"] = table["site_r2"].map(figure)
+    columns |= {
+        "regression's": table["regression_r2"].map(figure),
+        "difference": with_interval("difference"),
+    }
+    columns |= {
+        "slope": table["slope"].map(figure),
+        "coverage": table["coverage"].map(lambda it: figure(it, ".0%")),
+    }
+    return pd.DataFrame(columns, table.index).rename_axis(["visit", "of"])
+
+
 def summary_table(fit: Fit, assessed: Assessments) -> pd.DataFrame:
     table = pd.DataFrame(index=pd.Index([visit.label for visit in fit.visits], name="visit"))
     table["subjects"] = [visit.subjects for visit in fit.visits]
-    if assessed.accuracies:
-        for row, name in enumerate(MEASURES):
-            table[name] = [
-                defined_mean(found.measures[row, : len(visit.items)])
-                for visit, found in zip(fit.visits, assessed.accuracies, strict=True)
-            ]
+    accuracy = leading_accuracy(fit, assessed)
+    if accuracy is not None:
+        table = table.join(accuracy.xs(ALL_ITEMS, level="item")[list(MEASURES)])
     if any(visit.stage.prior_share for visit in fit.visits):
         table["prior_share"] = [visit.stage.prior_share for visit in fit.visits]
     if assessed.uncertainties:
         table["split_half"] = [found.split_half for found in assessed.uncertainties]
         table["verdict"] = [found.verdict for found in assessed.uncertainties]
-    if assessed.accuracies:
-        accuracy = accuracy_table(fit, assessed.accuracies)
-        for score, measure in itertools.product(fit.scores, ("r2", "carry_forward_r2")):
-            table[f"{score.name}: {measure}"] = accuracy[measure].xs(score.name, level="item")
+    if accuracy is not None:
+        starts = {it.name: f"{it.name}: " for it in fit.scores}
+        added = [it for it in _ADDED if it in accuracy and accuracy[it].notna().any()]
+        pairs = [*itertools.product(starts, ("r2", "carry_forward_r2"))]
+        for name, measure in [*pairs, *itertools.product([ALL_ITEMS, *starts], added)]:
+            table[starts.get(name, "") + measure] = accuracy[measure].xs(name, level="item")
     return table
-
-
-def event_table(fit: Fit, assessed: Assessments) -> pd.DataFrame:
-    rows = [
-        (visit.label, name, *check.scores)
-        for visit, outlook in zip(fit.visits, assessed.outlook(fit), strict=False)
-        for name, check in outlook.events.items()
-    ]
-    return pd.DataFrame(rows, columns=["visit", "event", *EVENT_SCORES]).set_index(
-        ["visit", "event"]
-    )
 
 
 def effect_table(fit: Fit, treatment: Treatment, level: float) -> pd.DataFrame:
     if not 0 < as_number(level, "level") < 1:
         raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
-    rows = []
+    tables = []
     for visit, effects in zip(fit.visits, treatment.visits, strict=True):
-        reach = effects.errors * stdtrit(effects.freedom, (1 + level) / 2)[:, None]
-        for (place, item), arm in itertools.product(
-            enumerate(fit.outputs(visit)), range(1, len(treatment.arms))
-        ):
-            effect, margin = effects.estimates[arm, place], reach[arm, place]
-            rows.append(
-                (visit.label, item, treatment.arms[arm], effect, effect - margin, effect + margin)
+        reach, names = stdtrit(effects.freedom, (1 + level) / 2)[:, None], fit.outputs(visit)
+        columns = _with_ends("effect", "", effects.estimates, effects.errors * reach)
+        columns["reference"] = treatment.arms[0]
+        if effects.slopes is not None and effects.slope_errors is not None:
+            blank = np.full((len(reach), len(names) - len(visit.items)), np.nan)
+            parts = effects.slopes, effects.slope_errors * reach
+            columns |= _with_ends(
+                "interaction", "interaction_", *(np.hstack([it, blank]) for it in parts)
             )
-    table = pd.DataFrame(rows, columns=["visit", "item", "arm", "effect", "lower", "upper"])
-    return table.assign(reference=treatment.arms[0])
+        rows = pd.MultiIndex.from_product([[visit.label], names, treatment.arms[1:]])
+        tables.append(pd.DataFrame(columns, rows).rename_axis(["visit", "item", "arm"]))
+    return pd.concat(tables).reset_index()
+
+
+def _with_ends(name: str, start: str, values: Floats, margins: Floats) -> dict[str, Any]:
+    """From arms x outputs, without the reference arm."""
+    found = {name: values, f"{start}lower": values - margins, f"{start}upper": values + margins}
+    return {name: it[1:].T.ravel() for name, it in found.items()}
+
+
+def effects_note(fit: Fit) -> str:
+    clusters = fit.treatment.clusters if fit.treatment else 0
+    varies = (
+        "They hold at the mean baseline; each item's effect varies with its own baseline answer."
+        if fit.options and fit.options.interaction
+        else "The model gives every patient the same effect, and cannot say who would benefit more."
+    )
+    return f"{CAUSAL} {varies}" + f" The intervals allow for the {clusters} sites." * bool(clusters)
 
 
 def leading_effects(fit: Fit) -> pd.DataFrame | None:
@@ -136,9 +180,38 @@ def dropout_tables(fit: Fit, assessed: Assessments) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def cautions(fit: Fit, assessed: Assessments) -> list[str]:
+def _of_an_earlier_release(fit: Fit, table: TableFacts, assessed: Assessments) -> list[str]:
+    """It keeps its figures, some of which saw the subjects that they call held out."""
+    checks = [it for outlook in assessed.outlooks or () for it in outlook.events.values()]
+    is_old = bool(assessed.accuracies and assessed.accuracies[0].further is None)
+    flattered = {
+        "the events' AUC, Brier score and calibration": any(
+            len(it.scores) == len(EVENT_SCORES) for it in checks
+        ),
+        "R2 and the intervals, since the arms' effects came from all subjects": is_old
+        and fit.treatment,
+        "R2 and the intervals, since imputed answers were scored": is_old
+        and any(it.imputed for it in table.accounts[1:]),
+    }
+    found = []
+    if figures := [name for name, holds in flattered.items() if holds]:
+        found.append(
+            f"An earlier release fitted this model, and some of its figures flatter it: "
+            f"{'; '.join(figures)}. Fit it again for true ones."
+        )
+    return found + [REMAKE] * (is_old and fit.publishable)
+
+
+def cautions(fit: Fit, facts: TableFacts, assessed: Assessments) -> list[str]:
     """What a reader must know before using the forecasts."""
-    table, found = summary_table(fit, assessed), []
+    table, found = summary_table(fit, assessed), _of_an_earlier_release(fit, facts, assessed)
+    if fit.recalibrations:
+        found.append(
+            f"This model was recalibrated on {' and then '.join(map(str, fit.recalibrations))} "
+            "patients of another site: each item's level, and the intervals and probabilities, "
+            "were adapted to them. Its accuracy figures are still those of the original study."
+        )
+    found += [f"{text[0].upper()}{text[1:]}." for text in map(marked, assessed.cautions)]
     measures = {"the items": ""} | {repr(it.name): f"{it.name}: " for it in fit.scores}
     for name, start in measures.items() if assessed.accuracies else ():
         if len(losing := table.index[table[f"{start}r2"] < table[f"{start}carry_forward_r2"]]):
@@ -161,16 +234,26 @@ def cautions(fit: Fit, assessed: Assessments) -> list[str]:
     return found
 
 
+def sites_note(sites: SiteAccuracy) -> str:
+    sizes = np.max([it[:, SITE_SCORES.index("subjects"), -1] for it in sites.scores], axis=0)
+    small = [name for name, size in zip(sites.names, sizes, strict=False) if size < SMALL_SITE]
+    text = "At a new site, each site is left out in turn, and R2 is measured within it."
+    return text + f" Small sites, whose own figures are mostly luck: {listing(small)}." * bool(
+        small
+    )
+
+
 def options_text(fit: Fit) -> str:
+    adapted = [f"recalibrated on {it} patients" for it in fit.recalibrations]
     if fit.options is None:
-        return "in R, and converted"
+        return ", ".join(["in R, and converted", *adapted])
     parts = [fit.visits[0].learner._description(fit.options)]
     parts += [
-        f"{name} {value}"
+        name if value is True else f"{name} {value}"
         for name, value in fit.options.departures().items()
         if name in declared_in("beyond r") and name != "learner"
     ]
-    return ", ".join([*parts, *([] if fit.seed is None else [f"seed {fit.seed}"])])
+    return ", ".join([*parts, *([] if fit.seed is None else [f"seed {fit.seed}"]), *adapted])
 
 
 def summary_text(fit: Fit, table_facts: TableFacts, assessed: Assessments) -> Message:
@@ -183,7 +266,10 @@ def summary_text(fit: Fit, table_facts: TableFacts, assessed: Assessments) -> Me
         f"  covariates: {listing(covariates, 6) or 'none'}",
         f"  fitted:     {options_text(fit)}",
     ]
-    table = summary_table(fit, assessed).drop(columns="carry_forward_correlation", errors="ignore")
+    table = summary_table(fit, assessed)
+    table = table[
+        [it for it in table if it.rpartition(": ")[2] not in (*_ADDED, "carry_forward_correlation")]
+    ]
     of_totals = [name for name in table if ": " in name]
     if of_totals:
         headings = {
@@ -196,16 +282,28 @@ def summary_text(fit: Fit, table_facts: TableFacts, assessed: Assessments) -> Me
     lines += [""] * (not of_totals) + [
         _text(table.drop(columns=of_totals).reset_index().rename(columns=_HEADINGS))
     ]
-    lines += [f"\nCaution: {text}" for text in cautions(fit, assessed)]
+    if (compared := comparison_table(fit, assessed)) is not None:
+        lines += ["", _text(compared.reset_index()), COMPARISON]
+    if assessed.sites is not None:
+        lines += [sites_note(assessed.sites)]
+    lines += [f"\nCaution: {text}" for text in cautions(fit, table_facts, assessed)]
     if differences := dropout_tables(fit, assessed):
         label, last = differences.popitem()
         lines += [f"\nMeans at baseline, by whether a subject came to visit {label}"]
         lines += [_text(last.drop(columns="gap").reset_index(names=""))]
     if fit.events:
+        events = event_table(fit, [it.events for it in assessed.checked_outlook(fit)])
         lines += ["", f"Events ({'; '.join(f'{it.name}: {it}' for it in fit.events)}), held out"]
-        lines += [_text(event_table(fit, assessed).reset_index())]
+        lines += [
+            _text(events.drop(columns=["bias", "subjects"]).dropna(axis=1, how="all").reset_index())
+        ]
     if (effects := leading_effects(fit)) is not None:
-        lines += ["", "Treatment effects, with 95% intervals", _text(effects), CAUSAL]
+        lines += [
+            "",
+            "Treatment effects, with 95% intervals",
+            _text(effects.iloc[:, :7]),
+            effects_note(fit),
+        ]
     explanations = {found.explanation: found.verdict for found in assessed.uncertainties or ()}
     lines += [f"\n{verdict}: {marked(text)}" for text, verdict in explanations.items()]
     return Message("\n".join(lines))

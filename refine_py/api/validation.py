@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from refine_py.api.forecasts import forecast_patients, warn_off_scale
+from refine_py.api.held_out_tables import ALL_ITEMS, MOST_GROUPS
 from refine_py.api.patients import Patients
 from refine_py.base import limits
 from refine_py.base.arrays import Bools, Floats
@@ -26,14 +27,12 @@ from refine_py.core.assessment.scores import (
     forecast_scores,
     weighted_mean,
 )
-from refine_py.core.events import HAIR
 from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.totals import by_name, with_totals
 from refine_py.errors import InputError, Notice
 from refine_py.tables.layouts.visits import natural_order
 
-EVERYONE, ALL_ITEMS = "(all)", "(mean of items)"
-MOST_GROUPS = 50
+EVERYONE = "(all)"
 SCORES = (
     "r2", "mae", "bias", "slope", "coverage", "carry_forward_r2", "carry_forward_mae",
     *EVENT_SCORES, "carry_forward_brier", "carry_forward_auc",
@@ -162,14 +161,14 @@ def _scores(
     """Each row's name with its subjects, and SCORES x weightings x those rows."""
     forecasts, baseline = found.forecast[rows], found.baseline[rows]
     answers = np.where(np.isnan(forecasts), np.nan, answers[rows])
+    hair = np.broadcast_to(found.hair, answers.shape[1])
     scores = forecast_scores(weights, answers, forecasts)
     scores |= {
         f"carry_forward_{k}": it
         for k, it in forecast_scores(weights, answers, carried[rows]).items()
     }
     if found.lower is not None and found.upper is not None:
-        slack = HAIR * np.maximum(np.abs(answers), 1)
-        inside = (found.lower[rows] - slack <= answers) & (answers <= found.upper[rows] + slack)
+        inside = (found.lower[rows] - hair <= answers) & (answers <= found.upper[rows] + hair)
         scores["coverage"] = weighted_mean(weights, np.where(np.isnan(answers), np.nan, inside))
     blank = np.full((len(weights), answers.shape[1]), np.nan)
     outputs = np.array([scores.get(name, blank) for name in SCORES])
@@ -180,7 +179,8 @@ def _scores(
     subjects = dict(zip(fit.outputs(visit), counts, strict=True)) | {ALL_ITEMS: len(answers)}
     for event, output in events_at(fit, visit):
         happened, unchanged = (
-            event.happened(it[:, output], baseline[:, output]) for it in (answers, carried[rows])
+            event.happened(it[:, output], baseline[:, output], hair[output])
+            for it in (answers, carried[rows])
         )
         scores = event_scores(weights, happened, found.chances[event.name][rows])
         scores |= {

@@ -65,6 +65,8 @@ def option(name: str, value: object = _NAME_ALONE) -> str:
         return by_front(name, terminal=flag, r=in_r)
     if value is ...:
         return by_front(f"{name}=...", terminal=flag, r=in_r)
+    if value is True:
+        return by_front(f"{name}=True", terminal=flag, r=f"{in_r} = TRUE")
     typed = f"{value:g}" if isinstance(value, float) else str(value)
     literal = json.dumps(value, ensure_ascii=False) if isinstance(value, str) else typed
     return by_front(

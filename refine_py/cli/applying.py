@@ -1,9 +1,11 @@
-"""The commands that use a saved model: predict, validate and calculator."""
+"""The commands that use a saved model: predict, validate, recalibrate and calculator."""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from refine_py import report
 from refine_py.api.model import load_model
@@ -12,7 +14,10 @@ from refine_py.base.files import check_outputs, replacing, replacing_all
 from refine_py.base.wording import counted
 from refine_py.cli.flags import TableFlags
 from refine_py.cli.inputs import input_files, reading, sources, this_command
+from refine_py.cli.modelling import privacy_note
+from refine_py.cli.outputs import warning_of_leftovers
 from refine_py.cli.terminal import show, working
+from refine_py.core.totals import with_totals
 from refine_py.tables.files.csv_output import write_csv
 
 VALIDATION = {"validation.csv": Kind.TABLE, "validation.html": Kind.VALIDATION_REPORT}
@@ -47,6 +52,27 @@ def validate(
                 report.external_report(found, this_command(True, None)), encoding="utf-8"
             )
     show(f"{found}\n\nWrote {', '.join(VALIDATION)} in {out}")
+
+
+def recalibrate(
+    model: Path, data: list[str], out: Path, table: TableFlags, all_rows: bool, n_jobs: int
+) -> None:
+    check_outputs({out: Kind.MODEL}, [model, *input_files(data, table)])
+    with working(), warning_of_leftovers([out]):
+        before = load_model(model)
+        after = before.recalibrate(sources(data), n_jobs=n_jobs, **reading(table, all_rows))
+        after.save(out)
+    shifts = {
+        old.label: pd.Series(
+            with_totals(new.stage.level[None], old.items, before.scores)[0]
+            - with_totals(old.stage.level[None], old.items, before.scores)[0],
+            before._fit.outputs(old),
+        )
+        for old, new in zip(before.fits, after.fits, strict=True)
+    }
+    added = pd.DataFrame(shifts).rename_axis(columns="visit")
+    show(f"Added to each forecast\n{added.to_string(float_format='{:+z.3g}'.format, na_rep='-')}")
+    show(f"\nWrote {out}: {after.describe_options()}{privacy_note(after, out.name)}")
 
 
 def calculator(model: Path, out: Path, title: str, about: str | None) -> None:

@@ -67,9 +67,12 @@ def fit(
     totals: TotalFlags,
     seed: Seed = None,
     resamples: Annotated[int, flag(RUN, "Resamples for beta's intervals, or 0 for none.")] = 500,
+    by: Annotated[
+        Text, flag(RUN, "Score each group of this covariate in accuracy.csv.", "NAME")
+    ] = None,
     n_jobs: Jobs = -1,
 ) -> None:
-    """Fit a study, and write model.refine, coefficients.csv, left_out.csv and report.html.
+    """Fit a study, and write model.refine, report.html, and tables of its results.
 
     A first fit needs only the five options at the top, as in:
 
@@ -77,7 +80,7 @@ def fit(
     """
     from refine_py.cli import modelling
 
-    modelling.fit(data, out, table, options, totals, seed, resamples, n_jobs)
+    modelling.fit(data, out, table, options, totals, seed, resamples, n_jobs, by=by)
 
 
 @app.command()
@@ -96,6 +99,7 @@ def check(
     out: Annotated[Path | None, _FITS_ALONE] = None,
     seed: Annotated[int | None, _FITS_ALONE] = None,
     resamples: Annotated[int | None, _FITS_ALONE] = None,
+    by: Annotated[Text, _FITS_ALONE] = None,
     n_jobs: Annotated[int | None, _FITS_ALONE] = None,
 ) -> None:
     """Show how a study would be read, and anything suspect, without fitting. Takes fit's flags."""
@@ -120,13 +124,25 @@ def predict(
     arm: Annotated[
         Text, typer.Option(help='Forecast under these arms; "*" is all.', metavar="ARMS")
     ] = None,
+    bounded: Annotated[
+        bool, typer.Option("--bounded", help="Keep forecasts on the items' scales.")
+    ] = False,
     n_jobs: Jobs = -1,
 ) -> None:
     """Forecast subjects from their baselines. Table flags default to those of the fit."""
     from refine_py.cli import applying
 
     applying.predict(
-        model, data, out, table, all_rows, interval=interval, update=update, arm=arm, n_jobs=n_jobs
+        model,
+        data,
+        out,
+        table,
+        all_rows,
+        interval=interval,
+        update=update,
+        arm=arm,
+        bounded=bounded,
+        n_jobs=n_jobs,
     )
 
 
@@ -152,6 +168,22 @@ def validate(
 
     options = {"by": by, "interval": interval, "update": update, "resamples": resamples}
     applying.validate(model, data, out, table, all_rows, **options, seed=seed, n_jobs=n_jobs)
+
+
+@app.command()
+@with_groups
+def recalibrate(
+    model: Annotated[Path, typer.Argument(help="A model file.")],
+    data: Data,
+    out: Annotated[Path, typer.Option(help="The new model file to write.", dir_okay=False)],
+    table: TableFlags,
+    all_rows: AllRows = False,
+    n_jobs: Jobs = -1,
+) -> None:
+    """Adapt a model to a new site, from the baselines and later answers of a few patients."""
+    from refine_py.cli import applying
+
+    applying.recalibrate(model, data, out, table, all_rows, n_jobs)
 
 
 @app.command()

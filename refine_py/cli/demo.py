@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from pathlib import Path
 
 from refine_py import report
@@ -17,7 +18,7 @@ from refine_py.cli.flags import FitFlags, TableFlags, TotalFlags, given
 from refine_py.cli.inputs import study_from
 from refine_py.cli.modelling import fit, fit_outputs
 from refine_py.cli.terminal import command_line, show, working
-from refine_py.errors import InputError
+from refine_py.errors import CautionWarning, InputError
 from refine_py.tables.files.csv_output import write_csv
 
 ABOUT = "This is a demonstration, and its patients are simulated."
@@ -76,6 +77,8 @@ def _run(data: Path, forecasts: Path, page: Path, seed: int | None, n_jobs: int)
         out / "model.refine", [str(data)], forecasts, TableFlags(), all_rows=False, n_jobs=n_jobs
     )
     with working(), replacing(page, Kind.CALCULATOR) as scratch:
+        # The page gives the cautions.
+        warnings.simplefilter("ignore", CautionWarning)
         model = refine_fit(
             study_from([str(data)], TABLE, FitFlags()),
             seed=seed,

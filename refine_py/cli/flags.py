@@ -61,7 +61,10 @@ def _declared_flags(names: list[str], panel: str) -> Any:
         text = declared.explanation.partition(". ")[0].removesuffix(".") + "."
         choices = "|".join(declared.choices) or None
         kind, default = (Text, None) if choices else (declared.kind, declared.default)
-        flags.append((declared.name, Annotated[kind, flag(panel, text, choices)], default))
+        shown = flag(panel, text, choices)
+        if kind is bool:
+            shown = typer.Option(f"--{declared.name}", help=text, rich_help_panel=panel)
+        flags.append((declared.name, Annotated[kind, shown], default))
     return dataclasses.make_dataclass("DeclaredFlags", flags)
 
 

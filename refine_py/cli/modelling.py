@@ -10,6 +10,7 @@ from pathlib import Path
 
 from refine_py import report
 from refine_py.api.functions import refine_fit
+from refine_py.api.held_out_tables import group_members
 from refine_py.api.model import RefineModel
 from refine_py.base.file_kinds import Kind, kind_of
 from refine_py.base.files import Outputs, check_outputs, replacing, replacing_all
@@ -25,45 +26,54 @@ from refine_py.core.learners.registry import WITH_FORESTS
 from refine_py.core.options import fit_options
 from refine_py.core.totals import resolve_totals
 from refine_py.core.treatment import estimate_treatment
-from refine_py.errors import InputError, LongRunWarning
+from refine_py.errors import CautionWarning, InputError, LongRunWarning
 from refine_py.model_file.writing import check_room
 from refine_py.tables.files.csv_output import write_csv
 from refine_py.tables.study import Study
 
 
-def fit_outputs(out: Path) -> dict[Path, Kind]:
+def fit_outputs(out: Path, with_sites: bool = False) -> dict[Path, Kind]:
     return {
         out / "model.refine": Kind.MODEL,
         out / "coefficients.csv": Kind.TABLE,
         out / "left_out.csv": Kind.TABLE,
+        out / "accuracy.csv": Kind.TABLE,
+        out / "held_out.csv": Kind.TABLE,
+        **({out / "site_accuracy.csv": Kind.TABLE} if with_sites else {}),
         report_in(out, Kind.MODEL_REPORT): Kind.MODEL_REPORT,
     }
 
 
 def _assess(model: RefineModel, resamples: int) -> None:
     """The bootstrap uses one core, so the distributions are learned beside it."""
-    model.accuracy()
+    model._assessed.forecasts(model._fit)
     # A long wait was announced before the fit.
     with (
         warnings.catch_warnings(action="ignore", category=LongRunWarning),
         ThreadPoolExecutor(1) as beside,
     ):
-        learned = beside.submit(model._assessed.outlook, model._fit)
+        learned = beside.submit(model._assessed.accuracy, model._fit)
         model.uncertainty(resamples)
         learned.result()
 
 
-def _write_fit(model: RefineModel, study: Study, outputs: Outputs, command: str) -> None:
+def _write_fit(
+    model: RefineModel, study: Study, outputs: Outputs, command: str, by: str | None
+) -> None:
     model.assess()
     with (
-        warning_of_leftovers(list(outputs)[:1]),
+        warning_of_leftovers(list(outputs)[:1], outputs),
         replacing_all(outputs) as scratch,
         ThreadPoolExecutor(1) as beside,
     ):
         saved = beside.submit(model._write, scratch[0])
         write_csv(model.coefficients(), scratch[1])
         write_csv(study.left_out, scratch[2])
-        scratch[3].write_text(report.model_report(model, command, in_flags), encoding="utf-8")
+        write_csv(model.accuracy(by).reset_index(), scratch[3])
+        write_csv(model.held_out().reset_index(), scratch[4])
+        if study.cohort.sites is not None:
+            write_csv(model.site_accuracy().reset_index(), scratch[5])
+        scratch[-1].write_text(report.model_report(model, command, in_flags), encoding="utf-8")
         saved.result()
 
 
@@ -92,7 +102,7 @@ def check(
 ) -> None:
     check_outputs({draft: Kind.TABLE} if draft else {}, input_files(data, table))
     with working():
-        treatment = fit_options(options.options()).treatment
+        checked = fit_options(options.options())
         study = study_from(data, table, options)
         cohort, keys = study.cohort, study.recipe.layout.key_names
         scores, codebook = resolve_totals(
@@ -101,8 +111,8 @@ def check(
         layout = replace(study.recipe.layout, codebook=codebook)
         study = replace(study, recipe=replace(study.recipe, layout=layout))
         resolve_events(named(totals.event or [], "--event"), cohort, scores, keys)
-        if treatment is not None:
-            estimate_treatment(cohort, treatment, scores)
+        if checked.treatment is not None:
+            estimate_treatment(cohort, checked, scores)
     show(overview(study))
     given_warnings = f"See the {counted(len(study.notices), 'warning')} above."
     show(f"\n{given_warnings if study.notices else 'Nothing looks suspect.'}")
@@ -121,11 +131,14 @@ def fit(
     resamples: int,
     n_jobs: int,
     command: str | None = None,
+    by: str | None = None,
 ) -> None:
-    check_outputs(outputs := fit_outputs(out), input_files(data, table))
+    check_outputs(outputs := fit_outputs(out, bool(table.site)), input_files(data, table))
     with working():
         study = study_from(data, table, options)
         scores = totals_from(totals, study)
+        if by is not None:
+            group_members(study.cohort, study.recipe, by)
         checked = fit_options(options.options())
         check_room(study.cohort, checked)
         if has_verdict := options.decoder != "refit":
@@ -138,10 +151,15 @@ def fit(
             events=named(totals.event or [], "--event"),
             **options.options(),
         )
+        if study.cohort.sites is None:
+            outputs.pop(out / "site_accuracy.csv", None)
+        # The summary gives the cautions.
+        warnings.simplefilter("ignore", CautionWarning)
         if has_verdict:
             _assess(model, resamples)
-        _write_fit(model, study, outputs, command or this_command(seed is not None, model.seed))
+        _write_fit(model, study, outputs, command or this_command(seed is not None, model.seed), by)
     if len(study.left_out) or study.accounting["imputed"].any():
         show(f"{study}\n")
     names = [path.name for path in outputs]
-    show(f"{marked(model)}\n\nWrote {', '.join(names)} in {out}{privacy_note(model, names[0])}")
+    show(f"{marked(model)}\n\nWrote {', '.join(names)} in {out}")
+    show(f"held_out.csv has participants' ids and answers.{privacy_note(model, names[0])}")

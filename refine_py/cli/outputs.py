@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from refine_py.base.file_kinds import Kind, kind_of
@@ -14,7 +14,7 @@ from refine_py.errors import RefineWarning, warn
 
 _REPORTS = {Kind.MODEL_REPORT: "fit-report.html", Kind.EVALUATION_REPORT: "evaluation-report.html"}
 _PAGES_OF_A_MODEL = Kind.CALCULATOR, Kind.VALIDATION_REPORT
-_TABLES_OF_A_MODEL = "validation.csv", "predictions.csv", "forecasts.csv"
+_TABLES_OF_A_MODEL = "validation.csv", "predictions.csv", "forecasts.csv", "site_accuracy.csv"
 
 
 def report_in(folder: Path, kind: Kind) -> Path:
@@ -30,12 +30,14 @@ def _is_made_from_a_model(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def warning_of_leftovers(models: Iterable[Path]) -> Iterator[None]:
+def warning_of_leftovers(models: Iterable[Path], renewed: Collection[Path] = ()) -> Iterator[None]:
     """Name what is left beside a model that this block replaces with another."""
     before = {path: file_digest(path) for path in models if path.is_file()}
     yield
     changed = next((path for path, it in before.items() if file_digest(path) != it), None)
-    if changed and (left := sorted(filter(_is_made_from_a_model, changed.parent.iterdir()))):
+    if changed and (
+        left := sorted(filter(_is_made_from_a_model, set(changed.parent.iterdir()) - set(renewed)))
+    ):
         warn(
             RefineWarning,
             f"{changed} is now another model, but what was made before it still lies beside it: "

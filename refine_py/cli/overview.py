@@ -9,7 +9,7 @@ import numpy as np
 from refine_py.base.arrays import Floats
 from refine_py.base.wording import counted, listing
 from refine_py.core.codebook import Codebook, Variable, code_text
-from refine_py.core.ranges import MOST_RATINGS
+from refine_py.core.privacy import MOST_RATINGS
 from refine_py.tables.study import Study
 
 MOST_REASONS_LISTED, LONGEST_REASON = 4, 50

@@ -11,14 +11,15 @@ import numpy as np
 
 from refine_py.base.arrays import Bools, Floats
 from refine_py.core.cohort import Cohort
-from refine_py.core.ranges import MOST_RATINGS, value_range
+from refine_py.core.privacy import MOST_RATINGS, safe_range
 
 # The name under which the visits have their wording.
 VISITS = "(visits)"
-# Imputed answers fall between the steps, so this share of the answers is enough to show them.
+# A table may have been imputed before, so this share of the answers is enough to show the steps.
 ON_THE_STEPS = 0.9
-# Steps are worked out in millionths.
-_PARTS = 1e6
+# Within this share of a step, a value is on it: 33.3 is a third of 100.
+HAIR = 0.004
+MOST_STEPS = 10_000
 # s84, VAR00012, Q3_1, 17b.
 _ONLY_A_CODE = re.compile(r"[\W_]*([^\W\d_]{1,4}[\W_]?)?\d[\d\W_]*[^\W\d_]?|[\W_]*")
 
@@ -39,24 +40,35 @@ class Scale(NamedTuple):
 
 
 def common_step(sizes: Iterable[float]) -> float:
-    parts = np.fromiter(sizes, np.float64)
-    if not parts.size or np.abs(parts).max() > _PARTS:
+    """The largest of which all are multiples, in whatever unit and however rounded; or else 0."""
+    parts = np.unique(np.abs(np.fromiter(sizes, np.float64)))
+    if not parts.size or not 0 < parts[-1] < np.inf:
         return 0.0
-    return float(np.gcd.reduce(np.round(parts * _PARTS).astype(np.int64)) / _PARTS)
+    shares, counts = parts / parts[-1], np.arange(1, MOST_STEPS + 1)
+    # However near to another, a distinct whole number is a step of its own.
+    if parts[-1] <= MOST_STEPS and not (parts % 1).any():
+        return float(np.gcd.reduce(parts.astype(np.int64)))
+    # A few values rule out nearly all counts, and the rest are tried on those that are left.
+    for some in np.split(shares[np.argsort(np.arange(len(shares)) % 7)], 4 ** np.arange(1, 12)):
+        places = np.outer(counts, some)
+        counts = counts[(np.abs(places - np.round(places)) <= HAIR).all(axis=1)]
+    return float(f"{parts[-1] / counts[0]:.14g}") if len(counts) else 0.0
 
 
 def scale_seen(answers: Floats, hidden: bool) -> Scale:
-    """`hidden` widens the ends, so that neither is one person's value."""
+    """`hidden` widens a measure's ends, so that neither is one person's value."""
     values, counts = np.unique(answers, return_counts=True)
-    repeated = (counts > 1) | (values % 1 == 0)
-    step = 0.0
-    if counts[repeated].sum() >= ON_THE_STEPS * counts.sum():
-        step = common_step(np.diff([values[0], *values[repeated], values[-1]]))
-    low, high = value_range(answers, hidden)
-    if step:
-        # The ends stay on the steps.
-        low, high = values[0] + step * np.round((np.array([low, high]) - values[0]) / step)
-    return Scale(float(low), float(high), step)
+    low, high, step = float(values[0]), float(values[-1]), common_step(values - values[0])
+    is_rating = step > 0 and high - low < MOST_RATINGS * step
+    if not is_rating and counts[counts > 1].sum() >= ON_THE_STEPS * counts.sum():
+        usual = common_step([*(values[counts > 1] - low), high - low])
+        # Nearly all may be at the ends, which then say nothing of the steps.
+        step = usual if usual < high - low or not step or (values % 1).any() else step
+    if hidden and not (step and high - low < MOST_RATINGS * step):
+        ends = np.array(safe_range(answers))
+        # They stay on the steps.
+        low, high = (low + step * np.round((ends - low) / step) if step else ends).tolist()
+    return Scale(low, high, step)
 
 
 def code_text(code: float | str) -> str:
@@ -93,12 +105,16 @@ class Variable:
     def outside(self, values: Floats) -> Bools:
         """Which values the declared scale does not allow."""
         low, high, step = self.declared
-        found = (values < (-np.inf if low is None else low)) | (
-            values > (np.inf if high is None else high)
+        # R's NA is a NaN that NumPy warns of in a sum.
+        values = np.where(np.isnan(values), np.nan, values)
+        # Files round, and some keep only seven digits.
+        hair = HAIR * step if step else 1e-6 * np.abs(values)
+        found = (values + hair < (-np.inf if low is None else low)) | (
+            values - hair > (np.inf if high is None else high)
         )
         if step:
             steps = (values - (low or 0)) / step
-            found |= np.abs(steps - np.round(steps)) > 1e-6
+            found |= np.abs(steps - np.round(steps)) > HAIR
         return found
 
     def allows(self, values: Floats) -> bool:
@@ -116,7 +132,12 @@ class Variable:
         offered = {round(it, 9) for it in self.offered}
         ends = [it for it in (least, most) if it is not None]
         if step or (low == high and (ends or len(offered) > 1)):
-            step = common_step([step or 1, *(it - low for it in (*ends, *offered))])
+            # Codes far from the answers, such as 99, say nothing of the steps.
+            near = [
+                it for it in offered if low - (high - low) <= it <= high + (high - low) or not step
+            ]
+            if sizes := [it - low for it in (*ends, *near)]:
+                step = common_step([step or 1, *sizes]) or step
         # A choice that nobody made is on the scale if it adjoins the others.
         while step and round(low - step, 9) in offered:
             low = round(low - step, 9)
@@ -127,7 +148,9 @@ class Variable:
         if most is not None:
             high = seen.high if covering and answers.max() > most else most
         if own_step is not None and not (covering and self.outside(answers).any()):
-            step = own_step
+            count = round((high - low) / own_step) if own_step else 0
+            fits = count and abs((high - low) / own_step - count) <= HAIR
+            step = float(f"{(high - low) / count:.14g}") if fits else own_step
         return replace(self, scale=Scale(min(low, high), max(low, high), step))
 
 
@@ -144,11 +167,11 @@ class Codebook:
         return Codebook({**self.variables, **changed})
 
     def filled(self, cohort: Cohort, hidden: bool = False, covering: bool = False) -> Codebook:
-        """With each column's scale, for which an item's answers count at every visit."""
-        columns = zip(cohort.columns.names, cohort.baseline.T, strict=True)
+        """With each column's scale, for which an item's real answers count at every visit."""
+        columns = zip(cohort.columns.names, cohort.real_baseline.T, strict=True)
         answers = {name: [values] for name, values in columns}
         for visit in cohort.visits:
-            for name, values in zip(visit.items, visit.values.T, strict=True):
+            for name, values in zip(visit.items, visit.real.T, strict=True):
                 answers.setdefault(name, []).append(values)
         return self.with_variables(
             {
@@ -156,6 +179,17 @@ class Codebook:
                 for name, parts in answers.items()
             }
         )
+
+    def widened(
+        self, names: Iterable[str], lows: Iterable[float], highs: Iterable[float]
+    ) -> Codebook:
+        """A scale that is not declared takes in these ends."""
+        changed = {
+            name: replace(self[name], scale=Scale(min(it.low, low), max(it.high, high), it.step))
+            for name, low, high in zip(names, lows, highs, strict=False)
+            if (it := self[name].scale) and not self[name].is_declared
+        }
+        return self.with_variables(changed)
 
     def title(self, name: str) -> str:
         """A column's wording, or else its name. A group's 0/1 column is worded as the group."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from refine_py.base.arrays import Floats, Ints, as_matrix, as_pandas, column_names
+from refine_py.base.arrays import Bools, Floats, Ints, as_matrix, as_pandas, column_names
 from refine_py.base.wording import counted, quoted
 from refine_py.errors import InputError
 
@@ -73,9 +73,17 @@ class Visit:
     items: tuple[str, ...]
     rows: Ints
     values: Floats
+    # Which values were filled in, if any were.
+    imputed: Bools | None = None
+
+    @property
+    def real(self) -> Floats:
+        """The answers that were given, and NaN for the others."""
+        return self.values if self.imputed is None else np.where(self.imputed, np.nan, self.values)
 
     def subset(self, chosen: Any) -> Visit:
-        return Visit(self.label, self.items, self.rows[chosen], self.values[chosen])
+        imputed = None if self.imputed is None else self.imputed[chosen]
+        return Visit(self.label, self.items, self.rows[chosen], self.values[chosen], imputed)
 
 
 @dataclass(frozen=True)
@@ -83,6 +91,24 @@ class Cohort:
     columns: Columns
     baseline: Floats
     visits: tuple[Visit, ...]
+    # From a table: each subject's id and site, and which baseline values were filled in.
+    ids: Any = None
+    sites: Any = None
+    imputed: Bools | None = None
+
+    @property
+    def real_baseline(self) -> Floats:
+        return (
+            self.baseline if self.imputed is None else np.where(self.imputed, np.nan, self.baseline)
+        )
+
+    def sites_at(self, visit: Visit) -> Ints | None:
+        """The number of each row's site, in the order of their names."""
+        return (
+            None
+            if self.sites is None
+            else np.unique(self.sites, return_inverse=True)[1][visit.rows]
+        )
 
     def items_at(self, visit: Visit) -> Floats:
         """X0: the baseline items of a visit's subjects."""

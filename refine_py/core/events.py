@@ -10,15 +10,13 @@ import numpy as np
 
 from refine_py.base.arrays import Floats
 from refine_py.base.names import matches
-from refine_py.base.wording import nearest, quoted
+from refine_py.base.wording import counted, nearest, quoted
 from refine_py.core.cohort import Cohort
 from refine_py.core.totals import Score, output_names
 from refine_py.errors import InputError
 
 Events = Mapping[str, str]
 _FORM = re.compile(r"\s*([^<>=]+?)\s*(<=|>=|==?|<|>)\s*([+-]?(?:\d+\.?\d*|\.\d+))\s*(%?)\s*")
-# Far more than rounding error, and far less than any step of a scale.
-HAIR = 1e-9
 
 
 @dataclass(frozen=True)
@@ -34,10 +32,14 @@ class Event:
     def __str__(self) -> str:
         return f"{self.output} {self.relation} {self.value:g}{'% of baseline' * self.relative}"
 
-    def ends(self, baseline: Floats) -> tuple[Floats, Floats]:
-        """For each patient, the event is an answer above the first and up to the second."""
-        limit = baseline * self.value / 100 if self.relative else np.full(len(baseline), self.value)
-        hair, far = HAIR * np.maximum(np.abs(limit), 1), np.full(len(limit), np.inf)
+    def ends(self, baseline: Floats, hair: float) -> tuple[Floats, Floats]:
+        """For each patient, the event is an answer above the first and up to the second.
+
+        An answer within `hair` of the limit is on it. A share of 0 or less has no meaning.
+        """
+        limit, far = np.full(len(baseline), self.value), np.full(len(baseline), np.inf)
+        if self.relative:
+            limit = np.where(baseline > 0, baseline * self.value / 100, np.nan)
         return {
             "<": (-far, limit - hair),
             "<=": (-far, limit + hair),
@@ -46,14 +48,21 @@ class Event:
             ">": (limit + hair, far),
         }[self.relation]
 
-    def happened(self, answers: Floats, baseline: Floats) -> Floats:
+    def happened(self, answers: Floats, baseline: Floats, hair: float) -> Floats:
         """1 or 0, and NaN where that cannot be told."""
-        low, high = self.ends(baseline)
+        low, high = self.ends(baseline, hair)
         return np.where(
             np.isnan(answers + low.clip(0, 0) + high.clip(0, 0)),
             np.nan,
             (low < answers) & (answers <= high),
         )
+
+
+def no_share_text(event: str, subjects: int) -> str:
+    return (
+        f"the event {event!r} is blank for {counted(subjects, 'subject')}, since no percentage of "
+        "a baseline of 0 or less has a meaning"
+    )
 
 
 def check_event_names(keys: Sequence[str], outputs: Sequence[str], events: Sequence[str]) -> None:

@@ -10,9 +10,9 @@ from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Cohort, Columns
 from refine_py.core.events import Event
 from refine_py.core.learners.interface import Learner
-from refine_py.core.learners.registry import PUBLISHABLE
 from refine_py.core.linear.stage import LinearStage
 from refine_py.core.options import Options
+from refine_py.core.privacy import is_publishable
 from refine_py.core.totals import Score, by_name, output_names, with_totals
 from refine_py.core.treatment import Treatment
 from refine_py.errors import Notice
@@ -44,14 +44,16 @@ class Fit:
     treatment: Treatment | None
     # `Assessments.codebook` adds the scales that were seen.
     codebook: Codebook
+    # The subjects of each site that it was adapted to since.
+    recalibrations: tuple[int, ...]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # The first two releases had no codebook.
-        vars(self).update({"codebook": Codebook()} | state)
+        # The first two releases had neither.
+        vars(self).update({"codebook": Codebook(), "recalibrations": ()} | state)
 
     @property
     def publishable(self) -> bool:
-        return all(visit.learner.tag in PUBLISHABLE for visit in self.visits)
+        return is_publishable(visit.learner.tag for visit in self.visits)
 
     def outputs(self, visit: VisitModel) -> list[str]:
         """A visit's items, and then its totals."""

@@ -12,6 +12,7 @@ from refine_py.base.arrays import check_memory
 from refine_py.base.progress import watcher
 from refine_py.base.r_random import Seed, resolve_seed
 from refine_py.base.threads import thread_count
+from refine_py.core import privacy
 from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.events import Event
@@ -19,11 +20,9 @@ from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.learners.forest import engine_versions
 from refine_py.core.learners.forest.sizes import SMALLER, total_size
 from refine_py.core.learners.interface import Lesson, fit_learner
-from refine_py.core.learners.registry import PUBLISHABLE
 from refine_py.core.learners.task import make_task
 from refine_py.core.linear.stage import LinearStage, fit_linear_stages
 from refine_py.core.options import Options
-from refine_py.core.ranges import column_ranges
 from refine_py.core.totals import Score
 from refine_py.core.treatment import arm_columns, estimate_treatment
 from refine_py.errors import Notice, collect_notices
@@ -43,17 +42,20 @@ def fit_cohort(
     versions = current_versions() | engine_versions(options.forest)
     check_memory(total_size(cohort.visits, options).in_memory, "the forests", SMALLER)
     stream, seed_number = resolve_seed(seed)
-    treatment = None
-    if options.treatment is not None:
-        treatment = estimate_treatment(cohort, options.treatment, scores)
-        cohort = treatment.removed_from(cohort)
+    treatment, hidden = None, privacy.is_publishable([options.learner])
     with collect_notices() as notices:
+        if options.treatment is not None:
+            treatment = estimate_treatment(cohort, options, scores)
+            cohort = treatment.removed_from(cohort)
         stages = fit_linear_stages(cohort, options.linear)
         watcher().begin("Growing trees", len(stages) * options.forest.ntree)
         visits = tuple(
             fit_visit(cohort, visit, stage, options, options.forest.draw_seed(stream), threads)
             for visit, stage in zip(cohort.visits, stages, strict=True)
         )
+    if hidden:
+        means = (it.values.mean(axis=0) for it in cohort.visits)
+        visits = tuple(map(privacy.published_visit, visits, means))
     return Fit(
         columns=cohort.columns,
         visits=visits,
@@ -62,10 +64,11 @@ def fit_cohort(
         versions=versions,
         notices=(*earlier_notices, *notices),
         scores=scores,
-        bounds=column_ranges(cohort.baseline, options.learner in PUBLISHABLE),
+        bounds=privacy.column_ranges(cohort.baseline, hidden),
         events=events,
         treatment=treatment,
         codebook=Codebook(),
+        recalibrations=(),
     )
 
 

@@ -2,31 +2,44 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
 
 import numpy as np
 
 from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.progress import watched_by
-from refine_py.errors import InputError, silenced
+from refine_py.base.wording import counted, marked
+from refine_py.errors import CautionWarning, InputError, silenced, warn
 
 
 def cross_fit(
-    predict_held_out: Callable[[Bools], Floats], subjects: Ints, width: int, folds: int = 5
+    predict_held_out: Callable[[Bools], Floats], fold: Ints, width: int, where: str
 ) -> Floats:
-    """Each row's prediction by a fit that saw no row of its subject; NaN where none can be made.
+    """Each row's prediction by a fit that saw no row of its fold; NaN where none can be made.
 
     `predict_held_out(held)` fits on the rows outside the mask and predicts those inside it.
     """
-    fold = fold_numbers(subjects, folds)
-    predictions = np.full((len(subjects), width), np.nan)
-    for number in range(fold.max() + 1 if fold.any() else 0):
-        with silenced(), watched_by(None), contextlib.suppress(InputError):
-            predictions[fold == number] = predict_held_out(fold == number)
+    predictions, failures = np.full((len(fold), width), np.nan), {}
+    numbers = np.unique(fold)
+    for number in numbers if len(numbers) > 1 else ():
+        try:
+            with silenced(), watched_by(None):
+                predictions[fold == number] = predict_held_out(fold == number)
+        except InputError as error:
+            failures[number] = marked(error).removeprefix(f"{where}: ")
+    if failures:
+        lost = counted(int(np.isin(fold, list(failures)).sum()), "subject")
+        warn(
+            CautionWarning,
+            f"{where}: {len(failures)} of {len(numbers)} folds could not be fitted, so the "
+            f"held-out figures lack {lost}. The cause: {next(iter(failures.values()))}",
+        )
     return predictions
 
 
-def fold_numbers(subjects: Ints, folds: int) -> Ints:
-    """Each row's fold. A subject's rows share one, so that no copy predicts another."""
-    return np.unique(subjects, return_inverse=True)[1] % folds
+def fold_numbers(subjects: Ints, folds: int, strata: Ints | None = None) -> Ints:
+    """Each row's fold. A subject's rows share one, and each stratum is spread over them."""
+    _, first, subject = np.unique(subjects, return_index=True, return_inverse=True)
+    if strata is not None:
+        subject = np.argsort(np.argsort(strata[first], kind="stable"))[subject]
+    return subject % folds

@@ -45,6 +45,12 @@ def sample_size(value: Any, name: str) -> Any:
     return rounded if rounded == value else float(value)
 
 
+def yes_or_no(value: Any, name: str) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def as_given(value: Any, name: str) -> Any:
     return value
 

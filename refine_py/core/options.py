@@ -224,6 +224,13 @@ class Options:
         "estimated by ANCOVA, and is the same for every patient.",
         checks.text,
     )
+    interaction: bool = _declare(
+        False,
+        "beyond r",
+        "Let the arm's effect on each item vary with that item's baseline. A treatment often does "
+        "more for those who start worse.",
+        checks.yes_or_no,
+    )
 
     def by_name(self) -> dict[str, Any]:
         holders = {type(it): it for it in (self, self.linear, self.forest)}
@@ -321,6 +328,8 @@ def fit_options(given: Mapping[str, Any], other_arguments: Iterable[str] = ()) -
     if forest.bootstrap == "by.user" and forest.samp is not None:
         forest = dataclasses.replace(forest, ntree=forest.samp.shape[1])
     forest.check_engine()
+    if values[Options].get("interaction") and "treatment" not in values[Options]:
+        raise InputError(f"{option('interaction')} needs {option('treatment', ...)}")
     return Options(LinearOptions(**values[LinearOptions]), forest, **values[Options])
 
 

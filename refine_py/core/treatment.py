@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -12,10 +13,13 @@ from refine_py.base.arrays import Floats, Ints
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.names import matches
 from refine_py.base.wording import counted, listing, nearest, option, quoted
+from refine_py.core import privacy
 from refine_py.core.cohort import Cohort, Columns, Visit
 from refine_py.core.linear.ridge import standardize
+from refine_py.core.options import Options
+from refine_py.core.sandwich import sandwich_weights, standard_errors
 from refine_py.core.totals import Score, with_totals
-from refine_py.errors import InputError
+from refine_py.errors import CautionWarning, InputError, warn
 
 MOST_ARMS = 12
 # With fewer subjects for each column, adjusting for every item costs more precision than it gains.
@@ -30,6 +34,13 @@ class Effects:
     errors: Floats
     # Degrees of freedom, by arm.
     freedom: Floats
+    # With an interaction, arms x items: what each point of an item's baseline above its centre
+    # adds to the effect, which is that at the centre.
+    slopes: Floats | None = None
+    slope_errors: Floats | None = None
+    centres: Floats | None = None
+    # Each item's column in the baseline, if it has an interaction.
+    columns: Ints | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,8 @@ class Treatment:
     columns: tuple[int, ...]
     codes: Floats
     visits: tuple[Effects, ...]
+    # The sites that the errors are clustered by, if any.
+    clusters: int = 0
 
     def arm_of(self, baseline: Floats) -> Ints:
         """-1 for a row that is in no arm."""
@@ -48,16 +61,17 @@ class Treatment:
 
     def shift(self, number: int, baseline: Floats, items: int) -> Floats:
         """What each row's arm adds to a visit's items. NaN for a row that is in no arm."""
-        estimates = self.visits[number].estimates[:, :items]
-        return np.vstack([estimates, np.full(items, np.nan)])[self.arm_of(baseline)]
+        effects, arms = self.visits[number], self.arm_of(baseline)
+        found = effects.estimates[arms, :items]
+        if effects.slopes is not None and effects.centres is not None:
+            found = found + effects.slopes[arms] * (baseline[:, effects.columns] - effects.centres)
+        return np.where(arms[:, None] < 0, np.nan, found)
 
     def removed_from(self, cohort: Cohort) -> Cohort:
         """The answers as they would have been in the reference arm."""
         visits = (
-            replace(
-                it, values=it.values - self.shift(number, cohort.baseline[it.rows], len(it.items))
-            )
-            for number, it in enumerate(cohort.visits)
+            replace(it, values=it.values - self.shift(k, cohort.baseline[it.rows], len(it.items)))
+            for k, it in enumerate(cohort.visits)
         )
         return replace(cohort, visits=tuple(visits))
 
@@ -106,11 +120,23 @@ def find_arms(cohort: Cohort, wanted: str) -> Treatment:
     return treatment
 
 
-def estimate_treatment(cohort: Cohort, wanted: str, scores: Sequence[Score]) -> Treatment:
-    treatment = find_arms(cohort, wanted)
-    with one_blas_thread():
-        effects = tuple(_ancova(cohort, visit, treatment, scores) for visit in cohort.visits)
-    return replace(treatment, visits=effects)
+def estimate_treatment(cohort: Cohort, options: Options, scores: Sequence[Score]) -> Treatment:
+    treatment = find_arms(cohort, options.treatment or "")
+    effects = tuple(
+        estimate_effects(cohort, it, treatment, scores, options) for it in cohort.visits
+    )
+    if lone := [
+        it.label
+        for it, own in zip(cohort.visits, effects, strict=True)
+        if np.isnan(own.freedom).any()
+    ]:
+        warn(
+            CautionWarning,
+            f"at visit {listing(lone)}, an arm's effect cannot be told from one site's, so it has "
+            "no interval",
+        )
+    clusters = 0 if cohort.sites is None else len(set(cohort.sites))
+    return replace(treatment, visits=effects, clusters=clusters)
 
 
 def _adjusters(
@@ -132,32 +158,79 @@ def _adjusters(
     ).values
 
 
-def _ancova(cohort: Cohort, visit: Visit, treatment: Treatment, scores: Sequence[Score]) -> Effects:
-    """With HC2 standard errors, which hold where the arms differ in size and in spread."""
+def _regressed(
+    rest: Floats, terms: Floats, answers: Floats, clusters: Ints | None, with_errors: bool
+) -> tuple[Floats, Floats, Floats]:
+    """The terms' coefficients beside an orthonormal `rest`; each row's influence; and freedom."""
+    contrasts = terms - rest @ (rest.T @ terms)
+    weights = np.linalg.pinv(contrasts, 1e-9)
+    estimates = weights @ answers
+    if not with_errors:
+        return estimates, np.zeros((0, *estimates.shape)), np.zeros(len(weights))
+    residuals = answers - rest @ (rest.T @ answers) - contrasts @ estimates
+    basis = np.hstack([rest, scipy.linalg.orth(contrasts, 1e-9)])
+    with np.errstate(invalid="ignore"):
+        adjusted, freedom = sandwich_weights(basis, weights, clusters)
+    return estimates, adjusted.T[:, :, None] * residuals[:, None], freedom
+
+
+@one_blas_thread()
+def estimate_effects(
+    cohort: Cohort, visit: Visit, treatment: Treatment, scores: Sequence[Score], options: Options,
+    with_errors: bool = True,
+) -> Effects:  # fmt: skip
+    """By analysis of covariance, with errors that hold where the arms differ in size and spread."""
     arms = np.eye(len(treatment.arms))[treatment.arm_of(cohort.baseline[visit.rows])]
-    rest = scipy.linalg.orth(
-        np.column_stack([np.ones(len(arms)), _adjusters(cohort, visit, treatment, scores)]), 1e-8
-    )
-    contrasts = arms[:, 1:] - rest @ (rest.T @ arms[:, 1:])
-    spare = len(arms) - rest.shape[1] - contrasts.shape[1]
-    if (
-        arms.sum(axis=0).min() < 2
-        or spare < 2
-        or np.linalg.matrix_rank(contrasts, 1e-6) < contrasts.shape[1]
-    ):
+    adjusters = np.column_stack([np.ones(len(arms)), _adjusters(cohort, visit, treatment, scores)])
+    rest, others = scipy.linalg.orth(adjusters, 1e-8), arms[:, 1:]
+    count, least = others.shape[1], (2 + 2 * options.interaction) if with_errors else 1
+    spare = len(arms) - rest.shape[1] - count - options.interaction * (count + 1)
+    rank = np.linalg.matrix_rank(others - rest @ (rest.T @ others), 1e-6)
+    if arms.sum(axis=0).min() < least or spare < min(least, 2) or rank < count:
         raise InputError(
             f"visit {visit.label}: the arms of {treatment.name!r} cannot be compared, with "
             f"{listing(f'{it:g}' for it in arms.sum(axis=0))} subjects. Leave out the visit if an "
             "arm has too few, or any covariate that tells the arms apart"
         )
-    weights = np.linalg.pinv(contrasts)
-    answers = with_totals(visit.values, visit.items, scores)
-    estimates = weights @ answers
-    residuals = answers - rest @ (rest.T @ answers) - contrasts @ estimates
-    leverage = (rest**2).sum(axis=1) + (contrasts * weights.T).sum(axis=1)
-    errors = np.sqrt(weights**2 @ (residuals**2 / np.maximum(1 - leverage, 1e-9)[:, None]))
-    freedom = (weights**2).sum(axis=1) ** 2 / (weights**4).sum(axis=1) * spare / len(arms)
-    zeros = np.zeros(answers.shape[1])
-    return Effects(
-        np.vstack([zeros, estimates]), np.vstack([zeros, errors]), np.append(spare, freedom)
+    clusters, varying = cohort.sites_at(visit) if with_errors else None, dict[str, Any]()
+    if not options.interaction:
+        found, influence, freedom = _regressed(rest, others, visit.values, clusters, with_errors)
+    else:
+        if (positions := cohort.baseline_positions(visit)) is None:
+            raise InputError(
+                f"visit {visit.label}: {option('interaction')} needs each item at baseline"
+            )
+        columns = np.array(cohort.columns.x_idx)[positions]
+        everyone = standardize(cohort.baseline[:, columns])
+        centres = everyone.mean
+        if privacy.is_publishable([options.learner]):
+            centres = privacy.coarse_mean(centres, everyone.spread, len(cohort.baseline))
+        parts = []
+        for answers, start in zip(
+            visit.values.T, (cohort.baseline[visit.rows][:, columns] - centres).T, strict=True
+        ):
+            own = scipy.linalg.orth(
+                np.column_stack([rest, standardize(start[:, None]).values]), 1e-8
+            )
+            # Where an arm's subjects all start alike, its slope is unknown and stays 0.
+            varies = np.array([np.ptp(start[it > 0]) > 0 for it in arms.T])
+            terms = np.hstack([others, others * start[:, None] * (varies[1:] & varies[0])])
+            parts.append(_regressed(own, terms, answers[:, None], clusters, with_errors))
+        found, influence = (np.concatenate([it[k] for it in parts], axis=-1) for k in (0, 1))
+        freedom = np.asarray(np.min([it[2][:count] for it in parts], axis=0), dtype=np.float64)
+        zeros = np.zeros(len(columns))
+        slope_errors = standard_errors(influence[:, count:], clusters)
+        varying = {
+            "slopes": np.vstack([zeros, found[count:]]),
+            "centres": centres,
+            "columns": columns,
+        }
+        varying["slope_errors"] = np.vstack([zeros, slope_errors])
+    # A total's effect, and each subject's influence on it, are the sums of its items'.
+    identity = np.eye(len(visit.items))
+    sums = with_totals(identity, visit.items, scores) - with_totals(
+        0 * identity, visit.items, scores
     )
+    errors, zeros = standard_errors(influence[:, :count] @ sums, clusters), np.zeros(sums.shape[1])
+    estimates = np.vstack([zeros, found[:count] @ sums])
+    return Effects(estimates, np.vstack([zeros, errors]), np.append(spare, freedom), **varying)

@@ -164,4 +164,5 @@ def fit_from_r(
         events=(),
         treatment=None,
         codebook=Codebook(),
+        recalibrations=(),
     )

@@ -10,7 +10,7 @@ import numpy as np
 from refine_py.core.assessment.distribution import CORRECTIONS, Distribution
 from refine_py.core.assessment.outlook import EventCheck, Outlook, Update, events_at
 from refine_py.core.assessment.scales import Scale
-from refine_py.core.assessment.scores import EVENT_SCORES
+from refine_py.core.assessment.scores import EVENT_SCORES, FURTHER_EVENT_SCORES
 from refine_py.core.fit import Fit
 from refine_py.errors import ModelFileError
 from refine_py.model_file.schema import OutlookEntry
@@ -26,7 +26,7 @@ def stored_outlook(outlook: Outlook) -> tuple[OutlookEntry, dict[str, Any]]:
     distributions = {-1: outlook.from_baseline} | {
         k: it.distribution for k, it in outlook.updates.items()
     }
-    arrays = {"scale": np.array(outlook.scale)}
+    arrays = {"scale": np.array(outlook.scale), "slack": outlook.slack}
     for earlier, distribution in distributions.items():
         arrays |= {
             f"{_folder(earlier)}/{name}": getattr(distribution, name) for name in _DISTRIBUTION
@@ -38,7 +38,7 @@ def stored_outlook(outlook: Outlook) -> tuple[OutlookEntry, dict[str, Any]]:
 
 
 def restored_outlook(
-    entry: OutlookEntry, read: Callable[..., Any], fit: Fit, number: int
+    entry: OutlookEntry, read: Callable[..., Any], fit: Fit, number: int, has_slack: bool
 ) -> Outlook:
     visit = fit.visits[number]
     outputs = len(fit.outputs(visit))
@@ -73,9 +73,13 @@ def restored_outlook(
     }
     checks = {
         event.name: EventCheck(
-            read(f"events/{place}/scores", "f", len(EVENT_SCORES), finite=False),
+            read(f"events/{place}/scores", "f", None, finite=False),
             read(f"events/{place}/calibration", "f", 2, None),
         )
         for place, (event, _) in enumerate(events_at(fit, visit))
     }
-    return Outlook(scale, distribution(-1), updates, checks)
+    known = len(EVENT_SCORES), len(EVENT_SCORES + FURTHER_EVENT_SCORES)
+    if any(len(it.scores) not in known for it in checks.values()):
+        raise ModelFileError("an event's scores are incomplete")
+    slack = read("slack", "f", outputs) if has_slack else None
+    return Outlook(scale, distribution(-1), updates, checks, slack)

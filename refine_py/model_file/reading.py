@@ -10,12 +10,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import IO, Any
 
+import numpy as np
 from pydantic import ValidationError
 
 from refine_py.base.wording import by_front, marked
-from refine_py.core.assessment.accuracy import MEASURES, PERCENTS, Accuracy
+from refine_py.core.assessment.accuracy import FURTHER, MEASURES, PERCENTS, Accuracy
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.dropout import Dropout
+from refine_py.core.assessment.sites import SITE_SCORES, SiteAccuracy
 from refine_py.core.assessment.uncertainty import Uncertainty
 from refine_py.core.cohort import Columns
 from refine_py.core.events import Event
@@ -102,7 +104,10 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
             width = len(entry.items) + len(scores_at(scores, entry.items))
             measures = read("measures", "f", len(MEASURES), width, finite=False)
             half_widths = read("half_widths", "f", len(PERCENTS), width, finite=False)
-            accuracies.append(Accuracy(measures, half_widths))
+            further = None
+            if shelf.has("further"):
+                further = read("further", "f", len(FURTHER), width + 1, finite=False)
+            accuracies.append(Accuracy(measures, half_widths, further))
         if entry.uncertainty is not None:
             uncertainties.append(
                 Uncertainty(
@@ -131,12 +136,15 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
         events=tuple(Event(**dict(event)) for event in manifest.events),
         treatment=None,
         codebook=codebook,
+        recalibrations=manifest.recalibrations,
     )
     readers = [functools.partial(_visit_array, archive, *it) for it in enumerate(manifest.visits)]
     if manifest.treatment is not None:
         fit = replace(fit, treatment=_treatment(manifest.treatment, archive, readers, fit))
     outlooks = [
-        restored_outlook(entry.outlook, readers[number], fit, number)
+        restored_outlook(
+            entry.outlook, readers[number], fit, number, _has_array(archive, number, "slack")
+        )
         for number, entry in enumerate(manifest.visits)
         if entry.outlook is not None
     ]
@@ -151,11 +159,20 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
         else None,
         accounts=tuple(Account(**dict(account)) for account in manifest.accounts),
     )
-    return (
-        fit,
-        table,
-        Assessments(None, accuracies or None, uncertainties or None, outlooks, dropouts),
-    )
+    sites = None if manifest.sites is None else _sites(manifest.sites, readers, fit)
+    found = accuracies or None, uncertainties or None, outlooks, dropouts, sites, manifest.cautions
+    return fit, table, Assessments(None, *found)
+
+
+def _sites(names: tuple[str, ...], readers: Sequence[ArrayReader], fit: Fit) -> SiteAccuracy:
+    shapes = ((len(names) + 1, len(SITE_SCORES), len(fit.outputs(it)) + 1) for it in fit.visits)
+    scores = [
+        read("site_scores", "f", *it, finite=False)
+        for read, it in zip(readers, shapes, strict=True)
+    ]
+    if not all(np.isfinite(it[:, SITE_SCORES.index("subjects")]).all() for it in scores):
+        raise ModelFileError("a site has no count of subjects")
+    return SiteAccuracy(names, scores)
 
 
 def _treatment(
@@ -165,13 +182,22 @@ def _treatment(
         raise ModelFileError("its treatment is not among its covariates")
     arms, effects = len(entry.arms), []
     for visit, read in zip(fit.visits, readers, strict=True):
-        found = [
-            read(f"effects/{it}", "f", arms, len(fit.outputs(visit)))
-            for it in ("estimates", "errors")
-        ]
-        effects.append(Effects(found[0], found[1], read("effects/freedom", "f", arms)))
+        shape, items = (arms, len(fit.outputs(visit))), len(visit.items)
+        estimates, errors = (read(f"effects/{it}", "f", *shape) for it in ("estimates", "errors"))
+        found = Effects(estimates, errors, read("effects/freedom", "f", arms, finite=False))
+        if fit.options is not None and fit.options.interaction:
+            found = replace(
+                found,
+                slopes=read("effects/slopes", "f", arms, items),
+                slope_errors=read("effects/slope_errors", "f", arms, items),
+                centres=read("effects/centres", "f", items),
+                columns=read("effects/columns", "i", items),
+            )
+            if not set(np.asarray(found.columns).tolist()) <= set(fit.columns.x_idx):
+                raise ModelFileError("an arm's effect varies with a column that is no item")
+        effects.append(found)
     codes = archive.array("arm_codes", "f", arms, len(entry.columns))
-    return Treatment(entry.name, entry.arms, entry.columns, codes, tuple(effects))
+    return Treatment(entry.name, entry.arms, entry.columns, codes, tuple(effects), entry.clusters)
 
 
 def _dropout(entry: VisitEntry, read: ArrayReader, fit: Fit) -> Dropout | None:

@@ -50,6 +50,7 @@ class TreatmentEntry(Entry):
     name: str
     arms: tuple[str, ...] = Field(min_length=2)
     columns: tuple[int, ...] = Field(min_length=1)
+    clusters: int = 0
 
 
 class VisitEntry(Entry):
@@ -184,3 +185,6 @@ class Manifest(Entry):
     events: tuple[EventEntry, ...] = ()
     treatment: TreatmentEntry | None = None
     codebook: dict[str, VariableEntry] = {}
+    cautions: tuple[str, ...] = ()
+    sites: tuple[str, ...] | None = None
+    recalibrations: tuple[int, ...] = ()

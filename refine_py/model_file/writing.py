@@ -7,6 +7,7 @@ from typing import IO, Any
 from pydantic import ValidationError
 
 from refine_py.base.wording import marked, option
+from refine_py.core import privacy
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.cohort import Cohort
 from refine_py.core.fit import Fit
@@ -68,7 +69,9 @@ def _contents(
             own |= _fields(stage, "baseline_mean", "baseline_spread", "followup_spread")
         own |= {"used_columns": learner.used_columns} | learner._arrays()
         if assessed.accuracies:
-            own |= _fields(assessed.accuracies[number], "measures", "half_widths")
+            own |= _fields(assessed.accuracies[number], "measures", "half_widths", "further")
+        if assessed.sites is not None:
+            own["site_scores"] = assessed.sites.scores[number]
         uncertainty = assessed.uncertainties[number] if assessed.uncertainties else None
         if uncertainty is not None:
             own |= _fields(uncertainty, "lower", "upper", "sign_stability", "supported")
@@ -92,7 +95,9 @@ def _contents(
                 "enrolled": dropout and dropout.enrolled,
             }
         )
-        arrays |= {f"visits/{number}/{name}": array for name, array in own.items()}
+        arrays |= {
+            f"visits/{number}/{name}": array for name, array in own.items() if array is not None
+        }
     if fit.treatment is not None:
         arrays["arm_codes"] = fit.treatment.codes
     if fit.bounds is not None:
@@ -104,7 +109,7 @@ def _contents(
         {
             "kind": KIND,
             "format": FORMAT,
-            **_fields(fit, "versions", "seed", "events", "treatment"),
+            **_fields(fit, "versions", "seed", "events", "treatment", "recalibrations"),
             **_fields(fit.columns, "z_idx", "named"),
             "accounts": table.accounts,
             "recipe": table.recipe
@@ -117,10 +122,15 @@ def _contents(
             "columns": fit.columns.names,
             "visits": visits,
             "totals": fit.scores,
-            "warnings": fit.notices,
+            "warnings": privacy.shareable_notices(fit.notices) if fit.publishable else fit.notices,
+            "cautions": assessed.cautions,
+            "sites": assessed.sites and assessed.sites.names,
             "has_accuracy": bool(assessed.accuracies),
         }
     )
+    if fit.publishable:
+        manifest = Manifest.model_validate(privacy.only_allowed(manifest.model_dump()))
+        arrays = privacy.only_allowed(arrays)
     return manifest, arrays
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 from collections.abc import Iterable
 from dataclasses import is_dataclass, replace
@@ -10,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from refine_py.api.model import RefineModel
-from refine_py.api.summaries import CAUSAL, cautions
-from refine_py.base.wording import marked, option
+from refine_py.api.summaries import REMAKE, cautions, effects_note
+from refine_py.base.wording import marked, option, spell
 from refine_py.core.assessment.distribution import CAUTION, FAR_INDEX, GRID
 from refine_py.core.codebook import Codebook, code_text
-from refine_py.core.events import HAIR
 from refine_py.core.learners.compact import BENDS
 from refine_py.core.learners.registry import WITH_FORESTS
 from refine_py.errors import InputError, LostLevelWarning, NoSplitWarning, PrivacyWarning, warn
+from refine_py.model_file.reading import read_model
+from refine_py.model_file.writing import write_model
 from refine_py.report.rendering import render
 from refine_py.tables.recipe import Recipe, recipe_for
 
@@ -107,7 +109,13 @@ def _visits(model: RefineModel) -> list[dict[str, Any]]:
                 "learner": visit.learner,
                 "stage": stage,
                 "effects": fit.treatment and fit.treatment.visits[number].estimates,
-                "scale": outlook.scale._asdict(),
+                "interaction": fit.treatment
+                and {
+                    name: getattr(fit.treatment.visits[number], name)
+                    for name in ("slopes", "centres", "columns")
+                },
+                "scale": outlook.scale._asdict()
+                | {"hair": outlook.scale.hair, "slack": outlook.slack},
                 "distribution": outlook.from_baseline,
                 "updates": outlook.updates,
                 "verdict": verdict,
@@ -156,6 +164,12 @@ def calculator(
     for notice in fit.notices:
         if notice.category == PrivacyWarning.__name__:
             warn(PrivacyWarning, marked(notice.message))
+    # The page may know only what the model's file holds.
+    write_model(*model._parts, content := io.BytesIO())
+    model = RefineModel(*read_model(content, "the model"))
+    fit, said = model._fit, cautions(*model._parts)
+    if REMAKE in said:
+        warn(PrivacyWarning, REMAKE)
     fields = _fields(model, model.recipe or recipe_for(fit.columns))
     numbers = {
         "fields": fields,
@@ -171,7 +185,6 @@ def calculator(
         "farIndex": FAR_INDEX,
         "level": LEVEL,
         "caution": CAUTION,
-        "hair": HAIR,
         "readable": READABLE,
     }
     faults = [NoSplitWarning.__name__, LostLevelWarning.__name__]
@@ -185,7 +198,7 @@ def calculator(
         codebook=fit.codebook,
         summary=model.summary(),
         event_scores=model.event_accuracy(),
-        cautions=cautions(fit, model._assessed),
+        cautions=[spell(it, "python") for it in said],
         broken=[
             fit.codebook.visit(it.label)
             for it in fit.visits
@@ -194,5 +207,5 @@ def calculator(
                 for notice in fit.notices
             )
         ],
-        causal=fit.treatment and CAUSAL,
+        causal=fit.treatment and effects_note(fit),
     )

@@ -25,7 +25,8 @@ def _charts(validation: Validation, number: int) -> list[Chart]:
             given, forecast = (it[seen][:, columns] for it in (answers, found.forecast))
             charts.append(calibration_chart(given, forecast, f"forecast of {shortened(name)}"))
     for event, output in events_at(fit, visit):
-        happened = event.happened(answers[:, output], found.baseline[:, output])
+        hair = np.broadcast_to(found.hair, len(outputs))[output]
+        happened = event.happened(answers[:, output], found.baseline[:, output], hair)
         across, up = calibration(happened, found.chances[event.name])
         series = [diagonal([0, 1], "perfect"), Series(across, up, BLUE, "observed", "o")]
         charts.append(Chart(f"probability of {shortened(event.name)}", "share who had it", series))

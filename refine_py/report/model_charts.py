@@ -13,7 +13,7 @@ from refine_py.api.patients import Patients, read_patients
 from refine_py.base.arrays import Floats
 from refine_py.base.names import select
 from refine_py.base.wording import quoted
-from refine_py.core.linear.ridge import standardize
+from refine_py.core.assessment.scores import weighted_mean
 from refine_py.core.totals import by_name, with_totals
 from refine_py.errors import InputError
 from refine_py.report.charts import (
@@ -80,23 +80,32 @@ def item_accuracy_chart(model: RefineModel, number: int) -> Chart:
 
 
 def observed_chart(model: RefineModel, number: int) -> Chart:
-    cohort = model._assessed.training_data(model._fit, "this plot")[0]
-    forecasts = model._assessed.held_out(model._fit)[number]
-    return calibration_chart(cohort.visits[number].values, forecasts, "held-out forecast")
+    found, count = (
+        model._assessed.held_out(model._fit, "this plot")[number],
+        len(model.fits[number].items),
+    )
+    return calibration_chart(
+        found.answers[:, :count], found.forecasts[:, :count], "held-out forecast"
+    )
 
 
 def calibration_chart(
     answers: Floats, forecasts: Floats, xlabel: str, ylabel: str = "answer"
 ) -> Chart:
-    """Subjects x items, in one cloud."""
-    unit, jitter = "", 0.18
-    if len(np.unique(answers)) > 12 or (answers % 1).any():
-        jitter = 0.0
-        if answers.shape[1] > 1:
-            # Items in different units can only share a plot as standard scores.
-            parts, unit = standardize(answers), " (standard score)"
-            answers, forecasts = parts.values, (forecasts - parts.mean) / parts.spread
-    known = np.isfinite(forecasts)
+    """Subjects x items, in one cloud.
+
+    Several items are each measured from their own mean answer. Pooled as they are, the gaps
+    between their means would pass for calibration.
+    """
+    known = np.isfinite(answers + forecasts)
+    answers, values = np.where(known, answers, np.nan), np.unique(answers[known])
+    unit, jitter = "", 0.18 * (len(values) <= 12 and not (values % 1).any())
+    if answers.shape[1] > 1:
+        everyone = np.ones((1, len(answers)))
+        mean = weighted_mean(everyone, answers)
+        spread = np.sqrt(weighted_mean(everyone, (answers - mean) ** 2))
+        spread, unit = np.where(spread > 0, spread, 1), " (standard score)"
+        answers, forecasts = (answers - mean) / spread, (forecasts - mean) / spread
     observed, predicted = answers[known], forecasts[known]
     generator = np.random.default_rng(0)
     shown = generator.permutation(len(observed))[:MOST_POINTS]
@@ -113,7 +122,7 @@ def calibration_chart(
 
 def event_chart(model: RefineModel, event: str) -> Chart:
     series = [diagonal([0, 1], "perfect")]
-    outlooks = model._assessed.outlook(model._fit)
+    outlooks = model._assessed.checked_outlook(model._fit)
     for label, outlook, colour in zip(model.visits, outlooks, itertools.cycle(PALETTE)):
         if event in outlook.events:
             across, up = outlook.events[event].calibration

@@ -6,7 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from refine_py.api.model import RefineModel
-from refine_py.api.summaries import CAUSAL, cautions, dropout_tables, leading_effects
+from refine_py.api.summaries import (
+    COMPARISON,
+    cautions,
+    comparison_table,
+    dropout_tables,
+    effects_note,
+    leading_effects,
+    sites_note,
+)
 from refine_py.base.progress import watcher
 from refine_py.base.wording import Message
 from refine_py.report.model_charts import (
@@ -18,6 +26,7 @@ from refine_py.report.model_charts import (
 )
 from refine_py.report.rendering import render
 
+MOST_SITE_ROWS = 300
 # Each kind of warning, for a reader who has not seen the command.
 HEADLINES = {
     "RankDeficientWarning": "Some follow-up items carry no information of their own",
@@ -26,6 +35,7 @@ HEADLINES = {
     "NoSplitWarning": "Everyone gets the same forecast",
     "RoundingTieWarning": "R may give slightly different forecasts",
     "DroppedRowsWarning": "Some data were left out",
+    "CautionWarning": "Some figures are incomplete",
     "PrivacyWarning": "Too few people to hide any of them",
     "TableWarning": "Part of the file was passed over or reinterpreted",
 }
@@ -48,6 +58,13 @@ def _visit_section(model: RefineModel, number: int) -> dict[str, Any]:
         "charts": [chart(model, number) for chart in charts],
         "accuracy": table,
     }
+
+
+def _leading_sites(model: RefineModel) -> list[Any]:
+    """The totals' rows; or, without a total, the items'."""
+    table = model.site_accuracy().reset_index()
+    totals = table[table["item"].isin([it.name for it in model.scores])]
+    return list((totals if len(totals) else table)[:MOST_SITE_ROWS].itertuples())
 
 
 def model_report(
@@ -90,11 +107,15 @@ def model_report(
         covariates=[model._fit.codebook.title(model.columns.names[index]) for index in model.z_idx],
         summary=summary,
         overview=accuracy_chart(model) if model.accuracies else None,
-        cautions=[Message(text) for text in cautions(model._fit, model._assessed)],
+        cautions=[Message(text) for text in cautions(*model._parts)],
         dropouts=dropout_tables(model._fit, model._assessed),
         events=[(it, event_chart(model, it.name)) for it in model._fit.events],
         effects=leading_effects(model._fit),
-        causal=CAUSAL,
+        causal=effects_note(model._fit),
+        comparison=comparison_table(model._fit, model._assessed),
+        comparison_note=COMPARISON,
+        sites=model._assessed.sites and _leading_sites(model),
+        sites_note=model._assessed.sites and sites_note(model._assessed.sites),
         notices=notices,
         sections=[_visit_section(model, number) for number in range(len(model.fits))],
         command=command,

@@ -102,7 +102,7 @@ def plot_item_accuracy(model: RefineModel, visit: str | int, *, ax: Axes | None 
 
 
 def plot_observed(model: RefineModel, visit: str | int, *, ax: Axes | None = None) -> Axes:
-    """Draw a visit's answers against their held-out forecasts.
+    """Draw a visit's answers against their held-out forecasts, each item about its own mean.
 
     Parameters
     ----------
@@ -124,7 +124,7 @@ def plot_observed(model: RefineModel, visit: str | int, *, ax: Axes | None = Non
     >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
     >>> model = rp.refine_fit(study, ntree=50, seed=1)
     >>> rp.report.plot_observed(model, visit=4).get_ylabel()
-    'answer'
+    'answer (standard score)'
     """
     return draw(observed_chart(model, model.visit_number(visit)), ax)
 

@@ -36,6 +36,9 @@ class ReadingArguments(TypedDict, total=False):
     covariates: Annotated[Names, About("NAMES",
         'Baseline columns that inform the forecast, such as "age,sex". Text becomes 0/1 columns.')]
     categorical: Annotated[Names, About("NAMES", "Covariates whose numbers stand for groups.")]
+    site: Annotated[str | None, About("NAME",
+        "The column of clinics or other sites, to be left out in turn. It is no covariate. The "
+        "arms' errors are then clustered by it, and `validate` scores each site.")]
     covariates_file: Annotated[Source | None, About("FILE",
         "A second table, with covariates by id.")]
     baseline: Annotated[str | float | None, About("VISIT",

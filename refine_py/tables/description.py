@@ -22,6 +22,7 @@ class Description(EarlierLayout):
     baseline: str = ""
     visits: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    site: str | None = None
     pattern: str | None = None
     mapping: Grid | None = None
     missing: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ from refine_py.base.arrays import Floats, Ints
 from refine_py.base.checks import check_choice
 from refine_py.base.wording import counted, listing, option
 from refine_py.core.cohort import Cohort, Visit
-from refine_py.errors import DroppedRowsWarning, Notice, warn
+from refine_py.errors import DroppedRowsWarning, Notice, TableWarning, warn
 from refine_py.tables.accounting import Account, Ledger, accounting_table, remedies
 from refine_py.tables.arguments import Incomplete
 from refine_py.tables.files.dictionaries import codebook_table
@@ -182,7 +182,9 @@ def prepare(
         had_gaps = np.isnan(visit.values).any(axis=1)
         admitted = ledger.admit(visit, np.isnan(values), had_gaps, row_of[visit.rows] >= 0)
         chosen = np.repeat(np.flatnonzero(admitted), copies[visit.rows[admitted]])
-        visits.append(Visit(visit.label, visit.items, row_of[visit.rows[chosen]], values[chosen]))
+        imputed = np.isnan(visit.values[chosen]) if impute else None
+        rows = row_of[visit.rows[chosen]]
+        visits.append(Visit(visit.label, visit.items, rows, values[chosen], imputed))
 
     if dropped := [
         f"{it.incomplete} at visit {it.visit}" for it in ledger.accounts if it.incomplete
@@ -194,6 +196,16 @@ def prepare(
             f"{listing((name for name, _ in blamed.most_common()), 3)}"
             + "".join(f". Pass {remedy}" for remedy in remedies(blamed, layout, ledger.fillable)),
         )
-    cohort = Cohort(recipe.columns, recipe.encode(used, impute), tuple(visits))
+    baseline, sites = recipe.encode(used, impute), records.sites
+    imputed = (
+        np.pad(np.isnan(used.answers), ((0, 0), (0, baseline.shape[1] - len(layout.items))))
+        if impute
+        else None
+    )
+    sites = None if sites is None else sites[subjects]
+    if sites is not None and len(set(sites)) < 2:
+        warn(TableWarning, f"{layout.site!r} is the same for every subject, so no site is left out")
+        sites = None
+    cohort = Cohort(recipe.columns, baseline, tuple(visits), records.keys[subjects], sites, imputed)
     accounts = tuple(ledger.accounts)
     return Study(records, recipe, cohort, subjects, accounts, missing_covariates, ledger.left_out)

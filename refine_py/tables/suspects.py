@@ -12,7 +12,7 @@ from refine_py.base.wording import by_front, counted, for_shell, listing, option
 from refine_py.core.codebook import code_text
 from refine_py.core.cohort import Cohort
 from refine_py.core.linear.redundancy import derived_columns
-from refine_py.core.ranges import MOST_RATINGS
+from refine_py.core.privacy import MOST_RATINGS
 from refine_py.errors import TableWarning, warn
 from refine_py.tables.layouts.meanings import MISSING_CODE
 from refine_py.tables.layouts.records import Records

@@ -55,7 +55,8 @@ def contents(folder):
     [
         (
             ["predict", "{}/model.refine", "{}/study.csv", "--out"],
-            "study.csv coefficients.csv left_out.csv validation.csv table-named.refine",
+            "study.csv coefficients.csv left_out.csv accuracy.csv held_out.csv validation.csv "
+            "table-named.refine",
         ),
         (["calculator", "{}/model.refine", "--out"], "calculator.html"),
         (["r-shim"], "refine_py.R"),

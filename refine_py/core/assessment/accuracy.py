@@ -14,6 +14,10 @@ from refine_py.errors import InputError
 
 PERCENTS = np.arange(50, 100)
 MEASURES = ("correlation", "r2", "carry_forward_correlation", "carry_forward_r2")
+FURTHER = (
+    "r2_lower", "r2_upper", "regression_r2", "difference", "difference_lower", "difference_upper",
+    "bias", "slope", "coverage", "subjects",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,13 @@ class Accuracy:
 
     measures: Floats  # a row for each of MEASURES
     half_widths: Floats  # a row for each of PERCENTS
+    # A row for each of FURTHER, with a last column for the items' mean. Earlier releases had none.
+    further: Floats | None = None
+
+    def with_means(self, items: int) -> Floats:
+        """The measures, with such a last column."""
+        means = [defined_mean(row[:items]) for row in self.measures]
+        return np.column_stack([self.measures, means])
 
     def half_width(self, level: float) -> Floats:
         """A level between two whole percents gets the wider interval."""
@@ -56,23 +67,3 @@ def defined_mean(values: Floats) -> float:
     """The mean over the entries that are not NaN."""
     defined = values[~np.isnan(values)]
     return float(defined.mean()) if defined.size else math.nan
-
-
-def measure_accuracy(observed: Floats, held_out: Floats, carried: Floats | None) -> Accuracy:
-    known = np.isfinite(held_out).all(axis=1)
-    count, width = int(known.sum()), observed.shape[1]
-    measures = np.full((len(MEASURES), width), np.nan)
-    half_widths = np.full((len(PERCENTS), width), np.inf)
-    if count:
-        truth = observed[known]
-        for row, guess in ((0, held_out), (2, carried)):
-            if guess is not None:
-                measures[row] = correlations(truth, guess[known])
-                measures[row + 1] = r_squared(truth, guess[known])
-        # A new error falls below the k-th of n with chance k / (n + 1): Weibull's positions.
-        errors = np.abs(truth - held_out[known])
-        reachable = PERCENTS * (count + 1) <= 100 * count
-        half_widths[reachable] = np.percentile(
-            errors, PERCENTS[reachable], axis=0, method="weibull"
-        )
-    return Accuracy(measures, half_widths)

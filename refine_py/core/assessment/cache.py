@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from refine_py.base.arrays import Floats
-from refine_py.core.assessment.accuracy import Accuracy
+from refine_py.core.assessment import earlier
+from refine_py.core.assessment.accuracy import FURTHER, Accuracy
 from refine_py.core.assessment.dropout import Dropout, find_dropout
-from refine_py.core.assessment.held_out import held_out_accuracy, held_out_forecasts
+from refine_py.core.assessment.held_out import HeldOut, held_out_forecasts, held_out_results
 from refine_py.core.assessment.outlook import Outlook, learn_outlooks
+from refine_py.core.assessment.scoring import event_checks, score_forecasts, warn_of_held_out
+from refine_py.core.assessment.sites import SiteAccuracy, leave_sites_out
 from refine_py.core.assessment.uncertainty import Uncertainty, assess_coefficients
 from refine_py.core.codebook import Codebook, Scale
 from refine_py.core.cohort import Cohort
 from refine_py.core.fit import Fit
 from refine_py.core.learners.compact import Compact
 from refine_py.core.options import Options
-from refine_py.errors import InputError
+from refine_py.core.privacy import coarse_figures
+from refine_py.errors import InputError, collect_notices
 
 
 def _covariate_scale(fit: Fit, column: int) -> Scale | None:
@@ -37,6 +43,13 @@ def _covariate_scale(fit: Fit, column: int) -> Scale | None:
     return Scale(low, high, high - low if has_two_values else 0.0)
 
 
+def _coarse(found: Accuracy) -> Accuracy:
+    """A half-width is one subject's error, and a bias is a difference of means."""
+    further, bias = np.array(found.further), FURTHER.index("bias")
+    further[bias] = coarse_figures(further[bias], 1)
+    return replace(found, half_widths=coarse_figures(found.half_widths), further=further)
+
+
 @dataclass(eq=False)
 class Assessments:
     # The training data stay in memory, never in a file, so that the rest can wait.
@@ -46,7 +59,25 @@ class Assessments:
     # Empty for a model from a release that had one width of interval for all patients.
     outlooks: list[Outlook] | None = None
     dropouts: list[Dropout | None] | None = None
-    _held_out: list[Floats] | None = None
+    sites: SiteAccuracy | None = None
+    # What the held-out figures warned of.
+    cautions: tuple[str, ...] = ()
+    _forecasts: list[Floats] | None = None
+    _results: list[HeldOut] | None = None
+    _covering: Codebook | None = None
+    # One that an earlier release stored keeps its figures, even those it had yet to show.
+    _is_earlier: bool = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if vars(self).pop("_held_out", False) is not False:
+            self._is_earlier = True
+
+    @contextlib.contextmanager
+    def _keeping_cautions(self) -> Iterator[None]:
+        with collect_notices() as notices:
+            yield
+        self.cautions += tuple(it.message for it in notices if it.message not in self.cautions)
 
     def training_data(self, fit: Fit, wanted: str) -> tuple[Cohort, Options]:
         if self.training is None or fit.options is None:
@@ -56,22 +87,74 @@ class Assessments:
             )
         return self.training, fit.options
 
-    def accuracy(self, fit: Fit) -> list[Accuracy]:
-        if self.accuracies is None:
-            cohort = self.training_data(fit, "held-out accuracy")[0]
-            self.accuracies = held_out_accuracy(cohort, fit, self.held_out(fit))
-        return self.accuracies
+    def forecasts(self, fit: Fit) -> list[Floats]:
+        """Each visit's items, held out."""
+        if self._forecasts is None:
+            with self._keeping_cautions():
+                method = earlier.forecasts if self._is_earlier else held_out_forecasts
+                self._forecasts = method(*self.training_data(fit, "this"), fit)
+        return self._forecasts
 
-    def held_out(self, fit: Fit) -> list[Floats]:
-        if self._held_out is None:
-            self._held_out = held_out_forecasts(*self.training_data(fit, "this"), fit)
-        return self._held_out
+    def covering_codebook(self, fit: Fit, cohort: Cohort) -> Codebook:
+        if self._covering is None:
+            self._covering = fit.codebook.filled(cohort, fit.publishable, covering=True)
+        return self._covering
 
     def outlook(self, fit: Fit) -> list[Outlook]:
-        """Empty if the model has none."""
+        """Empty if the model has none. Its events are checked once `accuracy` is known."""
         if self.outlooks is None and self.training is not None:
-            self.outlooks = learn_outlooks(self.training, fit, self.held_out(fit))
+            self.outlooks = self._new_outlooks(fit, self.training)
         return self.outlooks or []
+
+    def _new_outlooks(self, fit: Fit, cohort: Cohort) -> list[Outlook]:
+        hidden = fit.publishable and not self._is_earlier
+        return learn_outlooks(
+            cohort, fit, self.covering_codebook(fit, cohort), self.forecasts(fit), hidden
+        )
+
+    def held_out(self, fit: Fit, wanted: str = "this") -> list[HeldOut]:
+        if self._results is None:
+            cohort = self.training_data(fit, wanted)[0]
+            outlooks = self.outlook(fit) or self._new_outlooks(fit, cohort)
+            visits = enumerate(zip(outlooks, self.forecasts(fit), strict=True))
+            with self._keeping_cautions():
+                self._results = [held_out_results(cohort, fit, k, *it) for k, it in visits]
+                warn_of_held_out(cohort, fit, self._results)
+        return self._results
+
+    def accuracy(self, fit: Fit) -> list[Accuracy]:
+        if self.accuracies is None:
+            results = zip(self.held_out(fit, "held-out accuracy"), fit.visits, strict=True)
+            found = [score_forecasts(it, len(visit.items)) for it, visit in results]
+            if self._is_earlier:
+                found = [replace(it, further=None) for it in found]
+            elif fit.publishable:
+                found = list(map(_coarse, found))
+            self.accuracies = found
+        return self.accuracies
+
+    def checked_outlook(self, fit: Fit) -> list[Outlook]:
+        outlooks = self.outlook(fit)
+        if fit.events and self.training is not None and not any(it.events for it in outlooks):
+            self.outlooks = [
+                replace(
+                    it,
+                    events=earlier.event_checks(fit, visit, it, found)
+                    if self._is_earlier
+                    else event_checks(found),
+                )
+                for visit, it, found in zip(fit.visits, outlooks, self.held_out(fit), strict=False)
+            ]
+        return self.outlooks or []
+
+    def site_accuracy(self, fit: Fit) -> SiteAccuracy | None:
+        cohort = self.training
+        if self.sites is None and cohort is not None and cohort.sites is not None and fit.options:
+            ordinary = self.forecasts(fit), self.held_out(fit)
+            outlooks = self.outlook(fit) or self._new_outlooks(fit, cohort)
+            with self._keeping_cautions():
+                self.sites = leave_sites_out(cohort, fit.options, fit, outlooks, *ordinary)
+        return self.sites
 
     def codebook(self, fit: Fit) -> Codebook:
         """With every scale that is known."""
@@ -101,10 +184,12 @@ class Assessments:
         """Work out all that can still be."""
         if self.training is not None and fit.options is not None:
             self.accuracy(fit)
-            self.outlook(fit)
+            self.checked_outlook(fit)
+            self.site_accuracy(fit)
             if self.dropouts is None:
                 self.dropouts = [
-                    find_dropout(self.training, it, fit.scores) for it in self.training.visits
+                    find_dropout(self.training, it, fit.scores, fit.publishable)
+                    for it in self.training.visits
                 ]
             # A refitted decoder depends on the forest, which the bootstrap does not regrow.
             if fit.options.linear.decoder == "inverse":

@@ -34,6 +34,8 @@ CORRECTIONS = len(GRID) + 1
 FAR_INDEX = 2.0
 # The log-odds of a tail are stretched by this over the subjects, for the fit's own uncertainty.
 CAUTION = 4
+# With fewer real answers, as a total of many items may have, the imputed ones count too.
+LEAST_REAL = 15
 
 
 @dataclass(frozen=True)
@@ -201,10 +203,11 @@ def _to_the_ends(
 
 
 def fit_distribution(
-    answers: Floats, forecasts: Floats, baselines: Floats, scale: Scale
+    answers: Floats, forecasts: Floats, baselines: Floats, scale: Scale, real: Bools | None = None
 ) -> Distribution:
-    """From subjects x outputs, whose forecasts were all held out."""
+    """From subjects x outputs, all held out. Imputed answers are not `real`."""
     known = np.isfinite(forecasts).all(axis=1)
+    real = np.ones(answers.shape, dtype=bool)[known] if real is None else real[known]
     answers, forecasts, baselines = answers[known], forecasts[known], baselines[known]
     outputs = answers.shape[1]
     weights, lines = np.zeros((outputs, 3)), np.full((3, outputs, MOST_KNOTS + 2), np.nan)
@@ -216,7 +219,8 @@ def fit_distribution(
     centres, counts = np.zeros((2, outputs, BINS))
     up_to, all_knots = np.zeros((outputs, BINS, MOST_KNOTS)), []
     for output, (low, high, step) in enumerate(zip(*scale, strict=True)):
-        y, forecast, baseline = (it[:, output] for it in (answers, forecasts, baselines))
+        rows = real[:, output] | (real[:, output].sum() < LEAST_REAL)
+        y, forecast, baseline = (it[rows, output] for it in (answers, forecasts, baselines))
         weights[output] = _index_weights(y, forecast, baseline)
         index = weights[output] @ [np.ones(len(y)), forecast, np.nan_to_num(baseline)]
         all_knots.append(knots := _knots(y, low, high, step))

@@ -1,61 +1,150 @@
-"""Each training row forecast without its subject, and the accuracy of those forecasts."""
+"""The one mechanism for figures that are called held out: no stage saw the subject.
+
+A subject is forecast by the trees that did not draw them, or else by a fit without their fold, in
+which the arms' effects are estimated again too. The distribution behind their interval and their
+probabilities is then learned from the other folds. A site is held out in the same way.
+
+Three things are shared between folds, and the tests show that they flatter no figure: B, which only
+sets the learner's coordinates; the blend's one weight; and the imputer.
+"""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from refine_py.base.arrays import Bools, Floats
+from refine_py.base.arrays import Bools, Floats, Ints
+from refine_py.base.blas import one_blas_thread
 from refine_py.base.progress import watcher
-from refine_py.core.assessment.accuracy import Accuracy, measure_accuracy
-from refine_py.core.cohort import Cohort, Visit
-from refine_py.core.fit import Fit, VisitModel
+from refine_py.core.assessment.distribution import fit_distribution
+from refine_py.core.assessment.outlook import Outlook, events_at
+from refine_py.core.assessment.regression import regression_forecasts
+from refine_py.core.cohort import Cohort
+from refine_py.core.fit import Fit
 from refine_py.core.fitting import fit_visit
-from refine_py.core.folds import cross_fit
-from refine_py.core.linear.stage import LinearStage
+from refine_py.core.folds import cross_fit, fold_numbers
 from refine_py.core.options import Options
 from refine_py.core.totals import with_totals
+from refine_py.core.treatment import estimate_effects
+
+FOLDS = 10
+# A large cohort loses nothing by fewer folds for its distributions.
+LARGE_COHORT, FEWER_FOLDS = 500, 3
+MOST_TREES = 200
+# That of the intervals whose coverage is stated.
+LEVEL = 0.9
 
 
-def held_out_forecasts(cohort: Cohort, options: Options, fit: Fit) -> list[Floats]:
-    """For each visit, its training rows."""
-    untreated = fit.untreated(cohort)
+@dataclass(frozen=True)
+class HeldOut:
+    """One visit's training rows x (items and totals)."""
+
+    # NaN where imputed.
+    answers: Floats
+    forecasts: Floats
+    baselines: Floats
+    lower: Floats
+    upper: Floats
+    # A plain ridge regression's forecasts, on the same folds.
+    regression: Floats
+    # By event: whether it happened, and its probability.
+    events: dict[str, tuple[Floats, Floats]]
+    # The subject of each row, and how far from a bound an answer still counts as on it.
+    subjects: Ints
+    hair: Floats
+
+    def subset(self, rows: Bools) -> HeldOut:
+        own = {k: it[rows] for k, it in vars(self).items() if k not in ("events", "hair")}
+        events = {name: (had[rows], chance[rows]) for name, (had, chance) in self.events.items()}
+        return replace(self, **own, events=events)
+
+
+def _is_out_of_bag(fit: Fit, number: int) -> bool:
+    own = fit.visits[number].learner.held_out
+    # The arms' effects and a refitted decoder have seen every row.
+    shared = fit.treatment is not None or (fit.options and fit.options.linear.decoder == "refit")
+    return not shared and own is not None and not np.isnan(own).all()
+
+
+def subject_folds(cohort: Cohort, fit: Fit, number: int, count: int = FOLDS) -> Ints:
+    rows = cohort.visits[number].rows
+    arms = fit.treatment.arm_of(cohort.baseline[rows]) if fit.treatment else None
+    return fold_numbers(rows, count, arms)
+
+
+def held_out_forecasts(
+    cohort: Cohort, options: Options, fit: Fit, folds: Sequence[Ints] | None = None
+) -> list[Floats]:
+    """Each visit's items. `folds` holds out other groups than those of `subject_folds`."""
     watcher().begin("Checking the forecasts", len(fit.visits))
     found = []
-    for number, (visit, fitted) in enumerate(zip(untreated.visits, fit.visits, strict=True)):
-        forecasts = _held_out(untreated, options, visit, fitted)
-        found.append(fit.treated(number, forecasts, cohort.baseline[visit.rows]))
+    for number, visit in enumerate(fit.visits):
+        if folds is None and _is_out_of_bag(fit, number):
+            found.append(visit.stage.decode(np.asarray(visit.learner.held_out)))
+        else:
+            fold = subject_folds(cohort, fit, number) if folds is None else folds[number]
+            refit = functools.partial(_forecast_fold, cohort, options, fit, number)
+            found.append(cross_fit(refit, fold, len(visit.items), f"visit {visit.label}"))
         watcher().advance(1)
     return found
 
 
-def _held_out(cohort: Cohort, options: Options, visit: Visit, fitted: VisitModel) -> Floats:
-    """From the learner's own held-out values, or else cross-fitted."""
-    own = fitted.learner.held_out
-    # A refitted decoder has seen every row, so nothing that it decodes is held out.
-    if own is None or np.isnan(own).all() or options.linear.decoder == "refit":
-        # B only sets the learner's coordinates, so the folds share it.
-        refit = functools.partial(_forecast_fold, cohort, visit, fitted.stage, options)
-        return cross_fit(refit, visit.rows, len(visit.items), folds=10)
-    return fitted.stage.decode(own)
+def _forecast_fold(cohort: Cohort, options: Options, fit: Fit, number: int, held: Bools) -> Floats:
+    visit, arms = cohort.visits[number], fit.treatment
+    training, new = visit.subset(~held), visit.subset(held)
+    shift = np.zeros(visit.values.shape)
+    if arms is not None:
+        effects = estimate_effects(cohort, training, arms, fit.scores, options, with_errors=False)
+        shift = replace(arms, visits=(effects,)).shift(
+            0, cohort.baseline[visit.rows], len(visit.items)
+        )
+        training = replace(training, values=training.values - shift[~held])
+    forest = replace(options.forest, ntree=min(options.forest.ntree, MOST_TREES))
+    stage = fit.visits[number].stage
+    fitted = fit_visit(cohort, training, stage, replace(options, forest=forest), 1, 1)
+    return fitted.stage.decode(fitted.learner.predict(cohort.features_at(new))) + shift[held]
 
 
-def _forecast_fold(
-    cohort: Cohort, visit: Visit, stage: LinearStage, options: Options, held: Bools
-) -> Floats:
-    forest = replace(options.forest, ntree=min(options.forest.ntree, 200))
-    fitted = fit_visit(cohort, visit.subset(~held), stage, replace(options, forest=forest), 1, 1)
-    return fitted.stage.decode(fitted.learner.predict(cohort.features_at(visit.subset(held))))
+@one_blas_thread()
+def held_out_results(
+    cohort: Cohort,
+    fit: Fit,
+    number: int,
+    outlook: Outlook,
+    ordinary: Floats,
+    apart: tuple[Ints, Floats] | None = None,
+) -> HeldOut:
+    """From the `ordinary` held-out forecasts; or from other folds and their forecasts, `apart`."""
+    visit, where = cohort.visits[number], f"visit {cohort.visits[number].label}"
+    scored = functools.partial(with_totals, items=visit.items, scores=fit.scores)
+    count = FOLDS if len(visit.rows) < LARGE_COHORT else FEWER_FOLDS
+    fold, items = apart or (subject_folds(cohort, fit, number, count), ordinary)
+    filled, answers, taught, forecasts = map(scored, (visit.values, visit.real, ordinary, items))
+    baselines = fit.at_baseline(fit.visits[number], cohort.baseline[visit.rows])
+    events = events_at(fit, fit.visits[number])
 
+    def spread_of(held: Bools) -> Floats:
+        known = filled[~held], taught[~held], baselines[~held]
+        distribution = fit_distribution(*known, outlook.scale, ~np.isnan(answers[~held]))
+        new = distribution, forecasts[held], baselines[held]
+        chances = [outlook.chance(event, output, *new) for event, output in events]
+        return np.column_stack([*outlook.interval(*new, LEVEL), *chances])
 
-def held_out_accuracy(cohort: Cohort, fit: Fit, forecasts: Sequence[Floats]) -> list[Accuracy]:
-    accuracies = []
-    for visit, held_out in zip(cohort.visits, forecasts, strict=True):
-        scored = functools.partial(with_totals, items=visit.items, scores=fit.scores)
-        positions = cohort.baseline_positions(visit)
-        carried = None if positions is None else scored(cohort.items_at(visit)[:, positions])
-        accuracies.append(measure_accuracy(scored(visit.values), scored(held_out), carried))
-    return accuracies
+    width = answers.shape[1]
+    lower, upper, chances = np.split(
+        cross_fit(spread_of, fold, 2 * width + len(events), where), [width, 2 * width], axis=1
+    )
+    hair = outlook.scale.hair
+    found = {
+        event.name: (event.happened(answers[:, k], baselines[:, k], hair[k]), chance)
+        for (event, k), chance in zip(events, chances.T, strict=True)
+    }
+    if apart is None:
+        # Out of bag, each subject is a fold.
+        alone = _is_out_of_bag(fit, number) and len(np.unique(visit.rows)) == len(visit.rows)
+        fold = np.arange(len(fold)) if alone else subject_folds(cohort, fit, number)
+    regression = scored(regression_forecasts(cohort.features_at(visit), visit.values, fold, where))
+    return HeldOut(answers, forecasts, baselines, lower, upper, regression, found, visit.rows, hair)

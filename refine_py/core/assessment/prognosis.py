@@ -11,7 +11,7 @@ from refine_py.base.arrays import Floats, Ints
 from refine_py.base.wording import option
 from refine_py.core.assessment.accuracy import checked_level
 from refine_py.core.assessment.cache import Assessments
-from refine_py.core.assessment.outlook import chance_of, events_at
+from refine_py.core.assessment.outlook import events_at
 from refine_py.core.fit import Fit
 from refine_py.core.totals import with_totals
 from refine_py.errors import InputError
@@ -29,6 +29,8 @@ class Prognosis:
     chances: dict[str, Floats]
     # The earlier visit that each patient's forecast draws on, or -1.
     source: Ints
+    # How far from a bound or a limit an answer still counts as on it.
+    hair: Floats | float = 1e-9
 
 
 def prognoses(
@@ -38,6 +40,7 @@ def prognoses(
     forecasts: Sequence[Floats],
     level: float | None,
     answers: Sequence[Floats] | None = None,
+    bounded: bool = False,
 ) -> Iterator[Prognosis]:
     """To update the forecasts, `answers` has each visit's, with NaN for those not given."""
     wanted = level is not None or answers is not None or fit.events
@@ -71,9 +74,29 @@ def prognoses(
             distribution = (
                 outlook.from_baseline if earlier < 0 else outlook.updates[earlier].distribution
             )
-            known = outlook.scale, centre[rows], own[rows]
+            known = distribution, centre[rows], own[rows]
             if level is not None and lower is not None and upper is not None:
-                lower[rows], upper[rows] = distribution.interval(*known, checked_level(level))
+                lower[rows], upper[rows] = outlook.interval(*known, checked_level(level))
             for event, output in events_at(fit, visit):
-                chances[event.name][rows] = chance_of(event, output, distribution, *known)
-        yield Prognosis(centre, own, lower, upper, chances, source)
+                chances[event.name][rows] = outlook.chance(event, output, *known)
+        if bounded:
+            centre = with_totals(
+                np.clip(items, *item_ends(fit, assessed, number)), visit.items, fit.scores
+            )
+            if lower is not None and upper is not None:
+                lower, upper = np.minimum(lower, centre), np.maximum(upper, centre)
+        yield Prognosis(
+            centre, own, lower, upper, chances, source, outlook.scale.hair if outlook else 1e-9
+        )
+
+
+def item_ends(fit: Fit, assessed: Assessments, number: int) -> Floats:
+    """2 x a visit's items, and infinite where they are not known."""
+    items = fit.visits[number].items
+    if assessed.outlooks:
+        return np.array(assessed.outlooks[number].scale[:2])[:, : len(items)]
+    if assessed.training is None:
+        # Only the baseline's range is known, which later answers may pass.
+        return np.outer([-np.inf, np.inf], np.ones(len(items)))
+    codebook = assessed.covering_codebook(fit, assessed.training)
+    return np.transpose([(codebook[item].scale or (-np.inf, np.inf))[:2] for item in items])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from refine_py.base.arrays import Floats
-from refine_py.core.codebook import Codebook, common_step
+from refine_py.core.codebook import HAIR, Codebook, common_step
 from refine_py.core.cohort import Visit
 from refine_py.core.totals import Score, output_names
 
@@ -19,6 +19,18 @@ class Scale(NamedTuple):
     low: Floats
     high: Floats
     step: Floats
+
+    @property
+    def hair(self) -> Floats:
+        """Far more than rounding error, and far less than a step."""
+        return np.maximum(HAIR * self.step, 1e-9 * (self.high - self.low))
+
+    def slack(self, answers: Floats) -> Floats:
+        """How far rounding has put answers off their steps, as it does 0.1 or a third."""
+        steps = np.where(self.step > 0, self.step, np.nan)
+        off = np.abs(self.low + np.round((answers - self.low) / steps) * steps - answers)
+        found = np.where(off <= self.hair, off, 0).max(axis=0, initial=0)
+        return np.where(found > 0, 2 * found + 1e-12 * (self.high - self.low), 0)
 
 
 def visit_scales(

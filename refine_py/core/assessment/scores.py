@@ -9,6 +9,8 @@ import numpy as np
 from refine_py.base.arrays import Floats
 
 EVENT_SCORES = ("rate", "probability", "brier", "auc")
+# What a fit knows of an event besides. Earlier releases had none of these.
+FURTHER_EVENT_SCORES = ("bias", "slope", "subjects")
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 
 from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.wording import counted
-from refine_py.core.folds import cross_fit
+from refine_py.core.folds import cross_fit, fold_numbers
 from refine_py.core.learners import forest, linear
 from refine_py.core.learners.forest.fitted import Forest
 from refine_py.core.learners.interface import Learner, Lesson, Shelf
@@ -87,8 +87,8 @@ def fit(lesson: Lesson) -> Blend:
     trees = forest.fit(lesson)
     by_forest = trees.held_out
     if by_forest is None or np.isnan(by_forest).all():
-        by_forest = cross_fit(forest_on, task.subjects, trees.dY)
-    by_linear = cross_fit(linear_on, task.subjects, trees.dY, folds=20)
+        by_forest = cross_fit(forest_on, fold_numbers(task.subjects, 5), trees.dY, task.where)
+    by_linear = cross_fit(linear_on, fold_numbers(task.subjects, 20), trees.dY, task.where)
 
     # Errors count in the follow-up's own standard deviations, so that no item's units dominate.
     to_answers = lesson.stage.beta / standardize(lesson.followup).spread

@@ -15,13 +15,13 @@ from scipy.special import ndtr
 from refine_py.base import limits
 from refine_py.base.arrays import Floats, Ints
 from refine_py.base.blas import one_blas_thread
-from refine_py.base.wording import counted, option
+from refine_py.base.wording import option
+from refine_py.core import privacy
 from refine_py.core.learners import blend
 from refine_py.core.learners.interface import Learner, Lesson, Shelf
-from refine_py.core.learners.task import Task, filled_features
+from refine_py.core.learners.task import filled_features
 from refine_py.core.linear.ridge import choose_penalty, ridge, standardize
-from refine_py.core.ranges import MOST_RATINGS, column_ranges
-from refine_py.errors import ModelFileError, PrivacyWarning, warn
+from refine_py.errors import ModelFileError
 
 BENDS = (-1.0, 0.0, 1.0)
 COMPONENTS = 3
@@ -30,8 +30,6 @@ LEAST_MADE_UP, MOST_MADE_UP, MADE_UP_PER_TERM = 4000, 20_000, 20
 SMOOTHING = 5
 # With fewer, cross-validation is too easily fooled for the formula to learn from real answers.
 SUBJECTS_PER_TERM = 3
-# Below these, a participant's pull on the forecasts can often be told.
-LEAST_COHORT, LEAST_LEVEL = 100, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +87,10 @@ def fit(lesson: Lesson) -> Compact:
         lesson.task.X.shape[1], limits.COMPACT_COLUMNS, "a compact model's columns", hint
     )
     task, teacher = lesson.task, blend.fit(lesson)
-    _warn_of_small_groups(task, len(lesson.stage.a))
     features, used = filled_features(task), np.flatnonzero(task.usable)
+    people, others = len(np.unique(task.subjects[task.kept])), used[used >= len(lesson.stage.a)]
+    names = [task.names[column] for column in others]
+    privacy.warn_of_small_groups(task.where, task.X[task.kept][:, others], names, people)
     parts, is_item = standardize(features), used < len(lesson.stage.a)
     with one_blas_thread():
         items = parts.values * is_item
@@ -99,12 +99,14 @@ def fit(lesson: Lesson) -> Compact:
         # Another library may give a component the other sign.
         signs = np.where(axes[:, leading].sum(axis=0) < 0, -1, 1)
         components = axes[:, leading] * signs / np.sqrt(np.maximum(strengths[leading], 0.1))
-        components = np.ascontiguousarray(components)
+        components = np.ascontiguousarray(privacy.coarse_directions(components))
         count = MADE_UP_PER_TERM * _term_count(*components.shape)
         patients = np.full((np.clip(count, LEAST_MADE_UP, MOST_MADE_UP), task.X.shape[1]), np.nan)
         patients[:, used] = _made_up(features, len(patients), lesson.seed)
-        bounds, blank = column_ranges(features, hidden=True), np.zeros(0)
-        student = Compact(used, bounds, parts.mean, parts.spread, components, blank, blank)
+        bounds, blank = privacy.column_ranges(features, hidden=True), np.zeros(0)
+        mean = privacy.coarse_mean(parts.mean, parts.spread, people)
+        spread = privacy.coarse_spread(parts.spread, people)
+        student = Compact(used, bounds, mean, spread, components, blank, blank)
         terms, taught = student.terms(patients), teacher.predict(patients, lesson.threads)
         centre = terms.mean(axis=0)
         slopes = ridge(terms - centre, taught - taught.mean(axis=0), SMOOTHING / len(features))[0]
@@ -127,35 +129,6 @@ def _mended(student: Compact, lesson: Lesson) -> Compact:
     return replace(
         student, slopes=student.slopes + more, intercept=student.intercept + level - centre @ more
     )
-
-
-def _warn_of_small_groups(task: Task, items: int) -> None:
-    subjects, advice = len(np.unique(task.subjects[task.kept])), "before you share the model"
-    if subjects < LEAST_COHORT:
-        warn(
-            PrivacyWarning,
-            f"{task.where}: {counted(subjects, 'subject')} are too few to hide any of them, since "
-            "one who took part is forecast better than one who did not. Ask whoever governs the "
-            f"data {advice}",
-        )
-    families: dict[str, list[int]] = {}
-    for column in range(items, len(task.names)):
-        families.setdefault(task.names[column].partition("=")[0], []).append(column)
-    for name, columns in families.items():
-        values = task.X[np.ix_(task.kept, np.array(columns))]
-        sizes = np.unique(values[~np.isnan(values).any(axis=1)], axis=0, return_counts=True)[1]
-        is_grouping = len(columns) > 1 or len(sizes) <= MOST_RATINGS
-        if (
-            is_grouping
-            and task.usable[columns].all()
-            and sizes.min(initial=LEAST_LEVEL) < LEAST_LEVEL
-        ):
-            warn(
-                PrivacyWarning,
-                f"{task.where}: a level of {name!r} has fewer than {LEAST_LEVEL} subjects, whose "
-                "answers its forecasts may reveal. Merge it with another, or leave the covariate "
-                f"out, {advice}",
-            )
 
 
 def restore(shelf: Shelf) -> Compact:

@@ -6,5 +6,3 @@ LearnerName = Literal["forest", "linear", "blend", "compact"]
 LEARNERS: tuple[str, ...] = get_args(LearnerName)
 # Those that keep their trees, and with them participants' answers.
 WITH_FORESTS = ("forest", "blend")
-# Those whose model is meant to be shared, and so keeps no one person's value.
-PUBLISHABLE = ("compact",)

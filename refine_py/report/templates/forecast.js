@@ -40,7 +40,7 @@ function interpolate(x, y, at) {
 
 // The distribution of one item or total: its interval, and its chance of being up to a limit.
 function spreadOf(model, visit, distribution, output, forecast, baseline) {
-  const [low, high, step] = ["low", "high", "step"].map((name) => visit.scale[name][output]);
+  const [low, high, step, slack] = ["low", "high", "step", "slack"].map((name) => visit.scale[name]?.[output] ?? 0);
   const [constant, onForecast, onBaseline] = distribution.index[output];
   const index = constant + onForecast * forecast + (onBaseline ? onBaseline * baseline : 0);
   const knots = distribution.knots[output].filter((knot) => knot !== null);
@@ -59,8 +59,8 @@ function spreadOf(model, visit, distribution, output, forecast, baseline) {
   };
   const tooFew = (distribution.subjects + 1) * (1 - model.level) < 1 - 1e-9;
   return {
-    lower: tooFew ? low : clip(Math.min(quantile(-reach), forecast), low, high),
-    upper: tooFew ? high : clip(Math.max(quantile(reach), forecast), low, high),
+    lower: tooFew ? low : clip(Math.min(quantile(-reach), forecast) - slack, low, high),
+    upper: tooFew ? high : clip(Math.max(quantile(reach), forecast) + slack, low, high),
     upTo(limit) {
       if (limit < low || limit >= high) return Number(limit >= low);
       const inside = step ? low + Math.floor((limit - low) / step + 1e-12) * step : limit;
@@ -69,9 +69,9 @@ function spreadOf(model, visit, distribution, output, forecast, baseline) {
   };
 }
 
-function chanceOf(model, event, spread, baseline) {
+function chanceOf(event, spread, baseline, hair) {
+  if (event.relative && !(baseline > 0)) return null;
   const limit = event.relative ? (baseline * event.value) / 100 : event.value;
-  const hair = model.hair * Math.max(Math.abs(limit), 1);
   const below = spread.upTo(limit - hair), upTo = spread.upTo(limit + hair);
   return { "<": below, "<=": upTo, "=": upTo - below, ">=": 1 - below, ">": 1 - upTo }[event.relation];
 }
@@ -85,7 +85,10 @@ function forecast(model, baseline, answers) {
     const { a, beta, level, baseline_mean } = visit.stage;
     const stabilised = stabilise(model, visit.learner, baseline);
     let items = plus(times(minus(stabilised, a), beta), level);
-    plain.push((items = treatment ? plus(items, visit.effects[arm]) : items));
+    if (treatment) items = plus(items, visit.effects[arm]);
+    const { slopes, centres, columns } = visit.interaction ?? {};
+    if (slopes) items = plus(items, slopes[arm].map((slope, j) => slope * (baseline[columns[j]] - centres[j])));
+    plain.push(items);
     const source = Math.max(-1, ...Object.keys(visit.updates).filter((earlier) => answers[earlier]));
     const update = visit.updates[source];
     if (update) items = plus(items, times(minus(answers[source], plain[source]), update.slopes));
@@ -94,12 +97,13 @@ function forecast(model, baseline, answers) {
     const spreads = centre.map((value, output) => spreadOf(model, visit, (update ?? visit).distribution, output, value, start[output]));
     const chances = model.events.map((event) => {
       const output = visit.outputs.indexOf(event.output);
-      return output < 0 || !visit.distribution.subjects ? null : chanceOf(model, event, spreads[output], start[output]);
+      return output < 0 || !visit.distribution.subjects ? null : chanceOf(event, spreads[output], start[output], visit.scale.hair[output]);
     });
+    const bounded = withTotals(model, visit, items.map((value, j) => clip(value, visit.scale.low[j], visit.scale.high[j])));
     return {
-      forecast: centre, start, chances, source,
-      lower: spreads.map((it) => it.lower),
-      upper: spreads.map((it) => it.upper),
+      forecast: bounded, start, chances, source,
+      lower: spreads.map((it, k) => Math.min(it.lower, bounded[k])),
+      upper: spreads.map((it, k) => Math.max(it.upper, bounded[k])),
       given: answers[number] && withTotals(model, visit, answers[number]),
       // By baseline item and follow-up item.
       parts: minus(stabilised, baseline_mean).map((distance, i) => beta[i].map((slope) => distance * slope)),

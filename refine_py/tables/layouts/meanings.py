@@ -56,7 +56,7 @@ def stated_variables(
         found[name] = _corrected(found[name], layout.dictionary[key])
     header = Index([*index, *(column for sheet in sheets for column in sheet.header)])
     strays = [key for key in layout.dictionary if not matches(key, header)]
-    lacking = found.keys() - {VISITS, *(aliases[place][1] for _, place, _ in claims)}
+    lacking = found.keys() - {VISITS, layout.site, *(aliases[place][1] for _, place, _ in claims)}
     mistyped = [it for name in sorted(lacking) for it in get_close_matches(name, strays, 1, 0.7)]
     # A whole project's dictionary has many rows that this table does not need.
     if layout.dictionary and (mistyped or not claims or 0 < len(strays) <= len(lacking)):

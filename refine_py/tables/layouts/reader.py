@@ -7,23 +7,32 @@ from typing import Any
 
 import pandas as pd
 
-from refine_py.base.wording import option
+from refine_py.base.wording import counted, option
 from refine_py.core.codebook import Variable
-from refine_py.errors import InputError
+from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.description import Description
 from refine_py.tables.files.sheet import Sheet
+from refine_py.tables.files.text import level_key, texts
 from refine_py.tables.layouts.extraction import extract
 from refine_py.tables.layouts.meanings import completed, stated_variables, warn_outside_scales
 from refine_py.tables.layouts.records import Records, with_followups, with_shared_labels
 from refine_py.tables.layouts.redcap import repeats_hint, unmarked_forms
 from refine_py.tables.layouts.repeats import lookup_covariates, with_enrolment, without_repeats
-from refine_py.tables.layouts.roles import Needs, Roles, find_roles, named_by_position, with_own_ids
+from refine_py.tables.layouts.roles import (
+    Needs,
+    Roles,
+    find_roles,
+    further_columns,
+    named_by_position,
+    with_own_ids,
+)
 from refine_py.tables.layouts.rows import Rows, join_rows
 from refine_py.tables.layouts.schedule import models_baseline, visits_for_fit, visits_for_model
 from refine_py.tables.layouts.shaping import shaped
 from refine_py.tables.layouts.sources import labelled_sources, open_tables
 from refine_py.tables.layouts.visits import order_visits, visit_key
 
+BLANK_SITE = "(blank)"
 _VISIT_IN_NAMES = (
     f" (if names hold their visit, as w1_q1 or q1_4 do, pass {option('pattern', 'w{visit}_{item}')}"
     f" or {option('pattern', '{item}_{visit}')})"
@@ -33,7 +42,7 @@ _VISIT_IN_NAMES = (
 def read_records(data: Any, asked: Description, needs: Needs | None = None) -> Records:
     """Their description has the columns that were found, and is what a model remembers."""
     labels, sheets, second, layout = _opened(data, asked, needs)
-    sheets, layout, passed_over = shaped(sheets, second, layout, needs.further if needs else ())
+    sheets, layout, passed_over = shaped(sheets, second, layout, further_columns(layout, needs))
     visit = layout.visit
     if visit and sheets[1:] and sheets[1].has(visit) and not sheets[0].has(visit):
         # A baseline's file stands before long ones.
@@ -64,7 +73,8 @@ def read_records(data: Any, asked: Description, needs: Needs | None = None) -> R
         other = extract(second, layout, {}, wanted, roles.as_text, variables)
         found |= lookup_covariates(baseline, other, second.name, layout.keep)
     covariates = {name: found[name] for name in layout.covariates}
-    records = Records(layout, baseline.keys, baseline.answers, covariates)
+    sites = _sites(found[layout.site], layout.site) if layout.site and not needs else None
+    records = Records(layout, baseline.keys, baseline.answers, covariates, sites=sites)
     records = with_followups(records, baseline, single.take(single.answered), visits[1:])
     layout = replace(
         layout, visit=layout.visit or asked.visit, baseline=visits[0], mapping=roles.grid or None,
@@ -90,9 +100,21 @@ def _opened(
         if not (asked.visit or asked.pattern or asked.mapping):
             labels = order_visits(labels, asked.visits, asked.baseline, else_as_given=True)
             asked = replace(asked, visits=tuple(labels))
-    further, whole = (needs.further, bool(needs.positional)) if needs else ((), False)
+    further, whole = further_columns(asked, needs), bool(needs and needs.positional)
     sheets, second = open_tables([sources[it] for it in labels], asked, further, whole)
     return labels, sheets, second, with_own_ids(asked, sheets[0])
+
+
+def _sites(values: Any, column: str) -> Any:
+    """Each under its first spelling."""
+    names = texts(pd.Series(values))
+    spelling = {level_key(name): name for name in pd.unique(names)[::-1]} | {"": BLANK_SITE}
+    if blank := int((names == "").sum()):
+        warn(
+            TableWarning,
+            f"{column!r} is blank for {counted(blank, 'subject')}, who count as one site",
+        )
+    return pd.Series(names).map({it: spelling[level_key(it)] for it in set(names)}).to_numpy(object)
 
 
 def _check_complete(asked: Description, tables: int) -> None:

@@ -28,6 +28,7 @@ class Records:
     # By visit, the ids that have answers there but no baseline row.
     without_baseline: dict[str, list[str]] = field(default_factory=dict)
     passed_over: tuple[PassedOver, ...] = ()
+    sites: Any = None  # text
 
     def answers_by_item(self) -> dict[str, Floats]:
         """Each item's answers at all visits."""

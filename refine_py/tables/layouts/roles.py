@@ -45,6 +45,11 @@ class Roles:
     as_text: dict[str, bool]
 
 
+def further_columns(layout: Description, needs: Needs | None) -> Sequence[str]:
+    """Columns of groups that are read beside the covariates."""
+    return needs.further if needs else [layout.site] if layout.site else []
+
+
 def with_own_ids(layout: Description, sheet: Sheet) -> Description:
     """A table to forecast from may call its ids "id", or have none."""
     if layout.given("id") or not layout.remembered or any(map(sheet.has, layout.id)):
@@ -101,7 +106,7 @@ def find_roles(
     taken = [*keys, *filter(None, [visit])]
     covariates = _covariate_columns(first, second, layout, taken)
     parts = as_names(visit) if visit not in first.header else ()
-    taken += covariates + first.matching([*layout.placing, *parts])
+    taken += covariates + first.matching([*layout.placing, *parts, *as_names(layout.given("site"))])
     grid = _grid(first, layout, needs, taken)
     items = list(dict.fromkeys(item for item, _ in grid.values()))
     if not grid and layout.given("items"):
@@ -118,13 +123,20 @@ def find_roles(
         warn_of_bookkeeping(items, layout.items)
     else:
         roles = _as_the_models(roles, needs)
-        for name in needs.further:
-            source = second if second and second.has(name) else first
-            roles.covariates[name] = source.find([name], option("by", ...))[0]
-            roles.as_text[name] = True
+    role = option("by" if needs else "site", ...)
+    for name in further_columns(layout, needs):
+        column = (second if second and second.has(name) else first).find([name], role)[0]
+        if needs is None:
+            name, layout = column, replace(layout, site=column)
+        if name not in roles.covariates:
+            roles.covariates[name], roles.as_text[name] = column, True
     scopes = [*items, *grid, *covariates, *layout.placing, *roles.items, *roles.covariates]
     _check_scopes(layout.missing, Index(scopes), needs)
-    layout = replace(layout, items=tuple(roles.items), covariates=tuple(roles.covariates))
+    layout = replace(
+        layout,
+        items=tuple(roles.items),
+        covariates=tuple(roles.covariates if needs else covariates),
+    )
     return replace(layout, id=tuple(keys), visit=visit), roles
 
 
@@ -211,7 +223,7 @@ def _covariate_columns(
         role = f"a covariate of the model (see {role} for other names, and {second_file})"
     if second is None:
         return sheet.find(layout.covariates, role, taken)
-    if not (layout.covariates or layout.remembered or layout.since):
+    if not (layout.covariates or layout.remembered or layout.since or layout.site):
         remedy = option("covariates", ...)
         raise InputError(f"name the columns of {second.name} to use with {remedy}")
     found = []

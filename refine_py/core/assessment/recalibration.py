@@ -1,0 +1,175 @@
+"""Adapting a model to a new site from a few of its patients, without the training data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from refine_py.base.arrays import Floats
+from refine_py.base.wording import counted
+from refine_py.core import privacy
+from refine_py.core.assessment.distribution import Distribution
+from refine_py.core.assessment.outlook import Outlook
+from refine_py.core.assessment.scales import Scale
+from refine_py.core.assessment.scores import weighted_mean
+from refine_py.core.fit import Fit
+from refine_py.core.totals import by_name, with_totals
+from refine_py.errors import InputError
+
+LEAST_SUBJECTS = 5
+# A correction must be this many times its own noise, in squares, before any of it is made.
+EVIDENCE = 2.0
+# The subjects that count against a site's answers having another spread.
+SPREAD_PRIOR = 30
+_POINTS = 200
+
+
+def _means(values: Floats) -> Floats:
+    return weighted_mean(np.ones((1, len(values))), values)[0]
+
+
+def _shrunk_mean(errors: Floats, least: int) -> Floats:
+    """The items' mean errors, as far as they stand out from noise (positive-part James-Stein).
+
+    The part along the errors' leading component, which a site shifts most, is judged on its own.
+    """
+    counts = (~np.isnan(errors)).sum(axis=0)
+    mean = np.where(counts >= least, _means(errors), np.nan)
+    # Each subject's part in each mean's error, in standard deviations of the item.
+    spread = np.sqrt(_means((errors - mean) ** 2))
+    size = np.where(spread > 0, spread, np.maximum(np.abs(mean), 1e-300))
+    parts = np.nan_to_num((errors - mean) / size / np.sqrt(np.maximum(counts * (counts - 1), 1)))
+    scores, leading = np.nan_to_num(mean / size), np.linalg.svd(parts, full_matrices=False)[2][0]
+    shared = np.outer(leading, leading)
+    found = np.zeros(len(mean))
+    for projection in (shared, np.eye(len(mean)) - shared):
+        signal, noise = scores @ projection, ((parts @ projection) ** 2).sum()
+        found += signal * max(0, 1 - EVIDENCE * noise / max(signal @ signal, 1e-300))
+    return np.nan_to_num(found * size)
+
+
+def level_shifts(fit: Fit, errors: Sequence[Floats]) -> tuple[list[Floats], int]:
+    """What the site differs by, at all visits and then at each; and the number of subjects."""
+    least = privacy.LEAST_GROUP if fit.publishable else LEAST_SUBJECTS
+    items = list(dict.fromkeys(item for visit in fit.visits for item in visit.items))
+    stacked = np.array(
+        [by_name(it, visit.items, items) for it, visit in zip(errors, fit.visits, strict=True)]
+    )
+    by_subject = _means(stacked.reshape(len(stacked), -1)).reshape(stacked.shape[1:])
+    if (count := int((~np.isnan(by_subject)).sum(axis=0).max())) < least:
+        raise InputError(
+            f"recalibrating needs at least {least} subjects with both a forecast and later "
+            f"answers, and there {'is' if count == 1 else 'are'} {counted(count, 'subject')}"
+        )
+    common, shifts = _shrunk_mean(by_subject, least), []
+    for visit, own in zip(fit.visits, errors, strict=True):
+        shift = by_name(common[None], items, visit.items)[0]
+        if len(fit.visits) > 1:
+            shift = shift + _shrunk_mean(own - shift, least)
+        if fit.publishable and visit.stage.followup_spread is not None:
+            shift = privacy.coarse_mean(shift, visit.stage.followup_spread, max(count, 32))
+        shifts.append(shift)
+    return shifts, count
+
+
+def _moments(odds: Floats, knots: Floats, ends: Sequence[float]) -> tuple[Floats, Floats]:
+    """Each patient's mean and variance, from their log-odds at the knots."""
+    low, high, step = ends
+    count = round((high - low) / step) if step and high - low <= _POINTS * step else 0
+    edges = np.linspace(low, high, (count or _POINTS) + 1)
+    at = edges[:-1] if count else (edges[1:] + edges[:-1]) / 2
+    above = 1 - expit(np.array([np.interp(at, knots, it) for it in odds]))
+    mean = above @ np.diff(edges)
+    return low + mean, np.maximum(above @ np.diff((edges - low) ** 2) - mean**2, 0)
+
+
+def _tilted(odds: Floats, knots: Floats, ends: Sequence[float], mean: float) -> float:
+    """What to take from all log-odds for the patients' mean answer to become `mean`."""
+    low, high = -8.0, 8.0
+    for _ in range(16):
+        middle = (low + high) / 2
+        is_short = _moments(odds - middle, knots, ends)[0].mean() < mean
+        low, high = (middle, high) if is_short else (low, middle)
+    return (low + high) / 2
+
+
+def _moved(
+    distribution: Distribution, scale: Scale, slides: Floats, shifts: Floats, stretch: Floats,
+    forecasts: Floats, baselines: Floats,
+) -> Distribution:  # fmt: skip
+    """For forecasts that are `shifts` higher. Its knots slide, or else its odds tilt."""
+    index = distribution.index.copy()
+    index[:, 0] -= index[:, 1] * shifts
+    found = replace(
+        distribution,
+        index=index,
+        knots=distribution.knots + slides[:, None],
+        intercepts=distribution.intercepts / stretch[:, None],
+        slopes=distribution.slopes / stretch[:, None],
+    )
+    for output in np.flatnonzero((slides == 0) & ((shifts != 0) | (stretch != 1))).tolist():
+        own, ends = (forecasts[:, output], baselines[:, output]), [it[output] for it in scale]
+        knots, odds = distribution.curve(output, *own)
+        wanted = _moments(odds, knots, ends)[0].mean() + shifts[output]
+        # The corrections bend the odds, so one step does not land exactly.
+        for _ in range(3):
+            odds = found.curve(output, own[0] + shifts[output], own[1])[1]
+            found.intercepts[output] -= _tilted(odds, knots, ends, wanted)
+    return found
+
+
+def recalibrated_outlook(
+    fit: Fit,
+    number: int,
+    outlook: Outlook,
+    shift: Floats,
+    forecasts: Floats,
+    answers: Floats,
+    baseline: Floats,
+) -> Outlook:
+    """A rating keeps its ends. A measure, whose ends are only those seen, moves as a whole."""
+    visit, scale, rows = fit.visits[number], outlook.scale, np.isfinite(forecasts).all(axis=1)
+    forecasts, answers, moved = (
+        with_totals(it[rows], visit.items, fit.scores)
+        for it in (forecasts, answers, forecasts + shift)
+    )
+    baselines, shifts = fit.at_baseline(visit, baseline[rows]), (moved - forecasts)[0]
+    is_rating = (scale.step > 0) & (scale.high - scale.low < privacy.MOST_RATINGS * scale.step)
+    is_open = [
+        not (is_rating[k] or fit.codebook[it].is_declared) for k, it in enumerate(visit.items)
+    ]
+    # A total has no fixed ends if one of its items has none.
+    is_open = np.isnan(with_totals(np.where([is_open], np.nan, 0.0), visit.items, fit.scores))[0]
+    steps = np.where(scale.step > 0, scale.step, 1)
+    slides = is_open * np.where(scale.step > 0, np.round(shifts / steps) * steps, shifts)
+    stretch = np.ones(len(shifts))
+    for output, ends in enumerate(zip(*scale, strict=True)):
+        knots, odds = outlook.from_baseline.curve(
+            output, forecasts[:, output], baselines[:, output]
+        )
+        if not slides[output] and shifts[output]:
+            odds = odds - _tilted(
+                odds, knots, ends, _moments(odds, knots, ends)[0].mean() + shifts[output]
+            )
+        means, variances = _moments(odds, knots, ends)
+        errors = answers[:, output] - means - slides[output]
+        if (count := (~np.isnan(errors)).sum()) and (
+            expected := variances[~np.isnan(errors)].mean()
+        ):
+            ratio = (np.nansum(errors**2) / expected + SPREAD_PRIOR) / (count + SPREAD_PRIOR)
+            stretch[output] = np.round(np.sqrt(ratio), 1)
+
+    def adapted(distribution: Distribution) -> Distribution:
+        found = _moved(distribution, scale, slides, shifts, stretch, forecasts, baselines)
+        return privacy.published_distribution(found, wider) if fit.publishable else found
+
+    wider = Scale(scale.low + slides.clip(max=0), scale.high + slides.clip(min=0), scale.step)
+    updates = {
+        k: replace(it, distribution=adapted(it.distribution)) for k, it in outlook.updates.items()
+    }
+    return replace(
+        outlook, scale=wider, from_baseline=adapted(outlook.from_baseline), updates=updates
+    )

@@ -1,0 +1,52 @@
+"""Made-up studies whose truth is known, from which any number of fresh subjects can be drawn."""
+
+import numpy as np
+import pandas as pd
+
+import refine_py as rp
+
+
+def long(*visits, **columns):
+    """From one subjects x items array for each visit."""
+    frames = (pd.DataFrame(answers).add_prefix("q") for answers in visits)
+    return pd.concat(
+        [it.assign(id=range(len(it)), visit=k, **columns) for k, it in enumerate(frames)],
+        ignore_index=True,
+    )
+
+
+def course(rng, subjects, items=6, visits=2, lasting=0.6):
+    """Visits x subjects x items, in standard deviations. `lasting` links a visit to the next."""
+
+    def fresh():
+        return 0.6 * rng.normal(size=(subjects, 1)) + 0.8 * rng.normal(size=(subjects, items))
+
+    found = [fresh()]
+    while len(found) < visits:
+        found.append(lasting * found[-1] + np.sqrt(1 - lasting**2) * fresh())
+    return np.array(found)
+
+
+def ratings(scores):
+    return np.round(1.5 + scores).clip(0, 4)
+
+
+def fit(table, covariates=None, site=None, incomplete="drop", **options):
+    reading = {"covariates": covariates, "site": site, "incomplete": incomplete}
+    study = rp.read_study(table, id="id", visit="visit", items="q*", **reading)
+    return rp.refine_fit(study, **{"ntree": 60, "seed": 1, "totals": {"sum": "q*"}} | options)
+
+
+def on_fresh(model, table, **options):
+    """The last visit's scores, by item."""
+    found = model.validate(table, resamples=20, **options).table
+    return found[found["visit"] == model.visits[-1]].set_index("item")
+
+
+def clinic_trial(rng, sizes, randomised="clinics", effect=0.0, spread=0.4):
+    """Clinics of these sizes differ in their later level. The arm "app" adds `effect`."""
+    clinic = np.repeat(range(len(sizes)), sizes)
+    before, after = course(rng, len(clinic), items=2)
+    treated = (clinic if randomised == "clinics" else np.arange(len(clinic))) % 2
+    after += spread * rng.normal(size=(len(sizes), 1))[clinic] + effect * treated[:, None]
+    return long(before, after, clinic=clinic, arm=np.where(treated, "app", "usual"))
