@@ -164,10 +164,10 @@ def benchmark(session):
 
 @nox.session(python=False)
 def studies(session):
-    """Measure on public studies: -- options, clinic or compact FOLDER, or claims FOLDER OUT."""
-    if session.posargs[:1] not in (["options"], ["clinic"], ["compact"], ["claims"]):
+    """Measure on public studies: options, clinic, compact or controls FOLDER; claims FOLDER OUT."""
+    if session.posargs[:1] not in (["options"], ["clinic"], ["compact"], ["controls"], ["claims"]):
         session.error(
-            "say which: -- options FOLDER, clinic FOLDER, compact FOLDER or claims FOLDER OUT"
+            "say which: -- options, clinic, compact or controls FOLDER; or claims FOLDER OUT"
         )
     which, *arguments = session.posargs
     python = python_with_r(session, ".[compare]")

@@ -132,7 +132,10 @@ def effect_table(fit: Fit, treatment: Treatment, level: float) -> pd.DataFrame:
         columns["reference"] = treatment.arms[0]
         if effects.slopes is not None and effects.slope_errors is not None:
             blank = np.full((len(reach), len(names) - len(visit.items)), np.nan)
-            parts = effects.slopes, effects.slope_errors * reach
+            parts = (
+                effects.slopes,
+                effects.slope_errors * stdtrit(effects.slope_freedom, (1 + level) / 2),
+            )
             columns |= _with_ends(
                 "interaction", "interaction_", *(np.hstack([it, blank]) for it in parts)
             )

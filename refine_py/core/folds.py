@@ -37,8 +37,8 @@ def cross_fit(
     return predictions
 
 
-def fold_numbers(subjects: Ints, folds: int, strata: Ints | None = None) -> Ints:
-    """Each row's fold. A subject's rows share one, and each stratum is spread over them."""
+def fold_numbers(subjects: Ints, folds: int, strata: Ints | Floats | None = None) -> Ints:
+    """Each row's fold. A subject's rows share one, and those alike in `strata` are spread out."""
     _, first, subject = np.unique(subjects, return_index=True, return_inverse=True)
     if strata is not None:
         subject = np.argsort(np.argsort(strata[first], kind="stable"))[subject]

@@ -7,9 +7,11 @@ is listed here. The calculator is made from the file.
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import fnmatch
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -39,7 +41,7 @@ visits/*/{used_columns,bounds,mean,spread,components,slopes,intercept}
 visits/*/{measures,half_widths,further,site_scores,lower,upper,sign_stability,supported}
 visits/*/{scale,slack} visits/*/from_*/{index,knots,intercepts,slopes,corrections,update}
 visits/*/events/*/{scores,calibration} visits/*/dropout/{means,gaps}
-visits/*/effects/{estimates,errors,freedom,slopes,slope_errors,centres,columns}
+visits/*/effects/{estimates,errors,freedom,slopes,slope_errors,slope_freedom,centres,columns}
 """
 # The others may quote a cell, a line or a file's name.
 _ALLOWED_WARNINGS = (
@@ -114,7 +116,21 @@ def column_ranges(matrix: Floats, hidden: bool) -> Floats:
     return np.array([np.fmin.reduce(matrix), np.fmax.reduce(matrix)])
 
 
+_rounding = contextvars.ContextVar("rounding", default=True)
+
+
+@contextlib.contextmanager
+def unrounded() -> Iterator[None]:
+    """For fits that are not kept, and must give an earlier release's numbers."""
+    token = _rounding.set(False)
+    try:
+        yield
+    finally:
+        _rounding.reset(token)
+
+
 def _to_grid(values: Floats, grid: Any) -> Floats:
+    grid = grid * _rounding.get()
     return np.where(grid > 0, np.round(values / np.where(grid > 0, grid, 1)) * grid, values) + 0.0
 
 
@@ -124,7 +140,7 @@ def _power_of_two(values: Floats, per_octave: int = 1) -> Floats:
 
 
 def coarse_spread(spread: Floats, people: int) -> Floats:
-    return _power_of_two(spread, int(np.clip(people // 12, 1, 8)))
+    return _power_of_two(spread, int(np.clip(people // 12, 1, 8))) if _rounding.get() else spread
 
 
 def coarse_mean(mean: Floats, spread: Floats, people: int) -> Floats:

@@ -38,6 +38,7 @@ class Effects:
     # adds to the effect, which is that at the centre.
     slopes: Floats | None = None
     slope_errors: Floats | None = None
+    slope_freedom: Floats | None = None
     centres: Floats | None = None
     # Each item's column in the baseline, if it has an interaction.
     columns: Ints | None = None
@@ -226,6 +227,7 @@ def estimate_effects(
             "columns": columns,
         }
         varying["slope_errors"] = np.vstack([zeros, slope_errors])
+        varying["slope_freedom"] = np.vstack([zeros, np.transpose([it[2][count:] for it in parts])])
     # A total's effect, and each subject's influence on it, are the sums of its items'.
     identity = np.eye(len(visit.items))
     sums = with_totals(identity, visit.items, scores) - with_totals(

@@ -190,6 +190,7 @@ def _treatment(
                 found,
                 slopes=read("effects/slopes", "f", arms, items),
                 slope_errors=read("effects/slope_errors", "f", arms, items),
+                slope_freedom=read("effects/slope_freedom", "f", arms, items, finite=False),
                 centres=read("effects/centres", "f", items),
                 columns=read("effects/columns", "i", items),
             )

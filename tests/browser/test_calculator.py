@@ -11,6 +11,7 @@ from playwright.sync_api import sync_playwright
 from pypdf import PdfReader
 
 import refine_py as rp
+from benchmarks.simulations import course, fit, long, ratings
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 WORDS = dict(enumerate(["Not at all", "Some days", "Most days", "<b>Always</b>"]))
@@ -108,11 +109,13 @@ def test_the_page_shows_pythons_numbers_with_later_answers_and_another_arm(opene
         first, later = rows.to_dict("records")
         page.get_by_text("Clear all").click()
         enter(page, first)
-        assert_pythons_numbers(page, model.predict(rows, interval=0.9))
+        assert_pythons_numbers(page, model.predict(rows, interval=0.9, bounded=True))
         page.locator("[data-visit='8']").evaluate("it => it.open = true")
         enter(page, later, "[data-visit='8']")
         page.get_by_label("arm", exact=True).select_option(label="Talk")
-        assert_pythons_numbers(page, model.predict(rows, interval=0.9, update=True, arm="Talk"))
+        assert_pythons_numbers(
+            page, model.predict(rows, interval=0.9, update=True, arm="Talk", bounded=True)
+        )
 
 
 def test_every_items_numbers_are_pythons(opened, model, table):
@@ -120,10 +123,12 @@ def test_every_items_numbers_are_pythons(opened, model, table):
     found = opened(model).evaluate(
         "rows => rows.map(row => forecast(model, row, []))", baseline.tolist()
     )
-    for number, expected in enumerate(model.predict_interval(baseline)):
-        for part in ("forecast", "lower", "upper"):
+    forecasts = model.predict(baseline, interval=0.9, bounded=True)
+    for number, (_, rows) in enumerate(forecasts.groupby("week", sort=False)):
+        for part, end in (("forecast", ""), ("lower", "_lower"), ("upper", "_upper")):
+            expected = rows[[name + end for name in model._fit.outputs(model.fits[number])]]
             np.testing.assert_allclose(
-                [it[number][part] for it in found], expected[part], rtol=0, atol=1e-9
+                [it[number][part] for it in found], expected, rtol=0, atol=1e-9
             )
 
 
@@ -164,3 +169,24 @@ def test_by_keyboard_alone_with_reasons_where_beta_can_be_read(opened):
     assert page.evaluate("document.activeElement.id") == "forecast"
     parts = model.contributions([[0, 2, 40]]).sum(axis=1).iloc[1:]
     np.testing.assert_allclose(sorted(figures(page, "#why")), sorted(parts), rtol=0, atol=1e-9)
+
+
+def test_an_interaction_thirds_and_a_recalibration_are_pythons_too(opened):
+    rng = np.random.default_rng(1)
+    answers, arm = ratings(course(rng, 200, items=3, lasting=0.9) - 1) * 100 / 3, np.arange(200) % 2
+    answers[1, arm == 1] = np.minimum(answers[1, arm == 1], 100 / 3)
+    options = {"learner": "compact", "treatment": "arm", "interaction": True}
+    model = fit(long(*answers, arm=arm), "arm", events={"half": "sum <= 50%"}, **options)
+    model = model.recalibrate(long(*answers[:, :40] * [[[1]], [[0]]], arm=arm[:40]))
+    baseline = np.column_stack([answers[0], arm])
+    found = opened(model).evaluate(
+        "rows => rows.map(row => forecast(model, row, [])[0])", baseline.tolist()
+    )
+    expected, outputs = model.predict(baseline, interval=0.9, bounded=True), [*model.items, "sum"]
+    assert (expected[outputs] == 0).any(axis=None)
+    assert expected["half"].isna().any()
+    for part, end in (("forecast", ""), ("lower", "_lower"), ("upper", "_upper")):
+        own = expected[[name + end for name in outputs]]
+        np.testing.assert_allclose([it[part] for it in found], own, rtol=0, atol=1e-9)
+    chances = np.array([it["chances"] for it in found], dtype=float)
+    np.testing.assert_allclose(chances, expected[["half"]], rtol=0, atol=1e-9)

@@ -32,7 +32,7 @@ def numbers(forecasts):
 
 def test_every_command_that_reads_a_table_takes_every_argument():
     commands = typer.main.get_command(app).commands
-    for name in ("check", "fit", "evaluate", "compare", "predict", "validate"):
+    for name in ("check", "fit", "evaluate", "compare", "predict", "validate", "recalibrate"):
         assert set(ABOUT) <= {it.name for it in commands[name].params}
     for function in (rp.read_study, rp.RefineModel.predict, rp.RefineModel.validate):
         assert set(ABOUT) <= set(inspect.signature(function).parameters)

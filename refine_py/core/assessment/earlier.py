@@ -15,11 +15,13 @@ from refine_py.core.assessment.scoring import score_event
 from refine_py.core.cohort import Cohort
 from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.options import Options
+from refine_py.core.privacy import unrounded
 
 
 def forecasts(cohort: Cohort, options: Options, fit: Fit) -> list[Floats]:
     """With the arms' effects of all subjects."""
-    found = held_out_forecasts(fit.untreated(cohort), options, replace(fit, treatment=None))
+    with unrounded():
+        found = held_out_forecasts(fit.untreated(cohort), options, replace(fit, treatment=None))
     rows = (cohort.baseline[visit.rows] for visit in cohort.visits)
     return list(map(fit.treated, range(len(found)), found, rows))
 

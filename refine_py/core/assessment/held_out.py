@@ -22,6 +22,7 @@ from refine_py.base.progress import watcher
 from refine_py.core.assessment.distribution import fit_distribution
 from refine_py.core.assessment.outlook import Outlook, events_at
 from refine_py.core.assessment.regression import regression_forecasts
+from refine_py.core.assessment.scores import weighted_mean
 from refine_py.core.cohort import Cohort
 from refine_py.core.fit import Fit
 from refine_py.core.fitting import fit_visit
@@ -69,10 +70,10 @@ def _is_out_of_bag(fit: Fit, number: int) -> bool:
     return not shared and own is not None and not np.isnan(own).all()
 
 
-def subject_folds(cohort: Cohort, fit: Fit, number: int, count: int = FOLDS) -> Ints:
+def subject_folds(cohort: Cohort, fit: Fit, number: int) -> Ints:
     rows = cohort.visits[number].rows
     arms = fit.treatment.arm_of(cohort.baseline[rows]) if fit.treatment else None
-    return fold_numbers(rows, count, arms)
+    return fold_numbers(rows, FOLDS, arms)
 
 
 def held_out_forecasts(
@@ -121,15 +122,23 @@ def held_out_results(
     visit, where = cohort.visits[number], f"visit {cohort.visits[number].label}"
     scored = functools.partial(with_totals, items=visit.items, scores=fit.scores)
     count = FOLDS if len(visit.rows) < LARGE_COHORT else FEWER_FOLDS
-    fold, items = apart or (subject_folds(cohort, fit, number, count), ordinary)
+    events = events_at(fit, fit.visits[number])
+    # Folds that differ in an event's rate would each be forecast from the opposite one.
+    strata = scored(visit.values)[:, events[0][1]] if events else None
+    fold, items = apart or (fold_numbers(visit.rows, count, strata), ordinary)
     filled, answers, taught, forecasts = map(scored, (visit.values, visit.real, ordinary, items))
     baselines = fit.at_baseline(fit.visits[number], cohort.baseline[visit.rows])
-    events = events_at(fit, fit.visits[number])
 
     def spread_of(held: Bools) -> Floats:
-        known = filled[~held], taught[~held], baselines[~held]
+        # A forecast from the others leans away from one's own answer, since their mean does. That
+        # tells nothing of a new patient, so such forecasts count as equal.
+        rest = ~held & np.isfinite(taught).all(axis=1)
+        middle = weighted_mean(rest[None] * 1.0, taught)
+        leaning = ((taught - middle) * filled)[rest].sum(axis=0) < 0
+        own, applied = (np.where(leaning, middle + 0 * it, it) for it in (taught, forecasts))
+        known = filled[~held], own[~held], baselines[~held]
         distribution = fit_distribution(*known, outlook.scale, ~np.isnan(answers[~held]))
-        new = distribution, forecasts[held], baselines[held]
+        new = distribution, applied[held], baselines[held]
         chances = [outlook.chance(event, output, *new) for event, output in events]
         return np.column_stack([*outlook.interval(*new, LEVEL), *chances])
 
@@ -137,7 +146,9 @@ def held_out_results(
     lower, upper, chances = np.split(
         cross_fit(spread_of, fold, 2 * width + len(events), where), [width, 2 * width], axis=1
     )
-    hair = outlook.scale.hair
+    # As for a new patient, the interval takes in the forecast.
+    within = np.clip(forecasts, outlook.scale.low, outlook.scale.high)
+    lower, upper, hair = np.minimum(lower, within), np.maximum(upper, within), outlook.scale.hair
     found = {
         event.name: (event.happened(answers[:, k], baselines[:, k], hair[k]), chance)
         for (event, k), chance in zip(events, chances.T, strict=True)

@@ -22,8 +22,9 @@ from refine_py.errors import InputError
 LEAST_SUBJECTS = 5
 # A correction must be this many times its own noise, in squares, before any of it is made.
 EVIDENCE = 2.0
-# The subjects that count against a site's answers having another spread.
-SPREAD_PRIOR = 30
+# The subjects that count against the site having another spread, and against an item or a total
+# differing from the others in that.
+SPREAD_PRIOR, OWN_SPREAD_PRIOR = 8, 30
 _POINTS = 200
 
 
@@ -145,7 +146,7 @@ def recalibrated_outlook(
     is_open = np.isnan(with_totals(np.where([is_open], np.nan, 0.0), visit.items, fit.scores))[0]
     steps = np.where(scale.step > 0, scale.step, 1)
     slides = is_open * np.where(scale.step > 0, np.round(shifts / steps) * steps, shifts)
-    stretch = np.ones(len(shifts))
+    counts, ratios = np.zeros((2, len(shifts)))
     for output, ends in enumerate(zip(*scale, strict=True)):
         knots, odds = outlook.from_baseline.curve(
             output, forecasts[:, output], baselines[:, output]
@@ -156,11 +157,13 @@ def recalibrated_outlook(
             )
         means, variances = _moments(odds, knots, ends)
         errors = answers[:, output] - means - slides[output]
-        if (count := (~np.isnan(errors)).sum()) and (
-            expected := variances[~np.isnan(errors)].mean()
-        ):
-            ratio = (np.nansum(errors**2) / expected + SPREAD_PRIOR) / (count + SPREAD_PRIOR)
-            stretch[output] = np.round(np.sqrt(ratio), 1)
+        known = ~np.isnan(errors)
+        if expected := variances[known].sum():
+            counts[output], ratios[output] = known.sum(), (errors[known] ** 2).sum() / expected
+    shared = ((counts * ratios).mean() + SPREAD_PRIOR) / (counts.mean() + SPREAD_PRIOR)
+    ratios = (counts * ratios + OWN_SPREAD_PRIOR * shared) / (counts + OWN_SPREAD_PRIOR)
+    # A few patients show a wider spread more surely than a narrower one.
+    stretch = np.round(np.sqrt(np.maximum(ratios, np.sqrt(ratios))), 1)
 
     def adapted(distribution: Distribution) -> Distribution:
         found = _moved(distribution, scale, slides, shifts, stretch, forecasts, baselines)
