@@ -17,6 +17,7 @@ PAGES = [
     "docs/api.md",
     "docs/trust.md",
     "docs/forecasts.md",
+    "docs/accuracy.md",
     "docs/sharing.md",
     "docs/evaluation.md",
 ]
@@ -26,7 +27,7 @@ PAGES = [
 @pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if page in ("docs/forecasts.md", "docs/sharing.md"):
+    if page in ("docs/forecasts.md", "docs/accuracy.md", "docs/sharing.md"):
         Path("refine-demo").mkdir()
         refine_py.simulate_study().to_csv("refine-demo/study.csv", index=False)
     assert run_page(page) > 0

@@ -25,6 +25,7 @@ from refine_py.errors import InputError
 from refine_py.tables.study import TableFacts
 
 MOST_DIFFERENCES = 3
+FEW_SITES = 6
 CAUSAL = "These differences are the treatment's doing only if the arms were randomised."
 COMPARISON = (
     "Intervals are 95%. The regression is a ridge on the same folds. A slope of 1 is right, and "
@@ -157,7 +158,13 @@ def effects_note(fit: Fit) -> str:
         if fit.options and fit.options.interaction
         else "The model gives every patient the same effect, and cannot say who would benefit more."
     )
-    return f"{CAUSAL} {varies}" + f" The intervals allow for the {clusters} sites." * bool(clusters)
+    note = f"{CAUSAL} {varies}" + f" The intervals allow for the {clusters} sites." * bool(clusters)
+    if 0 < clusters < FEW_SITES:
+        note += (
+            " So few make them very wide: if patients were randomised within each site, make it a "
+            "covariate instead."
+        )
+    return note
 
 
 def leading_effects(fit: Fit) -> pd.DataFrame | None:

@@ -35,7 +35,8 @@ accuracy, the \code{verdict} on beta (\code{"reliable"}, \code{"mostly prior"}, 
 
 \code{refine_accuracy} has a row for each visit and item: the held-out \code{correlation} and
 \code{r2}, and the same for carrying the baseline answer forward. R2 is 1 for a perfect forecast, and
-0 for guessing the visit's average.
+0 for guessing the visit's average. It also has R2's 95\% interval, a ridge regression's R2, the bias,
+the calibration slope and the coverage of 90\% intervals.
 
 \code{refine_coefficients} has a row for each entry of beta, with its 95\% interval (\code{lower} and
 \code{upper}) and whether the data support it.
