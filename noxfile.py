@@ -17,6 +17,7 @@ nox.options.reuse_venv = "yes"
 ROOT = Path(__file__).parent
 PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
 TEST_TOOLS = nox.project.dependency_groups(PROJECT, "test")
+STUDIES = "options", "clinic", "compact", "controls", "drivers"
 R_SPECIFICATION = ROOT / "r_reference" / "environment.txt"
 R_PREFIX = ROOT / ".nox" / "r"
 # Where a conda environment keeps its programs. Python is in the first.
@@ -164,11 +165,9 @@ def benchmark(session):
 
 @nox.session(python=False)
 def studies(session):
-    """Measure on public studies: options, clinic, compact or controls FOLDER; claims FOLDER OUT."""
-    if session.posargs[:1] not in (["options"], ["clinic"], ["compact"], ["controls"], ["claims"]):
-        session.error(
-            "say which: -- options, clinic, compact or controls FOLDER; or claims FOLDER OUT"
-        )
+    """Measure on public studies: one of STUDIES and a FOLDER; or claims FOLDER OUT."""
+    if not session.posargs or session.posargs[0] not in (*STUDIES, "claims"):
+        session.error(f"say which: -- {'|'.join(STUDIES)} FOLDER; or claims FOLDER OUT")
     which, *arguments = session.posargs
     python = python_with_r(session, ".[compare]")
     python("-m", "pip", "install", "quantile-forest", silent=True)

@@ -50,3 +50,24 @@ def clinic_trial(rng, sizes, randomised="clinics", effect=0.0, spread=0.4):
     treated = (clinic if randomised == "clinics" else np.arange(len(clinic))) % 2
     after += spread * rng.normal(size=(len(sizes), 1))[clinic] + effect * treated[:, None]
     return long(before, after, clinic=clinic, arm=np.where(treated, "app", "usual"))
+
+
+def sparse_course(rng, subjects, items=10, effects=10, size=0.2, bent=False):
+    """The baseline, the later answers, and the effects of one item on another, in SDs.
+
+    If `bent`, each effect levels off, and each item's own course curves.
+    """
+    before, truth = course(rng, subjects, items, visits=1)[0], np.zeros((items, items))
+    others = np.flatnonzero(~np.eye(items, dtype=bool))
+    truth.flat[rng.choice(others, effects, replace=False)] = size * rng.choice([-1, 1], effects)
+    own = 0.5 * before + 0.2 * (before**2 - 1) * bent
+    pushes = np.tanh(before) / 0.63 if bent else before
+    noise = 0.8 * course(rng, subjects, items, visits=1)[0]
+    return before, own + pushes @ truth + noise, truth
+
+
+def named_drivers(model):
+    """Baseline items x later items, at the first visit and without the diagonal."""
+    count = len(model.items)
+    found = model.drivers()["supported"].to_numpy()[: count * count].reshape(count, count)
+    return found & ~np.eye(count, dtype=bool)

@@ -260,6 +260,7 @@ def test_r_gets_pythons_learners_figures_and_report(in_r, tmp_path, learner):
     before <- .Random.seed
     found <- list(
       verdict = refine_verdict(fit), accuracy = refine_accuracy(fit),
+      drivers = refine_drivers(fit)$effect, parts = refine_explain(fit, Y0[1:3, ])[[2]][2, , ],
       coefficients = refine_coefficients(fit), upper = refine_interval(fit, Y0, 0.8)[[2]]$upper
     )
     refine_report(fit, "report.html")
@@ -283,6 +284,8 @@ def test_r_gets_pythons_learners_figures_and_report(in_r, tmp_path, learner):
         "verdict": model.summary(),
         "accuracy": model.accuracy(),
         "coefficients": model.coefficients().drop(columns="visit"),
+        "drivers": pd.DataFrame({"x": model.drivers()["effect"].to_numpy()}),
+        "parts": model.explain(baseline[1:2])["2"],
         "upper": model.predict_interval(baseline, 0.8)[1]["upper"],
         "next_draw": pd.DataFrame({"x": stream.runif()}),
         "forecast": pd.DataFrame(rp.refine_predict(model, baseline)[1], columns=["V1", "V2", "V3"]),

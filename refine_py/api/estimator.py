@@ -20,7 +20,7 @@ from refine_py.api.estimator_input import (
     text_columns,
     visit_blocks,
 )
-from refine_py.api.forecasts import contribution_table
+from refine_py.api.explanations import contribution_table
 from refine_py.api.functions import refine_fit
 from refine_py.api.matrices import ColumnChoice
 from refine_py.api.model import RefineModel
@@ -341,6 +341,9 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def contributions(self, X: Study | Matrix) -> pd.DataFrame:
         """Split each forecast into the part that each stabilised item has in it.
+
+        That is how beta decodes it, and not which answers drive it: for those, use
+        `model_.explain` and `model_.drivers`.
 
         Parameters
         ----------

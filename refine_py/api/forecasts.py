@@ -95,6 +95,14 @@ def _warn_of_idle_updates(fit: Fit, outlooks: Sequence[Outlook], gaps: Sequence[
         )
 
 
+def check_bounded(fit: Fit, assessed: Assessments) -> None:
+    if not np.isfinite(item_ends(fit, assessed, 0)).all():
+        raise InputError(
+            f"{option('bounded')} needs the items' scales, which a converted model and one of file "
+            "format 1 do not hold; fit the model again"
+        )
+
+
 def _mention_off_scale(fit: Fit, assessed: Assessments, found: Sequence[Prognosis]) -> None:
     names, count = dict[str, None](), 0
     for number, (visit, it) in enumerate(zip(fit.visits, found, strict=True)):
@@ -166,11 +174,8 @@ def forecast_table(
     headings = _total_headings(fit, patients.key_names, level is not None, update)
     tables, labels = [], np.array([*(visit.label for visit in fit.visits), ""], dtype=object)
     results = forecast_patients(fit, assessed, patients, level, update, n_jobs, bounded)
-    if bounded and not np.isfinite(item_ends(fit, assessed, 0)).all():
-        raise InputError(
-            f"{option('bounded')} needs the items' scales, which a converted model and one of file "
-            "format 1 do not hold; fit the model again"
-        )
+    if bounded:
+        check_bounded(fit, assessed)
     _mention_off_scale(fit, assessed, results)
     for visit, found in zip(fit.visits, results, strict=True):
         lead = (
@@ -222,25 +227,3 @@ def treatment_of(fit: Fit) -> Treatment:
             f"{option('treatment', ...)}"
         )
     return fit.treatment
-
-
-def contribution_table(
-    fit: Fit, baseline: Floats, subjects: Any, n_jobs: int | None
-) -> pd.DataFrame:
-    """(subject, term) x (visit, item)."""
-    tables = []
-    terms = ["(average)", *fit.columns.items, *(["(treatment)"] if fit.treatment else [])]
-    rows = pd.MultiIndex.from_product([subjects, terms], names=["subject", "term"])
-    for number, stabilized in enumerate(predict(fit, baseline, n_jobs, decode=False)):
-        stage, items = fit.visits[number].stage, fit.visits[number].items
-        mean = stage.baseline_mean
-        if mean is None:
-            raise InputError(
-                "a converted model lacks the training means that contributions start from"
-            )
-        blank = 0 * stabilized[:, :1, None]
-        parts = [blank + stage.decode(mean[None]), (stabilized - mean)[:, :, None] * stage.beta]
-        if fit.treatment:
-            parts.append(blank + fit.treatment.shift(number, baseline, len(items))[:, None])
-        tables.append(pd.DataFrame(np.hstack(parts).reshape(len(rows), -1), rows, list(items)))
-    return pd.concat(tables, axis=1, keys=[it.label for it in fit.visits], names=["visit", "item"])

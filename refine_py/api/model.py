@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from refine_py.api.docstrings import with_reading_arguments, with_shared_parameters
+from refine_py.api.driver_tables import driver_cautions, driver_table
+from refine_py.api.explanations import contribution_table, explanation_table
 from refine_py.api.forecasts import (
-    contribution_table,
     forecast_table,
     interval_tables,
     treatment_of,
@@ -26,7 +27,7 @@ from refine_py.api.held_out_tables import (
     site_table,
 )
 from refine_py.api.model_fields import NAMES, ModelFields
-from refine_py.api.patients import Followed, read_patients
+from refine_py.api.patients import Followed, Patients, read_patients
 from refine_py.api.recalibrating import recalibrated
 from refine_py.api.subjects import Baselines, baselines
 from refine_py.api.summaries import (
@@ -43,6 +44,7 @@ from refine_py.base.files import PathLike, replacing
 from refine_py.base.names import Names
 from refine_py.base.wording import counted, listing, quoted
 from refine_py.core.assessment.cache import Assessments
+from refine_py.core.assessment.drivers import Between
 from refine_py.core.assessment.uncertainty import Uncertainty
 from refine_py.core.cohort import Columns
 from refine_py.core.fit import Fit, VisitModel
@@ -50,7 +52,7 @@ from refine_py.core.learners.interface import Learner
 from refine_py.core.options import Options
 from refine_py.core.predicting import predict
 from refine_py.core.privacy import without_ids
-from refine_py.errors import InputError, collect_notices
+from refine_py.errors import CautionWarning, InputError, collect_notices, warn
 from refine_py.model_file.reading import read_model
 from refine_py.model_file.writing import check_savable, write_model
 from refine_py.tables.accounting import accounting_table
@@ -66,8 +68,8 @@ class RefineModel(ModelFields):
 
     For each later visit it predicts the *stabilised* baseline, which is the part of each baseline
     answer that lasts, and turns that into a forecast with one matrix, beta. `print(model)` shows
-    how accurate the forecasts are, and whether beta can be trusted. Each list has an entry for
-    each visit, and indices count from 0.
+    how accurate the forecasts are, and `drivers` and `explain` what they rest on. Each list has an
+    entry for each visit, and indices count from 0.
 
     Parameters
     ----------
@@ -220,11 +222,7 @@ class RefineModel(ModelFields):
         >>> list(rp.refine_fit(study, ntree=50, seed=1).predict(table))
         ['id', 'week', 'item01', 'item02']
         """
-        patients = read_patients(
-            data, self._fit, self.recipe, reading, later=update, any_arm=arm is not None
-        )
-        if arm is not None:
-            patients = under_arms(self._fit, patients, arm)
+        patients = self._patients(data, reading, update, arm)
         return forecast_table(
             self._fit, self._assessed, patients, interval, update, n_jobs, bounded
         )
@@ -378,11 +376,87 @@ class RefineModel(ModelFields):
             self._fit, [it.events for it in self._assessed.checked_outlook(self._fit)]
         )
 
+    def drivers(self, between: Between = "items") -> pd.DataFrame:
+        """The effect of each baseline item and covariate on each later item, given the others.
+
+        They come from least squares of the real answers on the whole baseline, whatever the
+        learner. They are associations over time, not causes.
+
+        Parameters
+        ----------
+        between : {"items", "totals"}, default "items"
+            With "totals", the named totals stand in for the items, which needs far fewer subjects.
+
+        Returns
+        -------
+        DataFrame
+            By (visit, source, target): the `effect` of one unit, and `standardized`, in standard
+            deviations; its robust 95% interval, `lower` and `upper`; `p`; and whether it is
+            `supported`, at a false discovery rate of 5% over all visits. `detectable` is the
+            standardised size that would be found 80% of the time, and `subjects` counts the
+            answers behind it. An effect that the data cannot tell is blank, with a warning.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(400, 3), id="id", visit="week", items="item*")
+        >>> bool(rp.refine_fit(study, ntree=50).drivers().supported["4", "item01", "item01"])
+        True
+        """
+        table = driver_table(self._fit, self._assessed.drivers(self._fit, between), between)
+        for text in driver_cautions(self._fit, table, between):
+            warn(CautionWarning, text)
+        return table.drop(columns="own")
+
+    @with_shared_parameters
+    @with_reading_arguments()
+    def explain(
+        self,
+        data: Followed,
+        *,
+        update: bool = False,
+        arm: Names = None,
+        bounded: bool = False,
+        n_jobs: int | None = -1,
+        **reading: Unpack[ReadingArguments],
+    ) -> pd.DataFrame:
+        """Split each patient's forecast among their own baseline answers and covariates.
+
+        The parts are Shapley values, sampled as by Štrumbelj and Kononenko (2014). They say what
+        the model does with each answer, and are the same on every call.
+
+        Parameters
+        ----------
+        data : file name, data frame, Study or matrix
+            As for `predict`.
+        arm : str or list of str, optional
+            As for `predict`.
+        bounded : bool, default False
+            As for `predict`.
+
+        Returns
+        -------
+        DataFrame
+            Rows of (subject, term) and columns of (visit, item or total). A subject's rows add up
+            to the forecast: "(average)" is that of the study's average patient, and each baseline
+            item and covariate adds its part. So do "(update)" and "(bounds)", if asked for.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> table = rp.simulate_study(subjects=100, items=2)
+        >>> study = rp.read_study(table, id="id", visit="week", items="item*", covariates="sex")
+        >>> list(rp.refine_fit(study, ntree=50).explain(table).loc["P0001"].index)
+        ['(average)', 'item01', 'item02', 'sex']
+        """
+        patients = self._patients(data, reading, update, arm)
+        return explanation_table(self._fit, self._assessed, patients, update, n_jobs, bounded)
+
     @with_shared_parameters
     def contributions(self, data: Baselines, *, n_jobs: int | None = -1) -> pd.DataFrame:
         """Split each forecast into the part that each stabilised item has in it.
 
-        The parts can be read only as far as beta's verdict allows.
+        That is how beta decodes it, and not which answers drive it: for those, use `explain`.
 
         Parameters
         ----------
@@ -405,6 +479,14 @@ class RefineModel(ModelFields):
         """
         patients = read_patients(data, self._fit, self.recipe, {})
         return contribution_table(self._fit, patients.baseline, shown(patients.keys), n_jobs)
+
+    def _patients(
+        self, data: Followed, reading: ReadingArguments, update: bool, arm: Names
+    ) -> Patients:
+        patients = read_patients(
+            data, self._fit, self.recipe, reading, later=update, any_arm=arm is not None
+        )
+        return patients if arm is None else under_arms(self._fit, patients, arm)
 
     def _baselines(self, data: Baselines) -> Floats:
         return baselines(data, self._fit.columns, self._table.recipe)
@@ -549,7 +631,9 @@ class RefineModel(ModelFields):
         return site_table(self._fit, self._assessed)
 
     def coefficients(self) -> pd.DataFrame:
-        """Beta as a long table, with how far each entry can be trusted.
+        """Beta as a long table, with how repeatable each entry is.
+
+        Beta is the method's decoder. For which item bears on which, use `drivers`.
 
         Returns
         -------
@@ -571,7 +655,7 @@ class RefineModel(ModelFields):
     def uncertainty(
         self, resamples: int | None = None, level: float | None = None, seed: int | None = None
     ) -> dict[str, Uncertainty]:
-        """Intervals for beta and a verdict on it, from resampling the subjects.
+        """Intervals for beta, and a verdict on whether it would come out the same again.
 
         With no argument it gives the latest result, which is the one that is shown and saved.
 

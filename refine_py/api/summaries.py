@@ -9,6 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from refine_py.api.driver_tables import (
+    ASSOCIATIONS,
+    driver_cautions,
+    driver_headline,
+    driver_tables,
+    strongest,
+)
 from refine_py.api.held_out_tables import ALL_ITEMS, accuracy_table, event_table, site_table
 from refine_py.base.arrays import Floats
 from refine_py.base.checks import as_number
@@ -26,6 +33,11 @@ from refine_py.tables.study import TableFacts
 
 MOST_DIFFERENCES = 3
 FEW_SITES = 6
+MOST_DRIVERS = 8
+DECODER = (
+    "The coefficients, beta, are the method's decoder. Whatever their verdict, they do not say "
+    "which item bears on which: the drivers do."
+)
 CAUSAL = "These differences are the treatment's doing only if the arms were randomised."
 COMPARISON = (
     "Intervals are 95%. The regression is a ridge on the same folds. A slope of 1 is right, and "
@@ -314,8 +326,15 @@ def summary_text(fit: Fit, table_facts: TableFacts, assessed: Assessments) -> Me
             _text(effects.iloc[:, :7]),
             effects_note(fit),
         ]
+    for between, drivers in driver_tables(fit, assessed).items():
+        lines += [f"\nDrivers. {driver_headline(drivers, between)}"]
+        if len(leading := strongest(drivers)[:MOST_DRIVERS]):
+            lines += [_text(leading[["standardized"]].reset_index())]
+        lines += [f"Caution: {text}." for text in driver_cautions(fit, drivers, between)]
+    lines += [ASSOCIATIONS] * bool(assessed.item_drivers)
     explanations = {found.explanation: found.verdict for found in assessed.uncertainties or ()}
     lines += [f"\n{verdict}: {marked(text)}" for text, verdict in explanations.items()]
+    lines += [DECODER] * bool(explanations)
     return Message("\n".join(lines))
 
 

@@ -109,3 +109,11 @@ def check_memory(size: int, what: str, remedy: str) -> None:
             f"{what} would take about {in_bytes(size)} of memory, which is more than there is. "
             f"{remedy}"
         ) from error
+
+
+def alike_columns(known: Bools) -> list[tuple[Bools, Ints]]:
+    """The columns in groups that have the same rows, each after those rows."""
+    groups: dict[bytes, list[int]] = {}
+    for column, rows in enumerate(known.T):
+        groups.setdefault(rows.tobytes(), []).append(column)
+    return [(known[:, it[0]], np.array(it)) for it in groups.values()]

@@ -8,6 +8,8 @@ from typing import Any
 import pandas as pd
 
 from refine_py import report
+from refine_py.api.explanations import by_term, explanation_table
+from refine_py.api.forecasts import forecast_table
 from refine_py.api.model import load_model
 from refine_py.base.file_kinds import Kind
 from refine_py.base.files import check_outputs, replacing, replacing_all
@@ -18,25 +20,46 @@ from refine_py.cli.modelling import privacy_note
 from refine_py.cli.outputs import warning_of_leftovers
 from refine_py.cli.terminal import show, working
 from refine_py.core.totals import with_totals
+from refine_py.errors import InputError, silenced
 from refine_py.tables.files.csv_output import write_csv
 
 VALIDATION = {"validation.csv": Kind.TABLE, "validation.html": Kind.VALIDATION_REPORT}
 
 
 def predict(
-    model: Path, data: list[str], out: Path, table: TableFlags, all_rows: bool, **options: Any
+    model: Path,
+    data: list[str],
+    out: Path,
+    table: TableFlags,
+    all_rows: bool,
+    interval: float | None = None,
+    explain: Path | None = None,
+    update: bool = False,
+    arm: str | None = None,
+    bounded: bool = False,
+    n_jobs: int = -1,
 ) -> None:
-    check_outputs({out: Kind.TABLE}, [model, *input_files(data, table)])
+    if explain and explain.resolve() == out.resolve():
+        raise InputError("the forecasts and their explanation need a file each")
+    outputs = dict.fromkeys(filter(None, [out, explain]), Kind.TABLE)
+    check_outputs(outputs, [model, *input_files(data, table)])
     with working():
         loaded = load_model(model)
-        forecasts = loaded.predict(sources(data), **options, **reading(table, all_rows))
-        with replacing(out, Kind.TABLE) as scratch:
-            write_csv(forecasts, scratch)
+        patients = loaded._patients(sources(data), reading(table, all_rows), update, arm)
+        known = loaded._fit, loaded._assessed, patients
+        settings = update, n_jobs, bounded
+        tables = [forecasts := forecast_table(*known, interval, *settings)]
+        if explain:
+            with silenced():
+                tables.append(by_term(explanation_table(*known, *settings), loaded._fit, patients))
+        with replacing_all(outputs) as scratch:
+            for found, path in zip(tables, scratch, strict=True):
+                write_csv(found, path)
     if out.is_file() and out.parent != Path("/dev"):
-        rows = counted(
-            len(forecasts) // len(loaded.visits), "course" if options.get("arm") else "subject"
-        )
+        rows = counted(len(forecasts) // len(loaded.visits), "course" if arm else "subject")
         show(f"Wrote {out}: {rows} at {counted(len(loaded.visits), 'visit')}")
+        if explain:
+            show(f"Wrote {explain}: the parts of each forecast")
 
 
 def validate(

@@ -127,6 +127,10 @@ def predict(
     bounded: Annotated[
         bool, typer.Option("--bounded", help="Keep forecasts on the items' scales.")
     ] = False,
+    explain: Annotated[
+        Path | None,
+        typer.Option(help="A CSV file for each answer's part in each forecast.", dir_okay=False),
+    ] = None,
     n_jobs: Jobs = -1,
 ) -> None:
     """Forecast subjects from their baselines. Table flags default to those of the fit."""
@@ -142,6 +146,7 @@ def predict(
         update=update,
         arm=arm,
         bounded=bounded,
+        explain=explain,
         n_jobs=n_jobs,
     )
 

@@ -8,7 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from refine_py import report
+from refine_py.api.driver_tables import driver_tables
 from refine_py.api.functions import refine_fit
 from refine_py.api.held_out_tables import group_members
 from refine_py.api.model import RefineModel
@@ -39,6 +42,7 @@ def fit_outputs(out: Path, with_sites: bool = False) -> dict[Path, Kind]:
         out / "left_out.csv": Kind.TABLE,
         out / "accuracy.csv": Kind.TABLE,
         out / "held_out.csv": Kind.TABLE,
+        out / "drivers.csv": Kind.TABLE,
         **({out / "site_accuracy.csv": Kind.TABLE} if with_sites else {}),
         report_in(out, Kind.MODEL_REPORT): Kind.MODEL_REPORT,
     }
@@ -71,8 +75,10 @@ def _write_fit(
         write_csv(study.left_out, scratch[2])
         write_csv(model.accuracy(by).reset_index(), scratch[3])
         write_csv(model.held_out().reset_index(), scratch[4])
+        drivers = pd.concat(driver_tables(model._fit, model._assessed), names=["between"])
+        write_csv(drivers.drop(columns="own").reset_index(), scratch[5])
         if study.cohort.sites is not None:
-            write_csv(model.site_accuracy().reset_index(), scratch[5])
+            write_csv(model.site_accuracy().reset_index(), scratch[6])
         scratch[-1].write_text(report.model_report(model, command, in_flags), encoding="utf-8")
         saved.result()
 

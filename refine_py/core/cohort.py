@@ -95,6 +95,8 @@ class Cohort:
     ids: Any = None
     sites: Any = None
     imputed: Bools | None = None
+    # From a table: the item or covariate behind each column.
+    terms: tuple[str, ...] | None = None
 
     @property
     def real_baseline(self) -> Floats:

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from refine_py.base.arrays import Floats
+from refine_py.base.arrays import Bools, Floats
 from refine_py.base.wording import counted
 from refine_py.errors import Notice, PrivacyWarning, warn
 
@@ -41,6 +41,8 @@ visits/*/{used_columns,bounds,mean,spread,components,slopes,intercept}
 visits/*/{measures,half_widths,further,site_scores,lower,upper,sign_stability,supported}
 visits/*/{scale,slack} visits/*/from_*/{index,knots,intercepts,slopes,corrections,update}
 visits/*/events/*/{scores,calibration} visits/*/dropout/{means,gaps}
+background terms has_drivers
+visits/*/drivers/*/{effects,errors,freedom,standardizer,supported,subjects}
 visits/*/effects/{estimates,errors,freedom,slopes,slope_errors,slope_freedom,centres,columns}
 """
 # The others may quote a cell, a line or a file's name.
@@ -207,6 +209,26 @@ def published_distribution(distribution: Any, scale: Any) -> Any:
     index[:, 0] = _to_grid(index[:, 0], np.float64(1 / 16))
     intercepts = _to_grid(distribution.intercepts, np.float64(1 / 32))
     return replace(distribution, knots=knots, index=index, intercepts=intercepts)
+
+
+def rest_on_many(features: Floats) -> Bools:
+    """The effect of a column that is alike for all but a few is those few's own answers."""
+    commonest = [np.unique(it, return_counts=True)[1].max() for it in features.T]
+    return len(features) - np.array(commonest) >= LEAST_GROUP
+
+
+def published_drivers(fields: Floats) -> Floats:
+    """Effects, and then what goes with them. The effects' grid is an eighth of their errors."""
+    effects = _to_grid(fields[0], _power_of_two(fields[1] / 8))
+    return np.array([effects, *coarse_figures(fields[1:])])
+
+
+def published_quantiles(quantiles: Floats, values: Floats) -> Floats:
+    """A measure's quantile is one person's value."""
+    if values.shape[1] > 1 or len(np.unique(values)) <= MOST_RATINGS:
+        return quantiles
+    coarse = coarse_mean(quantiles, values.std(axis=0), min(len(values), 32))
+    return np.clip(coarse, *safe_range(values))
 
 
 def warn_of_small_groups(where: str, covariates: Floats, names: Sequence[str], people: int) -> None:

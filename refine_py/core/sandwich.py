@@ -33,7 +33,9 @@ def sandwich_weights(
         fitted.append(adjusted[:, rows] @ basis[rows])
     # The variance is a quadratic form, whose matrix is diag(own) - fitted fitted'.
     diagonal, factors = np.transpose(own), np.transpose(fitted, (1, 0, 2))
-    lengths, gram = (factors**2).sum(axis=2), factors.transpose(0, 2, 1) @ factors
+    lengths, turned = (factors**2).sum(axis=2), factors.transpose(0, 2, 1)
+    # Either product has the same sum of squares.
+    gram = factors @ turned if len(own) < basis.shape[1] else turned @ factors
     trace = (diagonal - lengths).sum(axis=1)
     squares = (diagonal**2 - 2 * diagonal * lengths).sum(axis=1) + (gram**2).sum(axis=(1, 2))
     unbiased = trace > 0.9 * (weights**2).sum(axis=1)

@@ -11,7 +11,7 @@ import numpy as np
 from refine_py.base.arrays import Floats
 from refine_py.base.checks import as_number
 from refine_py.base.names import Names, as_names, select
-from refine_py.base.wording import option
+from refine_py.base.wording import by_front, flag, option
 from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Cohort
 from refine_py.errors import InputError
@@ -49,6 +49,7 @@ class Total:
 
 
 Totals = Mapping[str, Total | Names]
+NAMING_TOTALS = by_front("totals=...", terminal=flag("total"))
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,12 @@ def with_totals(answers: Floats, items: Sequence[str], scores: Sequence[Score]) 
         # A missing answer spoils only the totals that it is part of.
         columns.append(np.where(weights, answers * weights, 0).sum(axis=1) + score.offset)
     return np.column_stack([answers, *columns])
+
+
+def total_weights(items: Sequence[str], scores: Sequence[Score]) -> Floats:
+    """Items x the columns of `with_totals`, for differences, in which the offsets cancel."""
+    totals = [[it.weights.get(item, 0.0) for item in items] for it in scores_at(scores, items)]
+    return np.column_stack([np.eye(len(items)), *totals])
 
 
 def output_names(items: Sequence[str], scores: Sequence[Score]) -> list[str]:

@@ -18,7 +18,7 @@ from refine_py.core.cohort import Cohort, Columns, Visit
 from refine_py.core.linear.ridge import standardize
 from refine_py.core.options import Options
 from refine_py.core.sandwich import sandwich_weights, standard_errors
-from refine_py.core.totals import Score, with_totals
+from refine_py.core.totals import Score, total_weights, with_totals
 from refine_py.errors import CautionWarning, InputError, warn
 
 MOST_ARMS = 12
@@ -229,10 +229,7 @@ def estimate_effects(
         varying["slope_errors"] = np.vstack([zeros, slope_errors])
         varying["slope_freedom"] = np.vstack([zeros, np.transpose([it[2][count:] for it in parts])])
     # A total's effect, and each subject's influence on it, are the sums of its items'.
-    identity = np.eye(len(visit.items))
-    sums = with_totals(identity, visit.items, scores) - with_totals(
-        0 * identity, visit.items, scores
-    )
+    sums = total_weights(visit.items, scores)
     errors, zeros = standard_errors(influence[:, :count] @ sums, clusters), np.zeros(sums.shape[1])
     estimates = np.vstack([zeros, found[:count] @ sums])
     return Effects(estimates, np.vstack([zeros, errors]), np.append(spare, freedom), **varying)

@@ -113,7 +113,7 @@ def _verdict(table: pd.DataFrame) -> str:
         return f"Python and R DISAGREE on {described(broken)}."
     return (
         f"Only part agrees to {TOLERANCE:.0e}. These differ: {described(apart)}. The follow-up "
-        "items are collinear there, so beta is rounding noise in R too, and must not be read. For "
+        "items are collinear there, so beta is rounding noise in R too. For "
         f"such a visit only predictions within {COLLINEAR_TOLERANCE:.0e} are promised, which holds."
     )
 

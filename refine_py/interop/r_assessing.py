@@ -110,6 +110,15 @@ def tell_of(stream: Stream, content: bytes, what: str, **arguments: Any) -> Any:
             {it: table[it].to_numpy() for it in parts} | {"items": list(table["lower"])}
             for table in model.predict_interval(**arguments)
         ]
+    if what == "drivers":
+        return _columns(model.drivers().reset_index())
+    if what == "explanation":
+        table = model.explain(arguments.pop("Y0_new"), **arguments)
+        terms = table.index.unique("term").tolist()
+        return [
+            {"parts": table[it].to_numpy(), "terms": terms, "items": list(table[it])}
+            for it in model.visits
+        ]
     if what == "accuracy":
         return _columns(model.accuracy().reset_index())
     if what == "coefficients":

@@ -21,6 +21,7 @@ from refine_py.core.assessment.sites import SITE_SCORES, SiteAccuracy
 from refine_py.core.assessment.uncertainty import Uncertainty
 from refine_py.core.cohort import Columns
 from refine_py.core.events import Event
+from refine_py.core.explaining import PATIENTS, Background
 from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.learners.interface import Shelf, restore_learner
 from refine_py.core.linear.stage import LinearStage
@@ -30,6 +31,7 @@ from refine_py.core.treatment import Effects, Treatment
 from refine_py.errors import InputError, ModelFileError, Notice
 from refine_py.model_file.archive import Archive, Arrays
 from refine_py.model_file.descriptions import restored_description
+from refine_py.model_file.drivers import restored_drivers
 from refine_py.model_file.outlooks import restored_outlook
 from refine_py.model_file.schema import (
     FORMAT,
@@ -161,7 +163,17 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
     )
     sites = None if manifest.sites is None else _sites(manifest.sites, readers, fit)
     found = accuracies or None, uncertainties or None, outlooks, dropouts, sites, manifest.cautions
-    return fit, table, Assessments(None, *found)
+    assessed, visits = Assessments(None, *found), list(zip(readers, fit.visits, strict=True))
+    if manifest.has_drivers:
+        assessed.item_drivers = [restored_drivers(read, fit, it, "items") for read, it in visits]
+    if manifest.has_drivers and scores:
+        assessed.total_drivers = [restored_drivers(read, fit, it, "totals") for read, it in visits]
+    if manifest.terms is not None:
+        if len(manifest.terms) != len(columns.names):
+            raise ModelFileError("its terms do not match its columns")
+        rows = archive.array("background", "f", PATIENTS, len(columns.names), finite=False)
+        assessed.average_patients = Background(rows, manifest.terms)
+    return fit, table, assessed
 
 
 def _sites(names: tuple[str, ...], readers: Sequence[ArrayReader], fit: Fit) -> SiteAccuracy:

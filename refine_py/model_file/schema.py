@@ -188,3 +188,6 @@ class Manifest(Entry):
     cautions: tuple[str, ...] = ()
     sites: tuple[str, ...] | None = None
     recalibrations: tuple[int, ...] = ()
+    has_drivers: bool = False
+    # The term of each column, if there is a background to explain forecasts from.
+    terms: tuple[str, ...] | None = None

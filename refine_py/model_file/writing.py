@@ -16,6 +16,7 @@ from refine_py.core.options import Options
 from refine_py.errors import ModelFileError
 from refine_py.model_file.archive import Unwritten, check_model_size, write_archive
 from refine_py.model_file.descriptions import stored_description
+from refine_py.model_file.drivers import stored_drivers
 from refine_py.model_file.outlooks import stored_outlook
 from refine_py.model_file.reading import assemble, first_fault
 from refine_py.model_file.schema import (
@@ -40,7 +41,7 @@ def check_savable(fit: Fit) -> None:
 def check_room(cohort: Cohort, options: Options) -> None:
     """Before a fit that is meant for a file."""
     of_trees, items = total_size(cohort.visits, options).in_file, len(cohort.columns.items)
-    check_model_size(of_trees + sum(16 * items * len(it.items) for it in cohort.visits), of_trees)
+    check_model_size(of_trees + sum(48 * items * len(it.items) for it in cohort.visits), of_trees)
 
 
 def write_model(fit: Fit, table: TableFacts, assessed: Assessments, stream: IO[bytes]) -> None:
@@ -72,6 +73,10 @@ def _contents(
             own |= _fields(assessed.accuracies[number], "measures", "half_widths", "further")
         if assessed.sites is not None:
             own["site_scores"] = assessed.sites.scores[number]
+        if assessed.item_drivers:
+            own |= stored_drivers(assessed.item_drivers[number], "items")
+        if assessed.total_drivers:
+            own |= stored_drivers(assessed.total_drivers[number], "totals")
         uncertainty = assessed.uncertainties[number] if assessed.uncertainties else None
         if uncertainty is not None:
             own |= _fields(uncertainty, "lower", "upper", "sign_stability", "supported")
@@ -100,6 +105,8 @@ def _contents(
         }
     if fit.treatment is not None:
         arrays["arm_codes"] = fit.treatment.codes
+    if (background := assessed.average_patients) is not None:
+        arrays["background"] = background.rows
     if fit.bounds is not None:
         arrays["bounds"] = fit.bounds
     if table.recipe is not None:
@@ -125,6 +132,8 @@ def _contents(
             "warnings": privacy.shareable_notices(fit.notices) if fit.publishable else fit.notices,
             "cautions": assessed.cautions,
             "sites": assessed.sites and assessed.sites.names,
+            "has_drivers": bool(assessed.item_drivers),
+            "terms": background and background.terms,
             "has_accuracy": bool(assessed.accuracies),
         }
     )

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from refine_py.report.model_plots import (
         plot_accuracy,
         plot_beta,
+        plot_drivers,
         plot_forecast,
         plot_item_accuracy,
         plot_observed,
@@ -23,7 +24,8 @@ _HOMES = {
     "evaluation_page": "evaluation_report",
     "evaluation_plots": "plot_evaluation plot_metric plot_pareto",
     "model_page": "model_report",
-    "model_plots": "plot_accuracy plot_beta plot_forecast plot_item_accuracy plot_observed",
+    "model_plots": "plot_accuracy plot_beta plot_drivers plot_forecast plot_item_accuracy "
+    "plot_observed",
     "external_page": "external_report",
     "calculator_page": "calculator",
     "validation_page": "validation_report",
@@ -36,6 +38,7 @@ __all__ = [
     "model_report",
     "plot_accuracy",
     "plot_beta",
+    "plot_drivers",
     "plot_evaluation",
     "plot_forecast",
     "plot_item_accuracy",

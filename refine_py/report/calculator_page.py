@@ -24,7 +24,6 @@ from refine_py.report.rendering import render
 from refine_py.tables.recipe import Recipe, recipe_for
 
 LEVEL = 0.9
-READABLE = ("reliable", "uncertain")
 
 
 def _plain(value: Any) -> Any:
@@ -96,10 +95,7 @@ def _visits(model: RefineModel) -> list[dict[str, Any]]:
     for number, (visit, outlook) in enumerate(
         zip(fit.visits, model._assessed.outlook(fit), strict=True)
     ):
-        verdict = model.uncertainties[number].verdict if model.uncertainties else None
-        stage = {
-            name: getattr(visit.stage, name) for name in ("a", "beta", "level", "baseline_mean")
-        }
+        stage = {name: getattr(visit.stage, name) for name in ("a", "beta", "level")}
         visits.append(
             {
                 "label": visit.label,
@@ -118,7 +114,6 @@ def _visits(model: RefineModel) -> list[dict[str, Any]]:
                 | {"hair": outlook.scale.hair, "slack": outlook.slack},
                 "distribution": outlook.from_baseline,
                 "updates": outlook.updates,
-                "verdict": verdict,
             }
         )
     return visits
@@ -171,6 +166,7 @@ def calculator(
     if REMAKE in said:
         warn(PrivacyWarning, REMAKE)
     fields = _fields(model, model.recipe or recipe_for(fit.columns))
+    background = model._assessed.average_patients
     numbers = {
         "fields": fields,
         "items": fit.columns.items,
@@ -185,7 +181,8 @@ def calculator(
         "farIndex": FAR_INDEX,
         "level": LEVEL,
         "caution": CAUTION,
-        "readable": READABLE,
+        "background": background
+        and {name: getattr(background, name) for name in ("rows", "names", "places", "steps")},
     }
     faults = [NoSplitWarning.__name__, LostLevelWarning.__name__]
     return render(

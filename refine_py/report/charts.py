@@ -44,10 +44,21 @@ class Cells(NamedTuple):
     values: Floats
     opacity: Any
     label: str
+    # Whether each value that is not 0 is written in its cell.
+    numbered: bool = False
 
     @property
     def limit(self) -> float:
         return float(np.abs(self.values).max()) or 1.0
+
+    def numbers(self) -> list[tuple[int, int, str, str]]:
+        """Each one's column, row, text and colour."""
+        found = []
+        for row, column in np.argwhere(self.values).tolist() if self.numbered else ():
+            value = float(self.values[row, column])
+            colour = "#ffffff" if abs(value) > 0.6 * self.limit else "#1c1c1c"
+            found.append((column, row, f"{value:.2f}".replace("0.", ".", abs(value) < 1), colour))
+        return found
 
     def colours(self) -> Floats:
         """Rows x columns x (red, green, blue, opacity), from 0 to 1."""

@@ -70,7 +70,8 @@ def laid_out(chart: Chart, width: int) -> dict[str, Any]:
     height = min(max(220, LINE * len(chart.ynames)), LINE * MOST_LABELS)
     marks: list[Any] = [*chart.series, *chart.bands]
     ends = [it.y for it in chart.series] + [end for it in chart.bands for end in (it.low, it.high)]
-    width = max(width, 12 * min(len(chart.xnames), MOST_LABELS))
+    column = 26 if chart.cells and chart.cells.numbered else 12
+    width = max(width, column * min(len(chart.xnames), MOST_LABELS))
     x = _Axis(chart.xnames, [it.x for it in marks], width, flip=False)
     y = _Axis(chart.ynames, ends, height, flip=not chart.ynames)
     drawn = []

@@ -13,12 +13,14 @@ from refine_py.api.patients import Patients, read_patients
 from refine_py.base.arrays import Floats
 from refine_py.base.names import select
 from refine_py.base.wording import quoted
+from refine_py.core.assessment.drivers import Between, pairs
 from refine_py.core.assessment.scores import weighted_mean
 from refine_py.core.totals import by_name, with_totals
 from refine_py.errors import InputError
 from refine_py.report.charts import (
     BLUE,
     GREY,
+    MOST_LABELS,
     ORANGE,
     PALETTE,
     Band,
@@ -34,6 +36,7 @@ from refine_py.tables.layouts.rows import shown
 FADED = 0.15
 MOST_POINTS = 3000
 LOWEST_R2 = -1.0
+MOST_NUMBERED = 22
 
 
 def beta_chart(model: RefineModel, number: int, standardized: bool = True) -> Chart:
@@ -48,6 +51,20 @@ def beta_chart(model: RefineModel, number: int, standardized: bool = True) -> Ch
     axes = "follow-up item", "stabilised baseline item"
     across, down = (worded(it, model._fit.codebook.title) for it in (fit.items, model.items))
     return Chart(*axes, cells=cells, xnames=across, ynames=down)
+
+
+def drivers_chart(model: RefineModel, number: int, between: Between) -> Chart:
+    fit = model._fit
+    found = model._assessed.drivers(fit, between)[number]
+    sources, targets, _ = pairs(fit, fit.visits[number], between)
+    if not targets:
+        raise InputError(f"visit {model.visits[number]} has no total")
+    values = np.where(found.supported, found.effects * found.standardizer, 0)
+    few = len(targets) <= MOST_NUMBERED and len(sources) <= MOST_LABELS
+    cells = Cells(values, np.isfinite(found.p) * 1.0, "supported effect (SD)", few)
+    across, down = (worded(it, fit.codebook.title) for it in (targets, sources))
+    later = f"at visit {shortened(fit.codebook.visit(model.visits[number]))}"
+    return Chart(later, "at baseline", cells=cells, xnames=across, ynames=down)
 
 
 def accuracy_chart(model: RefineModel) -> Chart:

@@ -5,6 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import pandas as pd
+
+from refine_py.api.driver_tables import (
+    ASSOCIATIONS,
+    driver_cautions,
+    driver_headline,
+    driver_tables,
+    strongest,
+)
 from refine_py.api.model import RefineModel
 from refine_py.api.summaries import (
     COMPARISON,
@@ -17,16 +26,18 @@ from refine_py.api.summaries import (
 )
 from refine_py.base.progress import watcher
 from refine_py.base.wording import Message
+from refine_py.core.assessment.drivers import Between
 from refine_py.report.model_charts import (
     accuracy_chart,
     beta_chart,
+    drivers_chart,
     event_chart,
     item_accuracy_chart,
     observed_chart,
 )
 from refine_py.report.rendering import render
 
-MOST_SITE_ROWS = 300
+MOST_SITE_ROWS, MOST_DRIVER_ROWS = 300, 20
 # Each kind of warning, for a reader who has not seen the command.
 HEADLINES = {
     "RankDeficientWarning": "Some follow-up items carry no information of their own",
@@ -57,6 +68,21 @@ def _visit_section(model: RefineModel, number: int) -> dict[str, Any]:
         "beta": beta_chart(model, number),
         "charts": [chart(model, number) for chart in charts],
         "accuracy": table,
+    }
+
+
+def _driver_section(model: RefineModel, between: Between, table: pd.DataFrame) -> dict[str, Any]:
+    shown = table["supported"].groupby("visit", sort=False).any()
+    found = strongest(table)
+    return {
+        "headline": driver_headline(table, between),
+        "cautions": list(map(Message, driver_cautions(model._fit, table, between))),
+        "rows": list(found[:MOST_DRIVER_ROWS].reset_index().itertuples()),
+        "count": len(found),
+        "by_visit": found.groupby("visit").size().to_dict(),
+        "charts": [
+            drivers_chart(model, model.visit_number(it), between) for it in shown.index[shown]
+        ],
     }
 
 
@@ -116,6 +142,10 @@ def model_report(
         comparison_note=COMPARISON,
         sites=model._assessed.sites and _leading_sites(model),
         sites_note=model._assessed.sites and sites_note(model._assessed.sites),
+        drivers=[
+            _driver_section(model, *it) for it in driver_tables(model._fit, model._assessed).items()
+        ],
+        associations=ASSOCIATIONS,
         notices=notices,
         sections=[_visit_section(model, number) for number in range(len(model.fits))],
         command=command,

@@ -6,20 +6,58 @@ from matplotlib.axes import Axes
 
 from refine_py.api.model import RefineModel
 from refine_py.api.patients import Followed
+from refine_py.core.assessment.drivers import Between
 from refine_py.report.model_charts import (
     accuracy_chart,
     beta_chart,
     course_chart,
+    drivers_chart,
     item_accuracy_chart,
     observed_chart,
 )
 from refine_py.report.style import draw
 
 
+def plot_drivers(
+    model: RefineModel, visit: str | int, *, between: Between = "items", ax: Axes | None = None
+) -> Axes:
+    """Draw a visit's supported drivers as a heat map, in standard deviations.
+
+    A row is a baseline column, and a column a later item. Grey is not supported, and white could
+    not be tested.
+
+    Parameters
+    ----------
+    model : RefineModel
+        A fitted model.
+    visit : str or int
+        The label of a visit, as in `model.visits`.
+    between : {"items", "totals"}, default "items"
+        As for `RefineModel.drivers`.
+    ax : Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        Its `figure.savefig` writes the picture to a file.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> study = rp.read_study(rp.simulate_study(400, 3), id="id", visit="week", items="item*")
+    >>> model = rp.refine_fit(study, ntree=50, seed=1)
+    >>> rp.report.plot_drivers(model, visit=4).figure.savefig("drivers.png")
+    """
+    return draw(drivers_chart(model, model.visit_number(visit), between), ax)
+
+
 def plot_beta(
     model: RefineModel, visit: str | int, *, standardized: bool = True, ax: Axes | None = None
 ) -> Axes:
-    """Draw a visit's beta as a heat map. Entries that the data do not support are faded.
+    """Draw a visit's beta as a heat map. Entries whose interval holds zero are faded.
+
+    Beta is the method's decoder. For which item bears on which, use `plot_drivers`.
 
     Parameters
     ----------

@@ -52,6 +52,9 @@ def draw(chart: Chart, ax: Axes | None) -> Axes:
         ax.imshow(cells.colours(), interpolation="none", aspect="auto")
         scale = ScalarMappable(Normalize(-cells.limit, cells.limit), colours)
         ax.figure.colorbar(scale, ax=ax, label=cells.label)
+        for column, row, text, colour in cells.numbers():
+            points = min(9, 105 / cells.values.shape[1])
+            ax.text(column, row, text, color=colour, size=points, ha="center", va="center")
     for x, low, high, colour, label in chart.bands:
         ax.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0, label=label)
     for x, y, colour, label, marker, line in chart.series:

@@ -38,6 +38,13 @@ class Recipe:
             names += [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
         return Columns(tuple(names), tuple(range(len(self.layout.items), len(names))), True)
 
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The item or covariate behind each of the `columns`."""
+        widths = {name: len(levels[1:]) for name, levels in self.levels.items()}
+        names = (*self.layout.items, *self.layout.covariates)
+        return tuple(name for name in names for _ in range(widths.get(name, 1)))
+
     def reading(self, arguments: ReadingArguments) -> Description:
         """How to read a further table: as this one was, except where the arguments say."""
         return describe(arguments, replace(self.layout, incomplete=self.incomplete))  # type: ignore[arg-type]

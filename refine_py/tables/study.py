@@ -206,6 +206,14 @@ def prepare(
     if sites is not None and len(set(sites)) < 2:
         warn(TableWarning, f"{layout.site!r} is the same for every subject, so no site is left out")
         sites = None
-    cohort = Cohort(recipe.columns, baseline, tuple(visits), records.keys[subjects], sites, imputed)
+    cohort = Cohort(
+        recipe.columns,
+        baseline,
+        tuple(visits),
+        records.keys[subjects],
+        sites,
+        imputed,
+        recipe.terms,
+    )
     accounts = tuple(ledger.accounts)
     return Study(records, recipe, cohort, subjects, accounts, missing_covariates, ledger.left_out)

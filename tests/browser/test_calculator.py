@@ -152,14 +152,14 @@ def test_it_is_text_fits_a_phone_and_prints_on_one_page(opened, model, table):
     enter(page := opened(model), table.iloc[0].to_dict())
     assert page.inner_text("h1") == ODD
     assert page.locator("img").count() == 0
-    for text in ("Feeling low", "<b>Always</b>", "research tool", "300 people", "cannot say which"):
+    for text in ("Feeling low", "<b>Always</b>", "research tool", "300 people", "not causes"):
         assert text in page.inner_text("body")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     for paper in ("A4", "Letter"):
         assert len(PdfReader(io.BytesIO(page.pdf(format=paper))).pages) == 1
 
 
-def test_by_keyboard_alone_with_reasons_where_beta_can_be_read(opened):
+def test_by_keyboard_alone_with_reasons(opened):
     table = rp.simulate_study(2000, 2, 1)
     study = rp.read_study(table, id="id", visit="week", items="item*", covariates="age")
     model = rp.refine_fit(study, learner="compact", ntree=20, seed=1, totals={"sum": "item*"})
@@ -167,8 +167,18 @@ def test_by_keyboard_alone_with_reasons_where_beta_can_be_read(opened):
     for key in ("Tab", "Space", "Tab", "ArrowRight", "ArrowRight", "Tab", "4", "0", "Enter"):
         page.keyboard.press(key)
     assert page.evaluate("document.activeElement.id") == "forecast"
-    parts = model.contributions([[0, 2, 40]]).sum(axis=1).iloc[1:]
+    parts = model.explain([[0, 2, 40]])["4", "sum"]
     np.testing.assert_allclose(sorted(figures(page, "#why")), sorted(parts), rtol=0, atol=1e-9)
+
+
+def test_the_reasons_are_pythons_with_covariates_and_arms(opened, model, table):
+    enter(page := opened(model), table.iloc[0].to_dict())
+    average, *parts = model.explain(table[:1])["20", "sum"]
+    parts.sort(key=abs, reverse=True)
+    expected = [average, *parts[:5], sum(parts[5:])]
+    np.testing.assert_allclose(figures(page, "#why")[:7], expected, rtol=0, atol=1e-9)
+    shown = figures(page, "[data-output=sum]")[-3]
+    assert sum(figures(page, "#why")) == pytest.approx(shown, abs=1e-9)
 
 
 def test_an_interaction_thirds_and_a_recalibration_are_pythons_too(opened):

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from refine_py.base.arrays import Floats
+from refine_py.base.checks import check_choice
 from refine_py.core.assessment import earlier
 from refine_py.core.assessment.accuracy import FURTHER, Accuracy
+from refine_py.core.assessment.drivers import Between, Drivers, find_drivers
 from refine_py.core.assessment.dropout import Dropout, find_dropout
 from refine_py.core.assessment.held_out import HeldOut, held_out_forecasts, held_out_results
 from refine_py.core.assessment.outlook import Outlook, learn_outlooks
@@ -20,11 +22,15 @@ from refine_py.core.assessment.sites import SiteAccuracy, leave_sites_out
 from refine_py.core.assessment.uncertainty import Uncertainty, assess_coefficients
 from refine_py.core.codebook import Codebook, Scale
 from refine_py.core.cohort import Cohort
+from refine_py.core.explaining import Background, make_background
 from refine_py.core.fit import Fit
 from refine_py.core.learners.compact import Compact
 from refine_py.core.options import Options
 from refine_py.core.privacy import coarse_figures
+from refine_py.core.totals import NAMING_TOTALS
 from refine_py.errors import InputError, collect_notices
+
+_NOT_STORED = "a model that was converted from R or saved by version 0.1.0 has no {}; fit it again"
 
 
 def _covariate_scale(fit: Fit, column: int) -> Scale | None:
@@ -62,6 +68,9 @@ class Assessments:
     sites: SiteAccuracy | None = None
     # What the held-out figures warned of.
     cautions: tuple[str, ...] = ()
+    item_drivers: list[Drivers] | None = None
+    total_drivers: list[Drivers] | None = None
+    average_patients: Background | None = None
     _forecasts: list[Floats] | None = None
     _results: list[HeldOut] | None = None
     _covering: Codebook | None = None
@@ -156,6 +165,24 @@ class Assessments:
                 self.sites = leave_sites_out(cohort, fit.options, fit, outlooks, *ordinary)
         return self.sites
 
+    def drivers(self, fit: Fit, between: Between) -> list[Drivers]:
+        check_choice("between", between, get_args(Between))
+        if self.item_drivers is None and self.training is not None:
+            self.total_drivers = find_drivers(self.training, fit, "totals") if fit.scores else None
+            self.item_drivers = find_drivers(self.training, fit, "items")
+        if between == "totals" and not fit.scores:
+            raise InputError(f"the model has no totals; name some with {NAMING_TOTALS}")
+        if (found := self.total_drivers if between == "totals" else self.item_drivers) is None:
+            raise InputError(_NOT_STORED.format("drivers"))
+        return found
+
+    def background(self, fit: Fit) -> Background:
+        if self.average_patients is None:
+            if self.training is None:
+                raise InputError(_NOT_STORED.format("average patient to explain a forecast from"))
+            self.average_patients = make_background(self.training, fit)
+        return self.average_patients
+
     def codebook(self, fit: Fit) -> Codebook:
         """With every scale that is known."""
         if self.training is not None:
@@ -186,6 +213,8 @@ class Assessments:
             self.accuracy(fit)
             self.checked_outlook(fit)
             self.site_accuracy(fit)
+            self.drivers(fit, "items")
+            self.background(fit)
             if self.dropouts is None:
                 self.dropouts = [
                     find_dropout(self.training, it, fit.scores, fit.publishable)

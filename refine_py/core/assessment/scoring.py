@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import chdtrc, stdtrit
 
-from refine_py.base.arrays import Floats, Ints
+from refine_py.base.arrays import Floats, Ints, alike_columns
 from refine_py.base.wording import listing, option
 from refine_py.core.assessment.accuracy import (
     FURTHER,
@@ -96,14 +96,8 @@ def score_forecasts(found: HeldOut, items: int) -> Accuracy:
     known = np.isfinite(found.answers + found.forecasts)
     answers, width = np.where(known, found.answers, np.nan), known.shape[1]
     measures, half_widths = np.empty((len(MEASURES), width)), np.empty((len(PERCENTS), width))
-    alike: dict[bytes, list[int]] = {}
-    for column, rows in enumerate(known.T):
-        alike.setdefault(rows.tobytes(), []).append(column)
-    for columns in alike.values():
-        parts = (
-            it[known[:, columns[0]]][:, columns]
-            for it in (answers, found.forecasts, found.baselines)
-        )
+    for rows, columns in alike_columns(known):
+        parts = (it[rows][:, columns] for it in (answers, found.forecasts, found.baselines))
         measures[:, columns], half_widths[:, columns] = _measures(*parts)
 
     (ours, influence), (theirs, other) = (

@@ -1,4 +1,4 @@
-"""How far beta can be trusted: bootstrap intervals, split-half agreement, and a verdict."""
+"""How repeatable beta is: bootstrap intervals, split-half agreement, and a verdict."""
 
 from __future__ import annotations
 
@@ -34,24 +34,19 @@ _FEWER = by_front(
 )
 
 _NOISE = (
-    f"so the coefficients are noise. Do not interpret them; "
-    f"{option('reconstruction', 'aligned')} may help. Judge the "
-    "forecasts by their accuracy."
+    f"so the coefficients are noise; {option('reconstruction', 'aligned')} may steady them. Judge "
+    "the forecasts by their accuracy."
 )
 VERDICTS = {
-    "reliable": "Two halves of the cohort give much the same matrix. Read its clear entries.",
-    "mostly prior": (
-        "Two halves agree, but the prior sets most of the matrix. Read how persistent the items "
-        "are as a whole, and not the effects of one item on another."
+    "reliable": (
+        "Two halves of the cohort give much the same matrix, so it would come out the same again."
     ),
-    "uncertain": "Two halves of the cohort agree only roughly. Read the broad pattern at most.",
+    "mostly prior": "Two halves agree, but the prior sets most of the matrix, and not the data.",
+    "uncertain": "Two halves of the cohort agree only roughly, and so would another study.",
     "unreliable": f"Two halves of the cohort give different matrices, {_NOISE}",
 }
 # Where the halves agree well enough, and the verdict has another cause.
-UNSTEADY = (
-    "Two halves of the cohort mostly agree, but in one split of ten they differ much. Read the "
-    "broad pattern at most."
-)
+UNSTEADY = "Two halves of the cohort mostly agree, but in one split of ten they differ much."
 NO_CLEAR_ENTRY = f"No entry is clearly different from zero, {_NOISE}"
 NO_PERSISTENCE = (
     "Two halves agree only because they share the prior: the answers show no clear link to the "
@@ -61,12 +56,13 @@ NO_PERSISTENCE = (
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """How far one visit's beta can be trusted, from `RefineModel.uncertainty`.
+    """How repeatable one visit's beta is, from `RefineModel.uncertainty`.
 
     Attributes
     ----------
     verdict : {"reliable", "mostly prior", "uncertain", "unreliable"}
-        `explanation` says what it allows you to read.
+        Whether it would come out the same again, which `explanation` puts in words. No verdict
+        makes its entries the effects of one item on another: those are the model's `drivers`.
     split_half : float
         How alike the betas from two random halves of the subjects are: a median cosine, at most 1.
     lower, upper : array

@@ -12,7 +12,7 @@ from refine_py.base.wording import counted
 from refine_py.core.folds import cross_fit, fold_numbers
 from refine_py.core.learners import forest, linear
 from refine_py.core.learners.forest.fitted import Forest
-from refine_py.core.learners.interface import Learner, Lesson, Shelf
+from refine_py.core.learners.interface import Learner, Lesson, Share, Shelf
 from refine_py.core.learners.linear import Linear
 from refine_py.core.learners.task import filled_features
 from refine_py.core.linear.ridge import aligned_bases, best_mix, choose_penalty, ridge, standardize
@@ -38,6 +38,12 @@ class Blend(Learner):
 
     def predict(self, X: Floats, threads: int = 1) -> Floats:
         return self.mix(self.forest.predict(X, threads), self.linear.predict(X))
+
+    def _shares(self, count: int) -> list[Share]:
+        def mixed(trees: Share) -> Share:
+            return lambda X, threads: self.mix(trees(X, threads), self.linear.predict(X))
+
+        return list(map(mixed, self.forest._shares(count)))
 
     def _arrays(self) -> dict[str, Any]:
         return self.forest._arrays() | self.linear._arrays() | {"forest_weight": self.forest_weight}

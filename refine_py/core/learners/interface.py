@@ -18,6 +18,9 @@ from refine_py.core.linear.stage import LinearStage
 from refine_py.core.options import Options
 from refine_py.errors import ModelFileError
 
+# Like `Learner.predict`.
+Share = Callable[[Floats, int], Floats]
+
 
 @dataclass(frozen=True)
 class Lesson:
@@ -58,6 +61,10 @@ class Learner:
     def predict(self, X: Floats, threads: int = 1) -> Floats:
         """A row for each row of X, and NaN for one that lacks a used column."""
         raise NotImplementedError
+
+    def _shares(self, count: int) -> Sequence[Share]:
+        """Cheaper predictors whose mean is `predict`. Their number divides `count`."""
+        return [self.predict]
 
     def _arrays(self) -> dict[str, Any]:
         """What its module's `restore` needs to find on the shelf."""

@@ -41,7 +41,7 @@ def least_squares(cohort: Cohort, visit: Visit, added_ridge: float) -> Reconstru
             RankDeficientWarning,
             f"visit {visit.label}: the follow-up items are rank-deficient, with rank "
             f"{len(counted_items)} of {len(gram)}, so {option('ridge', added_ridge)} was added, as "
-            f"in R, and beta cannot be read. {_rank_cause(visit, gram)}",
+            f"in R, and beta is arbitrary. {_rank_cause(visit, gram)}",
         )
         gram = gram + added_ridge * np.eye(len(gram))
     factors, pivots, zero_pivot = lapack.dgetrf(gram)

@@ -124,7 +124,7 @@ def _warn_if_short_of_rank(cohort: Cohort, visit: Visit, B: Floats, centred: Flo
     warn(
         UnstableInverseWarning,
         f"visit {visit.label}: B has rank {rank} of {min(B.shape)}, so its inverse, beta, is "
-        f"unstable and cannot be read. {cause}; leave such items out{OR_ALIGNED}.",
+        f"unstable. {cause}; leave such items out{OR_ALIGNED}.",
     )
 
 

@@ -115,7 +115,7 @@ function eventSection(found) {
 }
 
 let chosenVisit = model.visits.length - 1;
-function changeSection(found) {
+function changeSection(found, baseline) {
   const visit = model.visits[chosenVisit], it = found[chosenVisit];
   const size = (k) => Math.abs(it.forecast[k] - it.start[k]) / (visit.scale.high[k] - visit.scale.low[k] || 1);
   const moved = visit.items.map((_, k) => k).filter((k) => Number.isFinite(size(k))).sort((a, b) => size(b) - size(a)).slice(0, MOST_LISTED);
@@ -128,20 +128,20 @@ function changeSection(found) {
   };
   return make("section", { id: "changes" }, make("h3", {}, "Items forecast to change most by ", choice),
     table(["Item", "Baseline", "Forecast"], moved.map((k) => [titleOf(visit.items[k]), shown(it.start[k]), figure(it.forecast[k])])),
-    reasons(visit, it, visit.outputs.length > visit.items.length ? visit.items.length : moved[0] ?? 0));
+    reasons(visit, it, baseline, visit.outputs.length > visit.items.length ? visit.items.length : moved[0] ?? 0));
 }
 
-function reasons(visit, found, output) {
-  if (!model.readable.includes(visit.verdict)) {
-    return make("p", { id: "why" }, "This page cannot say which answers drive the forecast: the study does not pin down how one item bears on another. The forecast itself does not depend on that.");
-  }
-  const weights = weightsOf(model, visit, output);
-  const parts = found.parts.map((row, i) => [model.items[i], sum(row.map((part, j) => part * weights[j]))]);
-  parts.sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
+function reasons(visit, found, baseline, output) {
+  if (!model.background) return make("p", { id: "why" }, "This model is too old to say which answers its forecasts rest on.");
+  if (Number.isNaN(found.forecast[output])) return null;
+  const { average, parts } = explain(model, visit, baseline, output);
+  const terms = parts.map((part, k) => [titleOf(model.background.names[k]), part]).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
+  const rows = terms.slice(0, MOST_LISTED), rest = found.forecast[output] - average - sum(parts);
+  if (terms.length > rows.length) rows.push(["The other entries", sum(terms.slice(rows.length).map((it) => it[1]))]);
+  if (Math.abs(rest) > 1e-9 * (visit.scale.high[output] - visit.scale.low[output])) rows.push([found.source < 0 ? "Keeping within the scale" : "The later answers", rest]);
   return make("div", { id: "why" },
-    make("p", {}, `Why ${titleOf(visit.outputs[output])} differs from the average patient's, before any arm or later answer counts. These are associations, not causes`,
-      visit.verdict === "reliable" ? "." : ", and the study supports only their broad pattern."),
-    table(["The lasting part of", "Adds"], parts.slice(0, 3).map(([item, part]) => [titleOf(item), figure(part, `${part > 0 ? "+" : ""}${shown(part)}`)])));
+    make("p", {}, `Why ${titleOf(visit.outputs[output])} is forecast at ${shown(found.forecast[output])}, where the average patient's is `, figure(average), ". These are associations, not causes."),
+    table(["This patient's", "Adds"], rows.map(([name, part]) => [name, figure(part, `${part > 0 ? "+" : ""}${shown(part)}`)])));
 }
 
 let insisting = false;
@@ -175,7 +175,7 @@ function refresh() {
   status.textContent = `Of 100 patients like this one, about ${100 * model.level} fall within the likely range, which is the shaded band. Squares are the patient's own answers.`;
   results.append(make("div", { class: "parts" },
     names.filter((name) => model.visits.some((it) => it.outputs.includes(name))).map((name) => outputSection(name, found)),
-    model.events.length > 0 && eventSection(found), changeSection(found)),
+    model.events.length > 0 && eventSection(found), changeSection(found, baseline)),
     make("p", { class: "entered" }, `Baseline: ${entered(first)}.`, rest.map((entries, k) => entries.length > 0 && ` At ${visitName(model.visits[k])}: ${entered(entries)}.`)));
   return null;
 }

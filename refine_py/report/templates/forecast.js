@@ -76,18 +76,44 @@ function chanceOf(event, spread, baseline, hair) {
   return { "<": below, "<=": upTo, "=": upTo - below, ">=": 1 - below, ">": 1 - upTo }[event.relation];
 }
 
+// A visit's items, from the baseline alone. An arm that nobody there was in adds `unknown`.
+function fromBaseline(model, visit, baseline, unknown = NaN) {
+  const { treatment } = model, { a, beta, level } = visit.stage;
+  const items = plus(times(minus(stabilise(model, visit.learner, baseline), a), beta), level);
+  if (!treatment) return items;
+  const arm = treatment.codes.findIndex((code) => code.every((value, k) => value === baseline[treatment.columns[k]]));
+  const { slopes, centres, columns } = visit.interaction;
+  return items.map((value, j) => {
+    const effect = visit.effects[arm][j];
+    return value + (effect === null ? unknown : effect + (slopes ? slopes[arm][j] * (baseline[columns[j]] - centres[j]) : 0));
+  });
+}
+
+// Shapley values of one item or total: the average patient's forecast, and each term's part.
+function explain(model, visit, baseline, output) {
+  const { rows, names, places, steps } = model.background, walks = 2 * rows.length;
+  const value = (row) => withTotals(model, visit, fromBaseline(model, visit, row, 0))[output];
+  const parts = names.map(() => 0);
+  rows.forEach((start, k) => {
+    const forwards = names.map((_, step) => steps[k].indexOf(step));
+    for (const order of [forwards, [...forwards].reverse()]) {
+      let row = start, before = value(row);
+      for (const term of order) {
+        row = row.map((own, column) => (places[column] === term ? baseline[column] : own));
+        const after = value(row);
+        parts[term] += (after - before) / walks;
+        before = after;
+      }
+    }
+  });
+  return { average: sum(rows.map(value)) / rows.length, parts };
+}
+
 // `answers` has, for each visit, all its items or null.
 function forecast(model, baseline, answers) {
-  const { treatment } = model;
-  const arm = treatment?.codes.findIndex((code) => code.every((value, k) => value === baseline[treatment.columns[k]]));
   const plain = [];
   return model.visits.map((visit, number) => {
-    const { a, beta, level, baseline_mean } = visit.stage;
-    const stabilised = stabilise(model, visit.learner, baseline);
-    let items = plus(times(minus(stabilised, a), beta), level);
-    if (treatment) items = plus(items, visit.effects[arm]);
-    const { slopes, centres, columns } = visit.interaction ?? {};
-    if (slopes) items = plus(items, slopes[arm].map((slope, j) => slope * (baseline[columns[j]] - centres[j])));
+    let items = fromBaseline(model, visit, baseline);
     plain.push(items);
     const source = Math.max(-1, ...Object.keys(visit.updates).filter((earlier) => answers[earlier]));
     const update = visit.updates[source];
@@ -105,8 +131,6 @@ function forecast(model, baseline, answers) {
       lower: spreads.map((it, k) => Math.min(it.lower, bounded[k])),
       upper: spreads.map((it, k) => Math.max(it.upper, bounded[k])),
       given: answers[number] && withTotals(model, visit, answers[number]),
-      // By baseline item and follow-up item.
-      parts: minus(stabilised, baseline_mean).map((distance, i) => beta[i].map((slope) => distance * slope)),
     };
   });
 }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -21,11 +23,12 @@ from refine_py.core.learners.forest.packing import (
     stored_arrays,
     thresholds,
 )
-from refine_py.core.learners.interface import Learner
+from refine_py.core.learners.interface import Learner, Share
 from refine_py.core.options import Options
 from refine_py.errors import InputError
 
 SPARE_ZEROS = 4
+TREES_IN_A_SHARE = 50
 
 
 class Trees(NamedTuple):
@@ -221,6 +224,21 @@ class Forest(Learner):
         result = average_trees(self._packed, used, threads)
         result[np.isnan(used).any(axis=1)] = np.nan
         return result
+
+    def _shares(self, count: int) -> list[Share]:
+        packed, most = self._packed, max(1, self.ntree // TREES_IN_A_SHARE)
+        shares = max(it for it in range(1, min(count, most) + 1) if count % it == 0)
+
+        def of_trees(first: int, end: int, X: Floats, threads: int) -> Floats:
+            some = packed._replace(
+                node_start=packed.node_start[first : end + 1],
+                member_start=packed.member_start[first : end + 1],
+            )
+            weight = shares * (end - first) / self.ntree
+            return weight * average_trees(some, X[:, self.used_columns], threads)
+
+        ends = (self.ntree * it // shares for it in range(shares + 1))
+        return [functools.partial(of_trees, *it) for it in itertools.pairwise(ends)]
 
     def _arrays(self) -> dict[str, Any]:
         return stored_arrays(self._packed, self.used_columns)

@@ -51,13 +51,24 @@ refine_accuracy <- function(model) table_of(model, "accuracy")
 
 refine_coefficients <- function(model) table_of(model, "coefficients")
 
-refine_interval <- function(model, Y0_new, level = 0.9) {
+refine_drivers <- function(model) table_of(model, "drivers")
+
+for_patients <- function(model, Y0_new, what, ...) {
   content <- assessed(model)
   rows <- model_rows(model, Y0_new)[, order(c(model$x_idx, model$z_idx)), drop = FALSE]
-  found <- ask(
-    "tell_of", content = content, what = "intervals", Y0_new = unname(rows), level = level,
-    n_jobs = threads()
-  )
+  ask("tell_of", content = content, what = what, Y0_new = unname(rows), n_jobs = threads(), ...)
+}
+
+refine_explain <- function(model, Y0_new) {
+  lapply(for_patients(model, Y0_new, "explanation"), function(visit) {
+    terms <- unlist(visit$terms)
+    sizes <- c(length(terms), nrow(visit$parts) / length(terms), ncol(visit$parts))
+    aperm(array(visit$parts, sizes, list(terms, NULL, unlist(visit$items))), c(2L, 1L, 3L))
+  })
+}
+
+refine_interval <- function(model, Y0_new, level = 0.9) {
+  found <- for_patients(model, Y0_new, "intervals", level = level)
   lapply(found, function(visit) {
     lapply(visit[c("forecast", "lower", "upper")], `colnames<-`, unlist(visit$items))
   })

@@ -3,7 +3,8 @@
 exported <- c(
   "generate_synthetic_data", "pinv_svd", "refine_fit", "refine_fit_B", "refine_fit_h_rf",
   "refine_load", "refine_predict", "refine_predict_h_rf", "refine_save", "refine_split_baseline",
-  "refine_accuracy", "refine_coefficients", "refine_interval", "refine_report", "refine_verdict"
+  "refine_accuracy", "refine_coefficients", "refine_drivers", "refine_explain",
+  "refine_interval", "refine_report", "refine_verdict"
 )
 
 # The stand-in sets this to its Python.

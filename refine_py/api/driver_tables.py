@@ -1,0 +1,111 @@
+"""A fit's drivers as a table, and in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from refine_py.base.wording import beyond_r, counted, listing, quoted
+from refine_py.core.assessment.cache import Assessments
+from refine_py.core.assessment.drivers import POWER, Between, Drivers, pairs
+from refine_py.core.fit import Fit
+from refine_py.core.privacy import LEAST_GROUP
+from refine_py.core.totals import NAMING_TOTALS
+
+ASSOCIATIONS = "These are associations over time, not causes."
+# In standard deviations. One symptom's effect on another is seldom larger.
+LARGE_EFFECT = 0.3
+
+
+def driver_table(fit: Fit, found: Sequence[Drivers], between: Between) -> pd.DataFrame:
+    """With a last column, `own`, for the effects of something on itself."""
+    named = [pairs(fit, visit, between) for visit in fit.visits]
+    tests = sum(
+        int(np.isfinite(it.p[~own]).sum()) for it, (_, _, own) in zip(found, named, strict=True)
+    )
+    tables = []
+    for visit, it, (sources, targets, own) in zip(fit.visits, found, named, strict=True):
+        margin = it.errors * stdtrit(it.freedom, 0.975)
+        columns = {
+            "effect": it.effects,
+            "standardized": it.effects * it.standardizer,
+            "lower": it.effects - margin,
+            "upper": it.effects + margin,
+            "p": it.p,
+            "supported": it.supported,
+            "detectable": it.detectable(tests),
+            "subjects": np.broadcast_to(it.subjects, own.shape),
+            "own": own,
+        }
+        rows = pd.MultiIndex.from_product(
+            [[visit.label], sources, targets], names=["visit", "source", "target"]
+        )
+        tables.append(pd.DataFrame({name: part.ravel() for name, part in columns.items()}, rows))
+    return pd.concat(tables)
+
+
+def driver_tables(fit: Fit, assessed: Assessments) -> dict[Between, pd.DataFrame]:
+    """Those that the model has."""
+    found: dict[Between, list[Drivers] | None] = {"items": assessed.item_drivers}
+    found["totals"] = assessed.total_drivers
+    return {between: driver_table(fit, it, between) for between, it in found.items() if it}
+
+
+def strongest(table: pd.DataFrame) -> pd.DataFrame:
+    """The supported effects of one thing on another, the largest first."""
+    found = table[table["supported"] & ~table["own"]]
+    return found.sort_values("standardized", key=np.abs, ascending=False, kind="stable")
+
+
+def driver_cautions(fit: Fit, table: pd.DataFrame, between: Between) -> list[str]:
+    """What the study could not tell."""
+    instead = ""
+    if between == "items":
+        instead = ". The drivers between totals need fewer subjects"
+        instead += "" if fit.scores else f"; name some with {NAMING_TOTALS}"
+        instead = beyond_r(instead)
+    crowded, small, blank, found = [], {}, dict[str, None](), []
+    for label, rows in table.groupby("visit", sort=False):
+        others = rows[~rows["own"]]
+        if rows["effect"].isna().all():
+            crowded.append(label)
+            continue
+        if not others["supported"].any() and (size := others["detectable"].median()) > LARGE_EFFECT:
+            small[label] = size
+        by_source = rows["effect"].isna().groupby("source", sort=False).all()
+        blank |= dict.fromkeys(by_source.index[by_source])
+    if crowded:
+        found.append(
+            f"at visit {listing(crowded)}, no driver can be estimated: there are too few answers "
+            f"for {counted(table.index.get_level_values('source').nunique(), 'baseline column')}"
+            f"{instead}"
+        )
+    if small:
+        sizes = listing(f"{size:.2f} SD at visit {label}" for label, size in small.items())
+        found.append(
+            f"the study is too small to say which {between} bear on which: it would usually miss "
+            f"an effect under {sizes}{instead}"
+        )
+    if blank:
+        rare = f", varies in fewer than {LEAST_GROUP} people" * fit.publishable
+        found.append(
+            f"the effects of {quoted(blank)} are blank, since each is constant{rare}, or can be "
+            "worked out from other columns"
+        )
+    if (table["effect"].notna() & table["p"].isna()).any():
+        found.append("an effect that rests on one site has no interval, and is never supported")
+    return found
+
+
+def driver_headline(table: pd.DataFrame, between: Between) -> str:
+    others = table[~table["own"] & table["p"].notna()]
+    if others.empty:
+        return f"Between {between}, there is no effect of one thing on another to test."
+    return (
+        f"Between {between}, {len(strongest(table)):,} of {len(others):,} effects of one thing on "
+        f"another pass as supported. One of {others['detectable'].median():.2f} SD would be found "
+        f"{POWER:.0%} of the time."
+    )
