@@ -59,17 +59,22 @@ def in_noise() -> None:
     print_table(f"Studies of pure noise that name anything, of {SHUFFLES}", rows)
 
 
-def halves(folder: Path) -> None:
-    study, rng, same = load_study(folder, "sai"), np.random.default_rng(0), []
-    for _ in range(SPLITS):
+def signs_kept(study: rp.Study, splits: int) -> pd.Series:
+    """For each effect found in a random half, whether the other half gives it the same sign."""
+    rng, same = np.random.default_rng(0), []
+    for _ in range(splits):
         parts = np.array_split(rng.permutation(study.subjects), 2)
         studies = (prepare(study.records, "drop", "drop", it) for it in parts)
         first, second = (rp.refine_fit(it, learner="linear").drivers() for it in studies)
         source, target = (first.index.get_level_values(it) for it in ("source", "target"))
         found = first["effect"][first["supported"] & (source != target) & source.isin(study.items)]
         same.append((found * second["effect"].reindex(found.index)).dropna() > 0)
-    kept = pd.concat(same)
-    print(f"\nsai: {len(kept) / SPLITS:.0f} effects in a half; {kept.mean():.1%} keep their sign")
+    return pd.concat(same)
+
+
+def halves(folder: Path) -> None:
+    kept = signs_kept(load_study(folder, "sai"), SPLITS)
+    print(f"\nsai: {len(kept) / SPLITS:.1f} effects in a half; {kept.mean():.1%} keep their sign")
 
 
 def explaining() -> None:

@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 from refine_py.base.wording import beyond_r, counted, listing, quoted
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.drivers import POWER, Between, Drivers, pairs
+from refine_py.core.assessment.sites import FEW_SITES
 from refine_py.core.fit import Fit
 from refine_py.core.privacy import LEAST_GROUP
 from refine_py.core.totals import NAMING_TOTALS
@@ -18,6 +19,8 @@ from refine_py.core.totals import NAMING_TOTALS
 ASSOCIATIONS = "These are associations over time, not causes."
 # In standard deviations. One symptom's effect on another is seldom larger.
 LARGE_EFFECT = 0.3
+# None is larger than this.
+WHOLE_EFFECT = 1.0
 
 
 def driver_table(fit: Fit, found: Sequence[Drivers], between: Between) -> pd.DataFrame:
@@ -60,7 +63,9 @@ def strongest(table: pd.DataFrame) -> pd.DataFrame:
     return found.sort_values("standardized", key=np.abs, ascending=False, kind="stable")
 
 
-def driver_cautions(fit: Fit, table: pd.DataFrame, between: Between) -> list[str]:
+def driver_cautions(
+    fit: Fit, assessed: Assessments, table: pd.DataFrame, between: Between
+) -> list[str]:
     """What the study could not tell."""
     instead = ""
     if between == "items":
@@ -84,16 +89,21 @@ def driver_cautions(fit: Fit, table: pd.DataFrame, between: Between) -> list[str
             f"{instead}"
         )
     if small:
-        sizes = listing(f"{size:.2f} SD at visit {label}" for label, size in small.items())
+        sizes = listing(
+            f"{f'an effect under {size:.2f} SD' if size < WHOLE_EFFECT else 'any effect'} at "
+            f"visit {label}"
+            for label, size in small.items()
+        )
+        few_sites = 0 < assessed.site_count < FEW_SITES
         found.append(
-            f"the study is too small to say which {between} bear on which: it would usually miss "
-            f"an effect under {sizes}{instead}"
+            f"the study {'has too few sites' if few_sites else 'is too small'} to say which "
+            f"{between} bear on which: it would usually miss {sizes}{'' if few_sites else instead}"
         )
     if blank:
         rare = f", varies in fewer than {LEAST_GROUP} people" * fit.publishable
         found.append(
-            f"the effects of {quoted(blank)} are blank, since each is constant{rare}, or can be "
-            "worked out from other columns"
+            f"between {between}, the effects of {quoted(blank)} are blank at one visit or more, "
+            f"where each is constant{rare}, or can be worked out from other columns"
         )
     if (table["effect"].notna() & table["p"].isna()).any():
         found.append("an effect that rests on one site has no interval, and is never supported")
@@ -104,8 +114,11 @@ def driver_headline(table: pd.DataFrame, between: Between) -> str:
     others = table[~table["own"] & table["p"].notna()]
     if others.empty:
         return f"Between {between}, there is no effect of one thing on another to test."
+    size = others["detectable"].median()
+    power = f" One of {size:.2f} SD would be found {POWER:.0%} of the time." * int(
+        size < WHOLE_EFFECT
+    )
     return (
         f"Between {between}, {len(strongest(table)):,} of {len(others):,} effects of one thing on "
-        f"another pass as supported. One of {others['detectable'].median():.2f} SD would be found "
-        f"{POWER:.0%} of the time."
+        f"another pass as supported.{power}"
     )

@@ -404,7 +404,7 @@ class RefineModel(ModelFields):
         True
         """
         table = driver_table(self._fit, self._assessed.drivers(self._fit, between), between)
-        for text in driver_cautions(self._fit, table, between):
+        for text in driver_cautions(self._fit, self._assessed, table, between):
             warn(CautionWarning, text)
         return table.drop(columns="own")
 

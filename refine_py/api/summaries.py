@@ -23,7 +23,7 @@ from refine_py.base.wording import Message, listing, marked, option
 from refine_py.core.assessment.accuracy import MEASURES
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.scores import EVENT_SCORES
-from refine_py.core.assessment.sites import SITE_SCORES, SMALL_SITE, SiteAccuracy
+from refine_py.core.assessment.sites import FEW_SITES, SITE_SCORES, SMALL_SITE, SiteAccuracy
 from refine_py.core.fit import Fit
 from refine_py.core.options import declared_in
 from refine_py.core.totals import scores_at
@@ -32,7 +32,6 @@ from refine_py.errors import InputError
 from refine_py.tables.study import TableFacts
 
 MOST_DIFFERENCES = 3
-FEW_SITES = 6
 MOST_DRIVERS = 8
 DECODER = (
     "The coefficients, beta, are the method's decoder. Whatever their verdict, they do not say "
@@ -330,7 +329,7 @@ def summary_text(fit: Fit, table_facts: TableFacts, assessed: Assessments) -> Me
         lines += [f"\nDrivers. {driver_headline(drivers, between)}"]
         if len(leading := strongest(drivers)[:MOST_DRIVERS]):
             lines += [_text(leading[["standardized"]].reset_index())]
-        lines += [f"Caution: {text}." for text in driver_cautions(fit, drivers, between)]
+        lines += [f"Caution: {text}." for text in driver_cautions(fit, assessed, drivers, between)]
     lines += [ASSOCIATIONS] * bool(assessed.item_drivers)
     explanations = {found.explanation: found.verdict for found in assessed.uncertainties or ()}
     lines += [f"\n{verdict}: {marked(text)}" for text, verdict in explanations.items()]

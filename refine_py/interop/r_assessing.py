@@ -78,7 +78,8 @@ def fit_learners(stream: Stream, study: Any, options: Any, labels: Any, n_jobs: 
         learner_fields(visit.learner, model.p_in, model.dX) | {"n": visit.subjects}
         for visit in model.fits
     ]
-    return {"learners": learners, "seeds": seeds}
+    # A compact model rounds a, and its learner makes up for that.
+    return {"learners": learners, "seeds": seeds, "a_list": model.a_list}
 
 
 def assess(stream: Stream, study: Any, options: Any, labels: Any, seeds: Any, n_jobs: int) -> Any:

@@ -59,9 +59,13 @@ def drivers_chart(model: RefineModel, number: int, between: Between) -> Chart:
     sources, targets, _ = pairs(fit, fit.visits[number], between)
     if not targets:
         raise InputError(f"visit {model.visits[number]} has no total")
-    values = np.where(found.supported, found.effects * found.standardizer, 0)
+    # A text covariate may have dozens of columns, which would crowd out the items.
+    rows = ~np.isin(sources, [fit.columns.names[it] for it in fit.columns.z_idx])
+    rows |= found.supported.any(axis=1) | ~rows.any()
+    sources = list(itertools.compress(sources, rows))
+    values = np.where(found.supported, found.effects * found.standardizer, 0)[rows]
     few = len(targets) <= MOST_NUMBERED and len(sources) <= MOST_LABELS
-    cells = Cells(values, np.isfinite(found.p) * 1.0, "supported effect (SD)", few)
+    cells = Cells(values, np.isfinite(found.p[rows]) * 1.0, "supported effect (SD)", few)
     across, down = (worded(it, fit.codebook.title) for it in (targets, sources))
     later = f"at visit {shortened(fit.codebook.visit(model.visits[number]))}"
     return Chart(later, "at baseline", cells=cells, xnames=across, ynames=down)

@@ -76,7 +76,9 @@ def _driver_section(model: RefineModel, between: Between, table: pd.DataFrame) -
     found = strongest(table)
     return {
         "headline": driver_headline(table, between),
-        "cautions": list(map(Message, driver_cautions(model._fit, table, between))),
+        "cautions": list(
+            map(Message, driver_cautions(model._fit, model._assessed, table, between))
+        ),
         "rows": list(found[:MOST_DRIVER_ROWS].reset_index().itertuples()),
         "count": len(found),
         "by_visit": found.groupby("visit").size().to_dict(),

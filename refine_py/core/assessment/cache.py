@@ -88,6 +88,12 @@ class Assessments:
             yield
         self.cautions += tuple(it.message for it in notices if it.message not in self.cautions)
 
+    @property
+    def site_count(self) -> int:
+        if self.training is not None and self.training.sites is not None:
+            return len(set(self.training.sites))
+        return len(self.sites.names) if self.sites else 0
+
     def training_data(self, fit: Fit, wanted: str) -> tuple[Cohort, Options]:
         if self.training is None or fit.options is None:
             raise InputError(

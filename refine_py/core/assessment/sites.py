@@ -20,6 +20,8 @@ from refine_py.core.fit import Fit
 from refine_py.core.options import Options
 from refine_py.errors import CautionWarning, warn
 
+# With fewer, errors that are clustered by site are very wide.
+FEW_SITES = 6
 SITE_SCORES = (
     "subjects",
     "r2",

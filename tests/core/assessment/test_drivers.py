@@ -11,6 +11,7 @@ from scipy.stats import false_discovery_control
 from sklearn.neighbors import KNeighborsRegressor
 
 import refine_py as rp
+from benchmarks.drivers import signs_kept
 from benchmarks.public_studies import load_study
 from benchmarks.simulations import (
     clinic_trial,
@@ -22,7 +23,6 @@ from benchmarks.simulations import (
     sparse_course,
 )
 from parity_tests.shared import SHARED, needs_shared
-from refine_py.tables.study import prepare
 from tests.command import run
 from tests.examples import ROOT
 
@@ -148,6 +148,12 @@ def test_a_study_that_can_say_nothing_says_so(subjects, items, said):
     assert "need fewer subjects" in rp.report.model_report(model)
 
 
+def test_too_few_sites_are_named_as_the_cause():
+    table = clinic_trial(np.random.default_rng(0), [200] * 2)
+    with pytest.warns(rp.CautionWarning, match="too few sites .* any effect at visit 1$"):
+        fit(table, None, "clinic", learner="linear").drivers()
+
+
 def test_columns_that_cannot_be_told_apart_are_blank_and_spoil_no_other(one_way):
     table = one_way[1].assign(twice=lambda it: 2 * it["q2"], same=1.0)
     with pytest.warns(rp.CautionWarning, match="'q2', 'twice', 'same' are blank"):
@@ -166,13 +172,9 @@ def test_a_compact_model_withholds_the_effect_of_a_few_people(clinical):
 
 @needs_shared
 def test_effects_found_in_half_of_a_real_study_keep_their_sign_in_the_other():
-    study = load_study(SHARED / "data", "sai")
-    halves = (prepare(study.records, "drop", "drop", study.subjects[it::2]) for it in (0, 1))
-    first, second = (rp.refine_fit(it, learner="linear").drivers() for it in halves)
-    between = [source != target and source in study.items for _, source, target in first.index]
-    found = first["effect"][first["supported"] & np.array(between)]
-    assert len(found) >= 5
-    assert (found * second["effect"][found.index] > 0).mean() >= 0.9
+    kept = signs_kept(load_study(SHARED / "data", "sai"), splits=15)
+    assert len(kept) >= 10
+    assert kept.mean() >= 0.9
 
 
 @pytest.mark.parametrize("learner", LEARNERS[:4])

@@ -47,7 +47,7 @@ refine_fit <- function(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NUL
   options$learner <- learner
   options$rf_params <- lapply(merged_options(named, rf_params, length(columns)), option_for_python)
   training <- training_of(study, options, Y0, followups)
-  if (!identical(learner, "forest")) return(as_model(linear, fit_learners(training, features)))
+  if (!identical(learner, "forest")) return(fit_learners(linear, training, features))
   forests <- lapply(seq_along(followups), function(k) {
     visit <- followups[[k]]
     targets <- sweep(as.matrix(visit$Yt) %*% linear$B_list[[k]], 2L, linear$a_list[[k]], "+")
@@ -66,16 +66,17 @@ training_of <- function(study, options, Y0, followups) {
   list2env(list(study = study, options = options, labels = lapply(labels, as.list)), parent = emptyenv())
 }
 
-fit_learners <- function(training, features) {
+fit_learners <- function(linear, training, features) {
   found <- ask(
     "fit_learners", study = training$study, options = training$options, labels = training$labels,
     n_jobs = threads()
   )
   training$seeds <- found$seeds
-  lapply(found$learners, function(fields) {
+  linear$a_list <- found$a_list
+  as_model(linear, lapply(found$learners, function(fields) {
     fields$names <- colnames(features)
     structure(c(list(rf = without_rfsrc(training)), fields), class = "refine_h_rf")
-  })
+  }))
 }
 
 as_model <- function(linear, forests) {
