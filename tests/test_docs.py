@@ -15,6 +15,7 @@ PAGES = [
     "docs/tutorial.md",
     "docs/input.md",
     "docs/api.md",
+    "docs/drivers.md",
     "docs/trust.md",
     "docs/forecasts.md",
     "docs/accuracy.md",

@@ -89,11 +89,9 @@ def driver_cautions(
             f"{instead}"
         )
     if small:
-        sizes = listing(
-            f"{f'an effect under {size:.2f} SD' if size < WHOLE_EFFECT else 'any effect'} at "
-            f"visit {label}"
-            for label, size in small.items()
-        )
+        least = min(small.values())
+        missed = f"an effect under {least:.2f} SD" if least < WHOLE_EFFECT else "any effect"
+        sizes = f"{missed} at visit {listing(small)}"
         few_sites = 0 < assessed.site_count < FEW_SITES
         found.append(
             f"the study {'has too few sites' if few_sites else 'is too small'} to say which "
