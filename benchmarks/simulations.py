@@ -71,3 +71,28 @@ def named_drivers(model):
     count = len(model.items)
     found = model.drivers()["supported"].to_numpy()[: count * count].reshape(count, count)
     return found & ~np.eye(count, dtype=bool)
+
+
+def with_blanks(rng, table, items, share, worst=False):
+    """Answers are removed at random; or, if `worst`, four times as often from the worst off."""
+    answers = table[items].to_numpy(float)
+    scores = np.nan_to_num((answers - np.nanmean(answers, axis=0)) / np.nanstd(answers, axis=0))
+    factor = np.linalg.svd(scores, full_matrices=False)[2][0]
+    rank = pd.Series(scores @ factor * np.sign(factor.sum())).rank(pct=True).to_numpy()
+    chance = share * (0.4 + 1.2 * rank[:, None] if worst else 1)
+    return table.assign(**table[items].mask(rng.uniform(size=answers.shape) < chance))
+
+
+def leaky_trial(rng, subjects, leaving="worst", bent=False, items=6):
+    """The table of those who came to each of three later visits, and that of everyone.
+
+    The arm "new" takes 0.5 off each item. About a quarter leave after each follow-up: the `worst`
+    off, or else at `random`. If `bent`, the course is far from linear in the baseline.
+    """
+    answers, treated = course(rng, subjects, items, visits=4, lasting=0.75), np.arange(subjects) % 2
+    answers[1:] += bent * (np.abs(answers[0]) - 0.8) - 0.5 * treated[:, None]
+    state = answers.mean(axis=2) / 0.7 if leaving == "worst" else rng.normal(size=(4, subjects))
+    gone = np.zeros((4, subjects), dtype=bool)
+    gone[2:] = np.logical_or.accumulate(state[1:3] + 0.6 * rng.normal(size=(2, subjects)) > 0.4)
+    everyone = long(*answers, arm=np.where(treated, "new", "control"))
+    return everyone[~gone.ravel()], everyone

@@ -36,6 +36,7 @@ from refine_py.core.option_checks import Regressor
 from refine_py.core.options import (
     Bootstrap,
     Decoder,
+    DropoutRule,
     Engine,
     Intercept,
     NaAction,
@@ -60,8 +61,9 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         The columns of X that are covariates. By default they are the columns that y does not
         name as items or, if it names none of them, the text columns. The prefixes that a
         `ColumnTransformer` adds are seen through.
-    incomplete : {"drop", "impute", "error"}, default "drop"
-        For a row that lacks some items: leave it out, fill them in from the others, or stop.
+    incomplete : {"drop", "impute", "use", "error"}, default "drop"
+        For a row with blanks: leave it out, fill in a few items from the others, use every answer
+        that it has, or stop.
     random_state : int, RRandom or numpy RandomState, optional
         A number is `refine_fit`'s `seed`, and so gives R's trees.
 
@@ -105,6 +107,7 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         random_state: Seed | np.random.RandomState = None,
         n_jobs: int | None = -1,
         interaction: bool = False,
+        dropout: DropoutRule = "ignore",
     ) -> None:
         for name, value in dict(locals()).items():
             if name != "self":

@@ -10,7 +10,7 @@ import pandas as pd
 
 from refine_py.api.forecasts import check_bounded, forecast_patients
 from refine_py.api.patients import Patients
-from refine_py.base.arrays import Floats, check_memory
+from refine_py.base.arrays import Bools, Floats, check_memory
 from refine_py.base.threads import thread_count
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.prognosis import item_ends
@@ -36,6 +36,13 @@ def _table(
     return pd.concat(tables, axis=1, keys=[it.label for it in fit.visits], names=["visit", "item"])
 
 
+def _with_blanks(parts: Floats, forecasts: Floats, blank: Bools) -> Floats:
+    """What was not answered gets no part. A further term has all that was inferred for it."""
+    parts[:, 1:][blank] = 0
+    inferred = (forecasts - parts.sum(axis=1)) * blank.any(axis=1, keepdims=True)
+    return np.hstack([parts, inferred[:, None]])
+
+
 def explanation_table(
     fit: Fit,
     assessed: Assessments,
@@ -45,14 +52,27 @@ def explanation_table(
     bounded: bool,
 ) -> pd.DataFrame:
     background, subjects, parts = assessed.background(fit), shown(patients.keys), []
-    terms = ["(average)", *background.names, *["(update)"] * update, *["(bounds)"] * bounded]
+    fit, further = patients.fit_for_them(fit, assessed), ["(blanks)"] * patients.uses_blanks
+    terms = [
+        "(average)",
+        *background.names,
+        *further,
+        *["(update)"] * update,
+        *["(bounds)"] * bounded,
+    ]
     cells = len(subjects) * len(terms) * sum(len(fit.outputs(it)) for it in fit.visits)
     check_memory(3 * 8 * cells, "the explanations", "Explain fewer patients at a time")
     results = forecast_patients(fit, assessed, patients, None, update, n_jobs)
     if bounded:
         check_bounded(fit, assessed)
     with silenced():
-        values = shapley_values(fit, background, patients.baseline, thread_count(n_jobs))
+        values = shapley_values(
+            fit, background, fit.filled(patients.baseline), thread_count(n_jobs)
+        )
+        if patients.uses_blanks:
+            blank = np.isnan(patients.baseline)[:, np.unique(background.places, True)[1]]
+            plain = predict(fit, patients.baseline, n_jobs)
+            values = [_with_blanks(*it, blank) for it in zip(values, plain, strict=True)]
     for number, (visit, own, result) in enumerate(zip(fit.visits, values, results, strict=True)):
         final = result.forecast[:, None, : len(visit.items)]
         if update:
@@ -94,6 +114,15 @@ def contribution_table(
         blank = 0 * stabilized[:, :1, None]
         parts = [blank + stage.decode(mean[None]), (stabilized - mean)[:, :, None] * stage.beta]
         if fit.treatment:
-            parts.append(blank + fit.treatment.shift(number, baseline, len(items))[:, None])
+            parts.append(
+                blank + fit.treatment.shift(number, fit.filled(baseline), len(items))[:, None]
+            )
         found.append(np.hstack(parts))
+    if fit.blanks is not None:
+        with silenced():
+            plain = predict(fit, baseline, n_jobs)
+        has_blanks = np.isnan(baseline).any(axis=1)[:, None, None]
+        rests = ((own - it.sum(axis=1))[:, None] for it, own in zip(found, plain, strict=True))
+        found = [np.hstack([it, rest * has_blanks]) for it, rest in zip(found, rests, strict=True)]
+        terms.append("(blanks)")
     return _table(fit, subjects, terms, found, totals=False)

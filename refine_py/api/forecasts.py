@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from refine_py.api.patients import Patients
-from refine_py.base.arrays import Bools, Floats
+from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.names import Names, as_names, folded, select
 from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.core.assessment.cache import Assessments
@@ -32,7 +32,7 @@ from refine_py.errors import (
 )
 from refine_py.tables.layouts.rows import shown
 
-UPDATED_FROM = "updated_from"
+UPDATED_FROM, MISSING_ANSWERS = "updated_from", "missing_answers"
 
 
 def forecast_patients(
@@ -44,15 +44,17 @@ def forecast_patients(
     n_jobs: int | None,
     bounded: bool = False,
 ) -> list[Prognosis]:
+    fit = patients.fit_for_them(fit, assessed)
     ids = shown(patients.keys[:, :-1] if patients.arms else patients.keys)
     forecasts = predict(fit, patients.baseline, n_jobs, ids=ids)
     if update:
         gaps = [np.isnan(answers[:: patients.arms or 1]) for answers in patients.answers[:-1]]
-        if partial := sum(int((it.any(axis=1) & ~it.all(axis=1)).sum()) for it in gaps):
+        partial = sum(int((it.any(axis=1) & ~it.all(axis=1)).sum()) for it in gaps)
+        if partial and not patients.uses_blanks:
             warn(
                 TableWarning,
                 f"{counted(partial, 'later visit')} with some items missing cannot update a "
-                "forecast",
+                f"forecast without {option('incomplete', 'use')}",
             )
         if gaps and all(it.all() for it in gaps):
             warn(
@@ -143,10 +145,10 @@ def interval_tables(
     ]
 
 
-def _total_headings(fit: Fit, keys: Sequence[str], bounded: bool, update: bool) -> dict[str, str]:
+def _total_headings(fit: Fit, keys: Sequence[str], bounded: bool) -> dict[str, str]:
     """Another heading for each total whose own is taken."""
     endings, found = ("", "_lower", "_upper") if bounded else ("",), {}
-    taken = {*keys, *[UPDATED_FROM] * update}
+    taken = set(keys)
     taken |= {item + end for visit in fit.visits for item in visit.items for end in endings}
     for score in fit.scores:
         name = score.name
@@ -160,6 +162,14 @@ def _total_headings(fit: Fit, keys: Sequence[str], bounded: bool, update: bool) 
     return found
 
 
+def blank_counts(fit: Fit, patients: Patients) -> Ints:
+    """Of items and covariates at baseline. A text covariate's columns count once."""
+    blank, names = np.isnan(patients.baseline), list(fit.columns.names)
+    for index in fit.columns.z_idx:
+        names[index] = names[index].partition("=")[0]
+    return np.asarray(blank[:, np.unique(names, return_index=True)[1]].sum(axis=1))
+
+
 def forecast_table(
     fit: Fit,
     assessed: Assessments,
@@ -171,7 +181,9 @@ def forecast_table(
 ) -> pd.DataFrame:
     """A row for each visit and subject, led by the subject's key and the visit."""
     check_event_names(patients.key_names, (), [it.name for it in fit.events])
-    headings = _total_headings(fit, patients.key_names, level is not None, update)
+    notes = [UPDATED_FROM] * update + [MISSING_ANSWERS] * patients.uses_blanks
+    headings = _total_headings(fit, [*patients.key_names, *notes], level is not None)
+    blanks = {MISSING_ANSWERS: blank_counts(fit, patients)} if patients.uses_blanks else {}
     tables, labels = [], np.array([*(visit.label for visit in fit.visits), ""], dtype=object)
     results = forecast_patients(fit, assessed, patients, level, update, n_jobs, bounded)
     if bounded:
@@ -190,7 +202,7 @@ def forecast_table(
             pd.DataFrame(it, columns=fit.outputs(visit)).rename(columns=headings).add_suffix(end)
             for end, it in parts.items()
         ]
-        last = found.chances | ({UPDATED_FROM: labels[found.source]} if update else {})
+        last = found.chances | ({UPDATED_FROM: labels[found.source]} if update else {}) | blanks
         tables.append(pd.concat([lead, *blocks, pd.DataFrame(last, lead.index)], axis=1))
     return pd.concat(tables, ignore_index=True)
 
@@ -217,7 +229,8 @@ def under_arms(fit: Fit, patients: Patients, wanted: Names) -> Patients:
     keys = np.column_stack([repeated(patients.keys), np.tile(np.array(arms, dtype=object), count)])
     *ids, visit = patients.key_names
     answers = list(map(repeated, patients.answers))
-    return Patients(baseline, keys, [*ids, treatment.name, visit], answers, arms=len(arms))
+    key_names = [*ids, treatment.name, visit]
+    return Patients(baseline, keys, key_names, answers, None, len(arms), patients.uses_blanks)
 
 
 def treatment_of(fit: Fit) -> Treatment:

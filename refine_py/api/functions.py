@@ -22,6 +22,7 @@ from refine_py.base.wording import counted, positions
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.cohort import Cohort, Columns
 from refine_py.core.events import Events, resolve_events
+from refine_py.core.fit import for_learners
 from refine_py.core.fitting import fit_cohort
 from refine_py.core.learners.forest import grow
 from refine_py.core.learners.forest.fitted import Forest
@@ -32,6 +33,7 @@ from refine_py.core.option_checks import Regressor
 from refine_py.core.options import (
     Bootstrap,
     Decoder,
+    DropoutRule,
     Engine,
     Intercept,
     NaAction,
@@ -40,9 +42,10 @@ from refine_py.core.options import (
     options_among,
 )
 from refine_py.core.predicting import predict
+from refine_py.core.preparing import training_cohort
 from refine_py.core.privacy import published_recipe
 from refine_py.core.totals import Totals, resolve_totals
-from refine_py.errors import InputError, MissingForecastWarning, warn
+from refine_py.errors import InputError, MissingForecastWarning, collect_notices, warn
 from refine_py.tables.recipe import recipe_for
 from refine_py.tables.study import Study, TableFacts
 
@@ -154,6 +157,7 @@ def refine_fit(
     treatment: str | None = None,
     interaction: bool = False,
     engine: Engine = "python",
+    dropout: DropoutRule = "ignore",
 ) -> RefineModel:
     """Fit REFINE, which forecasts a whole questionnaire at later visits from the baseline one.
 
@@ -185,7 +189,9 @@ def refine_fit(
     scores, codebook = resolve_totals(totals, cohort, layout.codebook)
     notices = Y0.notices if isinstance(Y0, Study) else ()
     named_events = resolve_events(events, cohort, scores, layout.key_names)
-    fit = fit_cohort(cohort, options, seed, n_jobs, scores, notices, named_events)
+    with collect_notices() as more:
+        cohort = training_cohort(cohort, options)
+    fit = fit_cohort(cohort, options, seed, n_jobs, scores, (*notices, *more), named_events)
     fit = replace(fit, codebook=codebook)
     if table.recipe is not None:
         table = replace(
@@ -304,8 +310,8 @@ def refine_fit_B(
     [1.0, 1.0, 1.0]
     """
     options = options_among(locals())
-    cohort = training_input(Y0, followups, z_idx, index_base)[0]
-    stages = fit_linear_stages(cohort, options.linear)
+    cohort = training_cohort(training_input(Y0, followups, z_idx, index_base)[0], options)
+    stages = fit_linear_stages(for_learners(cohort, None), options.linear)
     return LinearFit(
         [stage.B for stage in stages],
         [stage.a for stage in stages],

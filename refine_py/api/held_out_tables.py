@@ -65,9 +65,9 @@ def group_members(cohort: Cohort, recipe: Recipe, by: str) -> dict[str, Bools]:
     if name in site:
         values = cohort.sites
     elif (levels := recipe.levels.get(name)) is None:
-        values = texts(pd.Series(cohort.baseline[:, cohort.columns.names.index(name)]))
+        values = texts(pd.Series(cohort.real_baseline[:, cohort.columns.names.index(name)]))
     else:
-        dummies = cohort.baseline[
+        dummies = cohort.real_baseline[
             :, [cohort.columns.names.index(f"{name}={it}") for it in levels[1:]]
         ]
         numbers = np.nan_to_num(dummies @ np.arange(1, len(levels)), nan=-1).astype(int)

@@ -98,8 +98,11 @@ class ModelFields:
         training = cohort and replace(cohort, visits=kept(cohort.visits))
         sites = assessed.sites and replace(assessed.sites, scores=kept(assessed.sites.scores))
         self._assessed = replace(assessed, training=training, sites=sites, **lists)
-        if arms := fit.treatment:
-            self._fit = replace(fit, treatment=replace(arms, visits=kept(arms.visits)))
+        self._assessed.spare_blanks = assessed.spare_blanks and assessed.spare_blanks.of_visits(
+            places
+        )
+        arms = fit.treatment and replace(fit.treatment, visits=kept(fit.treatment.visits))
+        self._fit = replace(fit, treatment=arms, blanks=fit.blanks and fit.blanks.of_visits(places))
 
     def _from_fields(self, fields: Mapping[str, Any]) -> None:
         given = dict(fields)

@@ -15,6 +15,7 @@ from refine_py.api.subjects import Baselines, as_study, baselines, from_table
 from refine_py.base.arrays import Floats, is_frame
 from refine_py.base.names import matches, select
 from refine_py.base.wording import counted, option, quoted
+from refine_py.core.assessment.cache import Assessments
 from refine_py.core.cohort import Columns, Visit
 from refine_py.core.fit import Fit
 from refine_py.core.totals import by_name
@@ -44,6 +45,11 @@ class Patients:
     groups: Any = None
     # If each patient stands once for each arm, how many those are. The arm then ends their key.
     arms: int = 0
+    # Whether they get a forecast despite blanks.
+    uses_blanks: bool = False
+
+    def fit_for_them(self, fit: Fit, assessed: Assessments) -> Fit:
+        return replace(fit, blanks=assessed.blanks(fit) if self.uses_blanks else None)
 
 
 class _Read(NamedTuple):
@@ -92,13 +98,15 @@ def read_patients(
         raise InputError(
             f"{fit.columns.names[column]!r} is missing for id {shown(read.keys)[row]}; pass "
             f"{option('incomplete', 'drop')} to leave such forecasts blank, or "
-            f"{option('incomplete', 'impute')} to fill the items"
+            f"{option('incomplete', 'use')} to forecast from what is there"
         )
     answers = (
         _at_model_visits(fit, recipe is not None, read.visits, len(read.keys)) if later else []
     )
     groups = None if read.groups is None else texts(pd.Series(read.groups))
-    return Patients(read.baseline, read.keys, read.layout.key_names, answers, groups)
+    return Patients(
+        read.baseline, read.keys, read.layout.key_names, answers, groups, 0, incomplete == "use"
+    )
 
 
 def _for_tables_alone(reading: ReadingArguments) -> list[str]:

@@ -19,12 +19,19 @@ def recalibrated(
     """The training data stay behind, since nothing more may be worked out from them."""
     assessed.complete(fit)
     warn_off_scale(fit, assessed.outlook(fit), patients.answers)
-    forecasts = predict(fit, patients.baseline, n_jobs, ids=shown(patients.keys))
+    theirs = patients.fit_for_them(fit, assessed)
+    forecasts = predict(theirs, patients.baseline, n_jobs, ids=shown(patients.keys))
     errors = [given - it for given, it in zip(patients.answers, forecasts, strict=True)]
     shifts, subjects = level_shifts(fit, errors)
     outlooks = [
         recalibrated_outlook(
-            fit, k, it, shifts[k], forecasts[k], patients.answers[k], patients.baseline
+            fit,
+            k,
+            it,
+            shifts[k],
+            forecasts[k],
+            patients.answers[k],
+            theirs.filled(patients.baseline),
         )
         for k, it in enumerate(assessed.outlook(fit))
     ]

@@ -16,6 +16,7 @@ from refine_py.api.driver_tables import (
     driver_tables,
     strongest,
 )
+from refine_py.api.dropout_tables import dropout_cautions, dropout_tables
 from refine_py.api.held_out_tables import ALL_ITEMS, accuracy_table, event_table, site_table
 from refine_py.base.arrays import Floats
 from refine_py.base.checks import as_number
@@ -26,12 +27,10 @@ from refine_py.core.assessment.scores import EVENT_SCORES
 from refine_py.core.assessment.sites import FEW_SITES, SITE_SCORES, SMALL_SITE, SiteAccuracy
 from refine_py.core.fit import Fit
 from refine_py.core.options import declared_in
-from refine_py.core.totals import scores_at
 from refine_py.core.treatment import Treatment
 from refine_py.errors import InputError
 from refine_py.tables.study import TableFacts
 
-MOST_DIFFERENCES = 3
 MOST_DRIVERS = 8
 DECODER = (
     "The coefficients, beta, are the method's decoder. Whatever their verdict, they do not say "
@@ -142,6 +141,7 @@ def effect_table(fit: Fit, treatment: Treatment, level: float) -> pd.DataFrame:
         reach, names = stdtrit(effects.freedom, (1 + level) / 2)[:, None], fit.outputs(visit)
         columns = _with_ends("effect", "", effects.estimates, effects.errors * reach)
         columns["reference"] = treatment.arms[0]
+        counts = np.full(len(names), np.nan) if effects.subjects is None else effects.subjects
         if effects.slopes is not None and effects.slope_errors is not None:
             blank = np.full((len(reach), len(names) - len(visit.items)), np.nan)
             parts = (
@@ -151,6 +151,7 @@ def effect_table(fit: Fit, treatment: Treatment, level: float) -> pd.DataFrame:
             columns |= _with_ends(
                 "interaction", "interaction_", *(np.hstack([it, blank]) for it in parts)
             )
+        columns["subjects"] = np.repeat(counts, len(reach) - 1)
         rows = pd.MultiIndex.from_product([[visit.label], names, treatment.arms[1:]])
         tables.append(pd.DataFrame(columns, rows).rename_axis(["visit", "item", "arm"]))
     return pd.concat(tables).reset_index()
@@ -158,6 +159,7 @@ def effect_table(fit: Fit, treatment: Treatment, level: float) -> pd.DataFrame:
 
 def _with_ends(name: str, start: str, values: Floats, margins: Floats) -> dict[str, Any]:
     """From arms x outputs, without the reference arm."""
+    values = values - values[0]
     found = {name: values, f"{start}lower": values - margins, f"{start}upper": values + margins}
     return {name: it[1:].T.ravel() for name, it in found.items()}
 
@@ -170,6 +172,8 @@ def effects_note(fit: Fit) -> str:
         else "The model gives every patient the same effect, and cannot say who would benefit more."
     )
     note = f"{CAUSAL} {varies}" + f" The intervals allow for the {clusters} sites." * bool(clusters)
+    if fit.options and fit.options.dropout == "adjust":
+        note += " They are for all who started."
     if 0 < clusters < FEW_SITES:
         note += (
             " So few make them very wide: if patients were randomised within each site, make it a "
@@ -184,21 +188,6 @@ def leading_effects(fit: Fit) -> pd.DataFrame | None:
         return None
     table = effect_table(fit, fit.treatment, 0.95)
     return table[table["item"].isin([it.name for it in fit.scores])] if fit.scores else table
-
-
-def dropout_tables(fit: Fit, assessed: Assessments) -> dict[str, pd.DataFrame]:
-    """By visit: the totals, and the other baseline columns on which the two groups differ most."""
-    totals = [score.name for score in scores_at(fit.scores, fit.columns.items)]
-    tables = {}
-    for visit, found in zip(fit.visits, assessed.dropouts or (), strict=False):
-        if found is not None and np.isfinite(found.means).any():
-            table = pd.DataFrame(found.means.T, [*fit.columns.names, *totals], ["stayed", "left"])
-            count = len(fit.columns.names)
-            widest = np.argsort(-np.abs(found.gaps[:count]))[:MOST_DIFFERENCES]
-            tables[visit.label] = table.assign(gap=found.gaps).iloc[
-                [*range(count, len(table)), *widest]
-            ]
-    return tables
 
 
 def _of_an_earlier_release(fit: Fit, table: TableFacts, assessed: Assessments) -> list[str]:
@@ -242,16 +231,7 @@ def cautions(fit: Fit, facts: TableFacts, assessed: Assessments) -> list[str]:
                 f"At visit {listing(losing)}, REFINE forecasts {name} worse than assuming no "
                 f"change from baseline (carry-forward).{advice}"
             )
-    gone = [
-        f"{visit.label} ({visit.subjects:,} of {it.enrolled:,} stayed)"
-        for visit, it in zip(fit.visits, assessed.dropouts or (), strict=False)
-        if it is not None
-    ]
-    if gone:
-        found.append(
-            f"Most subjects are missing at visit {listing(gone)}. The forecasts there describe "
-            "those who stayed, and may not hold for those who did not."
-        )
+    found += dropout_cautions(fit, assessed)
     return found
 
 
@@ -308,10 +288,11 @@ def summary_text(fit: Fit, table_facts: TableFacts, assessed: Assessments) -> Me
     if assessed.sites is not None:
         lines += [sites_note(assessed.sites)]
     lines += [f"\nCaution: {text}" for text in cautions(fit, table_facts, assessed)]
-    if differences := dropout_tables(fit, assessed):
-        label, last = differences.popitem()
-        lines += [f"\nMeans at baseline, by whether a subject came to visit {label}"]
-        lines += [_text(last.drop(columns="gap").reset_index(names=""))]
+    for title, last in dropout_tables(fit, assessed).get(fit.visits[-1].label, {}).items():
+        lines += [
+            f"\n{title}",
+            _text(last.drop(columns="gap", errors="ignore").reset_index(names="")),
+        ]
     if fit.events:
         events = event_table(fit, [it.events for it in assessed.checked_outlook(fit)])
         lines += ["", f"Events ({'; '.join(f'{it.name}: {it}' for it in fit.events)}), held out"]
@@ -322,7 +303,7 @@ def summary_text(fit: Fit, table_facts: TableFacts, assessed: Assessments) -> Me
         lines += [
             "",
             "Treatment effects, with 95% intervals",
-            _text(effects.iloc[:, :7]),
+            _text(effects[[*effects.columns[:7], "subjects"]].dropna(axis=1, how="all")),
             effects_note(fit),
         ]
     for between, drivers in driver_tables(fit, assessed).items():

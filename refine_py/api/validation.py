@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -129,7 +129,11 @@ def validate(
         for earlier in np.unique(prognosis.source[prognosis.source >= 0]):
             rows, asked = prognosis.source == earlier, fit.visits[earlier].items
             items = by_name(patients.answers[earlier][rows], asked, visit.items)
+            if patients.uses_blanks:
+                items = np.where(np.isnan(items), carried[rows, : len(visit.items)], items)
             carried[rows] = with_totals(items, visit.items, fit.scores)
+        # An event that counts from the baseline is scored only where that is real.
+        prognosis = replace(prognosis, baseline=fit.at_baseline(visit, patients.baseline))
         seen = ~np.isnan(answers + prognosis.forecast).all(axis=1)
         for name, members in groups.items():
             if (rows := seen & members).any():
@@ -187,7 +191,7 @@ def _scores(
             f"carry_forward_{k}": it for k, it in event_scores(weights, happened, unchanged).items()
         }
         parts.append(np.array([scores.get(name, blank[:, 0]) for name in SCORES])[:, :, None])
-        subjects[event.name] = counts[output]
+        subjects[event.name] = int((~np.isnan(happened)).sum())
     return subjects, np.concatenate(parts, axis=2)
 
 

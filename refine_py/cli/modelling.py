@@ -27,8 +27,9 @@ from refine_py.core.assessment.uncertainty import checked_resamples
 from refine_py.core.events import resolve_events
 from refine_py.core.learners.registry import WITH_FORESTS
 from refine_py.core.options import fit_options
+from refine_py.core.preparing import training_cohort
 from refine_py.core.totals import resolve_totals
-from refine_py.core.treatment import estimate_treatment
+from refine_py.core.treatment import estimate_treatment, warn_of_empty_arms
 from refine_py.errors import CautionWarning, InputError, LongRunWarning
 from refine_py.model_file.writing import check_room
 from refine_py.tables.files.csv_output import write_csv
@@ -118,7 +119,8 @@ def check(
         study = replace(study, recipe=replace(study.recipe, layout=layout))
         resolve_events(named(totals.event or [], "--event"), cohort, scores, keys)
         if checked.treatment is not None:
-            estimate_treatment(cohort, checked, scores)
+            treatment = estimate_treatment(training_cohort(cohort, checked), checked, scores, False)
+            warn_of_empty_arms(treatment, study.visits, CautionWarning)
     show(overview(study))
     given_warnings = f"See the {counted(len(study.notices), 'warning')} above."
     show(f"\n{given_warnings if study.notices else 'Nothing looks suspect.'}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,17 @@ class Visit:
     values: Floats
     # Which values were filled in, if any were.
     imputed: Bools | None = None
+    # From `complete_visits`: the same with a plausible answer in place of each expected one, and
+    # the visit's part of `Blanks.shifts`.
+    drawn: Floats | None = None
+    shifts: Floats | None = None
+    # The subjects who came, but whose form was too incomplete to use.
+    unused: tuple[int, ...] = ()
+
+    @property
+    def came(self) -> Bools:
+        """False for the rows of absentees, which are wholly filled in."""
+        return ~np.isnan(self.real).all(axis=1)
 
     @property
     def real(self) -> Floats:
@@ -82,8 +93,8 @@ class Visit:
         return self.values if self.imputed is None else np.where(self.imputed, np.nan, self.values)
 
     def subset(self, chosen: Any) -> Visit:
-        imputed = None if self.imputed is None else self.imputed[chosen]
-        return Visit(self.label, self.items, self.rows[chosen], self.values[chosen], imputed)
+        own = {name: getattr(self, name) for name in ("rows", "values", "imputed", "drawn")}
+        return replace(self, **{name: it[chosen] for name, it in own.items() if it is not None})
 
 
 @dataclass(frozen=True)
@@ -97,6 +108,28 @@ class Cohort:
     imputed: Bools | None = None
     # From a table: the item or covariate behind each column.
     terms: tuple[str, ...] | None = None
+    # Whether blanks stay in it until a fit fills them, and the model then forecasts despite them.
+    uses_blanks: bool = False
+
+    @property
+    def is_completed(self) -> bool:
+        return self.visits[0].drawn is not None
+
+    @property
+    def attendees(self) -> Cohort:
+        """Without the rows of those who missed each visit."""
+        if not self.is_completed:
+            return self
+        return replace(self, visits=tuple(it.subset(it.came) for it in self.visits))
+
+    def subset(self, kept: Bools) -> Cohort:
+        own = {name: getattr(self, name) for name in ("baseline", "ids", "sites", "imputed")}
+        visits = (it.subset(kept[it.rows]) for it in self.visits)
+        return replace(
+            self,
+            visits=tuple(replace(it, rows=kept.cumsum()[it.rows] - 1) for it in visits),
+            **{name: it[kept] for name, it in own.items() if it is not None},
+        )
 
     @property
     def real_baseline(self) -> Floats:

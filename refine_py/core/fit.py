@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from refine_py.base.arrays import Floats
 from refine_py.core.codebook import Codebook
-from refine_py.core.cohort import Cohort, Columns
+from refine_py.core.cohort import Cohort, Columns, Visit
 from refine_py.core.events import Event
 from refine_py.core.learners.interface import Learner
 from refine_py.core.linear.stage import LinearStage
+from refine_py.core.missing.blanks import Blanks, signs
 from refine_py.core.options import Options
 from refine_py.core.privacy import is_publishable
 from refine_py.core.totals import Score, by_name, output_names, with_totals
@@ -25,6 +28,27 @@ class VisitModel:
     subjects: int
     stage: LinearStage
     learner: Learner
+
+
+def added_after(cohort: Cohort, visit: Visit, number: int, arms: Treatment | None) -> Floats:
+    """What the arm and the blanks of a visit's rows add, which a learner would shrink."""
+    found = np.zeros(visit.values.shape)
+    if arms is not None:
+        found += arms.shift(number, cohort.baseline[visit.rows], len(visit.items))
+    if visit.shifts is not None:
+        found += signs(np.isnan(cohort.real_baseline[visit.rows]), cohort.columns) @ visit.shifts
+    return found
+
+
+def for_learners(cohort: Cohort, arms: Treatment | None) -> Cohort:
+    """The answers as they would have been in the reference arm, and with no blank at baseline."""
+    if arms is None and not cohort.is_completed:
+        return cohort
+    visits = (
+        replace(it, values=it.values - added_after(cohort, it, number, arms))
+        for number, it in enumerate(cohort.visits)
+    )
+    return replace(cohort, visits=tuple(visits))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +70,8 @@ class Fit:
     codebook: Codebook
     # The subjects of each site that it was adapted to since.
     recalibrations: tuple[int, ...]
+    # Set if a baseline with blanks gets a forecast.
+    blanks: Blanks | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # The first two releases had neither.
@@ -64,9 +90,12 @@ class Fit:
         items = by_name(baseline[:, self.columns.x_idx], self.columns.items, visit.items)
         return with_totals(items, visit.items, self.scores)
 
+    def filled(self, baseline: Floats) -> Floats:
+        return self.blanks.filled(baseline, self.columns.x_idx) if self.blanks else baseline
+
     def untreated(self, cohort: Cohort) -> Cohort:
-        """What the linear stage and the learners were fitted on."""
-        return self.treatment.removed_from(cohort) if self.treatment else cohort
+        """What the linear stage was fitted on."""
+        return for_learners(cohort, self.treatment).attendees
 
     def treated(self, number: int, forecasts: Floats, baseline: Floats) -> Floats:
         """A visit's decoded items, with the effect of each row's arm."""

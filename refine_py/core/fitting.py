@@ -16,16 +16,18 @@ from refine_py.core import privacy
 from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.events import Event
-from refine_py.core.fit import Fit, VisitModel
+from refine_py.core.fit import Fit, VisitModel, for_learners
 from refine_py.core.learners.forest import engine_versions
 from refine_py.core.learners.forest.sizes import SMALLER, total_size
 from refine_py.core.learners.interface import Lesson, fit_learner
 from refine_py.core.learners.task import make_task
 from refine_py.core.linear.stage import LinearStage, fit_linear_stages
+from refine_py.core.missing.blanks import learn_blanks
+from refine_py.core.missing.leaving import warn_of_informed_leaving
 from refine_py.core.options import Options
 from refine_py.core.totals import Score
-from refine_py.core.treatment import arm_columns, estimate_treatment
-from refine_py.errors import Notice, collect_notices
+from refine_py.core.treatment import arm_columns, estimate_treatment, warn_of_empty_arms
+from refine_py.errors import CautionWarning, Notice, collect_notices
 from refine_py.version import __version__
 
 
@@ -37,7 +39,9 @@ def fit_cohort(
     scores: tuple[Score, ...] = (),
     earlier_notices: tuple[Notice, ...] = (),
     events: tuple[Event, ...] = (),
+    with_errors: bool = True,
 ) -> Fit:
+    """From a `training_cohort`."""
     threads = thread_count(n_jobs)
     versions = current_versions() | engine_versions(options.forest)
     check_memory(total_size(cohort.visits, options).in_memory, "the forests", SMALLER)
@@ -45,17 +49,23 @@ def fit_cohort(
     treatment, hidden = None, privacy.is_publishable([options.learner])
     with collect_notices() as notices:
         if options.treatment is not None:
-            treatment = estimate_treatment(cohort, options, scores)
-            cohort = treatment.removed_from(cohort)
-        stages = fit_linear_stages(cohort, options.linear)
+            treatment = estimate_treatment(cohort, options, scores, with_errors)
+            warn_of_empty_arms(treatment, [it.label for it in cohort.visits], CautionWarning)
+        if options.dropout == "ignore":
+            warn_of_informed_leaving(cohort)
+        cohort = for_learners(cohort, treatment)
+        stages = fit_linear_stages(attendees := cohort.attendees, options.linear)
+        for visit in attendees.visits if hidden else ():
+            _warn_of_small_groups(cohort, visit)
         watcher().begin("Growing trees", len(stages) * options.forest.ntree)
         visits = tuple(
             fit_visit(cohort, visit, stage, options, options.forest.draw_seed(stream), threads)
             for visit, stage in zip(cohort.visits, stages, strict=True)
         )
     if hidden:
-        means = (it.values.mean(axis=0) for it in cohort.visits)
+        means = (it.values.mean(axis=0) for it in attendees.visits)
         visits = tuple(map(privacy.published_visit, visits, means))
+    arms = treatment.columns if treatment else ()
     return Fit(
         columns=cohort.columns,
         visits=visits,
@@ -64,12 +74,20 @@ def fit_cohort(
         versions=versions,
         notices=(*earlier_notices, *notices),
         scores=scores,
-        bounds=privacy.column_ranges(cohort.baseline, hidden),
+        bounds=privacy.column_ranges(cohort.real_baseline, hidden),
         events=events,
         treatment=treatment,
         codebook=Codebook(),
         recalibrations=(),
+        blanks=learn_blanks(attendees, arms, hidden) if cohort.uses_blanks else None,
     )
+
+
+def _warn_of_small_groups(cohort: Cohort, visit: Visit) -> None:
+    columns, rows = list(cohort.columns.z_idx), np.unique(visit.rows)
+    covariates, names = cohort.real_baseline[rows][:, columns], np.array(cohort.columns.names)
+    where = f"visit {visit.label}"
+    privacy.warn_of_small_groups(where, covariates, names[columns].tolist(), len(rows))
 
 
 def fit_visit(
@@ -86,7 +104,7 @@ def fit_visit(
     learner = fit_learner(Lesson(task, visit.values, stage, positions, options, seed, threads))
     if options.linear.decoder == "refit":
         stage = stage.refitted(learner.predict(features, threads), visit.values)
-    return VisitModel(visit.label, visit.items, len(visit.rows), stage, learner)
+    return VisitModel(visit.label, visit.items, int(visit.came.sum()), stage, learner)
 
 
 def current_versions() -> dict[str, str]:

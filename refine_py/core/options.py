@@ -27,6 +27,7 @@ NaAction = Literal["na.omit", "na.impute"]
 ReconstructionName = Literal["ols", "ridge", "aligned", "pooled"]
 Decoder = Literal["inverse", "refit"]
 Intercept = Literal["r", "restore"]
+DropoutRule = Literal["ignore", "adjust"]
 Engine = Literal["python", "r"]
 # An argument of R's function, an entry of its `rf_params`, an argument that R lacks, or a value
 # that follows from `rf_params`.
@@ -230,6 +231,13 @@ class Options:
         "Let the arm's effect on each item vary with that item's baseline. A treatment often does "
         "more for those who start worse.",
         checks.yes_or_no,
+    )
+    dropout: DropoutRule = _declare(
+        "ignore",
+        "beyond r",
+        "adjust forecasts for all who started, and not only for those who came. It uses the "
+        "earlier follow-ups of those who left, and assumes that leaving depends only on what was "
+        "seen.",
     )
 
     def by_name(self) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from refine_py.base.threads import thread_count
 from refine_py.base.wording import beyond_r, counted, listing, marked, option, positions, quoted
 from refine_py.core.codebook import Codebook
 from refine_py.core.fit import Fit
+from refine_py.core.missing.blanks import signs
+from refine_py.core.treatment import warn_of_empty_arms
 from refine_py.errors import (
     LostLevelWarning,
     MissingForecastWarning,
@@ -51,17 +53,27 @@ def predict(
     incomplete = np.zeros(len(baseline), dtype=bool)
     watcher().begin("Forecasting", len(baseline))
     for start in range(0, len(baseline), CHUNK_ROWS):
-        rows = slice(start, start + CHUNK_ROWS)
-        features = baseline[rows][:, order]
+        given = baseline[rows := slice(start, start + CHUNK_ROWS)]
+        filled = fit.filled(given)
+        blanks = fit.blanks if filled is not given else None
+        stepped = blanks.on_steps(given, filled) if blanks else given
+        features = stepped[:, order]
         for number, (visit, result) in enumerate(zip(fit.visits, results, strict=True)):
             found = visit.learner.predict(features, threads)
-            result[rows] = (
-                fit.treated(number, visit.stage.decode(found), baseline[rows]) if decode else found
-            )
-            incomplete[rows] |= np.isnan(result[rows, 0])
+            incomplete[rows] |= np.isnan(found[:, 0])
+            if decode:
+                found = fit.treated(number, visit.stage.decode(found), filled)
+            if decode and blanks:
+                marks = signs(np.isnan(given), fit.columns)
+                found += blanks.correction(number, filled - stepped, marks)
+            result[rows] = found
         watcher().advance(len(features))
+    if decode and (arms := fit.treatment):
+        incomplete |= (own := arms.arm_of(baseline)) < 0
+        if any(np.isnan(it.estimates[own[own >= 0]]).any() for it in arms.visits):
+            warn_of_empty_arms(arms, [it.label for it in fit.visits], MissingForecastWarning)
     if incomplete.any():
-        warn_incomplete(fit.columns.names, baseline, np.flatnonzero(incomplete), ids)
+        warn_incomplete(fit, baseline, np.flatnonzero(incomplete), ids)
     if fit.bounds is not None and len(baseline):
         warn_out_of_range(fit.columns.names, fit.bounds, baseline, fit.codebook)
     if decode:
@@ -82,17 +94,18 @@ def warn_known_faults(fit: Fit) -> None:
             warn(LostLevelWarning, f"{advice}: some items are shifted for everyone{remedy}")
 
 
-def warn_incomplete(
-    names: Sequence[str], baseline: Floats, rows: Any, ids: list[str] | None
-) -> None:
-    blamed = np.array(names)[np.isnan(baseline[rows]).any(axis=0)]
+def warn_incomplete(fit: Fit, baseline: Floats, rows: Any, ids: list[str] | None) -> None:
+    lacking = np.isnan(fit.filled(baseline[rows]))
+    blamed = np.array(fit.columns.names)[lacking.any(axis=0)]
     subjects = rows if ids is None else dict.fromkeys(ids[row] for row in rows)
     who = f"row {positions(rows)}" if ids is None else f"id {listing(subjects)}"
+    fillable = fit.blanks is None and fit.options and not lacking[:, fit.columns.x_idx].all()
+    way = beyond_r(f", or pass {option('incomplete', 'use')} to predict") * bool(fillable and ids)
     warn(
         MissingForecastWarning,
         f"no forecast for {counted(len(subjects), 'subject')} ({who}), for want of "
-        f"{quoted(blamed)}. Their rows stay in place as NaN; supply or impute the values to "
-        "forecast them",
+        f"{quoted(blamed)}. Their rows stay in place as NaN; to forecast them, supply the "
+        f"values{way}",
     )
 
 

@@ -41,9 +41,12 @@ visits/*/{used_columns,bounds,mean,spread,components,slopes,intercept}
 visits/*/{measures,half_widths,further,site_scores,lower,upper,sign_stability,supported}
 visits/*/{scale,slack} visits/*/from_*/{index,knots,intercepts,slopes,corrections,update}
 visits/*/events/*/{scores,calibration} visits/*/dropout/{means,gaps}
-background terms has_drivers
+visits/*/dropout/{counts,last_means,last_gaps} visits/*/last_seen/{label,names}
+background terms has_drivers blanks/{mean,spread,correlation,scale} visits/*/blanks/{slopes,shifts}
+visits/*/errors/{mean,spread,correlation}
 visits/*/drivers/*/{effects,errors,freedom,standardizer,supported,subjects}
 visits/*/effects/{estimates,errors,freedom,slopes,slope_errors,slope_freedom,centres,columns}
+visits/*/effects/subjects
 """
 # The others may quote a cell, a line or a file's name.
 _ALLOWED_WARNINGS = (
@@ -145,9 +148,9 @@ def coarse_spread(spread: Floats, people: int) -> Floats:
     return _power_of_two(spread, int(np.clip(people // 12, 1, 8))) if _rounding.get() else spread
 
 
-def coarse_mean(mean: Floats, spread: Floats, people: int) -> Floats:
+def coarse_mean(mean: Floats, spread: Floats, people: int | Floats) -> Floats:
     """On a grid so coarse that a subtraction would be off by several spreads."""
-    return _to_grid(mean, _power_of_two(spread * max(1 / 8, 8 / max(people, 1))))
+    return _to_grid(mean, _power_of_two(spread * np.maximum(1 / 8, 8 / np.maximum(people, 1))))
 
 
 def coarse_figures(values: Floats, digits: int = 2) -> Floats:
@@ -213,8 +216,23 @@ def published_distribution(distribution: Any, scale: Any) -> Any:
 
 def rest_on_many(features: Floats) -> Bools:
     """The effect of a column that is alike for all but a few is those few's own answers."""
-    commonest = [np.unique(it, return_counts=True)[1].max() for it in features.T]
-    return len(features) - np.array(commonest) >= LEAST_GROUP
+    counts = (np.unique(it[~np.isnan(it)], return_counts=True)[1] for it in features.T)
+    return np.array([it.sum() - it.max(initial=0) >= LEAST_GROUP for it in counts])
+
+
+def published_gaussian(gaussian: Any, values: Floats) -> Any:
+    """A rare column's correlations would be its few people's answers."""
+    people, shown = (~np.isnan(values)).sum(axis=0), rest_on_many(values)
+    correlation = _to_grid(gaussian.correlation, np.float64(1 / 32)) * np.outer(shown, shown)
+    np.fill_diagonal(correlation, 1)
+    # Rounding may have cost it its inverse.
+    lift = max(0.0, 0.02 - np.linalg.eigvalsh(correlation)[0])
+    return replace(
+        gaussian,
+        mean=coarse_mean(gaussian.mean, gaussian.spread, people),
+        spread=coarse_spread(gaussian.spread, int(people.max())),
+        correlation=(correlation + lift * np.eye(len(shown))) / (1 + lift),
+    )
 
 
 def published_drivers(fields: Floats) -> Floats:

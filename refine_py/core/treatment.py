@@ -2,33 +2,40 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import scipy.linalg
 
-from refine_py.base.arrays import Floats, Ints
+from refine_py.base.arrays import Floats, Ints, alike_columns
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.names import matches
+from refine_py.base.progress import watcher
 from refine_py.base.wording import counted, listing, nearest, option, quoted
 from refine_py.core import privacy
 from refine_py.core.cohort import Cohort, Columns, Visit
+from refine_py.core.folds import fold_numbers
 from refine_py.core.linear.ridge import standardize
+from refine_py.core.missing.completing import complete_visits
 from refine_py.core.options import Options
 from refine_py.core.sandwich import sandwich_weights, standard_errors
 from refine_py.core.totals import Score, total_weights, with_totals
-from refine_py.errors import CautionWarning, InputError, warn
+from refine_py.errors import CautionWarning, DroppedRowsWarning, InputError, RefineWarning, warn
 
-MOST_ARMS = 12
+MOST_ARMS, LEAST_IN_ARM = 12, 2
+JACKKNIFE_GROUPS = 50
 # With fewer subjects for each column, adjusting for every item costs more precision than it gains.
 SUBJECTS_PER_COLUMN = 10
 
 
 @dataclass(frozen=True)
 class Effects:
-    """At one visit, arms x (items and totals). The first arm is the reference, and is all zeros."""
+    """At one visit, arms x (items and totals). The first arm is the reference, and is all zeros.
+
+    An arm that was not there is NaN. If that is the first, the others count from the next.
+    """
 
     estimates: Floats
     errors: Floats
@@ -42,6 +49,8 @@ class Effects:
     centres: Floats | None = None
     # Each item's column in the baseline, if it has an interaction.
     columns: Ints | None = None
+    # The real answers behind each item and total. Earlier releases did not count them.
+    subjects: Ints | None = None
 
 
 @dataclass(frozen=True)
@@ -68,14 +77,6 @@ class Treatment:
             found = found + effects.slopes[arms] * (baseline[:, effects.columns] - effects.centres)
         return np.where(arms[:, None] < 0, np.nan, found)
 
-    def removed_from(self, cohort: Cohort) -> Cohort:
-        """The answers as they would have been in the reference arm."""
-        visits = (
-            replace(it, values=it.values - self.shift(k, cohort.baseline[it.rows], len(it.items)))
-            for k, it in enumerate(cohort.visits)
-        )
-        return replace(cohort, visits=tuple(visits))
-
 
 def arm_columns(columns: Columns, wanted: str | None) -> tuple[str, tuple[int, ...]]:
     """The covariate's name, and its own column or the 0/1 columns of its groups."""
@@ -100,11 +101,6 @@ def find_arms(cohort: Cohort, wanted: str) -> Treatment:
     """The arms, with no effect yet. That whose 0/1 columns are all 0 has no name here."""
     name, columns = arm_columns(cohort.columns, wanted)
     values = cohort.baseline[:, columns]
-    if (unknown := np.isnan(values).any(axis=1)).any():
-        raise InputError(
-            f"the arm, {name!r}, is missing for {counted(int(unknown.sum()), 'subject')}; leave "
-            "them out"
-        )
     labels = [cohort.columns.names[index] for index in columns]
     if labels == [name]:
         codes = np.unique(values)[:, None]
@@ -121,15 +117,51 @@ def find_arms(cohort: Cohort, wanted: str) -> Treatment:
     return treatment
 
 
-def estimate_treatment(cohort: Cohort, options: Options, scores: Sequence[Score]) -> Treatment:
-    treatment = find_arms(cohort, options.treatment or "")
-    effects = tuple(
-        estimate_effects(cohort, it, treatment, scores, options) for it in cohort.visits
+def arm_numbers(cohort: Cohort, options: Options) -> Ints:
+    if options.treatment is None:
+        return np.zeros(len(cohort.baseline), dtype=np.int64)
+    return find_arms(cohort, options.treatment).arm_of(cohort.baseline)
+
+
+def in_comparable_arms(cohort: Cohort, options: Options) -> Cohort:
+    """Without those whose arm is not known, or has next to nobody at a visit."""
+    name, columns = arm_columns(cohort.columns, options.treatment)
+    if (unknown := np.isnan(cohort.baseline[:, columns]).any(axis=1)).any():
+        cause = f"the arm, {name!r}, is missing for {counted(int(unknown.sum()), 'subject')}"
+        if not cohort.uses_blanks or unknown.all():
+            raise InputError(f"{cause}; leave them out")
+        warn(DroppedRowsWarning, f"{cause}, who are left out, since an arm is never guessed")
+        cohort = cohort.subset(~unknown)
+    arms, visits = arm_numbers(cohort, options), []
+    for visit in cohort.visits:
+        # Each item needs its own answers.
+        counts = np.eye(arms.max() + 1)[arms[visit.rows]].T @ ~np.isnan(visit.real)
+        enough = counts.min(axis=1) >= LEAST_IN_ARM * (1 + options.interaction)
+        if not enough.any():
+            raise _not_comparable(visit, name, counts.min(axis=1))
+        visits.append(visit if enough.all() else visit.subset(enough[arms[visit.rows]]))
+    return replace(cohort, visits=tuple(visits))
+
+
+def _not_comparable(visit: Visit, name: str, sizes: Floats) -> InputError:
+    return InputError(
+        f"visit {visit.label}: the arms of {name!r} cannot be compared, with "
+        f"{listing(f'{it:g}' for it in sizes)} subjects. Leave out the visit or the item if too "
+        "few answered, or any covariate that tells the arms apart"
     )
+
+
+def estimate_treatment(
+    cohort: Cohort, options: Options, scores: Sequence[Score], with_errors: bool = True
+) -> Treatment:
+    treatment = find_arms(cohort, options.treatment or "")
+    effects = [estimate_effects(cohort, it, treatment, scores, options) for it in cohort.visits]
+    if with_errors and not all(it.came.all() for it in cohort.visits):
+        effects = _with_jackknife(cohort, options, scores, treatment, effects)
     if lone := [
         it.label
         for it, own in zip(cohort.visits, effects, strict=True)
-        if np.isnan(own.freedom).any()
+        if np.isnan(own.freedom[np.isfinite(own.estimates[:, 0] + own.estimates[0, 0])]).any()
     ]:
         warn(
             CautionWarning,
@@ -137,7 +169,60 @@ def estimate_treatment(cohort: Cohort, options: Options, scores: Sequence[Score]
             "no interval",
         )
     clusters = 0 if cohort.sites is None else len(set(cohort.sites))
-    return replace(treatment, visits=effects, clusters=clusters)
+    return replace(treatment, visits=tuple(effects), clusters=clusters)
+
+
+def warn_of_empty_arms(
+    treatment: Treatment, labels: Sequence[str], category: type[RefineWarning]
+) -> None:
+    for label, effects in zip(labels, treatment.visits, strict=True):
+        if (empty := np.isnan(effects.estimates[:, 0])).any():
+            warn(
+                category,
+                f"visit {label}: too few in the arm {quoted(np.array(treatment.arms)[empty])} "
+                "answered, so it has no forecast there, and no arm is compared with it",
+            )
+
+
+def _with_jackknife(
+    cohort: Cohort, options: Options, scores: Sequence[Score], treatment: Treatment,
+    effects: Sequence[Effects],
+) -> list[Effects]:  # fmt: skip
+    """Absentees' answers are only estimates, so the errors come from making them again without
+    each group of subjects, or each site."""
+    arms = treatment.arm_of(cohort.baseline)
+    if cohort.sites is None:
+        group = fold_numbers(np.arange(len(arms)), JACKKNIFE_GROUPS, arms)
+    else:
+        group = np.unique(cohort.sites, return_inverse=True)[1] % JACKKNIFE_GROUPS
+    count, again = int(group.max()) + 1, []
+    watcher().begin("Allowing for dropout", count)
+    for left_out in range(count):
+        with contextlib.suppress(InputError):
+            rest = complete_visits(cohort, options, arms, group != left_out)
+            again.append(
+                [
+                    estimate_effects(rest, it, treatment, scores, options, False)
+                    for it in rest.visits
+                ]
+            )
+        watcher().advance(1)
+
+    def errors(number: int, name: str) -> Floats:
+        if len(again) < max(2, 0.9 * count):
+            return np.full(getattr(effects[number], name).shape, np.nan)
+        values = np.array([getattr(it[number], name) for it in again])
+        return np.asarray(np.sqrt(count - 1) * (values - values[:, :1]).std(axis=0))
+
+    found = list(effects)
+    for number in (k for k, it in enumerate(cohort.visits) if not it.came.all()):
+        own, spare = errors(number, "estimates"), min(count, cohort.visits[number].came.sum()) - 1
+        freedom = np.where(np.isnan(own[:, 0]), np.nan, spare)
+        found[number] = replace(found[number], errors=own, freedom=freedom)
+        if options.interaction:
+            own = errors(number, "slopes")
+            found[number] = replace(found[number], slope_errors=own, slope_freedom=spare + 0 * own)
+    return found
 
 
 def _adjusters(
@@ -175,61 +260,80 @@ def _regressed(
     return estimates, adjusted.T[:, :, None] * residuals[:, None], freedom
 
 
+def _centres(cohort: Cohort, visit: Visit, options: Options) -> tuple[Ints, Floats]:
+    """Each item's column in the baseline, and the value there at which the effects are stated."""
+    if (positions := cohort.baseline_positions(visit)) is None:
+        raise InputError(
+            f"visit {visit.label}: {option('interaction')} needs each item at baseline"
+        )
+    columns = np.array(cohort.columns.x_idx)[positions]
+    everyone = standardize(cohort.baseline[:, columns])
+    if privacy.is_publishable([options.learner]):
+        return columns, privacy.coarse_mean(everyone.mean, everyone.spread, len(cohort.baseline))
+    return columns, everyone.mean
+
+
 @one_blas_thread()
 def estimate_effects(
     cohort: Cohort, visit: Visit, treatment: Treatment, scores: Sequence[Score], options: Options,
     with_errors: bool = True,
 ) -> Effects:  # fmt: skip
-    """By analysis of covariance, with errors that hold where the arms differ in size and spread."""
+    """By analysis of covariance, with errors that hold where the arms differ in size and spread.
+
+    Each item's is from its real answers; or, where absentees are filled in, from everyone.
+    """
     arms = np.eye(len(treatment.arms))[treatment.arm_of(cohort.baseline[visit.rows])]
+    present, answers = arms.any(axis=0), visit.real if visit.came.all() else visit.values
+    arms, count, width = arms[:, present], int(present.sum()) - 1, len(visit.items)
     adjusters = np.column_stack([np.ones(len(arms)), _adjusters(cohort, visit, treatment, scores)])
-    rest, others = scipy.linalg.orth(adjusters, 1e-8), arms[:, 1:]
-    count, least = others.shape[1], (2 + 2 * options.interaction) if with_errors else 1
-    spare = len(arms) - rest.shape[1] - count - options.interaction * (count + 1)
-    rank = np.linalg.matrix_rank(others - rest @ (rest.T @ others), 1e-6)
-    if arms.sum(axis=0).min() < least or spare < min(least, 2) or rank < count:
-        raise InputError(
-            f"visit {visit.label}: the arms of {treatment.name!r} cannot be compared, with "
-            f"{listing(f'{it:g}' for it in arms.sum(axis=0))} subjects. Leave out the visit if an "
-            "arm has too few, or any covariate that tells the arms apart"
-        )
-    clusters, varying = cohort.sites_at(visit) if with_errors else None, dict[str, Any]()
-    if not options.interaction:
-        found, influence, freedom = _regressed(rest, others, visit.values, clusters, with_errors)
-    else:
-        if (positions := cohort.baseline_positions(visit)) is None:
-            raise InputError(
-                f"visit {visit.label}: {option('interaction')} needs each item at baseline"
-            )
-        columns = np.array(cohort.columns.x_idx)[positions]
-        everyone = standardize(cohort.baseline[:, columns])
-        centres = everyone.mean
-        if privacy.is_publishable([options.learner]):
-            centres = privacy.coarse_mean(centres, everyone.spread, len(cohort.baseline))
-        parts = []
-        for answers, start in zip(
-            visit.values.T, (cohort.baseline[visit.rows][:, columns] - centres).T, strict=True
-        ):
-            own = scipy.linalg.orth(
-                np.column_stack([rest, standardize(start[:, None]).values]), 1e-8
-            )
+    clusters, known = cohort.sites_at(visit) if with_errors else None, ~np.isnan(answers)
+    columns, centres, parts = None, None, alike_columns(known)
+    if options.interaction:
+        columns, centres = _centres(cohort, visit, options)
+        starts = cohort.baseline[visit.rows][:, columns] - centres
+        parts = [(known[:, item], np.array([item])) for item in range(width)]
+    # The other arms' effects, and then their interactions, by item.
+    found, freedom = np.zeros((2, count * (1 + options.interaction), width))
+    influence, least_spare = np.zeros((len(arms) * with_errors, *found.shape)), len(arms)
+    for rows, items in parts:
+        rest, terms = scipy.linalg.orth(adjusters[rows], 1e-8), arms[rows, 1:]
+        spare = rows.sum() - rest.shape[1] - count - options.interaction * (count + 1)
+        rank = np.linalg.matrix_rank(terms - rest @ (rest.T @ terms), 1e-6) if count else 0
+        if spare < 1 + with_errors or rank < count or not arms[rows].any(axis=0).all():
+            raise _not_comparable(visit, treatment.name, arms[rows].sum(axis=0))
+        if options.interaction:
+            start = starts[rows][:, items]
+            rest = scipy.linalg.orth(np.hstack([rest, standardize(start).values]), 1e-8)
             # Where an arm's subjects all start alike, its slope is unknown and stays 0.
-            varies = np.array([np.ptp(start[it > 0]) > 0 for it in arms.T])
-            terms = np.hstack([others, others * start[:, None] * (varies[1:] & varies[0])])
-            parts.append(_regressed(own, terms, answers[:, None], clusters, with_errors))
-        found, influence = (np.concatenate([it[k] for it in parts], axis=-1) for k in (0, 1))
-        freedom = np.asarray(np.min([it[2][:count] for it in parts], axis=0), dtype=np.float64)
-        zeros = np.zeros(len(columns))
-        slope_errors = standard_errors(influence[:, count:], clusters)
-        varying = {
-            "slopes": np.vstack([zeros, found[count:]]),
-            "centres": centres,
-            "columns": columns,
-        }
-        varying["slope_errors"] = np.vstack([zeros, slope_errors])
-        varying["slope_freedom"] = np.vstack([zeros, np.transpose([it[2][count:] for it in parts])])
+            varies = np.array([np.ptp(start[it > 0]) > 0 for it in arms[rows].T])
+            terms = np.hstack([terms, terms * start * (varies[1:] & varies[0])])
+        if count:
+            sites = None if clusters is None else clusters[rows]
+            own = _regressed(rest, terms, answers[rows][:, items], sites, with_errors)
+            found[:, items], freedom[:, items] = own[0], own[2][:, None]
+            influence[np.ix_(rows[: len(influence)], np.arange(len(found)), items)] = own[1]
+        least_spare = min(least_spare, spare)
+
+    def by_arm(values: Floats, first: float = 0) -> Floats:
+        whole = np.full((len(present), *values.shape[1:]), np.nan)
+        whole[present] = np.concatenate([np.full((1, *values.shape[1:]), first), values])
+        return whole
+
     # A total's effect, and each subject's influence on it, are the sums of its items'.
     sums = total_weights(visit.items, scores)
-    errors, zeros = standard_errors(influence[:, :count] @ sums, clusters), np.zeros(sums.shape[1])
-    estimates = np.vstack([zeros, found[:count] @ sums])
-    return Effects(estimates, np.vstack([zeros, errors]), np.append(spare, freedom), **varying)
+    effects = Effects(
+        by_arm(found[:count] @ sums),
+        by_arm(standard_errors(influence[:, :count] @ sums, clusters)),
+        by_arm(freedom[:count].min(axis=1), least_spare),
+        subjects=(~np.isnan(visit.real) @ (sums != 0)).sum(axis=0),
+    )
+    if not options.interaction:
+        return effects
+    return replace(
+        effects,
+        slopes=by_arm(found[count:]),
+        slope_errors=by_arm(standard_errors(influence[:, count:], clusters)),
+        slope_freedom=by_arm(freedom[count:]),
+        centres=centres,
+        columns=columns,
+    )

@@ -10,12 +10,15 @@ from refine_py.core.fitting import fit_cohort
 from refine_py.core.linear.ridge import choose_penalty, ridge, standardize
 from refine_py.core.options import Options
 from refine_py.core.predicting import predict
+from refine_py.core.preparing import training_cohort
 from refine_py.errors import InputError
 from refine_py.evaluation.interface import Draw, Forecast, Products
 
 
 def refine(draw: Draw, options: Options) -> Iterator[Forecast]:
-    fit = fit_cohort(draw.cohort, options, draw.seed, n_jobs=1)
+    fit = fit_cohort(
+        training_cohort(draw.cohort, options), options, draw.seed, 1, with_errors=False
+    )
     for number, stabilized in enumerate(predict(fit, draw.new, 1, decode=False)):
         visit = fit.visits[number]
         attributions = Products(stabilized, visit.stage.beta)

@@ -20,6 +20,7 @@ from refine_py.core.events import Events, resolve_events
 from refine_py.core.learners.forest import engine_versions
 from refine_py.core.options import Options, fit_options
 from refine_py.core.totals import Score, Totals, resolve_totals
+from refine_py.core.treatment import in_comparable_arms
 from refine_py.errors import EvaluationWarning, InputError, warn
 from refine_py.evaluation.catalogue import Entry, choose_methods
 from refine_py.evaluation.dispatch import run_locally, run_on_cluster
@@ -97,6 +98,9 @@ def evaluate(
             "samp and case.wt belong to particular rows, which every resample changes; evaluate "
             "without them"
         )
+    if refine_options.treatment is not None and study.cohort.uses_blanks:
+        # Filling in the blanks must not guess an arm.
+        in_comparable_arms(replace(study.cohort, uses_blanks=False), refine_options)
     layout = study.recipe.layout
     scores = resolve_totals(totals, study.cohort, layout.codebook)[0]
     if resolve_events(events, study.cohort, scores, layout.key_names):

@@ -16,6 +16,9 @@ from refine_py.base.r_random import RRandom
 from refine_py.base.wording import Message, marked
 from refine_py.core.cohort import Visit
 from refine_py.core.linear.ridge import standardize
+from refine_py.core.missing.blanks import learn_filling
+from refine_py.core.options import Options
+from refine_py.core.preparing import training_cohort
 from refine_py.core.totals import Score, scores_at, with_totals
 from refine_py.errors import InputError, silenced
 from refine_py.evaluation import metrics
@@ -63,11 +66,24 @@ def failure(trial: Trial, error: BaseException) -> Outcome:
     )
 
 
+def _filled(study: Study, baselines: Floats) -> tuple[Study, Floats]:
+    """The other methods cannot take blanks, so all get the same expected values."""
+    cohort, filling = (
+        training_cohort(study.cohort, Options()),
+        learn_filling(study.cohort, (), False),
+    )
+    visits = tuple(replace(it, drawn=None, shifts=None) for it in cohort.visits)
+    cohort = replace(cohort, visits=visits, uses_blanks=False)
+    return replace(study, cohort=cohort), filling.filled(baselines, cohort.columns.x_idx)
+
+
 def _scores(study: Study, entry: Entry, seed: int, totals: Sequence[Score]) -> list[list[float]]:
     records, count = study.records, len(study.subjects)
     drawn = study.subjects[RRandom(seed).sample(count, count, replace=True)]
     training = prepare(records, study.recipe.incomplete, study.missing_covariates, drawn)
     baselines = training.recipe.encode(records, impute=study.recipe.incomplete == "impute")
+    if training.cohort.uses_blanks:
+        training, baselines = _filled(training, baselines)
     forecastable = ~np.isnan(baselines).any(axis=1)
     place = np.where(forecastable, np.cumsum(forecastable) - 1, -1)
     left_out = np.setdiff1d(study.subjects, drawn)

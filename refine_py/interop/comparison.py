@@ -20,7 +20,7 @@ from refine_py.api.matrices import ColumnChoice, Followups, IndexBase
 from refine_py.api.subjects import Baselines, baselines
 from refine_py.base.arrays import Floats, Matrix
 from refine_py.base.r_random import RRandom, resolve_seed
-from refine_py.base.wording import nearest
+from refine_py.base.wording import nearest, option
 from refine_py.core.options import declared_in, fit_options
 from refine_py.errors import InputError, RankDeficientWarning, UnstableInverseWarning
 from refine_py.interop.record import TOLERANCE, Check, array_digest, make_record
@@ -207,6 +207,11 @@ def compare(
             f"{', '.join(R_OPTIONS)}"
         )
     cohort, facts = training_input(Y0, followups, z_idx, index_base)
+    if cohort.uses_blanks:
+        raise InputError(
+            f"R has nothing like {option('incomplete', 'use')}, so there is nothing to compare "
+            f"with; read the study with {option('incomplete', 'drop')}"
+        )
     new = cohort.baseline if Y0_new is None else baselines(Y0_new, cohort.columns, facts.recipe)
     number = resolve_seed(seed)[1]
     if number is None:

@@ -13,6 +13,7 @@ from refine_py.core.assessment.scales import Scale
 from refine_py.core.assessment.scores import EVENT_SCORES, FURTHER_EVENT_SCORES
 from refine_py.core.fit import Fit
 from refine_py.errors import ModelFileError
+from refine_py.model_file.missing import restored_gaussian, stored_gaussian
 from refine_py.model_file.schema import OutlookEntry
 
 _DISTRIBUTION = ("index", "knots", "intercepts", "slopes", "corrections")
@@ -27,6 +28,7 @@ def stored_outlook(outlook: Outlook) -> tuple[OutlookEntry, dict[str, Any]]:
         k: it.distribution for k, it in outlook.updates.items()
     }
     arrays = {"scale": np.array(outlook.scale), "slack": outlook.slack}
+    arrays |= stored_gaussian(outlook.errors, "errors")
     for earlier, distribution in distributions.items():
         arrays |= {
             f"{_folder(earlier)}/{name}": getattr(distribution, name) for name in _DISTRIBUTION
@@ -38,7 +40,7 @@ def stored_outlook(outlook: Outlook) -> tuple[OutlookEntry, dict[str, Any]]:
 
 
 def restored_outlook(
-    entry: OutlookEntry, read: Callable[..., Any], fit: Fit, number: int, has_slack: bool
+    entry: OutlookEntry, read: Callable[..., Any], fit: Fit, number: int, has: Callable[[str], bool]
 ) -> Outlook:
     visit = fit.visits[number]
     outputs = len(fit.outputs(visit))
@@ -81,5 +83,6 @@ def restored_outlook(
     known = len(EVENT_SCORES), len(EVENT_SCORES + FURTHER_EVENT_SCORES)
     if any(len(it.scores) not in known for it in checks.values()):
         raise ModelFileError("an event's scores are incomplete")
-    slack = read("slack", "f", outputs) if has_slack else None
-    return Outlook(scale, distribution(-1), updates, checks, slack)
+    slack = read("slack", "f", outputs) if has("slack") else None
+    errors = restored_gaussian(read, "errors", len(visit.items)) if has("errors/mean") else None
+    return Outlook(scale, distribution(-1), updates, checks, slack, errors)

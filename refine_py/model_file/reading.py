@@ -16,7 +16,6 @@ from pydantic import ValidationError
 from refine_py.base.wording import by_front, marked
 from refine_py.core.assessment.accuracy import FURTHER, MEASURES, PERCENTS, Accuracy
 from refine_py.core.assessment.cache import Assessments
-from refine_py.core.assessment.dropout import Dropout
 from refine_py.core.assessment.sites import SITE_SCORES, SiteAccuracy
 from refine_py.core.assessment.uncertainty import Uncertainty
 from refine_py.core.cohort import Columns
@@ -32,6 +31,7 @@ from refine_py.errors import InputError, ModelFileError, Notice
 from refine_py.model_file.archive import Archive, Arrays
 from refine_py.model_file.descriptions import restored_description
 from refine_py.model_file.drivers import restored_drivers
+from refine_py.model_file.missing import restored_blanks, restored_dropout
 from refine_py.model_file.outlooks import restored_outlook
 from refine_py.model_file.schema import (
     FORMAT,
@@ -145,7 +145,11 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
         fit = replace(fit, treatment=_treatment(manifest.treatment, archive, readers, fit))
     outlooks = [
         restored_outlook(
-            entry.outlook, readers[number], fit, number, _has_array(archive, number, "slack")
+            entry.outlook,
+            readers[number],
+            fit,
+            number,
+            functools.partial(_has_array, archive, number),
         )
         for number, entry in enumerate(manifest.visits)
         if entry.outlook is not None
@@ -153,7 +157,8 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
     if len(outlooks) != len(fits) and (outlooks or fit.events):
         raise ModelFileError("a visit lacks its distribution of answers")
     dropouts = [
-        _dropout(entry, read, fit) for entry, read in zip(manifest.visits, readers, strict=True)
+        restored_dropout(entry, readers[k], fit, _has_array(archive, k, "dropout/counts"))
+        for k, entry in enumerate(manifest.visits)
     ]
     table = TableFacts(
         recipe=_recipe(manifest.recipe, layout, archive, columns)
@@ -173,6 +178,10 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
             raise ModelFileError("its terms do not match its columns")
         rows = archive.array("background", "f", PATIENTS, len(columns.names), finite=False)
         assessed.average_patients = Background(rows, manifest.terms)
+    if table.recipe is not None and table.recipe.incomplete == "use":
+        fit = replace(fit, blanks=restored_blanks(archive.array, fit))
+    elif archive.has("blanks/scale"):
+        assessed.spare_blanks = restored_blanks(archive.array, fit)
     return fit, table, assessed
 
 
@@ -193,15 +202,19 @@ def _treatment(
     if not set(entry.columns) <= set(fit.columns.z_idx):
         raise ModelFileError("its treatment is not among its covariates")
     arms, effects = len(entry.arms), []
-    for visit, read in zip(fit.visits, readers, strict=True):
+    for number, (visit, read) in enumerate(zip(fit.visits, readers, strict=True)):
         shape, items = (arms, len(fit.outputs(visit))), len(visit.items)
-        estimates, errors = (read(f"effects/{it}", "f", *shape) for it in ("estimates", "errors"))
+        estimates, errors = (
+            read(f"effects/{it}", "f", *shape, finite=False) for it in ("estimates", "errors")
+        )
         found = Effects(estimates, errors, read("effects/freedom", "f", arms, finite=False))
+        if _has_array(archive, number, "effects/subjects"):
+            found = replace(found, subjects=read("effects/subjects", "i", shape[1]))
         if fit.options is not None and fit.options.interaction:
             found = replace(
                 found,
-                slopes=read("effects/slopes", "f", arms, items),
-                slope_errors=read("effects/slope_errors", "f", arms, items),
+                slopes=read("effects/slopes", "f", arms, items, finite=False),
+                slope_errors=read("effects/slope_errors", "f", arms, items, finite=False),
                 slope_freedom=read("effects/slope_freedom", "f", arms, items, finite=False),
                 centres=read("effects/centres", "f", items),
                 columns=read("effects/columns", "i", items),
@@ -211,14 +224,6 @@ def _treatment(
         effects.append(found)
     codes = archive.array("arm_codes", "f", arms, len(entry.columns))
     return Treatment(entry.name, entry.arms, entry.columns, codes, tuple(effects), entry.clusters)
-
-
-def _dropout(entry: VisitEntry, read: ArrayReader, fit: Fit) -> Dropout | None:
-    if entry.enrolled is None:
-        return None
-    width = len(fit.columns.names) + len(scores_at(fit.scores, fit.columns.items))
-    means = read("dropout/means", "f", 2, width, finite=False)
-    return Dropout(entry.enrolled, means, read("dropout/gaps", "f", width, finite=False))
 
 
 def _options(entry: OptionsEntry) -> Options:

@@ -38,6 +38,11 @@ class OutlookEntry(Entry):
     subjects: dict[int, int]
 
 
+class LastSeenEntry(Entry):
+    label: str
+    names: tuple[str, ...]
+
+
 class EventEntry(Entry):
     name: str
     output: str
@@ -64,8 +69,9 @@ class VisitEntry(Entry):
     has_moments: bool
     uncertainty: UncertaintyEntry | None
     outlook: OutlookEntry | None = None
-    # The subjects at baseline, if most of them missed this visit.
+    # The subjects at baseline, if some were not used here. Before format 3, if most were not.
     enrolled: int | None = None
+    last_seen: LastSeenEntry | None = None
 
 
 class LinearOptionsEntry(Entry):
@@ -154,7 +160,7 @@ class RecipeEntry(Entry):
     # From format 3: each argument of the reading that is not at its default, by name.
     reading: dict[str, JsonValue] | None = None
     levels: dict[str, tuple[str, ...]]
-    incomplete: Literal["drop", "impute", "error"]
+    incomplete: Literal["drop", "impute", "use", "error"]
 
 
 class AccountEntry(Entry):

@@ -17,6 +17,7 @@ from refine_py.errors import ModelFileError
 from refine_py.model_file.archive import Unwritten, check_model_size, write_archive
 from refine_py.model_file.descriptions import stored_description
 from refine_py.model_file.drivers import stored_drivers
+from refine_py.model_file.missing import stored_blanks, stored_dropout
 from refine_py.model_file.outlooks import stored_outlook
 from refine_py.model_file.reading import assemble, first_fault
 from refine_py.model_file.schema import (
@@ -85,7 +86,7 @@ def _contents(
             outlook, stored = stored_outlook(assessed.outlooks[number])
             own |= stored
         if dropout is not None:
-            own |= {"dropout/means": dropout.means, "dropout/gaps": dropout.gaps}
+            own |= stored_dropout(dropout)
         if fit.treatment is not None:
             own |= {f"effects/{k}": it for k, it in vars(fit.treatment.visits[number]).items()}
         visits.append(
@@ -98,6 +99,7 @@ def _contents(
                 "uncertainty": uncertainty,
                 "outlook": outlook,
                 "enrolled": dropout and dropout.enrolled,
+                "last_seen": dropout and dropout.last_seen,
             }
         )
         arrays |= {
@@ -107,6 +109,8 @@ def _contents(
         arrays["arm_codes"] = fit.treatment.codes
     if (background := assessed.average_patients) is not None:
         arrays["background"] = background.rows
+    if (blanks := fit.blanks or assessed.spare_blanks) is not None:
+        arrays |= stored_blanks(blanks)
     if fit.bounds is not None:
         arrays["bounds"] = fit.bounds
     if table.recipe is not None:

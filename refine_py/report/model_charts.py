@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from refine_py.api.forecasts import forecast_patients
 from refine_py.api.model import RefineModel
-from refine_py.api.patients import Patients, read_patients
+from refine_py.api.patients import read_patients
 from refine_py.base.arrays import Floats
 from refine_py.base.names import select
 from refine_py.base.wording import quoted
@@ -163,11 +164,11 @@ def course_chart(
     if (subject is None and len(ids) != 1) or (subject is not None and str(subject) not in ids):
         raise InputError(f"say which patient to draw with id=; the data have {quoted(ids)}")
     row = [0 if subject is None else ids.index(str(subject))]
-    one = Patients(
-        patients.baseline[row],
-        patients.keys[row],
-        patients.key_names,
-        [it[row] for it in patients.answers],
+    one = replace(
+        patients,
+        baseline=patients.baseline[row],
+        keys=patients.keys[row],
+        answers=[it[row] for it in patients.answers],
     )
     outputs = list(
         dict.fromkeys(

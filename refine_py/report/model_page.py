@@ -14,12 +14,12 @@ from refine_py.api.driver_tables import (
     driver_tables,
     strongest,
 )
+from refine_py.api.dropout_tables import dropout_tables
 from refine_py.api.model import RefineModel
 from refine_py.api.summaries import (
     COMPARISON,
     cautions,
     comparison_table,
-    dropout_tables,
     effects_note,
     leading_effects,
     sites_note,

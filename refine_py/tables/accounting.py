@@ -41,9 +41,11 @@ def accounting_table(accounts: tuple[Account, ...]) -> pd.DataFrame:
     return table
 
 
-def remedies(blamed: Collection[str], layout: Description, fillable: bool) -> list[str]:
+def remedies(
+    blamed: Collection[str], layout: Description, fillable: bool, usable: bool
+) -> list[str]:
     """The options that would keep rows which lack these columns."""
-    found = []
+    found = [f"{option('incomplete', 'use')} to use every answer"] * usable
     if fillable:
         found.append(f"{option('incomplete', 'impute')} to fill scattered missing items")
     if any(name in layout.covariates for name in blamed):
@@ -64,6 +66,12 @@ class Ledger:
         # Whether imputing would keep any row that is now left out.
         self.fillable = False
         self.left_out = list(records.passed_over)
+        # Answers in all, and those that `incomplete="use"` would keep.
+        self.given = self.lost = 0
+
+    def share_lost(self) -> str:
+        share = self.lost / max(self.given, 1)
+        return f"{share:.0%}" if share >= 0.01 or not share else "under 1%"
 
     def admit(self, visit: Visit, gaps: Bools, imputed: Bools, has_baseline: Bools) -> Bools:
         """`gaps` marks the cells of `visit.items` that are missing even after imputation."""
@@ -82,7 +90,8 @@ class Ledger:
             raise InputError(
                 f"visit {visit.label}: {kind} {blamed[0][0]!r} is missing for "
                 f"{counted(len(who), 'subject')} (ids {listing(who)}); "
-                f"pass {option('incomplete', 'drop')} to leave them out of this visit"
+                f"pass {option('incomplete', 'drop')} to leave them out of this visit, or "
+                f"{option('incomplete', 'use')} to use the answers that they gave"
             )
         strays = self.records.without_baseline.get(visit.label, [])
         self.left_out += [(key, visit.label, "no baseline row") for key in strays]
@@ -94,6 +103,10 @@ class Ledger:
             for key, row in zip(shown(ids[incomplete]), gaps[incomplete], strict=True)
         ]
         used = has_baseline & ~incomplete
+        answers = (~np.isnan(visit.values)).sum(axis=1)
+        has_any = ~np.isnan(self.records.answers[visit.rows]).all(axis=1)
+        self.given += int(answers.sum())
+        self.lost += int(answers[~used & has_any].sum())
         account = Account(
             visit=visit.label,
             rows=len(used) + len(strays),
@@ -104,7 +117,7 @@ class Ledger:
             blamed=dict(blamed),
         )
         if not account.used:
-            ways = remedies(account.blamed, self.records.layout, bool(fillable))
+            ways = remedies(account.blamed, self.records.layout, bool(fillable), self.lost > 0)
             raise InputError(
                 f"visit {visit.label}: no subject can be used: {account.no_baseline} lack a usable "
                 f"baseline, and {account.incomplete} are incomplete "

@@ -10,7 +10,7 @@ from refine_py.base.names import Names, Table
 from refine_py.base.wording import by_front, option
 
 Source = str | os.PathLike[str] | Table
-Incomplete = Literal["drop", "impute", "error"]
+Incomplete = Literal["drop", "impute", "use", "error"]
 # The first and last time of a window, which None leaves open, and its target.
 Window = tuple[float | None, float | None, float]
 # Each column's item and visit.
@@ -55,8 +55,9 @@ class ReadingArguments(TypedDict, total=False):
         'to those that a model remembers, which "" clears.')]
     keep: Annotated[Literal["first", "last"] | None, About("first|last",
         "Which row to use where a subject has several at a visit. By default that is an error.")]
-    incomplete: Annotated[Incomplete | None, About("drop|impute|error",
-        "For a row that lacks some items: leave it out, fill them in from the others, or stop.")]
+    incomplete: Annotated[Incomplete | None, About("drop|impute|use|error",
+        "For a row with blanks: leave it out, fill in a few items from the others, use every "
+        "answer that it has, or stop.")]
     sep: Annotated[str | None, About("CHARACTER",
         "A text file's separator, if it is not a comma, semicolon, tab or bar.")]
     decimal: Annotated[Literal[".", ","] | None, About(".|,",

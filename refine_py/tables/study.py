@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from refine_py.base.arrays import Floats, Ints
+from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.checks import check_choice
 from refine_py.base.wording import counted, listing, option
 from refine_py.core.cohort import Cohort, Visit
@@ -35,7 +35,8 @@ class TableFacts:
 class Study:
     """A study from `read_study`: its subjects' answers, and an account of who was left out.
 
-    Pass it wherever data are asked for, or give R its `Y0`, `followups` and `z_idx`.
+    Pass it wherever data are asked for, or give R its `Y0`, `followups` and `z_idx`. Under
+    `incomplete="use"` those keep their blanks, as NaN, which R cannot fit.
 
     Attributes
     ----------
@@ -142,6 +143,12 @@ def _filled(answers: Floats, impute: bool) -> Floats:
     return learn_imputer(answers).fill(answers) if learnable else answers
 
 
+def _gaps(answers: Floats, incomplete: str) -> Bools:
+    """The blanks that cost a row its place."""
+    blank = np.isnan(answers)
+    return blank & blank.all(axis=1, keepdims=True) if incomplete == "use" else blank
+
+
 def prepare(
     records: Records, incomplete: str, missing_covariates: str, draw: Ints | None = None
 ) -> Study:
@@ -156,15 +163,17 @@ def prepare(
     ledger = Ledger(records, incomplete)
 
     answers = records.answers[drawn]
-    needed = layout.covariates if missing_covariates == "drop" else ()
+    needed = layout.covariates if missing_covariates == "drop" and incomplete != "use" else ()
     gaps = np.column_stack(
         [
-            np.isnan(_filled(answers, impute)),
+            _gaps(_filled(answers, impute), incomplete),
             *(is_missing(records.covariates[n][drawn]) for n in needed),
         ]
     )
     everyone = Visit(layout.baseline, (*layout.items, *needed), drawn, answers)
     had_gaps = np.isnan(answers).any(axis=1)
+    for values in records.covariates.values() if incomplete == "use" else ():
+        had_gaps |= is_missing(values[drawn])
     subjects = drawn[ledger.admit(everyone, gaps, had_gaps, np.ones(len(drawn), dtype=bool))]
     covariates = {name: values[subjects] for name, values in records.covariates.items()}
     levels = {
@@ -180,11 +189,13 @@ def prepare(
         visit = recorded.subset(copies[recorded.rows] > 0)
         values = _filled(visit.values, impute)
         had_gaps = np.isnan(visit.values).any(axis=1)
-        admitted = ledger.admit(visit, np.isnan(values), had_gaps, row_of[visit.rows] >= 0)
+        admitted = ledger.admit(visit, _gaps(values, incomplete), had_gaps, row_of[visit.rows] >= 0)
         chosen = np.repeat(np.flatnonzero(admitted), copies[visit.rows[admitted]])
         imputed = np.isnan(visit.values[chosen]) if impute else None
         rows = row_of[visit.rows[chosen]]
-        visits.append(Visit(visit.label, visit.items, rows, values[chosen], imputed))
+        unused = row_of[visit.rows[~admitted]]
+        used_part = Visit(visit.label, visit.items, rows, values[chosen], imputed)
+        visits.append(replace(used_part, unused=tuple(unused[unused >= 0].tolist())))
 
     if dropped := [
         f"{it.incomplete} at visit {it.visit}" for it in ledger.accounts if it.incomplete
@@ -192,9 +203,13 @@ def prepare(
         blamed = sum((Counter(account.blamed) for account in ledger.accounts), Counter[str]())
         warn(
             DroppedRowsWarning,
-            f"incomplete rows are left out: {listing(dropped)}. Most often missing: "
+            f"incomplete rows are left out: {listing(dropped)}. That is {ledger.share_lost()} of "
+            "the answers given. Most often missing: "
             f"{listing((name for name, _ in blamed.most_common()), 3)}"
-            + "".join(f". Pass {remedy}" for remedy in remedies(blamed, layout, ledger.fillable)),
+            + "".join(
+                f". Pass {remedy}"
+                for remedy in remedies(blamed, layout, ledger.fillable, ledger.lost > 0)
+            ),
         )
     baseline, sites = recipe.encode(used, impute), records.sites
     imputed = (
@@ -214,6 +229,7 @@ def prepare(
         sites,
         imputed,
         recipe.terms,
+        uses_blanks=incomplete == "use",
     )
     accounts = tuple(ledger.accounts)
     return Study(records, recipe, cohort, subjects, accounts, missing_covariates, ledger.left_out)

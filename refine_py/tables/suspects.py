@@ -120,7 +120,8 @@ def _warn_derived_items(cohort: Cohort) -> None:
     items = cohort.columns.items
     tables = [visit.values for visit in cohort.visits if visit.items == items]
     rows = np.vstack([cohort.baseline[:, cohort.columns.x_idx], *tables])
-    if derived := [items[index] for index in derived_columns(rows)]:
+    rows = rows[~np.isnan(rows).any(axis=1)]
+    if len(rows) and (derived := [items[index] for index in derived_columns(rows)]):
         example = by_front(f'"!{derived[0]}"', terminal=for_shell(f"!{derived[0]}"))
         warn(
             TableWarning,

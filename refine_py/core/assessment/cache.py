@@ -25,6 +25,7 @@ from refine_py.core.cohort import Cohort
 from refine_py.core.explaining import Background, make_background
 from refine_py.core.fit import Fit
 from refine_py.core.learners.compact import Compact
+from refine_py.core.missing.blanks import Blanks, learn_blanks
 from refine_py.core.options import Options
 from refine_py.core.privacy import coarse_figures
 from refine_py.core.totals import NAMING_TOTALS
@@ -71,6 +72,8 @@ class Assessments:
     item_drivers: list[Drivers] | None = None
     total_drivers: list[Drivers] | None = None
     average_patients: Background | None = None
+    # For a model whose own fit did not use blanks.
+    spare_blanks: Blanks | None = None
     _forecasts: list[Floats] | None = None
     _results: list[HeldOut] | None = None
     _covering: Codebook | None = None
@@ -189,6 +192,16 @@ class Assessments:
             self.average_patients = make_background(self.training, fit)
         return self.average_patients
 
+    def blanks(self, fit: Fit) -> Blanks:
+        if fit.blanks is not None:
+            return fit.blanks
+        if self.spare_blanks is None:
+            if self.training is None:
+                raise InputError(_NOT_STORED.format("way to forecast despite blanks"))
+            arms = fit.treatment.columns if fit.treatment else ()
+            self.spare_blanks = learn_blanks(fit.untreated(self.training), arms, fit.publishable)
+        return self.spare_blanks
+
     def codebook(self, fit: Fit) -> Codebook:
         """With every scale that is known."""
         if self.training is not None:
@@ -221,11 +234,10 @@ class Assessments:
             self.site_accuracy(fit)
             self.drivers(fit, "items")
             self.background(fit)
+            self.blanks(fit)
             if self.dropouts is None:
-                self.dropouts = [
-                    find_dropout(self.training, it, fit.scores, fit.publishable)
-                    for it in self.training.visits
-                ]
+                came = self.training.attendees
+                self.dropouts = [find_dropout(came, fit, k) for k in range(len(fit.visits))]
             # A refitted decoder depends on the forest, which the bootstrap does not regrow.
             if fit.options.linear.decoder == "inverse":
                 self.uncertainty(fit)

@@ -36,6 +36,8 @@ FAR_INDEX = 2.0
 CAUTION = 4
 # With fewer real answers, as a total of many items may have, the imputed ones count too.
 LEAST_REAL = 15
+# The variance of the normal distribution that is most like the logistic.
+LOGISTIC = 2.89
 
 
 @dataclass(frozen=True)
@@ -50,21 +52,36 @@ class Distribution:
     corrections: Floats
     subjects: int
 
-    def curve(self, output: int, forecast: Floats, baseline: Floats) -> tuple[Floats, Floats]:
-        """The knots, and each patient's log-odds at them."""
+    def curve(
+        self, output: int, forecast: Floats, baseline: Floats, doubt: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """The knots, and each patient's log-odds at them.
+
+        `doubt` is patients x outputs: the variance that blank answers leave in the index.
+        """
         constant, on_forecast, on_baseline = self.index[output]
         index = constant + on_forecast * forecast + (on_baseline * baseline if on_baseline else 0)
         used = ~np.isnan(self.knots[output])
         odds = self.intercepts[output, used] - np.outer(index, self.slopes[output, used])
+        if doubt is not None:
+            odds /= np.sqrt(
+                1 + np.outer(doubt[:, output], self.slopes[output, used] ** 2) / LOGISTIC
+            )
         *shape, narrowing = self.corrections[output]
         odds += np.interp(odds, GRID, shape) + narrowing * _leverage(odds, index)
         return self.knots[output, used], np.maximum.accumulate(odds, axis=1)
 
     def chance_up_to(
-        self, output: int, scale: Scale, forecast: Floats, baseline: Floats, limit: Floats
+        self,
+        output: int,
+        scale: Scale,
+        forecast: Floats,
+        baseline: Floats,
+        limit: Floats,
+        doubt: Floats | None = None,
     ) -> Floats:
         low, high, step = (it[output] for it in scale)
-        knots, odds = self.curve(output, forecast, baseline)
+        knots, odds = self.curve(output, forecast, baseline, doubt)
         inside = np.clip(np.nan_to_num(limit), low, high)
         if step:
             inside = low + np.floor((inside - low) / step + 1e-12) * step
@@ -73,13 +90,18 @@ class Distribution:
         return np.where(np.isnan(forecast) | np.isnan(limit) | (self.subjects == 0), np.nan, chance)
 
     def interval(
-        self, scale: Scale, forecasts: Floats, baselines: Floats, level: float
+        self,
+        scale: Scale,
+        forecasts: Floats,
+        baselines: Floats,
+        level: float,
+        doubt: Floats | None = None,
     ) -> tuple[Floats, Floats]:
         """Equal tails, on the scale's steps, and widened if need be to take in the forecast."""
         reach = logit((1 + level) / 2) * (1 + CAUTION / max(self.subjects, 1))
         bounds = np.empty((2, *forecasts.shape))
         for output, (low, high, step) in enumerate(zip(*scale, strict=True)):
-            knots, odds = self.curve(output, forecasts[:, output], baselines[:, output])
+            knots, odds = self.curve(output, forecasts[:, output], baselines[:, output], doubt)
             for side, sign in enumerate((-1, 1)):
                 found = _interpolated(odds, np.broadcast_to(knots, odds.shape), sign * reach)
                 bounds[side, :, output] = (

@@ -155,7 +155,7 @@ def _threshold(p: Sequence[Floats], rate: float) -> float:
 @one_blas_thread()
 def find_drivers(cohort: Cohort, fit: Fit, between: Between) -> list[Drivers]:
     with np.errstate(invalid="ignore", over="ignore"):
-        found = [_at_visit(cohort, fit, visit, between) for visit in cohort.visits]
+        found = [_at_visit(cohort, fit, visit, between) for visit in cohort.attendees.visits]
     tests = [
         (it.p, pairs(fit, visit, between)[2]) for it, visit in zip(found, fit.visits, strict=True)
     ]

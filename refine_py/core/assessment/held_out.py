@@ -4,14 +4,14 @@ A subject is forecast by the trees that did not draw them, or else by a fit with
 which the arms' effects are estimated again too. The distribution behind their interval and their
 probabilities is then learned from the other folds. A site is held out in the same way.
 
-Three things are shared between folds, and the tests show that they flatter no figure: B, which only
-sets the learner's coordinates; the blend's one weight; and the imputer.
+Later answers that are filled in from earlier ones are filled in again without the fold. Three
+things are shared, and the tests show that they flatter no figure: B, which only sets the learner's
+coordinates; the blend's one weight; and the filling of a form from its own other answers.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,16 +20,18 @@ from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.progress import watcher
 from refine_py.core.assessment.distribution import fit_distribution
-from refine_py.core.assessment.outlook import Outlook, events_at
+from refine_py.core.assessment.outlook import Outlook, events_at, taught_answers
 from refine_py.core.assessment.regression import regression_forecasts
 from refine_py.core.assessment.scores import weighted_mean
-from refine_py.core.cohort import Cohort
-from refine_py.core.fit import Fit
+from refine_py.core.cohort import Cohort, Visit
+from refine_py.core.fit import Fit, added_after
 from refine_py.core.fitting import fit_visit
 from refine_py.core.folds import cross_fit, fold_numbers
+from refine_py.core.missing.completing import complete_visits
 from refine_py.core.options import Options
 from refine_py.core.totals import with_totals
-from refine_py.core.treatment import estimate_effects
+from refine_py.core.treatment import arm_numbers, estimate_effects
+from refine_py.errors import InputError
 
 FOLDS = 10
 # A large cohort loses nothing by fewer folds for its distributions.
@@ -41,7 +43,7 @@ LEVEL = 0.9
 
 @dataclass(frozen=True)
 class HeldOut:
-    """One visit's training rows x (items and totals)."""
+    """Those who came to one visit x (items and totals)."""
 
     # NaN where imputed.
     answers: Floats
@@ -63,50 +65,78 @@ class HeldOut:
         return replace(self, **own, events=events)
 
 
-def _is_out_of_bag(fit: Fit, number: int) -> bool:
+def _is_out_of_bag(cohort: Cohort, fit: Fit, number: int) -> bool:
     own = fit.visits[number].learner.held_out
-    # The arms' effects and a refitted decoder have seen every row.
+    # The arms' effects, a refitted decoder and what was filled in have seen every row.
     shared = fit.treatment is not None or (fit.options and fit.options.linear.decoder == "refit")
-    return not shared and own is not None and not np.isnan(own).all()
+    return not (shared or cohort.is_completed) and own is not None and not np.isnan(own).all()
 
 
 def subject_folds(cohort: Cohort, fit: Fit, number: int) -> Ints:
+    """Where visits are filled in from each other, a subject has one fold at all of them."""
     rows = cohort.visits[number].rows
-    arms = fit.treatment.arm_of(cohort.baseline[rows]) if fit.treatment else None
-    return fold_numbers(rows, FOLDS, arms)
+    among = np.arange(len(cohort.baseline)) if cohort.is_completed else rows
+    strata = fit.treatment.arm_of(cohort.baseline[among]) if fit.treatment else None
+    if not cohort.is_completed:
+        return fold_numbers(rows, FOLDS, strata)
+    attended = np.bincount(
+        np.concatenate([it.rows[it.came] for it in cohort.visits]), None, len(among)
+    )
+    strata = attended + (0 if strata is None else strata * (attended.max() + 1))
+    return fold_numbers(among, FOLDS, strata)[rows]
 
 
 def held_out_forecasts(
-    cohort: Cohort, options: Options, fit: Fit, folds: Sequence[Ints] | None = None
+    cohort: Cohort, options: Options, fit: Fit, folds: Ints | None = None
 ) -> list[Floats]:
-    """Each visit's items. `folds` holds out other groups than those of `subject_folds`."""
+    """Each visit's items. `folds`, by subject, holds out other groups than `subject_folds`."""
     watcher().begin("Checking the forecasts", len(fit.visits))
+    by_row = [
+        subject_folds(cohort, fit, number) if folds is None else folds[visit.rows]
+        for number, visit in enumerate(cohort.visits)
+    ]
+
+    @functools.cache
+    def refilled(fold: int) -> Cohort:
+        among = np.ones(len(cohort.baseline), dtype=bool) if folds is None else folds != fold
+        for visit, own in zip(cohort.visits, by_row, strict=True):
+            among[visit.rows[own == fold]] = False
+        return complete_visits(cohort, options, arm_numbers(cohort, options), among)
+
+    def without(number: int, held: Bools) -> Floats:
+        visit = cohort.visits[number]
+        rest = (
+            refilled(int(by_row[number][held][0])).visits[number]
+            if cohort.is_completed
+            else visit.subset(~held)
+        )
+        return _forecast_fold(cohort, options, fit, number, rest, visit.subset(held))
+
     found = []
     for number, visit in enumerate(fit.visits):
-        if folds is None and _is_out_of_bag(fit, number):
+        if folds is None and _is_out_of_bag(cohort, fit, number):
             found.append(visit.stage.decode(np.asarray(visit.learner.held_out)))
         else:
-            fold = subject_folds(cohort, fit, number) if folds is None else folds[number]
-            refit = functools.partial(_forecast_fold, cohort, options, fit, number)
-            found.append(cross_fit(refit, fold, len(visit.items), f"visit {visit.label}"))
+            refit, where = functools.partial(without, number), f"visit {visit.label}"
+            found.append(cross_fit(refit, by_row[number], len(visit.items), where))
         watcher().advance(1)
     return found
 
 
-def _forecast_fold(cohort: Cohort, options: Options, fit: Fit, number: int, held: Bools) -> Floats:
-    visit, arms = cohort.visits[number], fit.treatment
-    training, new = visit.subset(~held), visit.subset(held)
-    shift = np.zeros(visit.values.shape)
-    if arms is not None:
+def _forecast_fold(
+    cohort: Cohort, options: Options, fit: Fit, number: int, training: Visit, new: Visit
+) -> Floats:
+    if (arms := fit.treatment) is not None:
         effects = estimate_effects(cohort, training, arms, fit.scores, options, with_errors=False)
-        shift = replace(arms, visits=(effects,)).shift(
-            0, cohort.baseline[visit.rows], len(visit.items)
-        )
-        training = replace(training, values=training.values - shift[~held])
+        arms = replace(arms, visits=(effects,))
+    shift = added_after(cohort, replace(new, shifts=training.shifts), 0, arms)
+    if np.isnan(shift).any():
+        raise InputError("an arm has nobody outside the fold")
+    training = replace(training, values=training.values - added_after(cohort, training, 0, arms))
     forest = replace(options.forest, ntree=min(options.forest.ntree, MOST_TREES))
     stage = fit.visits[number].stage
     fitted = fit_visit(cohort, training, stage, replace(options, forest=forest), 1, 1)
-    return fitted.stage.decode(fitted.learner.predict(cohort.features_at(new))) + shift[held]
+    return fitted.stage.decode(fitted.learner.predict(cohort.features_at(new))) + shift
 
 
 @one_blas_thread()
@@ -123,10 +153,11 @@ def held_out_results(
     scored = functools.partial(with_totals, items=visit.items, scores=fit.scores)
     count = FOLDS if len(visit.rows) < LARGE_COHORT else FEWER_FOLDS
     events = events_at(fit, fit.visits[number])
+    filled, counted = taught_answers(visit, fit.scores)
     # Folds that differ in an event's rate would each be forecast from the opposite one.
-    strata = scored(visit.values)[:, events[0][1]] if events else None
+    strata = filled[:, events[0][1]] if events else None
     fold, items = apart or (fold_numbers(visit.rows, count, strata), ordinary)
-    filled, answers, taught, forecasts = map(scored, (visit.values, visit.real, ordinary, items))
+    answers, taught, forecasts = map(scored, (visit.real, ordinary, items))
     baselines = fit.at_baseline(fit.visits[number], cohort.baseline[visit.rows])
 
     def spread_of(held: Bools) -> Floats:
@@ -137,7 +168,7 @@ def held_out_results(
         leaning = ((taught - middle) * filled)[rest].sum(axis=0) < 0
         own, applied = (np.where(leaning, middle + 0 * it, it) for it in (taught, forecasts))
         known = filled[~held], own[~held], baselines[~held]
-        distribution = fit_distribution(*known, outlook.scale, ~np.isnan(answers[~held]))
+        distribution = fit_distribution(*known, outlook.scale, counted[~held])
         new = distribution, applied[held], baselines[held]
         chances = [outlook.chance(event, output, *new) for event, output in events]
         return np.column_stack([*outlook.interval(*new, LEVEL), *chances])
@@ -149,13 +180,19 @@ def held_out_results(
     # As for a new patient, the interval takes in the forecast.
     within = np.clip(forecasts, outlook.scale.low, outlook.scale.high)
     lower, upper, hair = np.minimum(lower, within), np.maximum(upper, within), outlook.scale.hair
+    starts = fit.at_baseline(fit.visits[number], cohort.real_baseline[visit.rows])
     found = {
-        event.name: (event.happened(answers[:, k], baselines[:, k], hair[k]), chance)
+        event.name: (event.happened(answers[:, k], starts[:, k], hair[k]), chance)
         for (event, k), chance in zip(events, chances.T, strict=True)
     }
     if apart is None:
         # Out of bag, each subject is a fold.
-        alone = _is_out_of_bag(fit, number) and len(np.unique(visit.rows)) == len(visit.rows)
+        alone = _is_out_of_bag(cohort, fit, number) and len(np.unique(visit.rows)) == len(
+            visit.rows
+        )
         fold = np.arange(len(fold)) if alone else subject_folds(cohort, fit, number)
-    regression = scored(regression_forecasts(cohort.features_at(visit), visit.values, fold, where))
-    return HeldOut(answers, forecasts, baselines, lower, upper, regression, found, visit.rows, hair)
+    regression = scored(regression_forecasts(cohort.features_at(visit), visit.real, fold, where))
+    everyone = HeldOut(
+        answers, forecasts, baselines, lower, upper, regression, found, visit.rows, hair
+    )
+    return everyone.subset(visit.came)

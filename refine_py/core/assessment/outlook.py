@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from refine_py.base.arrays import Floats
+from refine_py.base.arrays import Bools, Floats
 from refine_py.base.blas import one_blas_thread
 from refine_py.core.assessment.distribution import Distribution, fit_distribution
 from refine_py.core.assessment.scales import Scale, visit_scales
 from refine_py.core.assessment.updating import LEAST_SUBJECTS, fit_update
 from refine_py.core.codebook import Codebook
-from refine_py.core.cohort import Cohort
+from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.events import Event
 from refine_py.core.fit import Fit, VisitModel
-from refine_py.core.privacy import published_distribution
-from refine_py.core.totals import with_totals
+from refine_py.core.missing.gaussian import Gaussian, learn_gaussian
+from refine_py.core.privacy import published_distribution, published_gaussian
+from refine_py.core.totals import Score, with_totals
 
 # A forecast is updated from no further back, or the pairs of visits would be too many.
 MOST_VISITS_BACK = 12
@@ -49,11 +50,18 @@ class Outlook:
     events: dict[str, EventCheck]
     # See `Scale.slack`. Earlier releases had none.
     slack: Floats | None = None
+    # Those of the items' forecasts, if a part-filled form at this visit can update later ones.
+    errors: Gaussian | None = None
 
     def interval(
-        self, distribution: Distribution, forecasts: Floats, baselines: Floats, level: float
+        self,
+        distribution: Distribution,
+        forecasts: Floats,
+        baselines: Floats,
+        level: float,
+        doubt: Floats | None = None,
     ) -> tuple[Floats, Floats]:
-        lower, upper = distribution.interval(self.scale, forecasts, baselines, level)
+        lower, upper = distribution.interval(self.scale, forecasts, baselines, level, doubt)
         slack = 0 if self.slack is None else self.slack
         return np.maximum(lower - slack, self.scale.low), np.minimum(upper + slack, self.scale.high)
 
@@ -64,10 +72,13 @@ class Outlook:
         distribution: Distribution,
         forecasts: Floats,
         baselines: Floats,
+        doubt: Floats | None = None,
     ) -> Floats:
         own = forecasts[:, output], baselines[:, output]
         ends = event.ends(own[1], self.scale.hair[output])
-        below, up_to = (distribution.chance_up_to(output, self.scale, *own, it) for it in ends)
+        below, up_to = (
+            distribution.chance_up_to(output, self.scale, *own, it, doubt) for it in ends
+        )
         return up_to - below
 
 
@@ -75,6 +86,27 @@ def events_at(fit: Fit, visit: VisitModel) -> list[tuple[Event, int]]:
     """Each with its output's place."""
     outputs = fit.outputs(visit)
     return [(event, outputs.index(event.output)) for event in fit.events if event.output in outputs]
+
+
+def taught_answers(visit: Visit, scores: Sequence[Score]) -> tuple[Floats, Bools]:
+    """What a distribution is learned from, and which of those count.
+
+    Real answers do. So does a plausible one for an absentee, and a total that is partly plausible:
+    without them it would describe only those who came, and those who skipped nothing.
+    """
+    answers = with_totals(visit.values if visit.drawn is None else visit.drawn, visit.items, scores)
+    counted = ~np.isnan(with_totals(visit.real, visit.items, scores))
+    if visit.drawn is not None:
+        counted[~visit.came], counted[:, len(visit.items) :] = True, True
+    return answers, counted
+
+
+def _errors(errors: Floats, hidden: bool) -> Gaussian | None:
+    if len(errors := errors[np.isfinite(errors).any(axis=1)]) < LEAST_SUBJECTS:
+        return None
+    found = learn_gaussian(errors)
+    # A patient who is on course keeps the forecast.
+    return replace(published_gaussian(found, errors) if hidden else found, mean=0 * found.spread)
 
 
 @one_blas_thread()
@@ -88,26 +120,27 @@ def learn_outlooks(
     for number, scale in enumerate(visit_scales(cohort.visits, codebook, fit.scores)):
         visit, items = cohort.visits[number], held_out[number]
         scored = functools.partial(with_totals, items=visit.items, scores=fit.scores)
-        answers, real = scored(visit.values), scored(visit.real)
+        (answers, counted), came = taught_answers(visit, fit.scores), visit.came
         baselines = fit.at_baseline(fit.visits[number], cohort.baseline[visit.rows])
-        errors[number][visit.rows] = own = visit.values - items
+        own = visit.values - items
+        errors[number][visit.rows[came]] = own[came]
         # By the earlier visit, or -1: who counts, and their forecasts.
         taught, slopes = {-1: (np.ones(len(own), dtype=bool), items)}, {}
         for earlier in range(max(0, number - MOST_VISITS_BACK), number):
             before = errors[earlier][visit.rows]
             both = np.isfinite(before).all(axis=1) & np.isfinite(own).all(axis=1)
-            if len(np.unique(visit.rows[both])) >= LEAST_SUBJECTS:
+            if len(np.unique(visit.rows[both & came])) >= LEAST_SUBJECTS:
                 same_item = np.equal.outer(cohort.visits[earlier].items, visit.items).astype(float)
                 slopes[earlier], shifts = fit_update(before[both], own[both], same_item)
                 taught[earlier] = both, items[both] + shifts
         found = {
-            k: fit_distribution(
-                answers[rows], scored(it), baselines[rows], scale, ~np.isnan(real[rows])
-            )
+            k: fit_distribution(answers[rows], scored(it), baselines[rows], scale, counted[rows])
             for k, (rows, it) in taught.items()
         }
         if hidden:
             found = {k: published_distribution(it, scale) for k, it in found.items()}
         updates = {earlier: Update(it, found[earlier]) for earlier, it in slopes.items()}
-        outlooks.append(Outlook(scale, found[-1], updates, {}, scale.slack(real)))
+        joint = _errors(visit.real - items, hidden) if number + 1 < len(errors) else None
+        slack = scale.slack(scored(visit.real))
+        outlooks.append(Outlook(scale, found[-1], updates, {}, slack, joint))
     return outlooks

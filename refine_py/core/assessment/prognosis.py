@@ -11,9 +11,11 @@ from refine_py.base.arrays import Floats, Ints
 from refine_py.base.wording import option
 from refine_py.core.assessment.accuracy import checked_level
 from refine_py.core.assessment.cache import Assessments
-from refine_py.core.assessment.outlook import events_at
+from refine_py.core.assessment.distribution import Distribution
+from refine_py.core.assessment.outlook import Outlook, events_at
 from refine_py.core.fit import Fit
-from refine_py.core.totals import with_totals
+from refine_py.core.missing.blanks import Blanks
+from refine_py.core.totals import total_weights, with_totals
 from refine_py.errors import InputError
 
 
@@ -33,6 +35,50 @@ class Prognosis:
     hair: Floats | float = 1e-9
 
 
+def _updates(
+    fit: Fit, outlooks: Sequence[Outlook], number: int, errors: Sequence[Floats]
+) -> tuple[Floats, Ints, Floats]:
+    """Each patient's shift, its source, and the variance that blanks there leave in each output.
+
+    The latest whole form is used, or a later part-filled one if that tells more.
+    """
+    visit, count = fit.visits[number], len(errors[number])
+    sums, shifts = total_weights(visit.items, fit.scores), np.zeros(errors[number].shape)
+    source, told, unsure = (
+        np.full(count, -1),
+        np.full(count, -np.inf),
+        np.zeros((count, sums.shape[1])),
+    )
+    sizes = 1.0 if visit.stage.followup_spread is None else visit.stage.followup_spread**2
+    for earlier, update in sorted(outlooks[number].updates.items()):
+        own, joint = errors[earlier], outlooks[earlier].errors
+        seen = np.isfinite(own).all(axis=1)
+        if fit.blanks is not None and joint is not None:
+            rows, weights = np.isfinite(own).any(axis=1), update.slopes @ sums
+            doubt = np.zeros(unsure.shape)
+            doubt[rows] = joint.doubt(own[rows], weights)
+            resolved = joint.doubt(np.full((1, own.shape[1]), np.nan), weights) - doubt
+            worth = (resolved[:, : len(visit.items)] / sizes).sum(axis=1)
+            seen |= rows & (worth > told)
+            told[seen], unsure[seen], own = worth[seen], doubt[seen], joint.filled(own[seen])
+        else:
+            told[seen], own = np.inf, own[seen]
+        shifts[seen], source[seen] = np.einsum("ri,ij->rj", own, update.slopes), earlier
+    return shifts, source, unsure
+
+
+def _doubt(
+    fit: Fit, blanks: Blanks, number: int, distribution: Distribution, baseline: Floats
+) -> Floats:
+    """The variance that blanks at baseline leave in each output's index."""
+    visit = fit.visits[number]
+    sums = total_weights(visit.items, fit.scores)
+    own = np.equal.outer(fit.columns.names, visit.items) @ sums
+    _, on_forecast, on_baseline = distribution.index.T
+    weights = blanks.slopes[number] @ sums * on_forecast + own * on_baseline
+    return blanks.columns.doubt(blanks.known(baseline), weights)
+
+
 def prognoses(
     fit: Fit,
     assessed: Assessments,
@@ -50,16 +96,14 @@ def prognoses(
             f"{option('update')} needs what a fit learns from its held-out errors, which a "
             "converted model and one of file format 1 do not hold; fit the model again"
         )
+    given, baseline = baseline, fit.filled(baseline)
+    errors = [it - own for it, own in zip(answers, forecasts, strict=True)] if answers else []
     for number, visit in enumerate(fit.visits):
-        items, source = forecasts[number].copy(), np.full(len(baseline), -1)
-        outlook = outlooks[number] if outlooks else None
-        for earlier, update in sorted(outlook.updates.items()) if outlook and answers else ():
-            errors = answers[earlier] - forecasts[earlier]  # type: ignore[index]
-            seen = np.isfinite(errors).all(axis=1)
-            items[seen] = forecasts[number][seen] + np.einsum(
-                "ri,ij->rj", errors[seen], update.slopes
-            )
-            source[seen] = earlier
+        outlook, items = outlooks[number] if outlooks else None, forecasts[number]
+        source, unsure = np.full(len(baseline), -1), np.zeros(0)
+        if errors:
+            shifts, source, unsure = _updates(fit, outlooks, number, errors)
+            items = items + shifts
         centre, own = with_totals(items, visit.items, fit.scores), fit.at_baseline(visit, baseline)
         lower = upper = None
         if level is not None and outlook is None:
@@ -74,11 +118,14 @@ def prognoses(
             distribution = (
                 outlook.from_baseline if earlier < 0 else outlook.updates[earlier].distribution
             )
-            known = distribution, centre[rows], own[rows]
+            known, doubt = (distribution, centre[rows], own[rows]), None
+            if fit.blanks is not None:
+                doubt = _doubt(fit, fit.blanks, number, distribution, given[rows])
+                doubt += distribution.index[:, 1] ** 2 * unsure[rows] if earlier >= 0 else 0
             if level is not None and lower is not None and upper is not None:
-                lower[rows], upper[rows] = outlook.interval(*known, checked_level(level))
+                lower[rows], upper[rows] = outlook.interval(*known, checked_level(level), doubt)
             for event, output in events_at(fit, visit):
-                chances[event.name][rows] = outlook.chance(event, output, *known)
+                chances[event.name][rows] = outlook.chance(event, output, *known, doubt)
         if bounded:
             centre = with_totals(
                 np.clip(items, *item_ends(fit, assessed, number)), visit.items, fit.scores

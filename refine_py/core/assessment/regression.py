@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from refine_py.base.arrays import Bools, Floats, Ints
+from refine_py.base.arrays import Bools, Floats, Ints, alike_columns
 from refine_py.core.folds import cross_fit
-from refine_py.core.linear.ridge import PENALTIES, standardize
+from refine_py.core.linear.ridge import penalty_by_gcv, standardize
+from refine_py.core.missing.gaussian import standardize_known
 
 
 def _fitted(features: Floats, answers: Floats, new: Floats | None) -> Floats:
@@ -14,11 +15,8 @@ def _fitted(features: Floats, answers: Floats, new: Floats | None) -> Floats:
     x, y, count = standardize(features), standardize(answers), len(features)
     strengths, axes = np.linalg.eigh(x.values.T @ x.values)
     turned, strengths = x.values @ axes, np.maximum(strengths, 0)
-    along, gain = turned.T @ y.values, 1 / (strengths + PENALTIES[:, None] * count)
-    squares = (y.values**2).sum() - (gain * (2 - gain * strengths)) @ (along**2).sum(axis=1)
-    spare = count - 1 - gain @ strengths
-    errors = np.where(spare > count / 4, squares / np.maximum(spare, 1) ** 2, np.inf)
-    best = gain[np.argmin(errors) if np.isfinite(errors).any() else -1]
+    along = turned.T @ y.values
+    best = penalty_by_gcv(strengths, along, y.values, 1, 1 / 4)
     slopes = best[:, None] * along
     if new is not None:
         return y.mean + (new - x.mean) / x.spread @ axes @ slopes * y.spread
@@ -27,14 +25,23 @@ def _fitted(features: Floats, answers: Floats, new: Floats | None) -> Floats:
 
 
 def regression_forecasts(features: Floats, answers: Floats, fold: Ints, where: str) -> Floats:
-    """Each row's, from the other folds. A missing covariate counts as its mean."""
-    known = np.isfinite(features)
-    means = np.where(known, features, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
-    features = np.where(known, features, means)
-    if len(np.unique(fold)) == len(fold) > 1:
-        return _fitted(features, answers, None)
+    """From the real answers of the other folds. A missing covariate counts as its mean."""
+    features = np.nan_to_num(standardize_known(features).values)
+    groups = alike_columns(~np.isnan(answers))
 
     def without(held: Bools) -> Floats:
-        return _fitted(features[~held], answers[~held], features[held])
+        found = np.full((held.sum(), answers.shape[1]), np.nan)
+        for rows, columns in groups:
+            if (rest := rows & ~held).any():
+                found[:, columns] = _fitted(
+                    features[rest], answers[rest][:, columns], features[held]
+                )
+        return found
 
-    return cross_fit(without, fold, answers.shape[1], where)
+    if not len(np.unique(fold)) == len(fold) > 1:
+        return cross_fit(without, fold, answers.shape[1], where)
+    found = np.full(answers.shape, np.nan)
+    for rows, columns in groups:
+        if rows.sum() > 1:
+            found[np.ix_(rows, columns)] = _fitted(features[rows], answers[rows][:, columns], None)
+    return found

@@ -189,7 +189,7 @@ def warn_of_held_out(cohort: Cohort, fit: Fit, results: Sequence[HeldOut]) -> No
     if fit.treatment is None or (fit.options and fit.options.interaction):
         return
     for visit, found in zip(cohort.visits, results, strict=True):
-        arms = fit.treatment.arm_of(cohort.baseline[visit.rows])
+        arms = fit.treatment.arm_of(cohort.baseline[found.subjects])
         slopes, luck = slopes_by_group(found, arms, len(visit.items))
         if luck < 0.01 / len(results) and np.nanmax(slopes) - np.nanmin(slopes) > 0.3:
             each = (

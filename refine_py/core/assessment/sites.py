@@ -99,14 +99,14 @@ def leave_sites_out(
     """`forecasts` and `results` are the ordinary held-out ones."""
     names, sites, sizes = np.unique(cohort.sites, return_inverse=True, return_counts=True)
     shown = np.flatnonzero(sizes >= (privacy.LEAST_GROUP if fit.publishable else 1)).tolist()
-    folds = [site_folds(sites)[sites[visit.rows]] for visit in cohort.visits]
+    folds = site_folds(sites)[sites]
     scores, parted = [], []
     for number, items in enumerate(held_out_forecasts(cohort, options, fit, folds)):
         visit = cohort.visits[number]
-        known = outlooks[number], forecasts[number], (folds[number], items)
+        known = outlooks[number], forecasts[number], (folds[visit.rows], items)
         apart = held_out_results(cohort, fit, number, *known)
         found, gaps = score_sites(
-            apart, results[number], sites[visit.rows], shown, len(visit.items), fit.publishable
+            apart, results[number], sites[apart.subjects], shown, len(visit.items), fit.publishable
         )
         scores.append(found)
         # Of many items, one would often part by luck.

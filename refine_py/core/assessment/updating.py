@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from refine_py.base.arrays import Floats
-from refine_py.core.linear.ridge import PENALTIES, best_mix
+from refine_py.core.linear.ridge import best_mix, penalty_by_gcv
 
 # With fewer subjects at both visits, nothing is learned.
 LEAST_SUBJECTS = 15
@@ -27,16 +27,10 @@ def fit_update(earlier: Floats, later: Floats, same_item: Floats) -> tuple[Float
     shared = np.linalg.eigh(x.T @ x + same_item @ (y.T @ y) @ same_item.T)[1][:, -1]
     prior = best_mix(x, y, [same_item, np.outer(shared, shared) @ same_item])
     unexplained = y - x @ prior
-    left, strengths, right = np.linalg.svd(x, full_matrices=False)
-    along = left.T @ unexplained
-    kept = strengths**2 / (strengths**2 + PENALTIES[:, None] * len(x))
-    # Generalised cross-validation, which needs no refit.
-    squares = (unexplained**2).sum() - (kept * (2 - kept)) @ (along**2).sum(axis=1)
-    spare = len(x) - 2 - kept.sum(axis=1)
-    best = np.argmin(np.where(spare > len(x) / 2, squares / np.maximum(spare, 1) ** 2, np.inf))
-    slopes = prior + right.T @ (
-        along * (strengths / (strengths**2 + PENALTIES[best] * len(x)))[:, None]
-    )
-    held_out = y - (y - x @ slopes) / (1 - left**2 @ kept[best])[:, None]
+    left, sizes, right = np.linalg.svd(x, full_matrices=False)
+    along = sizes[:, None] * (left.T @ unexplained)
+    gain = penalty_by_gcv(sizes**2, along, unexplained, 2, 1 / 2)
+    slopes = prior + right.T @ (along * gain[:, None])
+    held_out = y - (y - x @ slopes) / (1 - left**2 @ (gain * sizes**2))[:, None]
     y_size = np.where(np.isinf(y_size), 0, y_size)
     return slopes * y_size / x_size[:, None], held_out * y_size

@@ -88,9 +88,7 @@ def fit(lesson: Lesson) -> Compact:
     )
     task, teacher = lesson.task, blend.fit(lesson)
     features, used = filled_features(task), np.flatnonzero(task.usable)
-    people, others = len(np.unique(task.subjects[task.kept])), used[used >= len(lesson.stage.a)]
-    names = [task.names[column] for column in others]
-    privacy.warn_of_small_groups(task.where, task.X[task.kept][:, others], names, people)
+    people = len(np.unique(task.subjects[task.kept]))
     parts, is_item = standardize(features), used < len(lesson.stage.a)
     with one_blas_thread():
         items = parts.values * is_item

@@ -61,6 +61,23 @@ def choose_penalty(
     return float(PENALTIES[best])
 
 
+def penalty_by_gcv(
+    strengths: Floats, along: Floats, targets: Floats, spent: int, least_spare: float
+) -> Floats:
+    """1 / (strength + penalty), by generalised cross-validation, which needs no refit.
+
+    `strengths` are the eigenvalues of the features' cross-products, and `along` is the products of
+    features and targets on those axes. Beside the degrees of freedom that are `spent` already, the
+    fit must leave the share `least_spare` of them.
+    """
+    strengths, count = np.maximum(strengths, 0), len(targets)
+    gain = 1 / (strengths + PENALTIES[:, None] * count)
+    squares = (targets**2).sum() - (gain * (2 - gain * strengths)) @ (along**2).sum(axis=1)
+    spare = count - spent - gain @ strengths
+    errors = np.where(spare > least_spare * count, squares / np.maximum(spare, 1) ** 2, np.inf)
+    return np.asarray(gain[np.argmin(errors) if np.isfinite(errors).any() else -1])
+
+
 def ridge(features: Floats, targets: Floats, penalty: float) -> tuple[Floats, float]:
     """The coefficients, and the share of their degrees of freedom that the penalty takes away."""
     strengths, axes = np.linalg.eigh(features.T @ features)

@@ -1,0 +1,1 @@
+"""Blank answers and missed visits."""

@@ -1,0 +1,141 @@
+"""Forecasting from a baseline that has blanks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from refine_py.base.arrays import Bools, Floats
+from refine_py.base.blas import one_blas_thread
+from refine_py.core import privacy
+from refine_py.core.codebook import Codebook
+from refine_py.core.cohort import Cohort, Columns, Visit
+from refine_py.core.missing.gaussian import (
+    Gaussian,
+    leading_component,
+    learn_gaussian,
+    standardize_known,
+)
+from refine_py.core.missing.regression import Block, regress
+
+# This many blank items count half as much as any number of them.
+HALF_COUNT = 2
+
+
+@dataclass(frozen=True)
+class Blanks:
+    columns: Gaussian
+    # 3 x columns: the lowest value, the highest and the step. NaN for a column that is never
+    # filled, as the arm is not.
+    scale: Floats
+    # By visit, columns x items: a linear stand-in for the model.
+    slopes: tuple[Floats, ...] = ()
+    # By visit, `signs` x items: what it says about a patient that they left something blank.
+    shifts: tuple[Floats, ...] = ()
+
+    def known(self, baseline: Floats) -> Floats:
+        """What the blanks are inferred from. One typing error must not run away with them."""
+        inside = np.clip(baseline, self.scale[0], self.scale[1])
+        return np.where(np.isnan(self.scale[0]), self.columns.mean, inside)
+
+    def filled(self, baseline: Floats, items: Sequence[int]) -> Floats:
+        """With each blank's expected value. A row with no item at all stays as it is."""
+        blank = np.isnan(baseline) & ~np.isnan(baseline[:, items]).all(axis=1, keepdims=True)
+        if not blank.any():
+            return baseline
+        expected = np.clip(self.columns.filled(self.known(baseline)), *self.scale[:2])
+        return np.where(blank, expected, baseline)
+
+    def on_steps(self, baseline: Floats, filled: Floats) -> Floats:
+        """A tree splits at an answer that was given, and so would take 0.1 for 1."""
+        low, _, step = self.scale
+        rounded = low + np.round((filled - low) / np.where(step > 0, step, 1)) * step
+        return np.where(np.isnan(baseline) & (step > 0), rounded, filled)
+
+    def correction(self, number: int, rounding: Floats, signs: Floats) -> Floats:
+        """For a forecast that was made `on_steps`."""
+        parts = (np.nan_to_num(rounding), self.slopes[number]), (signs, self.shifts[number])
+        return np.asarray(sum(np.einsum("ri,ij->rj", *it) for it in parts))
+
+    def of_visits(self, places: Sequence[int]) -> Blanks:
+        slopes, shifts = (tuple(it[k] for k in places) for it in (self.slopes, self.shifts))
+        return replace(self, slopes=slopes, shifts=shifts)
+
+
+def signs(blank: Bools, columns: Columns) -> Floats:
+    """How many items are blank, from 0 to 1, and then whether each column is."""
+    count = blank[:, columns.x_idx].sum(axis=1)
+    return np.column_stack([count / (count + HALF_COUNT), blank])
+
+
+def baseline_blocks(cohort: Cohort) -> list[Block]:
+    scores = np.nan_to_num(standardize_known(cohort.baseline).values)
+    items, others = scores[:, cohort.columns.x_idx], scores[:, list(cohort.columns.z_idx)]
+    return [Block(items, cohort.columns.items), Block(others)]
+
+
+def _beyond_luck(values: Floats, noise: Floats, chances: int) -> Floats:
+    """Shrunk, and 0 unless they are larger than the largest of as many chance results."""
+    needed = (2 * np.log(chances) + 4) * noise
+    return values * np.maximum(1 - needed / np.maximum(values**2, 1e-300), 0)
+
+
+def learn_shifts(cohort: Cohort, visit: Visit, groups: Floats, hidden: bool) -> Floats:
+    """Each sign's effect in turn, on the errors that the baseline's answers leave."""
+    own = signs(np.isnan(cohort.real_baseline[visit.rows]), cohort.columns)
+    shifts, marked = np.zeros((own.shape[1], len(visit.items))), (own > 0).sum(axis=0)
+    common = np.flatnonzero((marked >= privacy.LEAST_GROUP) & privacy.rest_on_many(own))
+    if not common.size:
+        return shifts
+    blocks = baseline_blocks(cohort)
+    found = regress(visit.real, visit.items, visit.rows, groups, blocks)
+    errors = (visit.real - found.expected(groups, blocks)[visit.rows]) / found.errors.spread
+    known, errors = ~np.isnan(errors), np.nan_to_num(errors)
+    factor = leading_component(errors)
+    for sign in common:
+        centred = (own[:, sign] - own[:, sign].mean())[:, None] * known
+        size = np.maximum((centred**2).sum(axis=0), 1e-9)
+        slopes = (centred * errors).sum(axis=0) / size
+        influence = centred * (errors - centred * slopes) / size
+        shared, of_shared = slopes @ factor, influence @ factor
+        # The count is one chance to find something, and the columns are many.
+        kept = factor * _beyond_luck(shared, of_shared @ of_shared, len(common) if sign else 1)
+        noise = ((influence - np.outer(of_shared, factor)) ** 2).sum(axis=0)
+        kept += _beyond_luck(slopes - shared * factor, noise, len(common) * len(slopes))
+        kept *= (known & (own[:, [sign]] > 0)).sum(axis=0) >= privacy.CROWD
+        errors -= centred * kept
+        shifts[sign] = kept * found.errors.spread
+    return privacy.coarse_figures(shifts, 1) if hidden else shifts
+
+
+@one_blas_thread()
+def learn_filling(cohort: Cohort, arm_columns: Sequence[int], hidden: bool) -> Blanks:
+    """For the baseline alone."""
+    values = cohort.real_baseline.copy()
+    values[:, list(arm_columns)] = np.nan
+    gaussian, codebook = learn_gaussian(values), Codebook()
+    scales = (codebook[""].given(it, hidden).scale or (np.nan,) * 3 for it in values.T)
+    if hidden:
+        gaussian = privacy.published_gaussian(gaussian, values)
+    return Blanks(gaussian, np.array(list(scales)).T.copy())
+
+
+@one_blas_thread()
+def learn_blanks(cohort: Cohort, arm_columns: Sequence[int], hidden: bool) -> Blanks:
+    """From a cohort without its absentees."""
+    filling = learn_filling(cohort, arm_columns, hidden)
+    cohort = replace(cohort, baseline=filling.filled(cohort.baseline, cohort.columns.x_idx))
+    blocks, everyone = baseline_blocks(cohort), np.ones((len(cohort.baseline), 1))
+    spread, slopes, shifts = standardize_known(cohort.baseline).spread, [], []
+    for visit in cohort.visits:
+        found = regress(visit.values, visit.items, visit.rows, everyone, blocks).slopes
+        found = np.nan_to_num(found[np.argsort(cohort.columns.learner_order)] / spread[:, None])
+        if hidden:
+            shown = privacy.rest_on_many(cohort.real_baseline[visit.rows])
+            found = privacy.coarse_figures(found) * shown[:, None]
+        slopes.append(found)
+        none = np.zeros((1 + len(found), len(visit.items)))
+        shifts.append(none if visit.shifts is None else visit.shifts)
+    return replace(filling, slopes=tuple(slopes), shifts=tuple(shifts))

@@ -1,0 +1,121 @@
+"""Filling in later answers for the learner, from each subject's own earlier ones.
+
+Visit by visit, the answers are regressed on the baseline, the arm and the visits before. For those
+who left, that gives what a mixed model would, if leaving depends only on what was seen (Little and
+Rubin, 2019, chapter 7). What is filled in is marked, and is never scored.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from refine_py.base.arrays import Bools, Floats, Ints
+from refine_py.base.blas import one_blas_thread
+from refine_py.base.wording import option, quoted
+from refine_py.core import privacy
+from refine_py.core.cohort import Cohort
+from refine_py.core.linear.ridge import standardize
+from refine_py.core.missing.blanks import baseline_blocks, learn_shifts, signs
+from refine_py.core.missing.gaussian import leading_component
+from refine_py.core.missing.regression import Block, Regression, regress
+from refine_py.core.options import Options
+from refine_py.errors import InputError
+
+# Those further back act through the later ones.
+VISITS_BACK = 4
+# An absentee takes the errors of someone among this share of the attendees, the most like them.
+DONORS, LEAST_DONORS = 0.2, 10
+
+
+def _borrowed(
+    errors: Floats, expected: Floats, rows: Ints, generator: np.random.RandomState
+) -> Floats:
+    """Errors for every subject. Real ones keep their skew, and their size at each severity."""
+    scores = standardize(expected).values
+    factor = leading_component(scores)
+    severity = scores @ factor * np.sign(factor.sum() or 1)
+    order, width = np.argsort(severity[rows]), min(max(DONORS * len(rows), LEAST_DONORS), len(rows))
+    first = np.clip(
+        np.searchsorted(severity[rows][order], severity) - width / 2, 0, len(rows) - width
+    )
+    return errors[order[(first + width * generator.uniform(size=len(first))).astype(int)]]
+
+
+def _expected_and_drawn(
+    found: Regression, answers: Floats, rows: Ints, expected: Floats, plausible: Floats
+) -> tuple[Floats, Floats]:
+    """For every subject, from what their expected past and a plausible one lead to."""
+    generator, errors = np.random.RandomState(0), answers - expected[rows]
+    errors = found.errors.filled(errors, generator)
+    drawn = plausible + found.stretch * _borrowed(errors, expected, rows, generator)
+    drawn[rows] = np.where(np.isnan(answers), expected[rows] + errors, answers)
+    expected = expected.copy()
+    expected[rows] = found.filled
+    return expected, drawn
+
+
+def _ends(cohort: Cohort) -> dict[str, tuple[float, float]]:
+    """Each item's extremes at any visit."""
+    tables = [(cohort.columns.items, cohort.baseline[:, cohort.columns.x_idx])]
+    ends: dict[str, tuple[float, float]] = {}
+    for items, values in [*tables, *((it.items, it.values) for it in cohort.visits)]:
+        for item, own in zip(items, values.T, strict=True):
+            both = np.append(own, ends.get(item, []))
+            ends[item] = np.fmin.reduce(both, initial=np.inf), np.fmax.reduce(both, initial=-np.inf)
+    return ends
+
+
+@one_blas_thread()
+def complete_visits(
+    cohort: Cohort, options: Options, arms: Ints, among: Bools | None = None
+) -> Cohort:
+    """From the real answers of those `among` the subjects. The baseline is filled already."""
+    among = np.ones(len(arms), dtype=bool) if among is None else among
+    given = (replace(it, values=it.real).subset(it.came & among[it.rows]) for it in cohort.visits)
+    cohort = replace(cohort, visits=tuple(given))
+    groups, start, ends = np.eye(arms.max() + 1)[arms], baseline_blocks(cohort), _ends(cohort)
+    if options.interaction:
+        start += [replace(start[0], scores=start[0].scores * it[:, None]) for it in groups.T[1:]]
+    marks = signs(np.isnan(cohort.real_baseline), cohort.columns)
+    visits, past, plausible_past = [], list[Block](), list[Block]()
+    for visit in cohort.visits:
+        if (unanswered := np.isnan(visit.values).all(axis=0)).any():
+            raise InputError(
+                f"visit {visit.label}: none of the subjects who can be used answered "
+                f"{quoted(np.array(visit.items)[unanswered])}; leave it out of "
+                f"{option('items', ...)}"
+            )
+        hidden, shifts = privacy.is_publishable([options.learner]), None
+        if cohort.uses_blanks:
+            shifts = learn_shifts(cohort, visit, groups, hidden)
+        shift = np.zeros((len(arms), 1)) if shifts is None else marks @ shifts
+        answers = visit.values - shift[visit.rows]
+        blocks, plausible = (start + it[-VISITS_BACK:] for it in (past, plausible_past))
+        found = regress(answers, visit.items, visit.rows, groups, blocks)
+        both = found.expected(groups, blocks), found.expected(groups, plausible)
+        expected, drawn = _expected_and_drawn(found, answers, visit.rows, *both)
+        scores = standardize(expected)
+        past.append(Block(scores.values, visit.items))
+        plausible_past.append(Block((drawn - scores.mean) / scores.spread, visit.items))
+
+        absent = among & np.isin(arms, arms[visit.rows]) & (options.dropout == "adjust")
+        absent[visit.rows] = False
+        rows = np.append(visit.rows, np.flatnonzero(absent))
+        real = np.pad(visit.values, ((0, absent.sum()), (0, 0)), constant_values=np.nan)
+        expected = np.clip(expected + shift, *np.transpose([ends[it] for it in visit.items]))
+        expected, drawn = (
+            np.where(np.isnan(real), it[rows], real) for it in (expected, drawn + shift)
+        )
+        visits.append(
+            replace(
+                visit,
+                rows=rows,
+                values=expected,
+                imputed=np.isnan(real),
+                drawn=drawn,
+                shifts=shifts,
+            )
+        )
+    return replace(cohort, visits=tuple(visits))

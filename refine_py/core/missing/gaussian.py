@@ -1,0 +1,113 @@
+"""What the answers that were given say about the others, if all are jointly normal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from refine_py.base.arrays import Floats, Ints
+from refine_py.core.linear.ridge import Standardized, standardize
+
+# Of the EM algorithm. A fixed number keeps the result a smooth function of the data.
+ROUNDS = 12
+_CELLS_AT_ONCE = 1 << 22
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    mean: Floats
+    spread: Floats
+    correlation: Floats
+
+    def gaps(self, values: Floats) -> Iterator[tuple[Ints, Ints, Floats, Floats]]:
+        """Rows with equally many blanks: their columns, and those's means and covariances."""
+        missing = np.isnan(values)
+        if not missing.any():
+            return
+        precision, counts = np.linalg.inv(self.correlation), missing.sum(axis=1)
+        for count in np.unique(counts[counts > 0]).tolist():
+            alike, size = np.flatnonzero(counts == count), max(1, _CELLS_AT_ONCE // count**2)
+            for rows in np.split(alike, range(size, len(alike), size)):
+                columns = np.nonzero(missing[rows])[1].reshape(-1, count)
+                scores = np.nan_to_num((values[rows] - self.mean) / self.spread)
+                # Unlike BLAS, einsum rounds a row the same way whichever rows come with it.
+                pulls = np.take_along_axis(np.einsum("ri,ij->rj", scores, precision), columns, 1)
+                left = np.linalg.inv(precision[columns[:, :, None], columns[:, None]])
+                spread = self.spread[columns]
+                means = self.mean[columns] - spread * np.einsum("rij,rj->ri", left, pulls)
+                yield rows, columns, means, left * spread[:, :, None] * spread[:, None]
+
+    def filled(self, values: Floats, generator: np.random.RandomState | None = None) -> Floats:
+        """With each blank's expected value, or else a draw."""
+        found = values.copy()
+        for rows, columns, means, left in self.gaps(values):
+            if generator is not None:
+                noise = generator.normal(size=means.shape)
+                means = means + np.einsum("rij,rj->ri", np.linalg.cholesky(left), noise)
+            found[rows[:, None], columns] = means
+        return found
+
+    def doubt(self, values: Floats, weights: Floats) -> Floats:
+        """The variance that each row's blanks leave in `values @ weights`."""
+        found = np.zeros((len(values), weights.shape[1]))
+        for rows, columns, _, left in self.gaps(values):
+            for output, own in enumerate(weights.T):
+                found[rows, output] = np.einsum("ri,rij,rj->r", own[columns], left, own[columns])
+        return found
+
+
+def standardize_known(values: Floats) -> Standardized:
+    """As `standardize`, by each column's own finite values. The others become NaN."""
+    known = np.isfinite(values)
+    counts, first = np.maximum(known.sum(axis=0), 1), np.zeros(values.shape[1])
+    if len(values):
+        first = np.where(known, values, 0)[known.argmax(axis=0), np.arange(len(first))]
+    # About one of its own values, a constant column has no spread at all.
+    shifted = np.where(known, values - first, 0)
+    mean = (shifted / counts).sum(axis=0)
+    centred = np.where(known, shifted - mean, 0)
+    spread = standardize(centred).spread * np.sqrt(len(values) / counts)
+    return Standardized(np.where(known, centred / spread, np.nan), first + mean, spread)
+
+
+def leading_component(scores: Floats) -> Floats:
+    return np.asarray(np.linalg.eigh(scores.T @ scores)[1][:, -1])
+
+
+def _from_products(products: Floats, count: int) -> Gaussian:
+    """As many imaginary subjects as columns, who share only one factor, keep it invertible."""
+    width, spread = len(products), np.sqrt(np.maximum(np.diag(products) / count, 1e-12))
+    seen = products / count / np.outer(spread, spread)
+    np.fill_diagonal(seen, 1)
+    strengths, axes = np.linalg.eigh(seen)
+    shared = strengths[-1] - strengths[:-1].sum() / max(width - 1, 1)
+    prior = 0.9 * shared * np.outer(axes[:, -1], axes[:, -1])
+    np.fill_diagonal(prior, 1)
+    return Gaussian(np.zeros(width), spread, (count * seen + width * prior) / (count + width))
+
+
+def expect_and_maximize(
+    scores: Floats, fitted_to: Callable[[Floats], Floats], start: Floats | None = None
+) -> tuple[Floats, Gaussian]:
+    """The scores filled in, and their errors about a regression (Dempster and others, 1977)."""
+    missing = np.isnan(scores)
+    filled = np.nan_to_num(scores) if start is None else start
+    unseen = np.diag(missing.sum(axis=0) * (1.0 if start is None else 0.5))
+    for _ in range(ROUNDS if missing.any() else 1):
+        fitted = fitted_to(filled)
+        errors = _from_products((filled - fitted).T @ (filled - fitted) + unseen, len(scores))
+        filled, unseen = scores.copy(), np.zeros(unseen.shape)
+        for rows, columns, means, left in errors.gaps(scores - fitted):
+            filled[rows[:, None], columns] = fitted[rows[:, None], columns] + means
+            cells = columns[:, :, None] * len(unseen) + columns[:, None]
+            unseen += np.bincount(cells.ravel(), left.ravel(), unseen.size).reshape(unseen.shape)
+    return filled, errors
+
+
+def learn_gaussian(values: Floats) -> Gaussian:
+    parts = standardize_known(values)
+    filled, errors = expect_and_maximize(parts.values, lambda it: it.mean(axis=0) + 0 * it)
+    mean = parts.mean + parts.spread * filled.mean(axis=0)
+    return Gaussian(mean, parts.spread * errors.spread, errors.correlation)
