@@ -12,10 +12,10 @@ from joblib import Parallel, delayed
 
 import refine_py as rp
 from benchmarks.markdown import print_table
-from benchmarks.public_studies import load_study
+from benchmarks.public_studies import STUDIES, load_study
 from benchmarks.simulations import course, fit, leaky_trial, long, on_fresh, ratings, with_blanks
 
-SPLITS, TRIALS, SHARE = 10, 200, 0.1
+REMOVALS, TRIALS, SHARE = 4, 200, 0.1
 WAYS = "drop", "impute", "use"
 
 
@@ -27,42 +27,52 @@ def _repeated(job, count, *arguments):
     return np.array(Parallel(-1)(delayed(quietly)(seed) for seed in range(count)), dtype=float)
 
 
-def over_real_answers(model, training, fresh):
-    """The mean R² of the items. Whoever gets no forecast is given the training mean."""
-    given = fresh.astype({"id": str, "visit": str}).set_index(["visit", "id"])[model.items]
-    forecasts = model.predict(fresh).set_index(["visit", "id"])[model.items].reindex(given.index)
-    means, scores = training.groupby(training["visit"].astype(str))[model.items].mean(), []
-    for visit in model.visits:
-        errors = given.loc[visit] - forecasts.loc[visit].fillna(means.loc[visit])
-        scores.append(1 - (errors**2).mean() / given.loc[visit].var(ddof=0))
-    return np.nanmean(scores)
+def over_real_answers(table, reading, folds):
+    """The items' mean R² on fresh subjects, and as stated. With no forecast, the mean stands in."""
+    errors, stated, items = [], [], reading["items"]
+    for fold in set(folds):
+        training, fresh = table[folds != fold], table[folds == fold]
+        study = rp.read_study(training, **reading)
+        model = rp.refine_fit(study, ntree=300, seed=1, n_jobs=1, intercept="restore")
+        given = fresh.astype({"id": str, "visit": str}).set_index(["visit", "id"])[items]
+        forecasts = model.predict(fresh).set_index(["visit", "id"])[items].reindex(given.index)
+        means = training.groupby("visit")[items].mean().rename(str).reindex(given.index, level=0)
+        errors.append(((given - forecasts.fillna(means)) ** 2).loc[model.visits])
+        stated += [model.accuracy()["r2"].mean()] if study.cohort.uses_blanks else []
+    variances = table.groupby("visit")[items].var().rename(str)
+    return 1 - (pd.concat(errors).groupby("visit").mean() / variances).mean(axis=None), stated
 
 
-def _one_split(rng, table, reading, worst):
-    table = with_blanks(rng, table, reading["items"], SHARE, worst)
-    ids = rng.permutation(table["id"].unique())
-    held, found = table["id"].isin(ids[: len(ids) // 4]), []
+def _one_removal(rng, table, reading, share, worst):
+    table, ids = (
+        with_blanks(rng, table, reading["items"], share, worst),
+        pd.factorize(table["id"])[0],
+    )
+    folds, found = (rng.permutation(ids.max() + 1) % 4)[ids], []
     for way in WAYS:
         try:
-            study = rp.read_study(table[~held], incomplete=way, **reading)
-            model = rp.refine_fit(study, ntree=300, seed=1, n_jobs=1, intercept="restore")
-            found.append(over_real_answers(model, table[~held], table[held]))
+            fresh, stated = over_real_answers(table, reading | {"incomplete": way}, folds)
         except rp.InputError:
-            found.append(np.nan)
-    return [*found, model.accuracy()["r2"].mean()]
+            fresh = np.nan
+        found.append(fresh)
+    return [*found, np.mean(stated)]
 
 
 def on_public_studies(folder: Path) -> None:
     rows = []
-    for name in ("pospsy_cesd", "etip_pgwbi", "tereco", "sai"):
+    for name in STUDIES:
         layout, table = load_study(folder, name).recipe.layout, pd.read_csv(folder / f"{name}.csv")
         reading = {"id": "id", "visit": "visit", "items": list(layout.items)}
         reading["covariates"] = list(layout.covariates)
-        for worst in (False, True):
-            found = np.nanmean(_repeated(_one_split, SPLITS, table, reading, worst), axis=0)
-            cells = dict(zip([*WAYS, "use, as stated"], map("{:.2f}".format, found), strict=True))
-            rows.append({"Study": name, "Blanks": "Worst off" if worst else "Random"} | cells)
-    print_table(f"R² over all real answers of fresh subjects, {SHARE:.0%} removed", rows)
+        for share, worst in ((0.1, False), (0.2, True)):
+            found = pd.DataFrame(_repeated(_one_removal, REMOVALS, table, reading, share, worst))
+            cells = (f"{it:.3f}".replace("nan", "no fit") for it in found.mean())
+            row = {
+                "Study": name,
+                "Removed": f"{share:.0%}, {'worst off' if worst else 'at random'}",
+            }
+            rows.append(row | dict(zip([*WAYS, "use, as stated"], cells, strict=True)))
+    print_table("R² over all real answers of fresh subjects", rows)
 
 
 def _one_cohort(rng, subjects):
@@ -95,7 +105,7 @@ def with_more_blanks() -> None:
 def one_trial(rng, subjects, leaving, bent, dropout):
     """At the last visit: the total's bias in SDs, R² and coverage; and the same of the effect."""
     came, _ = leaky_trial(rng, subjects, leaving, bent)
-    options = {"treatment": "arm", "dropout": dropout, "learner": "blend", "n_jobs": 1}
+    options = {"treatment": "arm", "dropout": dropout, "n_jobs": 1}
     model, fresh = fit(came, "arm", **options), leaky_trial(rng, 1000, leaving, bent)[1]
     scores, effect = on_fresh(model, fresh).loc["sum"], model.treatment_effects().iloc[-1]
     spread = fresh[fresh["visit"] == 3].filter(regex="^q").sum(axis=1).std()

@@ -16,7 +16,7 @@ LAYERS = [
     "version released base.wording errors base",
     "core.learners.registry core.rfsrc core.option_checks core.options",
     "core.cohort core.folds core.sandwich core.privacy core.codebook core.totals",
-    "core.linear core.missing core.learners core core.assessment",
+    "core.linear core.learners core.missing core core.assessment",
     "tables.arguments tables.description tables.files tables.layouts tables",
     "model_file api interop evaluation report",
     # The fronts: R's, and the terminal's.

@@ -45,8 +45,15 @@ from refine_py.core.predicting import predict
 from refine_py.core.preparing import training_cohort
 from refine_py.core.privacy import published_recipe
 from refine_py.core.totals import Totals, resolve_totals
-from refine_py.errors import InputError, MissingForecastWarning, collect_notices, warn
-from refine_py.tables.recipe import recipe_for
+from refine_py.core.treatment import Treatment, warn_of_empty_arms
+from refine_py.errors import (
+    CautionWarning,
+    InputError,
+    MissingForecastWarning,
+    collect_notices,
+    warn,
+)
+from refine_py.tables.recipe import Recipe, recipe_for
 from refine_py.tables.study import Study, TableFacts
 
 
@@ -113,6 +120,14 @@ class LinearFit(_Fields):
     beta_list: list[Floats]
     x_idx: Ints
     z_idx: Ints
+
+
+def named_arms(treatment: Treatment, recipe: Recipe | None, cohort: Cohort) -> Treatment:
+    """Under the table's own names, in which it also warns of any that a visit lacks."""
+    if recipe is not None:
+        treatment = replace(treatment, arms=recipe.group_names(treatment.name, treatment.arms))
+    warn_of_empty_arms(treatment, [it.label for it in cohort.visits], CautionWarning)
+    return treatment
 
 
 def training_input(
@@ -197,9 +212,10 @@ def refine_fit(
         table = replace(
             table, recipe=replace(table.recipe, layout=replace(layout, codebook=codebook))
         )
-    if fit.treatment is not None and table.recipe is not None:
-        arms = table.recipe.group_names(fit.treatment.name, fit.treatment.arms)
-        fit = replace(fit, treatment=replace(fit.treatment, arms=arms))
+    if fit.treatment is not None:
+        with collect_notices() as more:
+            arms = named_arms(fit.treatment, table.recipe, cohort)
+        fit = replace(fit, treatment=arms, notices=(*fit.notices, *more))
     if fit.publishable and table.recipe and table.recipe.imputer and fit.bounds is not None:
         bounds = fit.bounds[:, cohort.columns.x_idx]
         table = replace(table, recipe=published_recipe(table.recipe, bounds, len(cohort.baseline)))

@@ -12,7 +12,7 @@ import pandas as pd
 
 from refine_py import report
 from refine_py.api.driver_tables import driver_tables
-from refine_py.api.functions import refine_fit
+from refine_py.api.functions import named_arms, refine_fit
 from refine_py.api.held_out_tables import group_members
 from refine_py.api.model import RefineModel
 from refine_py.base.file_kinds import Kind, kind_of
@@ -29,7 +29,7 @@ from refine_py.core.learners.registry import WITH_FORESTS
 from refine_py.core.options import fit_options
 from refine_py.core.preparing import training_cohort
 from refine_py.core.totals import resolve_totals
-from refine_py.core.treatment import estimate_treatment, warn_of_empty_arms
+from refine_py.core.treatment import estimate_treatment
 from refine_py.errors import CautionWarning, InputError, LongRunWarning
 from refine_py.model_file.writing import check_room
 from refine_py.tables.files.csv_output import write_csv
@@ -120,7 +120,7 @@ def check(
         resolve_events(named(totals.event or [], "--event"), cohort, scores, keys)
         if checked.treatment is not None:
             treatment = estimate_treatment(training_cohort(cohort, checked), checked, scores, False)
-            warn_of_empty_arms(treatment, study.visits, CautionWarning)
+            named_arms(treatment, study.recipe, cohort)
     show(overview(study))
     given_warnings = f"See the {counted(len(study.notices), 'warning')} above."
     show(f"\n{given_warnings if study.notices else 'Nothing looks suspect.'}")

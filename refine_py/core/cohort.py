@@ -75,10 +75,11 @@ class Visit:
     values: Floats
     # Which values were filled in, if any were.
     imputed: Bools | None = None
-    # From `complete_visits`: the same with a plausible answer in place of each expected one, and
-    # the visit's part of `Blanks.shifts`.
+    # From `complete_visits`: the same with a plausible answer in place of each expected one; the
+    # visit's part of `Blanks.shifts`; and for all subjects, what a straight regression misses.
     drawn: Floats | None = None
     shifts: Floats | None = None
+    bends: Floats | None = None
     # The subjects who came, but whose form was too incomplete to use.
     unused: tuple[int, ...] = ()
 

@@ -26,8 +26,8 @@ from refine_py.core.missing.blanks import learn_blanks
 from refine_py.core.missing.leaving import warn_of_informed_leaving
 from refine_py.core.options import Options
 from refine_py.core.totals import Score
-from refine_py.core.treatment import arm_columns, estimate_treatment, warn_of_empty_arms
-from refine_py.errors import CautionWarning, Notice, collect_notices
+from refine_py.core.treatment import arm_columns, estimate_treatment
+from refine_py.errors import Notice, collect_notices
 from refine_py.version import __version__
 
 
@@ -50,7 +50,6 @@ def fit_cohort(
     with collect_notices() as notices:
         if options.treatment is not None:
             treatment = estimate_treatment(cohort, options, scores, with_errors)
-            warn_of_empty_arms(treatment, [it.label for it in cohort.visits], CautionWarning)
         if options.dropout == "ignore":
             warn_of_informed_leaving(cohort)
         cohort = for_learners(cohort, treatment)

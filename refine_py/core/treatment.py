@@ -199,7 +199,7 @@ def _with_jackknife(
     watcher().begin("Allowing for dropout", count)
     for left_out in range(count):
         with contextlib.suppress(InputError):
-            rest = complete_visits(cohort, options, arms, group != left_out)
+            rest = complete_visits(cohort, options, arms, group != left_out, relearn=False)
             again.append(
                 [
                     estimate_effects(rest, it, treatment, scores, options, False)

@@ -14,6 +14,7 @@ from refine_py.core.folds import fold_numbers
 # Penalties for each row of standardised data, from next to none to next to total.
 PENALTIES = np.logspace(-5, 3, 33)
 FOLDS = 20
+_CELLS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -44,16 +45,22 @@ def choose_penalty(
     """
     fold = fold_numbers(subjects, FOLDS)
     gram, cross = features.T @ features, features.T @ targets
-    errors = np.empty((fold.max() + 1, len(PENALTIES)))
-    for number, error in enumerate(errors):
-        held, truth = features[fold == number], targets[fold == number]
-        strengths, axes = np.linalg.eigh(gram - held.T @ held)
-        trained = axes.T @ (cross - held.T @ truth)
-        turned = held @ axes
+    errors, at_once = (
+        np.empty((fold.max() + 1, len(PENALTIES))),
+        max(1, _CELLS_AT_ONCE // gram.size),
+    )
+    for start in range(0, len(errors), at_once):
+        masks = [fold == number for number in range(len(errors))[start : start + at_once]]
+        own = [(features[it], targets[it]) for it in masks]
+        grams = np.array([held.T @ held for held, _ in own])
+        crosses = np.array([held.T @ truth for held, truth in own])
+        strengths, axes = np.linalg.eigh(gram - grams)
+        trained, tested = axes.mT @ (cross - crosses), axes.mT @ crosses
         # The squared error, expanded so that each penalty costs no pass over the rows.
-        gain = 1 / (strengths + PENALTIES[:, None] * len(features))
-        error[:] = ((gain @ ((turned.T @ turned) * (trained @ trained.T))) * gain).sum(axis=1)
-        error -= 2 * gain @ (trained * (turned.T @ truth)).sum(axis=1)
+        gain = 1 / (strengths[:, None] + PENALTIES[:, None] * len(features))
+        squares = gain @ ((axes.mT @ grams @ axes) * (trained @ trained.mT))
+        products = (trained * tested).sum(axis=2)[:, None]
+        errors[start : start + at_once] = ((squares - 2 * products) * gain).sum(axis=2)
     best = np.argmin(errors.sum(axis=0))
     if cautious:
         excess = errors - errors[:, [best]]

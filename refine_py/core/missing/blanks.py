@@ -82,17 +82,13 @@ def _beyond_luck(values: Floats, noise: Floats, chances: int) -> Floats:
     return values * np.maximum(1 - needed / np.maximum(values**2, 1e-300), 0)
 
 
-def learn_shifts(cohort: Cohort, visit: Visit, groups: Floats, hidden: bool) -> Floats:
-    """Each sign's effect in turn, on the errors that the baseline's answers leave."""
+def learn_shifts(cohort: Cohort, visit: Visit, errors: Floats, hidden: bool) -> Floats:
+    """Each sign's effect in turn, on the `errors` that the baseline's answers leave."""
     own = signs(np.isnan(cohort.real_baseline[visit.rows]), cohort.columns)
     shifts, marked = np.zeros((own.shape[1], len(visit.items))), (own > 0).sum(axis=0)
     common = np.flatnonzero((marked >= privacy.LEAST_GROUP) & privacy.rest_on_many(own))
-    if not common.size:
-        return shifts
-    blocks = baseline_blocks(cohort)
-    found = regress(visit.real, visit.items, visit.rows, groups, blocks)
-    errors = (visit.real - found.expected(groups, blocks)[visit.rows]) / found.errors.spread
-    known, errors = ~np.isnan(errors), np.nan_to_num(errors)
+    spread = standardize_known(errors).spread
+    known, errors = ~np.isnan(errors), np.nan_to_num(errors / spread)
     factor = leading_component(errors)
     for sign in common:
         centred = (own[:, sign] - own[:, sign].mean())[:, None] * known
@@ -106,7 +102,7 @@ def learn_shifts(cohort: Cohort, visit: Visit, groups: Floats, hidden: bool) -> 
         kept += _beyond_luck(slopes - shared * factor, noise, len(common) * len(slopes))
         kept *= (known & (own[:, [sign]] > 0)).sum(axis=0) >= privacy.CROWD
         errors -= centred * kept
-        shifts[sign] = kept * found.errors.spread
+        shifts[sign] = kept * spread
     return privacy.coarse_figures(shifts, 1) if hidden else shifts
 
 

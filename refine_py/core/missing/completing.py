@@ -13,20 +13,25 @@ import numpy as np
 
 from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.blas import one_blas_thread
+from refine_py.base.progress import watched_by
 from refine_py.base.wording import option, quoted
 from refine_py.core import privacy
-from refine_py.core.cohort import Cohort
+from refine_py.core.cohort import Cohort, Visit
+from refine_py.core.learners.forest.training import fit_forest
+from refine_py.core.learners.task import paired_task
 from refine_py.core.linear.ridge import standardize
 from refine_py.core.missing.blanks import baseline_blocks, learn_shifts, signs
 from refine_py.core.missing.gaussian import leading_component
 from refine_py.core.missing.regression import Block, Regression, regress
-from refine_py.core.options import Options
-from refine_py.errors import InputError
+from refine_py.core.options import ForestOptions, Options
+from refine_py.errors import InputError, silenced
 
 # Those further back act through the later ones.
 VISITS_BACK = 4
 # An absentee takes the errors of someone among this share of the attendees, the most like them.
 DONORS, LEAST_DONORS = 0.2, 10
+# A forest looks for bends if this share is filled in, and this many subjects came.
+LEAST_FILLED, LEAST_FOR_BENDS, TREES = 0.03, 50, 100
 
 
 def _borrowed(
@@ -56,6 +61,27 @@ def _expected_and_drawn(
     return expected, drawn
 
 
+def _with_shifts_and_bends(
+    cohort: Cohort, visit: Visit, options: Options, groups: Floats, share_filled: float
+) -> Visit:
+    """Filled in along straight lines, the answers would straighten the learner too."""
+    blocks, shifts, bends = baseline_blocks(cohort), None, None
+    straight = regress(visit.values, visit.items, visit.rows, groups, blocks)
+    expected = straight.expected(groups, blocks)[visit.rows]
+    if cohort.uses_blanks:
+        hidden = privacy.is_publishable([options.learner])
+        shifts = learn_shifts(cohort, visit, visit.values - expected, hidden)
+    if share_filled >= LEAST_FILLED and len(visit.rows) >= LEAST_FOR_BENDS:
+        features = np.hstack([it.scores for it in blocks])
+        errors = standardize(straight.filled - expected).values
+        task = paired_task(features[visit.rows], errors, "na.omit", None, f"visit {visit.label}")
+        with silenced(), watched_by(None):
+            forest = fit_forest(task, ForestOptions(ntree=TREES), 1, 1)
+        bends = forest.predict(features)
+        bends[visit.rows] = np.nan_to_num(np.asarray(forest.held_out))
+    return replace(visit, shifts=shifts, bends=bends)
+
+
 def _ends(cohort: Cohort) -> dict[str, tuple[float, float]]:
     """Each item's extremes at any visit."""
     tables = [(cohort.columns.items, cohort.baseline[:, cohort.columns.x_idx])]
@@ -69,9 +95,16 @@ def _ends(cohort: Cohort) -> dict[str, tuple[float, float]]:
 
 @one_blas_thread()
 def complete_visits(
-    cohort: Cohort, options: Options, arms: Ints, among: Bools | None = None
+    cohort: Cohort,
+    options: Options,
+    arms: Ints,
+    among: Bools | None = None,
+    relearn: bool = True,
 ) -> Cohort:
-    """From the real answers of those `among` the subjects. The baseline is filled already."""
+    """From the real answers of those `among` the subjects. The baseline is filled already.
+
+    Without `relearn`, each visit keeps its shifts and bends, which are slow to learn.
+    """
     among = np.ones(len(arms), dtype=bool) if among is None else among
     given = (replace(it, values=it.real).subset(it.came & among[it.rows]) for it in cohort.visits)
     cohort = replace(cohort, visits=tuple(given))
@@ -87,12 +120,15 @@ def complete_visits(
                 f"{quoted(np.array(visit.items)[unanswered])}; leave it out of "
                 f"{option('items', ...)}"
             )
-        hidden, shifts = privacy.is_publishable([options.learner]), None
-        if cohort.uses_blanks:
-            shifts = learn_shifts(cohort, visit, groups, hidden)
-        shift = np.zeros((len(arms), 1)) if shifts is None else marks @ shifts
+        absent = among & np.isin(arms, arms[visit.rows]) & (options.dropout == "adjust")
+        absent[visit.rows] = False
+        real = np.pad(visit.values, ((0, absent.sum()), (0, 0)), constant_values=np.nan)
+        if relearn:
+            visit = _with_shifts_and_bends(cohort, visit, options, groups, np.isnan(real).mean())
+        bends = [] if visit.bends is None else [Block(visit.bends, visit.items)]
+        shift = np.zeros((len(arms), 1)) if visit.shifts is None else marks @ visit.shifts
         answers = visit.values - shift[visit.rows]
-        blocks, plausible = (start + it[-VISITS_BACK:] for it in (past, plausible_past))
+        blocks, plausible = (start + bends + it[-VISITS_BACK:] for it in (past, plausible_past))
         found = regress(answers, visit.items, visit.rows, groups, blocks)
         both = found.expected(groups, blocks), found.expected(groups, plausible)
         expected, drawn = _expected_and_drawn(found, answers, visit.rows, *both)
@@ -100,22 +136,12 @@ def complete_visits(
         past.append(Block(scores.values, visit.items))
         plausible_past.append(Block((drawn - scores.mean) / scores.spread, visit.items))
 
-        absent = among & np.isin(arms, arms[visit.rows]) & (options.dropout == "adjust")
-        absent[visit.rows] = False
         rows = np.append(visit.rows, np.flatnonzero(absent))
-        real = np.pad(visit.values, ((0, absent.sum()), (0, 0)), constant_values=np.nan)
         expected = np.clip(expected + shift, *np.transpose([ends[it] for it in visit.items]))
         expected, drawn = (
             np.where(np.isnan(real), it[rows], real) for it in (expected, drawn + shift)
         )
         visits.append(
-            replace(
-                visit,
-                rows=rows,
-                values=expected,
-                imputed=np.isnan(real),
-                drawn=drawn,
-                shifts=shifts,
-            )
+            replace(visit, rows=rows, values=expected, imputed=np.isnan(real), drawn=drawn)
         )
     return replace(cohort, visits=tuple(visits))

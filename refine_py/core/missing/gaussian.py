@@ -10,8 +10,8 @@ import numpy as np
 from refine_py.base.arrays import Floats, Ints
 from refine_py.core.linear.ridge import Standardized, standardize
 
-# Of the EM algorithm. A fixed number keeps the result a smooth function of the data.
-ROUNDS = 12
+# The EM algorithm stops when the blanks move by less than this, in standard deviations.
+PRECISION, MOST_ROUNDS = 0.005, 40
 _CELLS_AT_ONCE = 1 << 22
 
 
@@ -95,14 +95,16 @@ def expect_and_maximize(
     missing = np.isnan(scores)
     filled = np.nan_to_num(scores) if start is None else start
     unseen = np.diag(missing.sum(axis=0) * (1.0 if start is None else 0.5))
-    for _ in range(ROUNDS if missing.any() else 1):
+    for _ in range(MOST_ROUNDS):
         fitted = fitted_to(filled)
         errors = _from_products((filled - fitted).T @ (filled - fitted) + unseen, len(scores))
-        filled, unseen = scores.copy(), np.zeros(unseen.shape)
+        before, filled, unseen = filled, scores.copy(), np.zeros(unseen.shape)
         for rows, columns, means, left in errors.gaps(scores - fitted):
             filled[rows[:, None], columns] = fitted[rows[:, None], columns] + means
             cells = columns[:, :, None] * len(unseen) + columns[:, None]
             unseen += np.bincount(cells.ravel(), left.ravel(), unseen.size).reshape(unseen.shape)
+        if ((filled - before) ** 2).sum() <= PRECISION**2 * missing.sum():
+            break
     return filled, errors
 
 
