@@ -89,9 +89,12 @@ def fuzz(session):
 
 @nox.session
 def browser(session):
-    """Test the calculator page in the Chromium that is on the PATH, or that CHROMIUM names."""
-    session.install("-e", ".", "playwright", "pypdf", *TEST_TOOLS)
-    session.run("pytest", "tests/browser", *session.posargs)
+    """Test the pages. It needs npm, Chromium and Firefox; CHROMIUM and FIREFOX may name those."""
+    session.install("-e", ".", "playwright", "pypdf", "websockets>=13", *TEST_TOOLS)
+    folder = Path(session.create_tmp()).resolve()
+    session.run("npm", "install", "--silent", "--prefix", folder, "axe-core@4", external=True)
+    checker = {"AXE_CORE": str(folder / "node_modules" / "axe-core" / "axe.min.js")}
+    session.run("pytest", "tests/browser", *session.posargs, env=checker)
 
 
 def build_r_environment():

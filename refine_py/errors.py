@@ -8,8 +8,8 @@ import importlib
 import os
 import sys
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from types import FrameType, ModuleType
 
 from refine_py.base.wording import Message, marked, spell
@@ -67,6 +67,8 @@ class RefineWarning(_Worded, UserWarning):
     >>> model.notices[0].category
     'NoSplitWarning'
     """
+
+    visit: str | None = None
 
 
 class RankDeficientWarning(RefineWarning):
@@ -127,12 +129,25 @@ class Notice:
 
     category: str
     message: str
+    # The label of the one visit that it is about, if any.
+    visit: str | None = None
+
+
+def with_visits(notices: Iterable[Notice], labels: Sequence[str]) -> tuple[Notice, ...]:
+    """The first two releases named a notice's visit only in its text."""
+    return tuple(
+        replace(it, visit=next((k for k in labels if it.message.startswith(f"visit {k}: ")), None))
+        for it in notices
+    )
 
 
 _notices: contextvars.ContextVar[list[Notice] | None] = contextvars.ContextVar(
     "notices", default=None
 )
 _silent = contextvars.ContextVar("silent", default=False)
+_visit: contextvars.ContextVar[str | None] = contextvars.ContextVar("visit", default=None)
+# In a message, the place of its ids. By default they come last.
+WHO = "\0who"
 
 
 def warn(category: type[RefineWarning], message: str, ids: str = "") -> None:
@@ -143,13 +158,26 @@ def warn(category: type[RefineWarning], message: str, ids: str = "") -> None:
     if _silent.get():
         return
     if (notices := _notices.get()) is not None:
-        notices.append(Notice(category.__name__, Message(message)))
+        notices.append(Notice(category.__name__, Message(message.replace(WHO, "")), _visit.get()))
     package = os.path.dirname(__file__) + os.sep
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(category(f"{message} ({ids})" if ids else message), stacklevel=level)
+    message = (message if WHO in message else message + WHO).replace(WHO, f" ({ids})" * bool(ids))
+    warning = category(message)
+    warning.visit = _visit.get()
+    warnings.warn(warning, stacklevel=level)
+
+
+@contextlib.contextmanager
+def about_visit(label: str) -> Iterator[None]:
+    """Mark the warnings that are given meanwhile."""
+    token = _visit.set(label)
+    try:
+        yield
+    finally:
+        _visit.reset(token)
 
 
 @contextlib.contextmanager

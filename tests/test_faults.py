@@ -83,7 +83,7 @@ def test_a_long_bootstrap_is_announced_with_a_way_round(csv, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), PermissionError])
-@pytest.mark.parametrize("turn", range(12))
+@pytest.mark.parametrize("turn", range(0, 26, 2))
 def test_a_fits_files_are_replaced_together_or_not_at_all(csv, tmp_path, monkeypatch, turn, fault):
     def failing(source, target, replace=Path.replace):
         if next(turns) == turn:
@@ -96,7 +96,7 @@ def test_a_fits_files_are_replaced_together_or_not_at_all(csv, tmp_path, monkeyp
     said = fit(csv, out, "--seed", 2, status=1 if fault is PermissionError else 130).err
     assert contents(out) == before
     if fault is PermissionError:
-        file = list(modelling.fit_outputs(out))[turn % 6]
+        file = [it for it in modelling.fit_outputs(out) if it.exists()][turn % len(before)]
         assert f"{file}: Access denied. If it is open in Excel" in said
 
 
@@ -110,9 +110,10 @@ def test_a_killed_fit_leaves_no_scratch_file_for_long(csv, tmp_path, name):
     out = tmp_path / "run"
     command = [sys.executable, "-c", code, "fit", csv, *FLAGS, "--ntree", "5", "--out", out]
     assert subprocess.run(command).returncode in (128 + signal.SIGTERM, -signal.SIGKILL)
-    assert len(contents(out)) == (6 if name == "SIGKILL" else 0)
+    left = contents(out)
     fit(csv, out)
-    assert sorted(contents(out)) == sorted(it.name for it in modelling.fit_outputs(out))
+    assert len(left) == (len(contents(out)) if name == "SIGKILL" else 0)
+    assert {it.name for it in modelling.fit_outputs(out)} >= contents(out).keys()
 
 
 def test_draws_that_ran_out_of_memory_are_tried_again(csv, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -99,3 +100,12 @@ def test_starting_loads_nothing_heavy(arguments):
 
 def test_every_public_name_resolves():
     assert all(getattr(refine_py, name) for name in refine_py.__all__)
+
+
+def test_the_pages_reach_into_nothing_private():
+    for path in (ROOT / "refine_py" / "report").rglob("*.*"):
+        if path.suffix in (".py", ".html"):
+            found = re.findall(
+                r"(?<!self)\._(?!_|replace|asdict)\w+", path.read_text(encoding="utf-8")
+            )
+            assert found == [], path

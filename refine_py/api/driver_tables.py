@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from refine_py.base.wording import beyond_r, counted, listing, quoted
+from refine_py.base.wording import Message, beyond_r, counted, listing, quoted
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.drivers import POWER, Between, Drivers, pairs
 from refine_py.core.assessment.sites import FEW_SITES
@@ -50,11 +51,25 @@ def driver_table(fit: Fit, found: Sequence[Drivers], between: Between) -> pd.Dat
     return pd.concat(tables)
 
 
-def driver_tables(fit: Fit, assessed: Assessments) -> dict[Between, pd.DataFrame]:
+class DriverFindings(NamedTuple):
+    table: pd.DataFrame
+    # Its supported effects of one thing on another, the largest first.
+    strongest: pd.DataFrame
+    headline: str
+    cautions: Sequence[str]
+
+
+def driver_findings(fit: Fit, assessed: Assessments) -> dict[Between, DriverFindings]:
     """Those that the model has."""
-    found: dict[Between, list[Drivers] | None] = {"items": assessed.item_drivers}
-    found["totals"] = assessed.total_drivers
-    return {between: driver_table(fit, it, between) for between, it in found.items() if it}
+    stored: dict[Between, list[Drivers] | None] = {"items": assessed.item_drivers}
+    stored["totals"], found = assessed.total_drivers, {}
+    for between, drivers in stored.items():
+        if drivers:
+            table = driver_table(fit, drivers, between)
+            said = [Message(it) for it in driver_cautions(fit, assessed, table, between)]
+            parts = table.drop(columns="own"), strongest(table), driver_headline(table, between)
+            found[between] = DriverFindings(*parts, said)
+    return found
 
 
 def strongest(table: pd.DataFrame) -> pd.DataFrame:

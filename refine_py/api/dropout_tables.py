@@ -15,6 +15,7 @@ from refine_py.core.fit import Fit
 from refine_py.core.totals import scores_at
 
 MOST_DIFFERENCES = 3
+WHO_CAME = "Who came"
 ADJUSTED = (
     "Forecasts, intervals, probabilities and arms' effects are for all who started, assuming that "
     "leaving depends only on what was seen. No data can check that. The accuracy and the drivers "
@@ -45,7 +46,7 @@ def _tables_at(fit: Fit, label: str, found: Dropout) -> dict[str, pd.DataFrame]:
     totals = [score.name for score in scores_at(fit.scores, fit.columns.items)]
     by, tables = f"by whether a subject came to visit {label}", {}
     if found.counts is not None:
-        tables[f"Who came to visit {label}"] = _attendance(fit, found.counts)
+        tables[f"{WHO_CAME} to visit {label}"] = _attendance(fit, found.counts)
     names = [*fit.columns.names, *totals]
     tables[f"Means at baseline, {by}"] = _widest(fit, names, found.means, found.gaps)
     if last := found.last_seen:
@@ -60,6 +61,20 @@ def dropout_tables(fit: Fit, assessed: Assessments) -> dict[str, dict[str, pd.Da
     visits = zip(fit.visits, assessed.dropouts or (), strict=False)
     found = {visit.label: _tables_at(fit, visit.label, it) for visit, it in visits if it}
     return {label: tables for label, tables in found.items() if tables}
+
+
+def attendance_table(fit: Fit, assessed: Assessments) -> pd.DataFrame | None:
+    """For each arm, at the visits that some missed."""
+    visits = zip(fit.visits, assessed.dropouts or (), strict=False)
+    found = {
+        visit.label: _attendance(fit, it.counts)
+        for visit, it in visits
+        if it and it.counts is not None
+    }
+    if fit.treatment is None or not found:
+        return None
+    came = {label: it["came"].astype(str) + " (" + it["share"] + ")" for label, it in found.items()}
+    return pd.concat([next(iter(found.values()))["started"], pd.DataFrame(came)], axis=1)
 
 
 def dropout_cautions(fit: Fit, assessed: Assessments) -> list[str]:

@@ -136,7 +136,7 @@ def training_input(
     if isinstance(Y0, Study):
         if followups is not None or z_idx is not None:
             raise InputError("a study holds its own followups and z_idx; pass the study alone")
-        return Y0.cohort, TableFacts(Y0.recipe, Y0.accounts)
+        return Y0.cohort, Y0._facts
     if followups is None and (is_frame(Y0) or isinstance(Y0, str | os.PathLike)):
         raise InputError(
             "a table does not say which columns are its ids, visits and items; name them in "

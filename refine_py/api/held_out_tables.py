@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from refine_py.base import limits
 from refine_py.base.arrays import Bools
 from refine_py.base.names import select
 from refine_py.base.wording import option
@@ -21,13 +20,12 @@ from refine_py.core.assessment.sites import SITE_SCORES, SMALL_SITE
 from refine_py.core.cohort import Cohort
 from refine_py.core.fit import Fit
 from refine_py.errors import InputError
-from refine_py.tables.files.text import texts
+from refine_py.tables.groups import named_groups
 from refine_py.tables.layouts.rows import row_keys, shown
 from refine_py.tables.layouts.visits import natural_order
 from refine_py.tables.recipe import Recipe, recipe_for
 
 ALL_ITEMS = "(mean of items)"
-MOST_GROUPS = 50
 
 
 def accuracy_table(
@@ -65,20 +63,14 @@ def group_members(cohort: Cohort, recipe: Recipe, by: str) -> dict[str, Bools]:
     if name in site:
         values = cohort.sites
     elif (levels := recipe.levels.get(name)) is None:
-        values = texts(pd.Series(cohort.real_baseline[:, cohort.columns.names.index(name)]))
+        values = cohort.real_baseline[:, cohort.columns.names.index(name)]
     else:
         dummies = cohort.real_baseline[
             :, [cohort.columns.names.index(f"{name}={it}") for it in levels[1:]]
         ]
         numbers = np.nan_to_num(dummies @ np.arange(1, len(levels)), nan=-1).astype(int)
         values = np.array([*levels, ""], dtype=object)[numbers]
-    names = sorted(set(values) - {""})
-    limits.check_limit(len(names), MOST_GROUPS, f"groups of {name!r}", "; put its values in bands")
-    return {
-        it or "(blank)": values == it
-        for it in [*(natural_order(names) or names), ""]
-        if it in values
-    }
+    return named_groups(values, name)
 
 
 def grouped_table(

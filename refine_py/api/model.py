@@ -10,8 +10,10 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
+from refine_py.api.description import ModelDescription
 from refine_py.api.docstrings import with_reading_arguments, with_shared_parameters
 from refine_py.api.driver_tables import driver_cautions, driver_table
+from refine_py.api.equations import equation_table
 from refine_py.api.explanations import contribution_table, explanation_table
 from refine_py.api.forecasts import (
     forecast_table,
@@ -274,11 +276,11 @@ class RefineModel(ModelFields):
         ['(all)', 'female', 'male']
         """
         by = by or reading.get("site")
+        # The model's own cautions are not those of this study.
+        self._assessed.outlook(self._fit)
         with collect_notices() as notices:
             patients = read_patients(data, self._fit, self.recipe, reading, later=True, by=by)
-        found = validate(
-            self._fit, self._assessed, patients, by, interval, update, resamples, seed, n_jobs
-        )
+            found = validate(*self._parts, patients, by, interval, update, resamples, seed, n_jobs)
         return replace(found, _notices=tuple(notices))
 
     @with_shared_parameters
@@ -312,7 +314,7 @@ class RefineModel(ModelFields):
         """
         patients = read_patients(data, self._fit, self.recipe, reading, later=True)
         fit, assessed = recalibrated(self._fit, self._assessed, patients, n_jobs)
-        adapted = RefineModel(fit, self._table, assessed)
+        adapted = RefineModel(fit, replace(self._table, records=None, file=""), assessed)
         if self.recipe is not None:
             where = self.recipe.reading({"where": reading.get("where")}).where
             layout = replace(self.recipe.layout, where=where, codebook=fit.codebook)
@@ -723,6 +725,44 @@ class RefineModel(ModelFields):
         """
         self._assessed.complete(self._fit)
 
+    def describe(self) -> ModelDescription:
+        """All that the pages and plots show of the model, with what a paper needs.
+
+        Returns
+        -------
+        ModelDescription
+            Among its parts are the `participants`, the `calibration` and a `methods` paragraph.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+        >>> list(rp.refine_fit(study, ntree=50).describe().participants.flow)
+        ['visit', 'step', 'count']
+        """
+        return ModelDescription(*self._parts)
+
+    def equation(self) -> pd.DataFrame:
+        """A compact model's whole equation, from which anyone can work out a forecast.
+
+        Work out a visit's formulas in turn. An item's or total's forecast is then the sum of each
+        term's value times its coefficient. It is that of a baseline with no blanks.
+
+        Returns
+        -------
+        DataFrame
+            By (visit, term, formula), with a column for each item and total. A formula is R code,
+            in which `sex=male` in backticks is 1 for that group and otherwise 0.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> study = rp.read_study(rp.simulate_study(200, 3), id="id", visit="week", items="item*")
+        >>> rp.refine_fit(study, learner="compact", ntree=20).equation().index[0]
+        ('4', 'constant', '1')
+        """
+        return equation_table(self._fit)
+
     def describe_options(self) -> str:
         """How the model was fitted, in a few words.
 
@@ -813,4 +853,5 @@ def load_model(path: PathLike) -> RefineModel:
     <RefineModel: 3 items, 1 covariate, visits 1, 2>
     """
     with open(path, "rb") as stream:
-        return RefineModel(*read_model(stream, str(path)))
+        fit, table, assessed = read_model(stream, str(path))
+    return RefineModel(fit, replace(table, file=Path(path).name), assessed)

@@ -110,7 +110,9 @@ class ModelFields:
             raise TypeError(f"RefineModel has no field {min(unknown)!r}")
         if not {"columns", "fits"} <= given.keys():
             raise TypeError("RefineModel needs columns and fits; use refine_fit or load_model")
-        blank = Fit(given["columns"], (), None, None, {}, (), (), None, (), None, Codebook(), ())
+        blank = Fit(
+            given["columns"], (), None, None, {}, (), (), None, (), None, Codebook(), (), None
+        )
         parts = given.pop("_parts", (blank, TableFacts(), Assessments(None)))
         self._fit, self._table, self._assessed = parts
         for name in sorted(given, key=lambda name: name == "fits"):

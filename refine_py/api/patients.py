@@ -24,6 +24,7 @@ from refine_py.tables.arguments import ReadingArguments, Source
 from refine_py.tables.describing import describe
 from refine_py.tables.description import Description
 from refine_py.tables.files.text import texts
+from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.rows import row_keys, shown
 from refine_py.tables.layouts.schedule import warn_of_unknown_visits
 from refine_py.tables.layouts.visits import visit_key
@@ -47,6 +48,8 @@ class Patients:
     arms: int = 0
     # Whether they get a forecast despite blanks.
     uses_blanks: bool = False
+    # As they were read, unless they came as a matrix.
+    records: Records | None = None
 
     def fit_for_them(self, fit: Fit, assessed: Assessments) -> Fit:
         return replace(fit, blanks=assessed.blanks(fit) if self.uses_blanks else None)
@@ -58,6 +61,7 @@ class _Read(NamedTuple):
     layout: Description
     visits: Sequence[Visit] = ()
     groups: Any = None
+    records: Records | None = None
 
 
 def _is_table(data: Any) -> bool:
@@ -105,7 +109,14 @@ def read_patients(
     )
     groups = None if read.groups is None else texts(pd.Series(read.groups))
     return Patients(
-        read.baseline, read.keys, read.layout.key_names, answers, groups, 0, incomplete == "use"
+        read.baseline,
+        read.keys,
+        read.layout.key_names,
+        answers,
+        groups,
+        0,
+        incomplete == "use",
+        read.records,
     )
 
 
@@ -138,7 +149,7 @@ def _from_numbers(data: Any, fit: Fit, recipe: Recipe | None, by: str | None) ->
     visits = [it.subset(it.rows >= 0) for it in placed]
     grouping = select([by] if by else [], list(records.covariates), option("by", ...), "the study")
     groups = records.covariates[grouping[0]][subjects] if grouping else None
-    return _Read(matrix, records.keys[subjects], study.recipe.layout, visits, groups)
+    return _Read(matrix, records.keys[subjects], study.recipe.layout, visits, groups, records)
 
 
 def _from_any_table(
@@ -170,7 +181,7 @@ def _from_any_table(
     matrix = np.zeros((len(found), len(kept)))
     matrix[:, kept] = found
     groups = records.covariates[grouping[0]] if grouping else None
-    return _Read(matrix, records.keys, records.layout, records.visits, groups)
+    return _Read(matrix, records.keys, records.layout, records.visits, groups, records)
 
 
 def _at_model_visits(

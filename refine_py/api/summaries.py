@@ -11,12 +11,14 @@ from scipy.special import stdtrit
 
 from refine_py.api.driver_tables import (
     ASSOCIATIONS,
-    driver_cautions,
-    driver_headline,
-    driver_tables,
-    strongest,
+    driver_findings,
 )
-from refine_py.api.dropout_tables import dropout_cautions, dropout_tables
+from refine_py.api.dropout_tables import (
+    WHO_CAME,
+    attendance_table,
+    dropout_cautions,
+    dropout_tables,
+)
 from refine_py.api.held_out_tables import ALL_ITEMS, accuracy_table, event_table, site_table
 from refine_py.base.arrays import Floats
 from refine_py.base.checks import as_number
@@ -288,11 +290,14 @@ def summary_text(fit: Fit, table_facts: TableFacts, assessed: Assessments) -> Me
     if assessed.sites is not None:
         lines += [sites_note(assessed.sites)]
     lines += [f"\nCaution: {text}" for text in cautions(fit, table_facts, assessed)]
-    for title, last in dropout_tables(fit, assessed).get(fit.visits[-1].label, {}).items():
+    if (came := attendance_table(fit, assessed)) is not None:
         lines += [
-            f"\n{title}",
-            _text(last.drop(columns="gap", errors="ignore").reset_index(names="")),
+            f"\n{WHO_CAME} to each visit",
+            _text(came.reset_index(names="", allow_duplicates=True)),
         ]
+    for title, last in dropout_tables(fit, assessed).get(fit.visits[-1].label, {}).items():
+        if "gap" in last:
+            lines += [f"\n{title}", _text(last.drop(columns="gap").reset_index(names=""))]
     if fit.events:
         events = event_table(fit, [it.events for it in assessed.checked_outlook(fit)])
         lines += ["", f"Events ({'; '.join(f'{it.name}: {it}' for it in fit.events)}), held out"]
@@ -306,11 +311,11 @@ def summary_text(fit: Fit, table_facts: TableFacts, assessed: Assessments) -> Me
             _text(effects[[*effects.columns[:7], "subjects"]].dropna(axis=1, how="all")),
             effects_note(fit),
         ]
-    for between, drivers in driver_tables(fit, assessed).items():
-        lines += [f"\nDrivers. {driver_headline(drivers, between)}"]
-        if len(leading := strongest(drivers)[:MOST_DRIVERS]):
+    for drivers in driver_findings(fit, assessed).values():
+        lines += [f"\nDrivers. {drivers.headline}"]
+        if len(leading := drivers.strongest[:MOST_DRIVERS]):
             lines += [_text(leading[["standardized"]].reset_index())]
-        lines += [f"Caution: {text}." for text in driver_cautions(fit, assessed, drivers, between)]
+        lines += [f"Caution: {marked(text)}." for text in drivers.cautions]
     lines += [ASSOCIATIONS] * bool(assessed.item_drivers)
     explanations = {found.explanation: found.verdict for found in assessed.uncertainties or ()}
     lines += [f"\n{verdict}: {marked(text)}" for text, verdict in explanations.items()]

@@ -3,36 +3,46 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from refine_py.api.calibration_tables import LEAST_FOR_INTERVALS, event_bands, output_bands, stacked
+from refine_py.api.description import ModelDescription
 from refine_py.api.forecasts import forecast_patients, warn_off_scale
-from refine_py.api.held_out_tables import ALL_ITEMS, MOST_GROUPS
+from refine_py.api.held_out_tables import ALL_ITEMS
+from refine_py.api.methods_text import model_sentences, with_references
 from refine_py.api.patients import Patients
 from refine_py.base import limits
 from refine_py.base.arrays import Bools, Floats
 from refine_py.base.checks import as_count
-from refine_py.base.wording import option, quoted
+from refine_py.base.wording import figure, option, quoted
 from refine_py.core.assessment.accuracy import checked_level
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.outlook import events_at
 from refine_py.core.assessment.prognosis import Prognosis
 from refine_py.core.assessment.scores import (
     EVENT_SCORES,
+    calibration,
     event_scores,
     forecast_scores,
     weighted_mean,
 )
 from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.totals import by_name, with_totals
-from refine_py.errors import InputError, Notice
-from refine_py.tables.layouts.visits import natural_order
+from refine_py.errors import CautionWarning, InputError, Notice, warn
+from refine_py.tables.groups import EVERYONE, named_groups
+from refine_py.tables.layouts.visits import visit_key
+from refine_py.tables.participants import USED, Participants, flow_table, participants_of
+from refine_py.tables.study import TableFacts
+from refine_py.version import __version__
 
-EVERYONE = "(all)"
+# With fewer subjects, redrawing them says little.
+SMALL_GROUP = 20
 SCORES = (
     "r2", "mae", "bias", "slope", "coverage", "carry_forward_r2", "carry_forward_mae",
     *EVENT_SCORES, "carry_forward_brier", "carry_forward_auc",
@@ -53,7 +63,8 @@ class Validation:
         mean of forecast less answer; `slope`, that of answers on forecasts, which is 1 at best; and
         the intervals' `coverage`. An event has its `rate`, mean `probability`, `brier` and `auc`.
         The same for carrying the baseline forward start with `carry_forward_`, and each score's
-        95% interval ends in `_lower` and `_upper`.
+        95% interval ends in `_lower` and `_upper`. Errors in different units have no mean, and
+        fewer than 5 subjects have no interval. Those whose group is not known are "(blank)".
     by : str or None
         The column of groups.
     interval : float
@@ -80,20 +91,78 @@ class Validation:
     _fit: Fit = field(repr=False)
     # By visit's number: the answers to its items and totals, and what was forecast.
     _pairs: dict[int, tuple[Floats, Prognosis]] = field(repr=False)
-    # The warnings given while reading.
     _notices: tuple[Notice, ...] = field(default=(), repr=False)
+    # Earlier releases had none of these.
+    _groups: dict[str, Bools] | None = field(default=None, repr=False)
+    _participants: Participants | None = field(default=None, repr=False)
+    _facts: TableFacts = field(default=TableFacts(), repr=False)
+
+    @property
+    def model(self) -> ModelDescription:
+        """The model that was scored, without its own study's figures."""
+        return ModelDescription(self._fit, self._facts, Assessments(None))
+
+    @property
+    def participants(self) -> Participants:
+        """Whom it was scored on, and who was left out."""
+        rows = self.table[(self.table["group"] == EVERYONE) & (self.table["item"] == ALL_ITEMS)]
+        steps = {it.visit: {USED: it.subjects} for it in rows.itertuples()}
+        return self._participants or Participants("", self.model.items, (), flow_table(steps, ()))
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        """Those that were given, each with its `category` and `message`."""
+        return self._notices
+
+    @property
+    def calibration(self) -> pd.DataFrame:
+        """By group, in bands of the forecast: its mean, and that `observed` with its interval."""
+        fit, tables = self._fit, dict[tuple[str, ...], pd.DataFrame]()
+        for name, rows in (self._groups or {EVERYONE: slice(None)}).items():
+            for number, (answers, found) in self._pairs.items():
+                visit, hair = fit.visits[number], np.broadcast_to(found.hair, answers.shape[1])
+                own = output_bands(
+                    answers[rows], found.forecast[rows], fit.outputs(visit), len(visit.items)
+                )
+                for event, k in events_at(fit, visit):
+                    pair = (
+                        event.happened(answers[rows, k], found.baseline[rows, k], hair[k]),
+                        found.chances[event.name][rows],
+                    )
+                    own[event.name] = event_bands(
+                        calibration(*pair), int(np.isfinite(sum(pair)).sum())
+                    )
+                tables |= {(name, visit.label, item): it for item, it in own.items()}
+        return stacked(tables, ["group", "visit", "item"])
+
+    @property
+    def methods(self) -> str:
+        """A methods paragraph for a paper, and its references."""
+        updated = ", updated by each subject's earlier follow-ups," * self.update
+        scores = "the Brier score and AUC of events, " * bool(self._fit.events)
+        checked = (
+            f"The model was then validated on further subjects in refine-py {__version__}, without "
+            f"being fitted again. Its forecasts{updated} were compared with real answers by R², "
+            f"mean absolute error, bias, calibration slope, {scores}and the coverage of "
+            f"{self.interval:.0%} prediction intervals"
+            + f", overall and by {self._fit.codebook.title(self.by or '')}" * bool(self.by)
+            + f". Their 95% intervals came from {self.resamples:,} bootstrap resamples of subjects."
+        )
+        return with_references([*model_sentences(self._fit, self._facts), checked])
 
     def _leading(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The rows of totals and of the mean over items, and those of events."""
-        names = self.table["item"]
-        summed = names.isin([ALL_ITEMS, *(score.name for score in self._fit.scores)])
-        return self.table[summed], self.table[names.isin([it.name for it in self._fit.events])]
+        """The totals, the items' mean, and items that differ in their units; and the events."""
+        names, is_event = self.table["item"], self.table["item"].isin(self.model.events)
+        summed = names.isin([ALL_ITEMS, *self.model.totals])
+        if self.table["mae"][names == ALL_ITEMS].isna().all():
+            summed |= (self.table["group"] == EVERYONE) & ~is_event
+        return self.table[summed], self.table[is_event]
 
     def __str__(self) -> str:
         keys = ["group", "visit", "item", "subjects"][self.by is None :]
         shown_scores = (*SCORES[:6],), (*EVENT_SCORES, "carry_forward_brier")
         texts = [
-            rows[[*keys, *scores]].to_string(index=False, float_format="{:z.2f}".format, na_rep="-")
+            rows[[*keys, *scores]].to_string(index=False, float_format=figure, na_rep="-")
             for rows, scores in zip(self._leading(), shown_scores, strict=True)
             if len(rows)
         ]
@@ -101,8 +170,8 @@ class Validation:
 
 
 def validate(
-    fit: Fit, assessed: Assessments, patients: Patients, by: str | None, level: float, update: bool,
-    resamples: int, seed: int, n_jobs: int | None,
+    fit: Fit, facts: TableFacts, assessed: Assessments, patients: Patients, by: str | None,
+    level: float, update: bool, resamples: int, seed: int, n_jobs: int | None,
 ) -> Validation:  # fmt: skip
     resamples = as_count(resamples, option("resamples"), 20, limits.RESAMPLES)
     generator, level = (
@@ -111,18 +180,15 @@ def validate(
     )
     groups = {EVERYONE: np.ones(len(patients.keys), dtype=bool)}
     if patients.groups is not None:
-        names = sorted(set(patients.groups) - {""})
-        limits.check_limit(
-            len(names), MOST_GROUPS, f"groups of {by!r}", "; put its values in bands"
-        )
-        groups |= {name: patients.groups == name for name in natural_order(names) or names}
+        groups |= named_groups(patients.groups, by or "")
     if not update:
         warn_off_scale(fit, assessed.outlook(fit), patients.answers)
     has_intervals = assessed.training is not None or assessed.accuracies
     found = forecast_patients(
         fit, assessed, patients, level if has_intervals else None, update, n_jobs
     )
-    pairs, tables = {}, {}
+    pairs, tables, small = {}, {}, dict[str, None]()
+    steps, one_unit = _baseline_step(patients, found), _share_a_unit(fit, assessed)
     for number, (visit, prognosis) in enumerate(zip(fit.visits, found, strict=True)):
         answers = with_totals(patients.answers[number], visit.items, fit.scores)
         carried = prognosis.baseline.copy()
@@ -135,8 +201,10 @@ def validate(
         # An event that counts from the baseline is scored only where that is real.
         prognosis = replace(prognosis, baseline=fit.at_baseline(visit, patients.baseline))
         seen = ~np.isnan(answers + prognosis.forecast).all(axis=1)
+        steps[visit.label] = _visit_step(patients, visit.label, int(seen.sum()))
         for name, members in groups.items():
             if (rows := seen & members).any():
+                small |= dict.fromkeys([name] * bool(rows.sum() < SMALL_GROUP))
                 pairs[number] = answers, prognosis
                 score = functools.partial(_scores, fit, visit, answers, carried, prognosis, rows)
                 tables[name, visit.label] = _with_intervals(
@@ -150,7 +218,57 @@ def validate(
         )
     order = sorted(tables, key=lambda key: list(groups).index(key[0]))
     table = pd.concat({key: tables[key] for key in order}, names=["group", "visit", "item"])
-    return Validation(table.reset_index(), by, level, update, resamples, fit, pairs)
+    if not one_unit:
+        in_units = [it for it in table if re.search(r"mae|bias", it)]
+        table.loc[table.index.isin([ALL_ITEMS], level="item"), in_units] = np.nan
+    table.loc[
+        table["subjects"] < LEAST_FOR_INTERVALS, table.filter(regex="_(lower|upper)$").columns
+    ] = np.nan
+    if small:
+        whose = "the figures" if EVERYONE in small else f"the figures of {quoted(small)}"
+        warn(
+            CautionWarning,
+            f"{whose} rest on fewer than {SMALL_GROUP} subjects at a visit, and are mostly luck. "
+            f"With fewer than {LEAST_FOR_INTERVALS}, they have no interval",
+        )
+    records, about = patients.records, None
+    if records is not None:
+        about = participants_of(records, steps, fit.codebook, by, fit.scores)
+    settings, facts = (by, level, update, resamples), replace(facts, records=None)
+    return Validation(table.reset_index(), *settings, fit, pairs, (), groups, about, facts)
+
+
+def _share_a_unit(fit: Fit, assessed: Assessments) -> bool:
+    """Whether all items are ratings with the same steps, or have the same declared scale."""
+    codebook = assessed.codebook(fit)
+    own = [
+        codebook[item] for item in dict.fromkeys(it for visit in fit.visits for it in visit.items)
+    ]
+    if all(it.is_declared for it in own) and len({it.declared for it in own}) == 1:
+        return True
+    steps = {it.scale.step if it.scale and it.scale.values else None for it in own}
+    return len(own) == 1 or (len(steps) == 1 and None not in steps)
+
+
+def _baseline_step(patients: Patients, found: Sequence[Prognosis]) -> dict[str, dict[str, int]]:
+    if patients.records is None:
+        return {}
+    used = int(np.any([np.isfinite(it.forecast).any(axis=1) for it in found], axis=0).sum())
+    return {
+        patients.records.layout.baseline: {
+            "incomplete": len(patients.records.keys) - used,
+            USED: used,
+        }
+    }
+
+
+def _visit_step(patients: Patients, label: str, used: int) -> dict[str, int]:
+    if (records := patients.records) is None:
+        return {USED: used}
+    own = [it for it in records.visits if visit_key(it.label) == visit_key(label)]
+    strays = sum(len(records.without_baseline.get(it.label, ())) for it in own)
+    unforecast = max(sum(len(it.rows) for it in own) - used, 0)
+    return {"no baseline row": strays, "no forecast": unforecast, USED: used}
 
 
 def _scores(

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import difflib
 import json
+import math
 import os
 import re
 import shlex
@@ -125,6 +126,16 @@ def quoted(values: Iterable[object], most: int = 10) -> str:
 def counted(count: int, noun: str) -> str:
     """`1 row`, `3 rows`."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def figure(value: float, size: float | None = None) -> str:
+    """Two decimals; or more if that is too coarse for a measure of this `size`, or else fewer."""
+    if not math.isfinite(value):
+        return "n/a"
+    size = abs(value) if size is None and 0 < abs(value) < 0.005 else size or 1
+    if not 1e-8 < size < 1e12:
+        return format(value, "z.3g" if size > 1 else "z.2f")
+    return format(value, f"z.{max(2 - math.floor(math.log10(size)) - (size < 1), 0)}f")
 
 
 def in_bytes(size: float) -> str:

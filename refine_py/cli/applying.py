@@ -18,12 +18,14 @@ from refine_py.cli.flags import TableFlags
 from refine_py.cli.inputs import input_files, reading, sources, this_command
 from refine_py.cli.modelling import privacy_note
 from refine_py.cli.outputs import warning_of_leftovers
+from refine_py.cli.result_tables import VALIDATION_TABLES, validation_tables
 from refine_py.cli.terminal import show, working
 from refine_py.core.totals import with_totals
 from refine_py.errors import InputError, silenced
 from refine_py.tables.files.csv_output import write_csv
 
-VALIDATION = {"validation.csv": Kind.TABLE, "validation.html": Kind.VALIDATION_REPORT}
+VALIDATION = {f"{it}.csv": Kind.TABLE for it in VALIDATION_TABLES}
+VALIDATION["validation.html"] = Kind.VALIDATION_REPORT
 
 
 def predict(
@@ -69,8 +71,9 @@ def validate(
     check_outputs(paths, [model, *input_files(data, table)])
     with working():
         found = load_model(model).validate(sources(data), **options, **reading(table, all_rows))
-        with replacing_all(paths) as (scores, page):
-            write_csv(found.table, scores)
+        with replacing_all(paths) as (*files, page):
+            for own, path in zip(validation_tables(found), files, strict=True):
+                write_csv(own, path)
             page.write_text(
                 report.external_report(found, this_command(True, None)), encoding="utf-8"
             )

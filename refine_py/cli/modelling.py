@@ -8,20 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
-from refine_py import report
-from refine_py.api.driver_tables import driver_tables
 from refine_py.api.functions import named_arms, refine_fit
 from refine_py.api.held_out_tables import group_members
 from refine_py.api.model import RefineModel
 from refine_py.base.file_kinds import Kind, kind_of
-from refine_py.base.files import Outputs, check_outputs, replacing, replacing_all
+from refine_py.base.files import check_outputs, replacing, replacing_all
 from refine_py.base.wording import counted, marked, option
 from refine_py.cli.flags import FitFlags, TableFlags, TotalFlags, named
 from refine_py.cli.inputs import input_files, study_from, this_command, totals_from
 from refine_py.cli.outputs import report_in, warning_of_leftovers
 from refine_py.cli.overview import overview
+from refine_py.cli.result_tables import FIT_TABLES, fit_tables
 from refine_py.cli.terminal import in_flags, show, working
 from refine_py.core.assessment.uncertainty import checked_resamples
 from refine_py.core.events import resolve_events
@@ -32,19 +29,17 @@ from refine_py.core.totals import resolve_totals
 from refine_py.core.treatment import estimate_treatment
 from refine_py.errors import CautionWarning, InputError, LongRunWarning
 from refine_py.model_file.writing import check_room
+from refine_py.report.model_page import model_page
 from refine_py.tables.files.csv_output import write_csv
 from refine_py.tables.study import Study
 
 
-def fit_outputs(out: Path, with_sites: bool = False) -> dict[Path, Kind]:
+def fit_outputs(out: Path) -> dict[Path, Kind]:
+    """All that a fit may write. The model comes first and the report last."""
+    tables = dict.fromkeys((out / f"{name}.csv" for name in FIT_TABLES), Kind.TABLE)
     return {
         out / "model.refine": Kind.MODEL,
-        out / "coefficients.csv": Kind.TABLE,
-        out / "left_out.csv": Kind.TABLE,
-        out / "accuracy.csv": Kind.TABLE,
-        out / "held_out.csv": Kind.TABLE,
-        out / "drivers.csv": Kind.TABLE,
-        **({out / "site_accuracy.csv": Kind.TABLE} if with_sites else {}),
+        **tables,
         report_in(out, Kind.MODEL_REPORT): Kind.MODEL_REPORT,
     }
 
@@ -63,25 +58,26 @@ def _assess(model: RefineModel, resamples: int) -> None:
 
 
 def _write_fit(
-    model: RefineModel, study: Study, outputs: Outputs, command: str, by: str | None
-) -> None:
-    model.assess()
+    model: RefineModel, study: Study, out: Path, command: str, by: str | None
+) -> list[Path]:
+    described, outputs = model.describe(), fit_outputs(out)
+    tables = {
+        out / f"{name}.csv": it for name, it in fit_tables(model, described, study, by).items()
+    }
+    outputs = {
+        path: kind for path, kind in outputs.items() if kind is not Kind.TABLE or path in tables
+    }
     with (
         warning_of_leftovers(list(outputs)[:1], outputs),
         replacing_all(outputs) as scratch,
         ThreadPoolExecutor(1) as beside,
     ):
         saved = beside.submit(model._write, scratch[0])
-        write_csv(model.coefficients(), scratch[1])
-        write_csv(study.left_out, scratch[2])
-        write_csv(model.accuracy(by).reset_index(), scratch[3])
-        write_csv(model.held_out().reset_index(), scratch[4])
-        drivers = pd.concat(driver_tables(model._fit, model._assessed), names=["between"])
-        write_csv(drivers.drop(columns="own").reset_index(), scratch[5])
-        if study.cohort.sites is not None:
-            write_csv(model.site_accuracy().reset_index(), scratch[6])
-        scratch[-1].write_text(report.model_report(model, command, in_flags), encoding="utf-8")
+        for path, own in zip(list(outputs)[1:-1], scratch[1:-1], strict=True):
+            write_csv(tables[path], own)
+        scratch[-1].write_text(model_page(described, command, in_flags), encoding="utf-8")
         saved.result()
+    return list(outputs)
 
 
 def privacy_note(model: RefineModel, file: object) -> str:
@@ -141,7 +137,7 @@ def fit(
     command: str | None = None,
     by: str | None = None,
 ) -> None:
-    check_outputs(outputs := fit_outputs(out, bool(table.site)), input_files(data, table))
+    check_outputs(fit_outputs(out), input_files(data, table))
     with working():
         study = study_from(data, table, options)
         scores = totals_from(totals, study)
@@ -159,15 +155,15 @@ def fit(
             events=named(totals.event or [], "--event"),
             **options.options(),
         )
-        if study.cohort.sites is None:
-            outputs.pop(out / "site_accuracy.csv", None)
         # The summary gives the cautions.
         warnings.simplefilter("ignore", CautionWarning)
         if has_verdict:
             _assess(model, resamples)
-        _write_fit(model, study, outputs, command or this_command(seed is not None, model.seed), by)
+        written = _write_fit(
+            model, study, out, command or this_command(seed is not None, model.seed), by
+        )
     if len(study.left_out) or study.accounting["imputed"].any():
         show(f"{study}\n")
-    names = [path.name for path in outputs]
+    names = [path.name for path in written]
     show(f"{marked(model)}\n\nWrote {', '.join(names)} in {out}")
     show(f"held_out.csv has participants' ids and answers.{privacy_note(model, names[0])}")

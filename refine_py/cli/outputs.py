@@ -10,11 +10,14 @@ from pathlib import Path
 from refine_py.base.file_kinds import Kind, kind_of
 from refine_py.base.files import file_digest
 from refine_py.base.wording import listing
+from refine_py.cli.result_tables import FIT_TABLES, VALIDATION_TABLES
 from refine_py.errors import RefineWarning, warn
 
 _REPORTS = {Kind.MODEL_REPORT: "fit-report.html", Kind.EVALUATION_REPORT: "evaluation-report.html"}
 _PAGES_OF_A_MODEL = Kind.CALCULATOR, Kind.VALIDATION_REPORT
-_TABLES_OF_A_MODEL = "validation.csv", "predictions.csv", "forecasts.csv", "site_accuracy.csv"
+_TABLES_OF_A_MODEL = [
+    f"{it}.csv" for it in ("predictions", "forecasts", *VALIDATION_TABLES, *FIT_TABLES)
+]
 
 
 def report_in(folder: Path, kind: Kind) -> Path:

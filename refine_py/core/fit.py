@@ -18,7 +18,7 @@ from refine_py.core.options import Options
 from refine_py.core.privacy import is_publishable
 from refine_py.core.totals import Score, by_name, output_names, with_totals
 from refine_py.core.treatment import Treatment
-from refine_py.errors import Notice
+from refine_py.errors import Notice, with_visits
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,13 @@ class Fit:
     # The subjects of each site that it was adapted to since.
     recalibrations: tuple[int, ...]
     # Set if a baseline with blanks gets a forecast.
-    blanks: Blanks | None = None
+    blanks: Blanks | None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # The first two releases had neither.
-        vars(self).update({"codebook": Codebook(), "recalibrations": ()} | state)
+        # The first two releases had none of these.
+        vars(self).update({"codebook": Codebook(), "recalibrations": (), "blanks": None} | state)
+        if "blanks" not in state:
+            vars(self)["notices"] = with_visits(self.notices, [it.label for it in self.visits])
 
     @property
     def publishable(self) -> bool:

@@ -27,7 +27,7 @@ from refine_py.core.missing.leaving import warn_of_informed_leaving
 from refine_py.core.options import Options
 from refine_py.core.totals import Score
 from refine_py.core.treatment import arm_columns, estimate_treatment
-from refine_py.errors import Notice, collect_notices
+from refine_py.errors import Notice, about_visit, collect_notices
 from refine_py.version import __version__
 
 
@@ -86,7 +86,8 @@ def _warn_of_small_groups(cohort: Cohort, visit: Visit) -> None:
     columns, rows = list(cohort.columns.z_idx), np.unique(visit.rows)
     covariates, names = cohort.real_baseline[rows][:, columns], np.array(cohort.columns.names)
     where = f"visit {visit.label}"
-    privacy.warn_of_small_groups(where, covariates, names[columns].tolist(), len(rows))
+    with about_visit(visit.label):
+        privacy.warn_of_small_groups(where, covariates, names[columns].tolist(), len(rows))
 
 
 def fit_visit(
@@ -95,12 +96,14 @@ def fit_visit(
     names = [cohort.columns.names[index] for index in cohort.columns.learner_order]
     features, targets = cohort.features_at(visit), stage.encode(visit.values)
     where = f"visit {visit.label}"
-    task = make_task(features, targets, visit.rows, options.forest.na_action, names, where)
+    with about_visit(visit.label):
+        task = make_task(features, targets, visit.rows, options.forest.na_action, names, where)
     arms = np.isin(cohort.columns.learner_order, arm_columns(cohort.columns, options.treatment)[1])
     if arms.any():
         task = replace(task, X=np.where(arms, np.nan, features), usable=task.usable & ~arms)
     positions = cohort.baseline_positions(visit)
-    learner = fit_learner(Lesson(task, visit.values, stage, positions, options, seed, threads))
+    with about_visit(visit.label):
+        learner = fit_learner(Lesson(task, visit.values, stage, positions, options, seed, threads))
     if options.linear.decoder == "refit":
         stage = stage.refitted(learner.predict(features, threads), visit.values)
     return VisitModel(visit.label, visit.items, int(visit.came.sum()), stage, learner)

@@ -17,6 +17,7 @@ from refine_py.core.fit import Fit
 from refine_py.core.missing.blanks import signs
 from refine_py.core.treatment import warn_of_empty_arms
 from refine_py.errors import (
+    WHO,
     LostLevelWarning,
     MissingForecastWarning,
     NoSplitWarning,
@@ -84,8 +85,9 @@ def predict(
 def warn_known_faults(fit: Fit) -> None:
     """Whoever forecasts may not be who saw the fit's warnings."""
     for visit, notice in itertools.product(fit.visits, fit.notices):
-        if not notice.message.startswith(start := f"visit {visit.label}: "):
+        if notice.visit != visit.label:
             continue
+        start = f"visit {visit.label}: "
         advice = f"do not use the forecasts for visit {visit.label}, as the fit warned"
         if notice.category == NoSplitWarning.__name__:
             warn(NoSplitWarning, f"{advice}: {marked(notice.message).removeprefix(start)}")
@@ -103,9 +105,10 @@ def warn_incomplete(fit: Fit, baseline: Floats, rows: Any, ids: list[str] | None
     way = beyond_r(f", or pass {option('incomplete', 'use')} to predict") * bool(fillable and ids)
     warn(
         MissingForecastWarning,
-        f"no forecast for {counted(len(subjects), 'subject')} ({who}), for want of "
+        f"no forecast for {counted(len(subjects), 'subject')}{WHO}, for want of "
         f"{quoted(blamed)}. Their rows stay in place as NaN; to forecast them, supply the "
         f"values{way}",
+        who,
     )
 
 

@@ -32,6 +32,7 @@ LEAST_COHORT, LEAST_GROUP = 100, 10
 # Paths in model.json, and arrays. Each covers all that is under it.
 ALLOWED = """
 kind format versions seed options columns z_idx named totals events accounts has_accuracy warnings
+passed_over
 cautions recalibrations sites treatment/name treatment/arms treatment/columns treatment/clusters
 recipe/reading recipe/levels recipe/incomplete codebook/*/{wording,codes,is_factor,choices}
 codebook/*/{offered,declared,scale} arm_codes bounds imputer/{mean,spread,correlation,bounds}

@@ -22,7 +22,14 @@ from refine_py.core.missing.completing import complete_visits
 from refine_py.core.options import Options
 from refine_py.core.sandwich import sandwich_weights, standard_errors
 from refine_py.core.totals import Score, total_weights, with_totals
-from refine_py.errors import CautionWarning, DroppedRowsWarning, InputError, RefineWarning, warn
+from refine_py.errors import (
+    CautionWarning,
+    DroppedRowsWarning,
+    InputError,
+    RefineWarning,
+    about_visit,
+    warn,
+)
 
 MOST_ARMS, LEAST_IN_ARM = 12, 2
 JACKKNIFE_GROUPS = 50
@@ -177,11 +184,12 @@ def warn_of_empty_arms(
 ) -> None:
     for label, effects in zip(labels, treatment.visits, strict=True):
         if (empty := np.isnan(effects.estimates[:, 0])).any():
-            warn(
-                category,
-                f"visit {label}: too few in the arm {quoted(np.array(treatment.arms)[empty])} "
-                "answered, so it has no forecast there, and no arm is compared with it",
-            )
+            with about_visit(label):
+                warn(
+                    category,
+                    f"visit {label}: too few in the arm {quoted(np.array(treatment.arms)[empty])} "
+                    "answered, so it has no forecast there, and no arm is compared with it",
+                )
 
 
 def _with_jackknife(

@@ -14,8 +14,10 @@ from refine_py.base.file_kinds import Kind
 from refine_py.base.files import PathLike, replacing_all
 from refine_py.base.wording import Message, counted, marked
 from refine_py.core.codebook import Codebook
+from refine_py.errors import Notice
 from refine_py.evaluation.trial import METRICS, Outcome
 from refine_py.tables.files.csv_output import write_csv
+from refine_py.tables.participants import Participants
 
 REFERENCE = "refine"
 ALL_VISITS = "(all)"
@@ -55,6 +57,29 @@ class Evaluation:
     missing: dict[str, str]
     seed: int
     _codebook: Codebook = field(default=Codebook(), repr=False)
+    _participants: Participants | None = field(default=None, repr=False)
+    _notices: tuple[Notice, ...] = field(default=(), repr=False)
+    _options: str = field(default="", repr=False)
+
+    @property
+    def participants(self) -> Participants | None:
+        """Whom the methods were tried on. A result from an earlier release does not know."""
+        return self._participants
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        """Those that were given, each with its `category` and `message`."""
+        return self._notices
+
+    @property
+    def options(self) -> str:
+        """REFINE's options, as far as they are not R's defaults."""
+        return self._options
+
+    @property
+    def wording(self) -> Codebook:
+        """Its `title(column)` and `visit(label)` give the wording."""
+        return self._codebook
 
     @property
     def _metrics(self) -> list[str]:

@@ -21,13 +21,14 @@ from refine_py.core.learners.forest import engine_versions
 from refine_py.core.options import Options, fit_options
 from refine_py.core.totals import Score, Totals, resolve_totals
 from refine_py.core.treatment import in_comparable_arms
-from refine_py.errors import EvaluationWarning, InputError, warn
+from refine_py.errors import EvaluationWarning, InputError, collect_notices, warn
 from refine_py.evaluation.catalogue import Entry, choose_methods
 from refine_py.evaluation.dispatch import run_locally, run_on_cluster
 from refine_py.evaluation.interface import Method
 from refine_py.evaluation.journal import Journal, described, digest, journal_in
 from refine_py.evaluation.results import Evaluation, collect
 from refine_py.evaluation.trial import Trial
+from refine_py.tables.participants import account_steps, participants_of
 from refine_py.tables.study import Study
 
 
@@ -102,28 +103,31 @@ def evaluate(
         # Filling in the blanks must not guess an arm.
         in_comparable_arms(replace(study.cohort, uses_blanks=False), refine_options)
     layout = study.recipe.layout
-    scores = resolve_totals(totals, study.cohort, layout.codebook)[0]
-    if resolve_events(events, study.cohort, scores, layout.key_names):
-        warn(
-            EvaluationWarning,
-            "events are not scored here, since most methods give no probability; a fit scores them",
-        )
-    # Without R, this stops here and not on every resample.
-    engine_versions(forest)
-    entries, missing = choose_methods(methods, refine_options)
-    with journal_in(out) as journal:
-        return _run(
-            study,
-            entries,
-            missing,
-            refine_options,
-            scores,
-            resamples,
-            seed,
-            journal,
-            workers,
-            scheduler,
-        )
+    with collect_notices() as notices:
+        scores = resolve_totals(totals, study.cohort, layout.codebook)[0]
+        if resolve_events(events, study.cohort, scores, layout.key_names):
+            warn(
+                EvaluationWarning,
+                "events are not scored here, since most methods give no probability; a fit scores "
+                "them",
+            )
+        # Without R, this stops here and not on every resample.
+        engine_versions(forest)
+        entries, missing = choose_methods(methods, refine_options)
+        with journal_in(out) as journal:
+            settings = refine_options, scores, resamples, seed, journal, workers, scheduler
+            found = _run(study, entries, missing, *settings)
+    departures = refine_options.departures()
+    return replace(
+        found,
+        _participants=participants_of(
+            study.records, account_steps(study.accounts), layout.codebook, None, scores
+        ),
+        _notices=(*study.notices, *notices),
+        _options=", ".join(
+            f"{k} {it}" for k, it in refine_options.recorded().items() if k in departures
+        ),
+    )
 
 
 def _run(

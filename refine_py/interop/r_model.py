@@ -165,4 +165,5 @@ def fit_from_r(
         treatment=None,
         codebook=Codebook(),
         recalibrations=(),
+        blanks=None,
     )

@@ -17,8 +17,9 @@ from refine_py.core.learners.forest.sizes import SMALLER
 from refine_py.errors import ModelFileError
 
 MANIFEST = "model.json"
+DEFLATED_BYTES = 8192
 MANIFEST_BYTES = 16 << 20
-# Arrays are stored uncompressed, so a true model never nears this.
+# Only small arrays are compressed, so a true model never nears this.
 MOST_EXPANSION = 50
 _TYPES = {"f": np.float64, "i": np.int64, "b": np.bool_}
 
@@ -49,6 +50,9 @@ def write_archive(stream: IO[bytes], manifest: str, arrays: Mapping[str, Any]) -
         archive.writestr(zipfile.ZipInfo(MANIFEST), manifest)
         for name, array in arrays.items():
             member = zipfile.ZipInfo(f"{name}.npy")
+            # The trees would take long to deflate, and gain little.
+            if np.asarray(array).nbytes <= DEFLATED_BYTES:
+                member.compress_type = zipfile.ZIP_DEFLATED
             with archive.open(member, "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, np.asarray(array, order="C"), (1, 0), False)
 

@@ -27,7 +27,7 @@ from refine_py.core.linear.stage import LinearStage
 from refine_py.core.options import Options, fit_options
 from refine_py.core.totals import Score, scores_at
 from refine_py.core.treatment import Effects, Treatment
-from refine_py.errors import InputError, ModelFileError, Notice
+from refine_py.errors import InputError, ModelFileError, Notice, with_visits
 from refine_py.model_file.archive import Archive, Arrays
 from refine_py.model_file.descriptions import restored_description
 from refine_py.model_file.drivers import restored_drivers
@@ -139,7 +139,10 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
         treatment=None,
         codebook=codebook,
         recalibrations=manifest.recalibrations,
+        blanks=None,
     )
+    if manifest.format < 3:
+        fit = replace(fit, notices=with_visits(fit.notices, [it.label for it in fits]))
     readers = [functools.partial(_visit_array, archive, *it) for it in enumerate(manifest.visits)]
     if manifest.treatment is not None:
         fit = replace(fit, treatment=_treatment(manifest.treatment, archive, readers, fit))
@@ -165,6 +168,8 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
         if manifest.recipe and layout
         else None,
         accounts=tuple(Account(**dict(account)) for account in manifest.accounts),
+        source=manifest.source,
+        passed_over=manifest.passed_over,
     )
     sites = None if manifest.sites is None else _sites(manifest.sites, readers, fit)
     found = accuracies or None, uncertainties or None, outlooks, dropouts, sites, manifest.cautions

@@ -113,6 +113,7 @@ class TotalEntry(Entry):
 class WarningEntry(Entry):
     category: str
     message: str
+    visit: str | None = None
 
 
 class ShapingEntry(Entry):
@@ -194,6 +195,9 @@ class Manifest(Entry):
     cautions: tuple[str, ...] = ()
     sites: tuple[str, ...] | None = None
     recalibrations: tuple[int, ...] = ()
+    # The files that were read; and by visit and reason, how many of their rows were passed over.
+    source: str = ""
+    passed_over: tuple[tuple[str, str, int], ...] = ()
     has_drivers: bool = False
     # The term of each column, if there is a background to explain forecasts from.
     terms: tuple[str, ...] | None = None

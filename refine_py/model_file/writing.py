@@ -122,7 +122,7 @@ def _contents(
             "format": FORMAT,
             **_fields(fit, "versions", "seed", "events", "treatment", "recalibrations"),
             **_fields(fit.columns, "z_idx", "named"),
-            "accounts": table.accounts,
+            **_fields(table, "accounts", "source", "passed_over"),
             "recipe": table.recipe
             and {
                 "reading": stored_description(table.recipe.layout),

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -14,8 +17,17 @@ BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#666666"
 PALETTE = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255", GREY)
 # From the most negative to the most positive: red, green and blue.
 DIVERGING = np.array([[5, 48, 97], [67, 147, 195], [247, 247, 247], [214, 96, 77], [103, 0, 31]])
+MARKERS = "osD^v"
 MOST_LABELS = 40
 LONGEST_LABEL = 22
+
+
+class Bars(NamedTuple):
+    """Each point's interval: upright, or else `across`."""
+
+    # The lower ends, and the upper.
+    ends: Any
+    across: bool = False
 
 
 class Series(NamedTuple):
@@ -25,9 +37,10 @@ class Series(NamedTuple):
     y: Any
     colour: str
     label: str = ""
-    # "." is a cloud of faint points.
-    marker: Literal["", "o", "s", "."] = ""
+    # One of MARKERS; "<"; "ring"; or "." for a cloud of faint points.
+    marker: str = ""
     line: Literal["", "-", "--"] = "-"
+    bars: Bars | None = None
 
 
 class Band(NamedTuple):
@@ -76,10 +89,31 @@ class Chart(NamedTuple):
     # Names for the positions 0, 1, ...; those of y run from the top.
     xnames: Sequence[str] = ()
     ynames: Sequence[str] = ()
+    title: str = ""
+    log_x: bool = False
 
 
-def shortened(text: str) -> str:
-    return f"{text[: LONGEST_LABEL - 9]}…{text[-8:]}" if len(text) > LONGEST_LABEL else text
+def shortened(text: str, most: int = LONGEST_LABEL) -> str:
+    end = most * 3 // 8
+    return f"{text[: most - end - 1]}…{text[-end:]}" if len(text) > most else text
+
+
+def distinct(texts: Sequence[str], most: int = LONGEST_LABEL) -> list[str]:
+    """Shortened, around the parts that tell them apart if need be, or else numbered."""
+    short = [shortened(it, most) for it in texts]
+    for clash in [it for it, count in Counter(short).items() if count > 1]:
+        alike = {place: texts[place] for place, it in enumerate(short) if it == clash}
+        shared = os.path.commonprefix(list(alike.values()))  # noqa: RUF071
+        # From the start of the word in which they part.
+        start = max(len(re.sub(r"[^\W_]*$", "", shared)), len(shared) - most // 3)
+        for place, text in alike.items():
+            rest = "…" * bool(start) + text[start:]
+            short[place] = rest if len(rest) <= most else f"{rest[: most - 1]}…"
+    if len(set(short)) == len(short):
+        return short
+    return [
+        f"{place}: {shortened(it, most - 2 - len(str(place)))}" for place, it in enumerate(texts, 1)
+    ]
 
 
 def worded(names: Sequence[str], wording: Callable[[str], str]) -> list[str]:
@@ -94,7 +128,7 @@ def worded(names: Sequence[str], wording: Callable[[str], str]) -> list[str]:
 
 def named_ticks(names: Sequence[str]) -> dict[int, str]:
     every = -(-len(names) // MOST_LABELS)
-    return {place: shortened(names[place]) for place in range(0, len(names), every)}
+    return dict(list(enumerate(distinct(names)))[::every])
 
 
 def diagonal(values: Any, label: str = "") -> Series:

@@ -2,34 +2,81 @@
 
 from __future__ import annotations
 
-import numpy as np
+import pandas as pd
 
-from refine_py.api.validation import Validation
+from refine_py.api.calibration_tables import POOLED
+from refine_py.api.held_out_tables import ALL_ITEMS
+from refine_py.api.validation import SMALL_GROUP, Validation
 from refine_py.base.wording import spell
-from refine_py.core.assessment.outlook import events_at
-from refine_py.core.assessment.scores import calibration
-from refine_py.report.charts import BLUE, Chart, Series, diagonal, shortened
+from refine_py.core.codebook import Codebook
+from refine_py.report.charts import PALETTE, Chart
 from refine_py.report.model_charts import calibration_chart
+from refine_py.report.participant_tables import about
 from refine_py.report.rendering import render
+from refine_py.report.tables import (
+    Cell,
+    Table,
+    column_in,
+    count,
+    measure,
+    score,
+    table_of,
+    visit_in,
+    visit_title,
+)
+from refine_py.tables.groups import EVERYONE
+
+# Up to this many items, each gets a chart of its own.
+MOST_CHARTED = 10
+_SCORES = {
+    "R²": score("r2"),
+    "Bias": measure("bias", like="mae"),
+    "Error": measure("mae"),
+    "Slope": score("slope"),
+    "Coverage": score("coverage", form=".0%"),
+    "Carry-forward R²": score("carry_forward_r2"),
+    "Subjects": count("subjects"),
+}
+_EVENT_SCORES = {
+    "AUC": score("auc"),
+    "Observed rate": score("rate", form=".0%"),
+    "Mean probability": score("probability", form=".0%"),
+    "Brier score": score("brier"),
+    "Carry-forward AUC": score("carry_forward_auc"),
+    "Carry-forward Brier score": score("carry_forward_brier"),
+    "Subjects": count("subjects"),
+}
 
 
-def _charts(validation: Validation, number: int) -> list[Chart]:
-    fit, (answers, found) = validation._fit, validation._pairs[number]
-    visit = fit.visits[number]
-    count, outputs = len(visit.items), fit.outputs(visit)
-    parts = {name: [place] for place, name in enumerate(outputs) if place >= count}
-    charts = []
-    for name, columns in (parts | {"items": list(range(count))}).items():
-        seen = np.isfinite(answers + found.forecast)[:, columns].all(axis=1)
-        if seen.any():
-            given, forecast = (it[seen][:, columns] for it in (answers, found.forecast))
-            charts.append(calibration_chart(given, forecast, f"forecast of {shortened(name)}"))
-    for event, output in events_at(fit, visit):
-        hair = np.broadcast_to(found.hair, len(outputs))[output]
-        happened = event.happened(answers[:, output], found.baseline[:, output], hair)
-        across, up = calibration(happened, found.chances[event.name])
-        series = [diagonal([0, 1], "perfect"), Series(across, up, BLUE, "observed", "o")]
-        charts.append(Chart(f"probability of {shortened(event.name)}", "share who had it", series))
+def _table(rows: pd.DataFrame, cells: dict[str, Cell], wording: Codebook) -> Table:
+    return table_of(rows, "Of", column_in(wording), cells, visit_in(wording))
+
+
+def _group_name(validation: Validation, name: str) -> str:
+    text = validation.model.wording.choice(validation.by or "", name)
+    return name if text == name else f"{text} ({name})"
+
+
+def _charts(validation: Validation, rows: pd.DataFrame) -> list[Chart]:
+    """One visit's, with a line for each group if there are any."""
+    model, charts = validation.model, []
+    groups = [it for it in rows["group"].unique() if it != EVERYONE] or [EVERYONE]
+    leading = [*model.totals, *model.events, POOLED]
+    names = list(
+        dict.fromkeys([*leading, *(rows["item"] if len(model.items) <= MOST_CHARTED else ())])
+    )
+    for name in names if len(groups) <= len(PALETTE) else leading:
+        own = rows[rows["item"] == name]
+        for start in range(0, len(groups), len(PALETTE)):
+            lines = {
+                _group_name(validation, group) if validation.by else "observed": bands
+                for group in groups[start : start + len(PALETTE)]
+                if len(bands := own[own["group"] == group])
+            }
+            if lines:
+                charts.append(
+                    calibration_chart(lines, model.wording.title(name), name in model.events)
+                )
     return charts
 
 
@@ -56,17 +103,32 @@ def external_report(validation: Validation, command: str | None = None) -> str:
     >>> "<h2>Calibration</h2>" in rp.report.external_report(found)
     True
     """
-    summed, events = validation._leading()
-    visits = validation._fit.visits
+    model, table, groups = validation.model, validation.table, {}
+    wording, is_event = model.wording, table["item"].isin(model.events)
+    leads, everyone = table["item"].isin([*model.totals, ALL_ITEMS]), table["group"] == EVERYONE
+    for name, rows in table[~everyone].groupby("group", sort=False):
+        least, own = rows["subjects"][rows["item"] == ALL_ITEMS].min(), table["group"] == name
+        groups[_group_name(validation, name)] = {
+            "least": least,
+            "is_small": least < SMALL_GROUP,
+            "leading": _table(table[own & leads], _SCORES, wording),
+            "events": _table(table[own & is_event], _EVENT_SCORES, wording),
+            "each": _table(table[own & ~leads & ~is_event], _SCORES, wording),
+        }
+    overall = pd.concat([table[everyone & leads], table[everyone & ~leads & ~is_event]])
     return render(
         "external.html",
         validation=validation,
-        codebook=validation._fit.codebook,
-        warnings=[
-            spell(it.message, "terminal" if command else "python") for it in validation._notices
-        ],
-        summed=summed,
-        events=events,
-        charts={visits[number].label: _charts(validation, number) for number in validation._pairs},
+        about=about(
+            validation.participants, wording, model.options, validation.warnings,
+            lambda text: spell(text, "terminal" if command else "python"),
+        ),
+        overall=_table(overall, _SCORES, wording),
+        events=_table(table[everyone & is_event], _EVENT_SCORES, wording),
+        groups=groups,
+        calibration={
+            visit_title(wording, label): _charts(validation, rows)
+            for label, rows in validation.calibration.groupby("visit", sort=False)
+        },
         command=command,
-    )
+    )  # fmt: skip

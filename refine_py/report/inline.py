@@ -11,39 +11,62 @@ import numpy as np
 from PIL import Image
 
 from refine_py.base.arrays import Floats
-from refine_py.report.charts import MOST_LABELS, Cells, Chart, named_ticks
+from refine_py.report.charts import MOST_LABELS, Cells, Chart, Series, named_ticks, shortened
 
 # In pixels: about a letter's width, and a line's height.
-LETTER, LINE = 6.2, 15
+LETTER, LINE = 6.8, 16
+# In all, which a phone has room for; and the least between the axes.
+WIDTH, LEAST_WIDTH = 360, 190
 # Overlapping points darken only if they are in different paths.
 CLOUD_LAYERS = 12
+# From a point's centre. Some PDF readers do not draw a stroke of no length.
+SHAPES = {
+    ".": "h.1",
+    "o": "m-3.4 0a3.4 3.4 0 1 0 6.8 0a3.4 3.4 0 1 0-6.8 0z",
+    "ring": "m-8 0a8 8 0 1 0 16 0a8 8 0 1 0-16 0z",
+    "s": "m-3.2-3.2h6.4v6.4h-6.4z",
+    "D": "m0-4.5l4.5 4.5-4.5 4.5-4.5-4.5z",
+    "^": "m0-4.5l4.5 8h-9z",
+    "v": "m0 4.5l4.5-8h-9z",
+    "<": "m-5 0l9-4.5v9z",
+}
 
 
 class _Axis:
     """From values to pixels."""
 
     def __init__(
-        self, names: Sequence[str], values: Sequence[Any], length: float, flip: bool
+        self,
+        names: Sequence[str],
+        values: Sequence[Any],
+        length: float,
+        flip: bool,
+        log: bool = False,
     ) -> None:
-        self.length, self.flip = length, flip
+        self.length, self.flip, self.log = length, flip, log
         if names:
             self.low, self.high = -0.5, len(names) - 0.5
             ticks: dict[Any, str] = named_ticks(names)
         else:
-            known = np.concatenate([[], *values])
+            known = self._scaled(np.concatenate([[], *values]))
             known = known[np.isfinite(known)]
             low, high = (known.min(), known.max()) if known.size else (0, 1)
             margin = 0.05 * (high - low) or 0.05 * abs(low) or 0.5
             self.low, self.high = low - margin, high + margin
             steps = 10 ** np.floor(np.log10(margin * 4)) * np.array([1, 2, 5, 10])
-            step = steps[np.argmax((self.high - self.low) / steps <= 7)]
+            step = steps[np.argmax((self.high - self.low) / steps <= min(7, length / 40))]
+            step = max(round(step), 1) if log else step
             marks = step * np.arange(np.ceil(self.low / step), self.high / step)
-            ticks = {mark: f"{mark:z.6g}" for mark in marks}
+            ticks = {mark: f"{mark:z.6g}" for mark in (10.0**marks if log else marks)}
         self.ticks = list(zip(self.pixels(list(ticks)), ticks.values(), strict=True))
         self.widest = LETTER * max(map(len, ticks.values()), default=0)
 
+    def _scaled(self, values: Any) -> Floats:
+        values = np.asarray(values, dtype=float)
+        return np.log10(np.where(values > 0, values, np.nan)) if self.log else values
+
     def pixels(self, values: Any) -> Any:
-        share = (np.asarray(values, dtype=float) - self.low) / (self.high - self.low)
+        share = (self._scaled(values) - self.low) / (self.high - self.low)
         return np.round(self.length * (1 - share if self.flip else share), 1)
 
 
@@ -55,8 +78,35 @@ def _path(x: Any, y: Any) -> str:
     )
 
 
-def _dots(x: Any, y: Any) -> str:
-    return "".join(f"M{a:g} {b:g}h0" for a, b in zip(x, y, strict=True) if np.isfinite(a + b))
+def _marks(x: Any, y: Any, marker: str) -> str:
+    points = zip(x, y, strict=True) if marker else ()
+    return "".join(f"M{a:g} {b:g}{SHAPES[marker]}" for a, b in points if np.isfinite(a + b))
+
+
+def _bars(series: Series, x: _Axis, y: _Axis) -> str:
+    if (bars := series.bars) is None:
+        return ""
+    ends = np.column_stack([*bars.ends, np.full(len(series.x), np.nan)]).ravel()
+    if bars.across:
+        return _path(x.pixels(ends), y.pixels(np.repeat(series.y, 3)))
+    return _path(x.pixels(np.repeat(series.x, 3)), y.pixels(ends))
+
+
+def _legend(marks: Sequence[Any], room: float) -> list[tuple[Any, float, int]]:
+    """Each with its place in its row, and that row."""
+    found, x, row = [], 0.0, 0
+    for mark in (it for it in marks if it.label):
+        size = 34 + LETTER * len(mark.label)
+        x, row = (0, row + 1) if x and x + size > room else (x, row)
+        found.append((mark, x, row))
+        x += size
+    return found
+
+
+def _enlarged(colours: Floats) -> Floats:
+    """Some PDF readers blur a picture of few pixels."""
+    times = max(1, 240 // max(colours.shape[:2]))
+    return colours.repeat(times, axis=0).repeat(times, axis=1)
 
 
 def _picture(colours: Floats) -> str:
@@ -65,29 +115,48 @@ def _picture(colours: Floats) -> str:
     return f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
-def laid_out(chart: Chart, width: int) -> dict[str, Any]:
-    """`width` is that of the area between the axes."""
-    height = min(max(220, LINE * len(chart.ynames)), LINE * MOST_LABELS)
+def laid_out(chart: Chart) -> dict[str, Any]:
+    height = min(max(200, LINE * len(chart.ynames)), LINE * MOST_LABELS)
     marks: list[Any] = [*chart.series, *chart.bands]
-    ends = [it.y for it in chart.series] + [end for it in chart.bands for end in (it.low, it.high)]
-    column = 26 if chart.cells and chart.cells.numbered else 12
-    width = max(width, column * min(len(chart.xnames), MOST_LABELS))
-    x = _Axis(chart.xnames, [it.x for it in marks], width, flip=False)
+    bars = [it.bars for it in chart.series if it.bars]
+    ends = [it.y for it in chart.series]
+    ends += [end for it in chart.bands for end in (it.low, it.high)]
+    ends += [end for it in bars if not it.across for end in it.ends]
     y = _Axis(chart.ynames, ends, height, flip=not chart.ynames)
-    drawn = []
+    left, right = round(y.widest + (30 if chart.ylabel else 12)), 80 if chart.cells else 16
+    column = 28 if chart.cells and chart.cells.numbered else 13
+    width = max(WIDTH - left - right, LEAST_WIDTH, column * min(len(chart.xnames), MOST_LABELS))
+    ends = [it.x for it in marks] + [end for it in bars if it.across for end in it.ends]
+    x, drawn = _Axis(chart.xnames, ends, width, flip=False, log=chart.log_x), []
     for series in chart.series:
         across, up = x.pixels(series.x), y.pixels(series.y)
-        layers = {"": 0, ".": CLOUD_LAYERS}.get(series.marker, 1)
-        dots = [_dots(across[k::layers], up[k::layers]) for k in range(layers)]
-        drawn.append((series, _path(across, up) if series.line else "", dots))
+        layers = CLOUD_LAYERS if series.marker == "." else 1
+        dots = [_marks(across[k::layers], up[k::layers], series.marker) for k in range(layers)]
+        drawn.append((series, _path(across, up) if series.line else "", _bars(series, x, y), dots))
     bands = [
         (it, _path(x.pixels([*it.x, *it.x[::-1]]), y.pixels([*it.low, *it.high[::-1]])))
         for it in chart.bands
     ]
-    upright = x.widest * len(x.ticks) > width
-    layout = {"x": x, "y": y, "series": drawn, "bands": bands, "upright": upright}
-    layout |= {"left": y.widest + 30, "below": (x.widest if upright else LINE) + 30}
+    upright, whole = x.widest * len(x.ticks) > width, left + width + right
+    below, entries = round((x.widest if upright else LINE) + 30), _legend(marks, whole - 4)
+    rows = entries[-1][2] + 1 if entries else 0
+    above, legend = 10 + LINE * rows + 20 * bool(chart.title), []
+    for mark, start, row in entries:
+        at = round(start + 4 - left), LINE * (row - rows) + 2
+        legend.append((mark, *at, _marks([at[0] + 11], [at[1]], getattr(mark, "marker", ""))))
+    layout = {"x": x, "y": y, "series": drawn, "bands": bands, "upright": upright, "legend": legend}
+    layout |= {
+        "left": left,
+        "above": above,
+        "below": below,
+        "whole": whole,
+        "tall": above + height + below,
+    }
     if chart.cells is not None:
         key = Cells(np.linspace(1, -1, 64)[:, None], 1.0, "")
-        layout |= {"cells": _picture(chart.cells.colours()), "key": _picture(key.colours())}
-    return layout | {"legend": [it for it in marks if it.label]}
+        layout |= {
+            "cells": _picture(_enlarged(chart.cells.colours())),
+            "key": _picture(key.colours()),
+        }
+    name = ", ".join(filter(None, [chart.title, chart.ylabel, chart.xlabel]))
+    return layout | {"name": name, "title": shortened(chart.title, int(whole / 7.5))}

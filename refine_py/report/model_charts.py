@@ -3,36 +3,33 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 
-from refine_py.api.forecasts import forecast_patients
-from refine_py.api.model import RefineModel
-from refine_py.api.patients import read_patients
-from refine_py.base.arrays import Floats
-from refine_py.base.names import select
-from refine_py.base.wording import quoted
-from refine_py.core.assessment.drivers import Between, pairs
-from refine_py.core.assessment.scores import weighted_mean
-from refine_py.core.totals import by_name, with_totals
+from refine_py.api.calibration_tables import POOLED, bands, pooled
+from refine_py.api.description import ModelDescription
+from refine_py.api.held_out_tables import ALL_ITEMS
+from refine_py.core.assessment.drivers import Between
 from refine_py.errors import InputError
 from refine_py.report.charts import (
     BLUE,
     GREY,
+    MARKERS,
     MOST_LABELS,
     ORANGE,
     PALETTE,
     Band,
+    Bars,
     Cells,
     Chart,
     Series,
     diagonal,
+    distinct,
     shortened,
     worded,
 )
-from refine_py.tables.layouts.rows import shown
 
 FADED = 0.15
 MOST_POINTS = 3000
@@ -40,177 +37,146 @@ LOWEST_R2 = -1.0
 MOST_NUMBERED = 22
 
 
-def beta_chart(model: RefineModel, number: int, standardized: bool = True) -> Chart:
-    fit = model.fits[number]
-    standardized = standardized and fit.stage.baseline_spread is not None
-    beta = fit.stage.beta * (fit.stage.standardizer() if standardized else 1.0)
-    model.assess()
-    supported = model.uncertainties[number].supported if model.uncertainties else True
+def _needed(table: pd.DataFrame | None, what: str) -> pd.DataFrame:
+    if table is None:
+        raise InputError(
+            f"{what} needs the training data, which this model does not hold; fit it again"
+        )
+    return table
+
+
+def beta_chart(model: ModelDescription, label: str, standardized: bool = True) -> Chart:
+    visit = model.visits[label]
+    standardized = standardized and bool(np.isfinite(visit.standardized).all())
+    supported, name = False, "standardised beta" if standardized else "beta"
+    if visit.uncertainty is None:
+        name += ", not assessed"
+    else:
+        supported = visit.uncertainty.supported
     cells = Cells(
-        beta, np.where(supported, 1.0, FADED), "standardised beta" if standardized else "beta"
+        visit.standardized if standardized else visit.beta, np.where(supported, 1.0, FADED), name
     )
-    axes = "follow-up item", "stabilised baseline item"
-    across, down = (worded(it, model._fit.codebook.title) for it in (fit.items, model.items))
-    return Chart(*axes, cells=cells, xnames=across, ynames=down)
+    across, down = (worded(it, model.wording.title) for it in (visit.items, model.items))
+    return Chart(
+        "follow-up item", "stabilised baseline item", cells=cells, xnames=across, ynames=down
+    )
 
 
-def drivers_chart(model: RefineModel, number: int, between: Between) -> Chart:
-    fit = model._fit
-    found = model._assessed.drivers(fit, between)[number]
-    sources, targets, _ = pairs(fit, fit.visits[number], between)
-    if not targets:
-        raise InputError(f"visit {model.visits[number]} has no total")
+def drivers_chart(model: ModelDescription, label: str, between: Between) -> Chart:
+    table = model.drivers[between].table
+    if label not in table.index.get_level_values("visit"):
+        raise InputError(f"visit {label} has no total")
+    table = table.loc[label]
+    sources, targets = (table.index.unique(it) for it in ("source", "target"))
+    sizes, supported, p = (
+        table[it].to_numpy().reshape(-1, len(targets)) for it in ("standardized", "supported", "p")
+    )
     # A text covariate may have dozens of columns, which would crowd out the items.
-    rows = ~np.isin(sources, [fit.columns.names[it] for it in fit.columns.z_idx])
-    rows |= found.supported.any(axis=1) | ~rows.any()
-    sources = list(itertools.compress(sources, rows))
-    values = np.where(found.supported, found.effects * found.standardizer, 0)[rows]
-    few = len(targets) <= MOST_NUMBERED and len(sources) <= MOST_LABELS
-    cells = Cells(values, np.isfinite(found.p[rows]) * 1.0, "supported effect (SD)", few)
-    across, down = (worded(it, fit.codebook.title) for it in (targets, sources))
-    later = f"at visit {shortened(fit.codebook.visit(model.visits[number]))}"
+    rows = sources.isin([*model.items, *model.totals])
+    rows |= supported.any(axis=1) | ~rows.any()
+    few = len(targets) <= MOST_NUMBERED and rows.sum() <= MOST_LABELS
+    cells = Cells(
+        np.where(supported, sizes, 0)[rows],
+        np.isfinite(p[rows]) * 1.0,
+        "supported effect (SD)",
+        few,
+    )
+    across, down = (worded(list(it), model.wording.title) for it in (targets, sources[rows]))
+    later = f"at visit {shortened(model.wording.visit(label))}"
     return Chart(later, "at baseline", cells=cells, xnames=across, ynames=down)
 
 
-def accuracy_chart(model: RefineModel) -> Chart:
-    model.accuracy()
-    summary, places = model.summary(), np.arange(len(model.visits))
+def accuracy_chart(model: ModelDescription) -> Chart:
+    means = _needed(model.accuracy, "held-out accuracy").xs(ALL_ITEMS, level="item")
+    places, bars = np.arange(len(means)), Bars([means["r2_lower"], means["r2_upper"]])
     series = [
         Series([0, places[-1]], [0, 0], GREY),
-        Series(places, summary["r2"].to_numpy(), BLUE, "REFINE", "o"),
-        Series(places, summary["carry_forward_r2"].to_numpy(), ORANGE, "carry-forward", "s", "--"),
+        Series(places, means["r2"].to_numpy(), BLUE, "REFINE", "o", bars=bars),
+        Series(places, means["carry_forward_r2"].to_numpy(), ORANGE, "carry-forward", "s", "--"),
     ]
-    return Chart(
-        "visit",
-        "held-out R², mean of items",
-        series,
-        xnames=worded(model.visits, model._fit.codebook.visit),
-    )
+    visits = worded(list(means.index), model.wording.visit)
+    return Chart("visit", "held-out R², mean of items", series, xnames=visits)
 
 
-def item_accuracy_chart(model: RefineModel, number: int) -> Chart:
-    table = model.accuracy().loc[model.visits[number]].clip(lower=LOWEST_R2)
-    rows, ours, carried = np.arange(len(table)), table["r2"], table["carry_forward_r2"]
-    links = np.column_stack([ours, carried, np.full(len(rows), np.nan)]).ravel()
-    series = [
-        Series([0, 0], [-0.5, len(rows) - 0.5], GREY),
-        Series(links, np.repeat(rows, 3), "#cccccc"),
-        Series(ours, rows, BLUE, "REFINE", "o", ""),
-        Series(carried, rows, ORANGE, "carry-forward", "s", ""),
-    ]
-    return Chart("held-out R²", "", series, ynames=worded(table.index, model._fit.codebook.title))
-
-
-def observed_chart(model: RefineModel, number: int) -> Chart:
-    found, count = (
-        model._assessed.held_out(model._fit, "this plot")[number],
-        len(model.fits[number].items),
-    )
-    return calibration_chart(
-        found.answers[:, :count], found.forecasts[:, :count], "held-out forecast"
-    )
-
-
-def calibration_chart(
-    answers: Floats, forecasts: Floats, xlabel: str, ylabel: str = "answer"
-) -> Chart:
-    """Subjects x items, in one cloud.
-
-    Several items are each measured from their own mean answer. Pooled as they are, the gaps
-    between their means would pass for calibration.
-    """
-    known = np.isfinite(answers + forecasts)
-    answers, values = np.where(known, answers, np.nan), np.unique(answers[known])
-    unit, jitter = "", 0.18 * (len(values) <= 12 and not (values % 1).any())
-    if answers.shape[1] > 1:
-        everyone = np.ones((1, len(answers)))
-        mean = weighted_mean(everyone, answers)
-        spread = np.sqrt(weighted_mean(everyone, (answers - mean) ** 2))
-        spread, unit = np.where(spread > 0, spread, 1), " (standard score)"
-        answers, forecasts = (answers - mean) / spread, (forecasts - mean) / spread
-    observed, predicted = answers[known], forecasts[known]
-    generator = np.random.default_rng(0)
-    shown = generator.permutation(len(observed))[:MOST_POINTS]
-    heights = observed[shown] + generator.uniform(-jitter, jitter, len(shown))
-    tenths = [rows for rows in np.array_split(np.argsort(predicted), 10) if len(rows)]
-    across, up = ([values[rows].mean() for rows in tenths] for values in (predicted, observed))
-    series = [
-        Series(predicted[shown], heights, BLUE, marker=".", line=""),
-        diagonal(predicted, "perfect forecast"),
-        Series(across, up, ORANGE, "mean answer", "o"),
-    ]
-    return Chart(xlabel + unit, ylabel + unit, series)
-
-
-def event_chart(model: RefineModel, event: str) -> Chart:
-    series = [diagonal([0, 1], "perfect")]
-    outlooks = model._assessed.checked_outlook(model._fit)
-    for label, outlook, colour in zip(model.visits, outlooks, itertools.cycle(PALETTE)):
-        if event in outlook.events:
-            across, up = outlook.events[event].calibration
+def item_accuracy_chart(model: ModelDescription, label: str) -> Chart:
+    table = _needed(model.accuracy, "held-out accuracy").loc[label].iloc[:-1]
+    rows, ends = np.arange(len(table)), table[["r2_lower", "r2_upper"]].clip(lower=LOWEST_R2)
+    series = [Series([0, 0], [-0.5, len(rows) - 0.5], GREY)]
+    for column, mark in (
+        ("r2", Series((), rows, BLUE, "REFINE", "o", "", Bars(ends.to_numpy().T, across=True))),
+        ("carry_forward_r2", Series((), rows, ORANGE, "carry-forward", "s", "")),
+    ):
+        beyond = table[column].to_numpy() < LOWEST_R2
+        series.append(mark._replace(x=np.where(beyond, np.nan, table[column])))
+        if beyond.any():
+            below = f"{mark.label}, below {LOWEST_R2:g}"
             series.append(
-                Series(
-                    across, up, colour, f"visit {shortened(model._fit.codebook.visit(label))}", "o"
-                )
+                Series([LOWEST_R2] * beyond.sum(), rows[beyond], mark.colour, below, "<", "")
             )
-    return Chart(f"probability of {shortened(event)}", "share who had it", series)
+    return Chart("held-out R²", "", series, ynames=worded(list(table.index), model.wording.title))
 
 
-def course_chart(
-    model: RefineModel, data: Any, subject: object, item: str | None, level: float, update: bool
-) -> Chart:
-    fit, patients = model._fit, read_patients(data, model._fit, model.recipe, {}, later=True)
-    ids = shown(patients.keys)
-    if (subject is None and len(ids) != 1) or (subject is not None and str(subject) not in ids):
-        raise InputError(f"say which patient to draw with id=; the data have {quoted(ids)}")
-    row = [0 if subject is None else ids.index(str(subject))]
-    one = replace(
-        patients,
-        baseline=patients.baseline[row],
-        keys=patients.keys[row],
-        answers=[it[row] for it in patients.answers],
+def _banded(found: pd.DataFrame, colour: str, label: str, marker: str = "o") -> Series:
+    across, up, *ends = found[["forecast", "observed", "lower", "upper"]].to_numpy(float).T
+    return Series(across, up, colour, label, marker, bars=Bars(ends))
+
+
+def observed_chart(model: ModelDescription, label: str) -> Chart:
+    """Every held-out answer, in one cloud."""
+    if label not in model.held_out:
+        _needed(None, "this plot")
+    answers, forecasts = (it[:, : len(model.visits[label].items)] for it in model.held_out[label])
+    known = np.isfinite(answers + forecasts)
+    values, unit = np.unique(answers[known]), ""
+    if answers.shape[1] > 1:
+        (answers, forecasts), unit = pooled(answers, forecasts), " (standard score)"
+    generator, jitter = (
+        np.random.default_rng(0),
+        0.18 * (len(values) <= 12 and not (values % 1).any()),
     )
-    outputs = list(
-        dict.fromkeys(
-            [*(it.name for it in fit.scores), *(name for it in fit.visits for name in it.items)]
-        )
-    )
-    name = outputs[0] if item is None else select([item], outputs, "item", "the model")[0]
-    update = (
-        update
-        and any(np.isfinite(it).any() for it in one.answers[:-1])
-        and bool(model._assessed.outlook(fit))
-    )
-    has_bands = model.training is not None or model.accuracies
-    found = forecast_patients(fit, model._assessed, one, level if has_bands else None, update, 1)
-    columns = []
-    for visit, it, answers in zip(fit.visits, found, one.answers, strict=True):
-        parts = (
-            it.baseline,
-            with_totals(answers, visit.items, fit.scores),
-            it.forecast,
-            it.lower,
-            it.upper,
-        )
-        rows = np.vstack(
-            [np.full(it.forecast.shape, np.nan) if part is None else part for part in parts]
-        )
-        columns.append(by_name(rows, fit.outputs(visit), [name]))
-    start, given, forecast, lower, upper = np.hstack(columns)
-    places, banded = np.arange(1, len(found) + 1), np.isfinite(lower + upper)
+    shown = generator.permutation(known.sum())[:MOST_POINTS]
+    heights = answers[known][shown] + generator.uniform(-jitter, jitter, len(shown))
     series = [
-        Series(places, forecast, BLUE, "forecast", "o"),
-        Series([0, *places], [np.fmax.reduce(start), *given], ORANGE, "answers so far", "s", ""),
+        Series(forecasts[known][shown], heights, BLUE, marker=".", line=""),
+        diagonal(forecasts[known], "perfect forecast"),
+        _banded(bands(answers, forecasts), ORANGE, "mean answer"),
+    ]
+    return Chart("held-out forecast" + unit, "answer" + unit, series)
+
+
+def calibration_chart(lines: Mapping[str, pd.DataFrame], title: str, is_event: bool) -> Chart:
+    """From the rows of a `calibration` table, for each line."""
+    means = np.concatenate(
+        [[], *(it[end] for it in lines.values() for end in ("forecast", "observed"))]
+    )
+    series = [diagonal([0, 1] if is_event else means, "perfect")]
+    looks = zip(distinct(list(lines)), itertools.cycle(PALETTE), itertools.cycle(MARKERS))
+    series += [
+        _banded(it, colour, name, marker)
+        for it, (name, colour, marker) in zip(lines.values(), looks, strict=True)
+    ]
+    if is_event:
+        return Chart("probability", "share who had it", series, title=title)
+    return Chart(
+        "forecast",
+        "mean answer",
+        series,
+        title="items, in standard scores" if title == POOLED else title,
+    )
+
+
+def course_chart(model: ModelDescription, course: pd.DataFrame, level: float) -> Chart:
+    given, forecast, lower, upper = course.to_numpy().T
+    places, banded = np.arange(len(course)), np.isfinite(lower + upper)
+    series = [
+        Series(places[1:], forecast[1:], BLUE, "forecast", "o"),
+        Series(places, given, ORANGE, "answers so far", "s", ""),
     ]
     # A band at a single visit needs some width to show.
     across = places[banded] if banded.sum() > 1 else np.ravel(places[banded, None] + [-0.1, 0.1])
     low, high = (np.resize(it[banded], len(across)) for it in (lower, upper))
-    bands = [Band(across, low, high, BLUE, f"{level:.0%} interval")] if banded.any() else []
-    first = model.recipe.layout.baseline if model.recipe else "baseline"
+    band = [Band(across, low, high, BLUE, f"{level:.0%} interval")] if banded.any() else []
+    visits = worded(list(course.index), model.wording.visit)
     return Chart(
-        "visit",
-        shortened(fit.codebook.title(name)),
-        series,
-        bands,
-        xnames=worded([first, *model.visits], fit.codebook.visit),
+        "visit", shortened(model.wording.title(course.columns.name)), series, band, xnames=visits
     )

@@ -3,96 +3,201 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import pandas as pd
 
-from refine_py.api.driver_tables import (
-    ASSOCIATIONS,
-    driver_cautions,
-    driver_headline,
-    driver_tables,
-    strongest,
-)
-from refine_py.api.dropout_tables import dropout_tables
+from refine_py.api.description import ModelDescription
+from refine_py.api.driver_tables import ASSOCIATIONS
+from refine_py.api.held_out_tables import ALL_ITEMS
 from refine_py.api.model import RefineModel
-from refine_py.api.summaries import (
-    COMPARISON,
-    cautions,
-    comparison_table,
-    effects_note,
-    leading_effects,
-    sites_note,
-)
 from refine_py.base.progress import watcher
-from refine_py.base.wording import Message
+from refine_py.base.wording import figure
 from refine_py.core.assessment.drivers import Between
+from refine_py.report.charts import Chart
 from refine_py.report.model_charts import (
     accuracy_chart,
     beta_chart,
+    calibration_chart,
     drivers_chart,
-    event_chart,
     item_accuracy_chart,
     observed_chart,
 )
+from refine_py.report.participant_tables import about
 from refine_py.report.rendering import render
+from refine_py.report.tables import (
+    Table,
+    beside,
+    column_in,
+    count,
+    measure,
+    score,
+    table_of,
+    visit_in,
+    visit_title,
+)
 
 MOST_SITE_ROWS, MOST_DRIVER_ROWS = 300, 20
-# Each kind of warning, for a reader who has not seen the command.
-HEADLINES = {
-    "RankDeficientWarning": "Some follow-up items carry no information of their own",
-    "UnstableInverseWarning": "The coefficients cannot be worked out reliably",
-    "LostLevelWarning": "Some forecasts are too high or too low for everyone",
-    "NoSplitWarning": "Everyone gets the same forecast",
-    "RoundingTieWarning": "R may give slightly different forecasts",
-    "DroppedRowsWarning": "Some data were left out",
-    "CautionWarning": "Some figures are incomplete",
-    "PrivacyWarning": "Too few people to hide any of them",
-    "TableWarning": "Part of the file was passed over or reinterpreted",
+_SCORES = {
+    "Held-out R²": score("r2"),
+    "Carry-forward R²": score("carry_forward_r2"),
+    "At a new site": score("site_r2"),
+    "Regression R²": score("regression_r2"),
+    "Gain on regression": score("difference"),
+    "Slope": score("slope"),
+    "Coverage": score("coverage", form=".0%"),
 }
 
 
-def _visit_section(model: RefineModel, number: int) -> dict[str, Any]:
-    fit = model.fits[number]
+def _overview(model: ModelDescription) -> Table:
+    """What each visit rests on."""
+    found = (
+        model.drivers["items"].strongest
+        if model.drivers
+        else pd.DataFrame(index=pd.Index([], name="visit"))
+    )
+    drivers = found.groupby("visit").size()
+    cells = {
+        "Subjects": count("subjects"),
+        "Verdict on beta": lambda row: row.get("verdict", "not assessed"),
+        "Supported drivers": lambda row: str(drivers.get(row["visit"], 0)) * bool(model.drivers),
+    }
+    return table_of(
+        model.summary,
+        "Visit",
+        lambda row: beside(model.wording.visit(row["visit"]), row["visit"]),
+        cells,
+    )
 
-    charts = [item_accuracy_chart] if model.accuracies else []
-    charts += [observed_chart] if model.training else []
+
+def _leading(model: ModelDescription, table: pd.DataFrame) -> pd.DataFrame:
+    """The totals' rows; or, without a total, all."""
+    totals = table[table["item"].isin(model.totals)]
+    return totals if len(totals) else table
+
+
+def _accuracy(model: ModelDescription, accuracy: pd.DataFrame) -> Table:
+    rows = accuracy[accuracy.index.isin([*model.totals, ALL_ITEMS], level="item")]
+    return table_of(rows, "Of", column_in(model.wording), _SCORES, visit_in(model.wording))
+
+
+def _visit_section(model: ModelDescription, label: str) -> dict[str, object]:
+    charts, table = [observed_chart] if model.held_out else [], None
+    if model.accuracy is not None:
+        cells = {
+            name: _SCORES[name] for name in ("Held-out R²", "Carry-forward R²", "Regression R²")
+        }
+        cells |= {
+            "Correlation": score("correlation"),
+            "Carry-forward correlation": score("carry_forward_correlation"),
+        }
+        cells |= {"Answers": count("subjects"), "Bias": measure("bias", like="half_width")}
+        cells |= {name: _SCORES[name] for name in ("Slope", "Coverage")}
+        cells["90% of answers are within"] = measure("half_width")
+        table = table_of(
+            model.accuracy.loc[label].iloc[:-1], "Item", column_in(model.wording), cells
+        )
+        charts.insert(0, item_accuracy_chart)
     watcher().advance(1)
-    table = model.accuracy().loc[fit.label] if model.accuracies else None
-    if table is not None:
-        table = table.assign(half_width=model.interval_half_widths(0.9)[number])
     return {
-        "fit": fit,
-        "uncertainty": model.uncertainties[number] if model.uncertainties else None,
-        "remark": fit.learner._remark(),
-        "beta": beta_chart(model, number),
-        "charts": [chart(model, number) for chart in charts],
+        "title": visit_title(model.wording, label),
+        "visit": model.visits[label],
+        "beta": beta_chart(model, label),
+        "charts": [chart(model, label) for chart in charts],
         "accuracy": table,
     }
 
 
-def _driver_section(model: RefineModel, between: Between, table: pd.DataFrame) -> dict[str, Any]:
-    shown = table["supported"].groupby("visit", sort=False).any()
-    found = strongest(table)
+def _driver_section(model: ModelDescription, between: Between) -> dict[str, object]:
+    found, title = model.drivers[between], model.wording.title
+    shown = found.table["supported"].groupby("visit", sort=False).any()
+    cells = {
+        "In standard deviations": score("standardized"),
+        "Effect of one unit": measure("effect", ""),
+    }
+    rows = found.strongest[:MOST_DRIVER_ROWS].reset_index()
     return {
-        "headline": driver_headline(table, between),
-        "cautions": list(
-            map(Message, driver_cautions(model._fit, model._assessed, table, between))
+        "found": found,
+        "is_cut": len(found.strongest) > MOST_DRIVER_ROWS,
+        "table": table_of(
+            rows.sort_values(
+                "visit", key=lambda it: it.map(list(model.visits).index), kind="stable"
+            ),
+            "From baseline, to later",
+            lambda row: beside(
+                *(f"{it(row['source'])} → {it(row['target'])}" for it in (title, str))
+            ),
+            cells | {"Answers": count("subjects")},
+            visit_in(model.wording),
         ),
-        "rows": list(found[:MOST_DRIVER_ROWS].reset_index().itertuples()),
-        "count": len(found),
-        "by_visit": found.groupby("visit").size().to_dict(),
-        "charts": [
-            drivers_chart(model, model.visit_number(it), between) for it in shown.index[shown]
-        ],
+        "charts": [drivers_chart(model, it, between) for it in shown.index[shown]],
     }
 
 
-def _leading_sites(model: RefineModel) -> list[Any]:
-    """The totals' rows; or, without a total, the items'."""
-    table = model.site_accuracy().reset_index()
-    totals = table[table["item"].isin([it.name for it in model.scores])]
-    return list((totals if len(totals) else table)[:MOST_SITE_ROWS].itertuples())
+def _sites(model: ModelDescription, sites: pd.DataFrame) -> Table:
+    rows = _leading(model, sites.reset_index())
+    cells = {"R²": score("r2"), "Subjects": count("subjects"), "Bias": measure("bias")}
+    return table_of(
+        rows[:MOST_SITE_ROWS],
+        "Site",
+        lambda row: model.wording.choice(model.site or "", row["site"]) + "\nsmall" * row["small"],
+        cells | {name: _SCORES[name] for name in ("Slope", "Coverage")},
+        lambda row: (
+            f"{visit_title(model.wording, row['visit'])}: {model.wording.title(row['item'])}"
+        ),
+        "The first sites only" * (len(rows) > MOST_SITE_ROWS),
+    )
+
+
+def _events(model: ModelDescription, events: pd.DataFrame) -> Table:
+    cells = {
+        "AUC": score("auc"),
+        "Slope": score("slope"),
+        "Observed rate": score("rate", form=".0%"),
+    }
+    cells |= {
+        "Mean probability": score("probability", form=".0%"),
+        "Brier score": score("brier", form=".3f"),
+    }
+    return table_of(
+        events,
+        "Visit",
+        visit_in(model.wording),
+        cells | {"Subjects": count("subjects")},
+        lambda row: f"{row['event']}: {model.events[row['event']]}",
+    )
+
+
+def _calibration(model: ModelDescription, name: str) -> Chart:
+    rows = model.calibration[model.calibration["item"] == name]
+    lines = {
+        visit_title(model.wording, label): it for label, it in rows.groupby("visit", sort=False)
+    }
+    return calibration_chart(lines, name, name in model.events)
+
+
+def _effects(model: ModelDescription, effects: pd.DataFrame) -> Table:
+    cells = {"Effect": measure("effect", ""), "For each point at baseline": measure("interaction")}
+    return table_of(
+        effects,
+        "Arm",
+        lambda row: model.wording.choice(model.treatment or "", row["arm"]),
+        cells | {"Answers": count("subjects")},
+        lambda row: (
+            f"{visit_title(model.wording, row['visit'])}: {model.wording.title(row['item'])}"
+        ),
+    )
+
+
+def _dropout(model: ModelDescription, title: str, found: pd.DataFrame) -> Table:
+    def text(value: float | int | str, row: pd.Series, column: str) -> str:
+        size = None if column == "gap" or "gap" not in row else row.iloc[:2].abs().max()
+        return figure(value, size or 1) if isinstance(value, float) else str(value)
+
+    rows = [
+        [beside(model.wording.title(name), name), *(text(row[it], row, it) for it in found)]
+        for name, row in found.iterrows()
+    ]
+    return Table("Of", [it.capitalize() for it in found], {"": rows}, title)
 
 
 def model_report(
@@ -122,34 +227,37 @@ def model_report(
     >>> "<h2>At a glance</h2>" in rp.report.model_report(model)
     True
     """
-    summary = model.summary()
-    watcher().begin("Drawing the report", len(model.fits))
-    notices: dict[str, list[str]] = {}
-    for notice in model.notices:
-        notices.setdefault(HEADLINES.get(notice.category, "Note"), []).append(notice.message)
+    return model_page(model.describe(), command, reword)
+
+
+def model_page(model: ModelDescription, command: str | None, reword: Callable[[str], str]) -> str:
+    accuracy, effects, events, sites = (
+        model.accuracy,
+        model.effects,
+        model.event_accuracy,
+        model.site_accuracy,
+    )
+    watcher().begin("Drawing the report", len(model.visits))
+    calibrated = set(model.calibration["item"])
     return render(
         "model.html",
         model=model,
-        codebook=model._fit.codebook,
-        treatment=model._fit.treatment and model._fit.treatment.name,
-        covariates=[model._fit.codebook.title(model.columns.names[index]) for index in model.z_idx],
-        summary=summary,
-        overview=accuracy_chart(model) if model.accuracies else None,
-        cautions=[Message(text) for text in cautions(*model._parts)],
-        dropouts=dropout_tables(model._fit, model._assessed),
-        events=[(it, event_chart(model, it.name)) for it in model._fit.events],
-        effects=leading_effects(model._fit),
-        causal=effects_note(model._fit),
-        comparison=comparison_table(model._fit, model._assessed),
-        comparison_note=COMPARISON,
-        sites=model._assessed.sites and _leading_sites(model),
-        sites_note=model._assessed.sites and sites_note(model._assessed.sites),
-        drivers=[
-            _driver_section(model, *it) for it in driver_tables(model._fit, model._assessed).items()
-        ],
+        about=about(model.participants, model.wording, model.options, model.warnings, reword),
+        overview=_overview(model),
+        accuracy=accuracy is not None and (_accuracy(model, accuracy), accuracy_chart(model)),
+        totals=[_calibration(model, it) for it in model.totals if it in calibrated],
+        drivers=[_driver_section(model, it) for it in model.drivers],
         associations=ASSOCIATIONS,
-        notices=notices,
-        sections=[_visit_section(model, number) for number in range(len(model.fits))],
+        sites=sites is not None and _sites(model, sites),
+        events=events is not None
+        and (_events(model, events), [_calibration(model, it) for it in model.events]),
+        effects=effects is not None
+        and [_effects(model, it) for it in (_leading(model, effects), effects)],
+        dropout={
+            visit_title(model.wording, label): [_dropout(model, *it) for it in tables.items()]
+            for label, tables in model.dropout.items()
+        },
+        sections=[_visit_section(model, label) for label in model.visits],
         command=command,
         reword=reword,
     )

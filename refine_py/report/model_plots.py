@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from refine_py.api.model import RefineModel
 from refine_py.api.patients import Followed
 from refine_py.core.assessment.drivers import Between
+from refine_py.errors import silenced
 from refine_py.report.model_charts import (
     accuracy_chart,
     beta_chart,
@@ -16,6 +17,10 @@ from refine_py.report.model_charts import (
     observed_chart,
 )
 from refine_py.report.style import draw
+
+
+def _label(model: RefineModel, visit: str | int) -> str:
+    return model.visits[model.visit_number(visit)]
 
 
 def plot_drivers(
@@ -49,13 +54,16 @@ def plot_drivers(
     >>> model = rp.refine_fit(study, ntree=50, seed=1)
     >>> rp.report.plot_drivers(model, visit=4).figure.savefig("drivers.png")
     """
-    return draw(drivers_chart(model, model.visit_number(visit), between), ax)
+    with silenced():
+        # It says why if there are none.
+        model.drivers(between)
+    return draw(drivers_chart(model.describe(), _label(model, visit), between), ax)
 
 
 def plot_beta(
     model: RefineModel, visit: str | int, *, standardized: bool = True, ax: Axes | None = None
 ) -> Axes:
-    """Draw a visit's beta as a heat map. Entries whose interval holds zero are faded.
+    """Draw a visit's beta as a heat map. An entry is faded unless its interval excludes zero.
 
     Beta is the method's decoder. For which item bears on which, use `plot_drivers`.
 
@@ -82,7 +90,7 @@ def plot_beta(
     >>> model = rp.refine_fit(study, ntree=50, seed=1)
     >>> rp.report.plot_beta(model, visit=4).figure.savefig("beta.png")
     """
-    return draw(beta_chart(model, model.visit_number(visit), standardized), ax)
+    return draw(beta_chart(model.describe(), _label(model, visit), standardized), ax)
 
 
 def plot_accuracy(model: RefineModel, *, ax: Axes | None = None) -> Axes:
@@ -108,7 +116,7 @@ def plot_accuracy(model: RefineModel, *, ax: Axes | None = None) -> Axes:
     >>> rp.report.plot_accuracy(model).get_xlabel()
     'visit'
     """
-    return draw(accuracy_chart(model), ax)
+    return draw(accuracy_chart(model.describe()), ax)
 
 
 def plot_item_accuracy(model: RefineModel, visit: str | int, *, ax: Axes | None = None) -> Axes:
@@ -136,7 +144,7 @@ def plot_item_accuracy(model: RefineModel, visit: str | int, *, ax: Axes | None 
     >>> len(rp.report.plot_item_accuracy(model, visit=4).get_yticks())
     3
     """
-    return draw(item_accuracy_chart(model, model.visit_number(visit)), ax)
+    return draw(item_accuracy_chart(model.describe(), _label(model, visit)), ax)
 
 
 def plot_observed(model: RefineModel, visit: str | int, *, ax: Axes | None = None) -> Axes:
@@ -164,7 +172,7 @@ def plot_observed(model: RefineModel, visit: str | int, *, ax: Axes | None = Non
     >>> rp.report.plot_observed(model, visit=4).get_ylabel()
     'answer (standard score)'
     """
-    return draw(observed_chart(model, model.visit_number(visit)), ax)
+    return draw(observed_chart(model.describe(), _label(model, visit)), ax)
 
 
 def plot_forecast(
@@ -210,4 +218,7 @@ def plot_forecast(
     >>> rp.report.plot_forecast(model, table[table.week <= 4], "P0001").get_ylabel()
     'severity'
     """
-    return draw(course_chart(model, data, id, item, interval, update), ax)
+    described = model.describe()
+    return draw(
+        course_chart(described, described.course(data, id, item, interval, update), interval), ax
+    )

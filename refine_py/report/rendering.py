@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import jinja2
 
 from refine_py.report.inline import laid_out
+from refine_py.report.tables import number
 from refine_py.version import __version__
-
-
-def _number(value: float, form: str = "z.2f") -> str:
-    return format(value, form) if math.isfinite(value) else "n/a"
 
 
 def render(template: str, **values: Any) -> str:
@@ -22,5 +18,5 @@ def render(template: str, **values: Any) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters |= {"number": _number, "laid_out": laid_out}
+    environment.filters |= {"number": number, "laid_out": laid_out}
     return environment.get_template(template).render(version=__version__, **values)

@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-import io
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import matplotlib
-from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
-from matplotlib.figure import Figure
 
-from refine_py.base.threads import ForkSafeLock
-from refine_py.report.charts import DIVERGING, Chart, named_ticks, shortened
-
-# matplotlib's settings are the whole process's.
-_drawing = ForkSafeLock()
+from refine_py.report.charts import DIVERGING, Chart, named_ticks
 
 
 def ready(ax: Axes | None) -> Axes:
@@ -32,8 +23,8 @@ def ready(ax: Axes | None) -> Axes:
 
 
 def literal(text: str) -> str:
-    """Users' text, shortened, and with no dollar sign left to start a formula."""
-    return shortened(text).replace("$", r"\$")
+    """Users' text, with no dollar sign left to start a formula."""
+    return text.replace("$", r"\$")
 
 
 def label_ticks(axis: Axis, labels: Sequence[str], room: int = 40) -> None:
@@ -45,7 +36,7 @@ def label_ticks(axis: Axis, labels: Sequence[str], room: int = 40) -> None:
     axis.set_tick_params(labelsize=9 if len(shown) <= 24 else 7)
 
 
-def draw(chart: Chart, ax: Axes | None) -> Axes:
+def draw(chart: Chart, ax: Axes | None, legend: bool = True) -> Axes:
     ax = ready(ax)
     if (cells := chart.cells) is not None:
         colours = LinearSegmentedColormap.from_list("diverging", DIVERGING / 255)
@@ -57,30 +48,26 @@ def draw(chart: Chart, ax: Axes | None) -> Axes:
             ax.text(column, row, text, color=colour, size=points, ha="center", va="center")
     for x, low, high, colour, label in chart.bands:
         ax.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0, label=label)
-    for x, y, colour, label, marker, line in chart.series:
+    for x, y, colour, label, marker, line, bars in chart.series:
+        if bars is not None:
+            lines, at = (ax.hlines, y) if bars.across else (ax.vlines, x)
+            lines(at, *bars.ends, color=colour, alpha=0.55, linewidth=1)
         if marker == ".":
             ax.scatter(x, y, s=7, color=colour, alpha=0.25, linewidths=0, rasterized=True)
-        else:
-            size = {"markersize": 5, "linewidth": 1.5 if marker else 0.8}
-            ax.plot(x, y, marker + line, color=colour, label=label, **size)  # type: ignore[arg-type]
+            continue
+        look: dict[str, Any] = {"marker": marker, "markersize": 5, "linestyle": line or "none"}
+        look |= {"marker": "o", "markersize": 14, "fillstyle": "none"} if marker == "ring" else {}
+        ax.plot(x, y, color=colour, label=literal(label), linewidth=1.5 if marker else 0.8, **look)
+    if chart.log_x:
+        ax.set_xscale("log")
+    if chart.title:
+        ax.set_title(literal(chart.title), loc="left", fontsize=11)
     for axis, names in ((ax.xaxis, chart.xnames), (ax.yaxis, chart.ynames)):
         if names:
             label_ticks(axis, names, room=40 if chart.cells else 70)
     if chart.ynames:
         ax.set_ylim(len(chart.ynames) - 0.5, -0.5)
-    ax.set(xlabel=chart.xlabel.replace("$", r"\$"), ylabel=chart.ylabel.replace("$", r"\$"))
-    if ax.get_legend_handles_labels()[1]:
+    ax.set(xlabel=literal(chart.xlabel), ylabel=literal(chart.ylabel))
+    if legend and ax.get_legend_handles_labels()[1]:
         ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
     return ax
-
-
-def svg(size: tuple[float, float], fill: Callable[[Figure], object]) -> Markup:
-    # Text stays text, which matplotlib escapes; the browser has the glyphs that its font lacks.
-    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "refine-py", "font.size": 9.5}
-    with _drawing, matplotlib.rc_context(settings), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure, text = Figure(size, layout="constrained"), io.StringIO()
-        fill(figure)
-        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(text, format="svg", dpi=130, metadata=metadata)
-    return Markup(text.getvalue()[text.getvalue().index("<svg") :])

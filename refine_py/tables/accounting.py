@@ -71,7 +71,8 @@ class Ledger:
 
     def share_lost(self) -> str:
         share = self.lost / max(self.given, 1)
-        return f"{share:.0%}" if share >= 0.01 or not share else "under 1%"
+        size = f"{share:.0%}" if share >= 0.01 else "under 1%"
+        return f" That is {size} of the answers given." * bool(share)
 
     def admit(self, visit: Visit, gaps: Bools, imputed: Bools, has_baseline: Bools) -> Bools:
         """`gaps` marks the cells of `visit.items` that are missing even after imputation."""

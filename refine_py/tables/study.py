@@ -20,6 +20,7 @@ from refine_py.tables.files.dictionaries import codebook_table
 from refine_py.tables.imputation import learn_imputer
 from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.rows import is_missing, shown
+from refine_py.tables.participants import Tally, baseline_table, tallied
 from refine_py.tables.recipe import Recipe, learn_levels
 
 
@@ -29,6 +30,11 @@ class TableFacts:
 
     recipe: Recipe | None = None
     accounts: tuple[Account, ...] = ()
+    source: str = ""
+    passed_over: tuple[Tally, ...] = ()
+    # Neither is ever saved: the rows as read, and the name of the model's own file.
+    records: Records | None = None
+    file: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +139,38 @@ class Study:
             layout.codebook.filled(self.cohort), layout, self.recipe.levels, visits
         )
 
+    def describe(self, by: str | None = None) -> pd.DataFrame:
+        """The baseline characteristics of everyone who has a baseline row, used or not.
+
+        Parameters
+        ----------
+        by : str, optional
+            A covariate, an item or the site, such as the arm. Each group gets a column.
+
+        Returns
+        -------
+        DataFrame
+            By (variable, statistic), with the column "(all)". A measure has its `mean`, `sd`,
+            `median`, `q1` and `q3`; a covariate with few values has a count of each, such as
+            `n: male`; and both have the count of those `missing`.
+
+        Examples
+        --------
+        >>> import refine_py as rp
+        >>> table = rp.simulate_study(subjects=100, items=2)
+        >>> study = rp.read_study(table, id="id", visit="week", items="item*", covariates="age,sex")
+        >>> list(study.describe(by="sex"))
+        ['(all)', 'female', 'male']
+        """
+        return baseline_table(self.records, self.recipe.layout.codebook, by)
+
+    @property
+    def _facts(self) -> TableFacts:
+        records = self.records
+        return TableFacts(
+            self.recipe, self.accounts, records.source, tallied(records.passed_over), records
+        )
+
     def __str__(self) -> str:
         size = f"{counted(len(self.subjects), 'subject')}, {counted(len(self.items), 'item')}"
         return f"Study of {size}\n{self.accounting.to_string()}"
@@ -203,8 +241,8 @@ def prepare(
         blamed = sum((Counter(account.blamed) for account in ledger.accounts), Counter[str]())
         warn(
             DroppedRowsWarning,
-            f"incomplete rows are left out: {listing(dropped)}. That is {ledger.share_lost()} of "
-            "the answers given. Most often missing: "
+            f"incomplete rows are left out: {listing(dropped)}.{ledger.share_lost()} "
+            "Most often missing: "
             f"{listing((name for name, _ in blamed.most_common()), 3)}"
             + "".join(
                 f". Pass {remedy}"

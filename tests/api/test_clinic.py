@@ -256,7 +256,7 @@ def test_the_summary_and_the_report_lead_with_cautions():
     model = rp.refine_fit(read(pd.concat([first, later])), ntree=50, seed=1)
     for text in (str(model), rp.report.model_report(model)):
         assert "worse than assuming no change" in text
-        assert f"({len(later)} of 200 stayed)" in text
+        assert f"({len(later)} of 200 were used)" in text
         assert f"{later['age'].mean():.2f}" in text
 
 

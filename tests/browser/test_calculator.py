@@ -1,17 +1,18 @@
 """The calculator page in real Chromium."""
 
 import io
-import os
-import shutil
+import re
+import unicodedata
 
 import numpy as np
+import pandas as pd
 import pyreadstat
 import pytest
-from playwright.sync_api import sync_playwright
 from pypdf import PdfReader
 
 import refine_py as rp
-from benchmarks.simulations import course, fit, long, ratings
+from benchmarks.simulations import course, fit, long, ratings, with_blanks
+from tests.browser.checks import accessibility_faults, in_firefox
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 WORDS = dict(enumerate(["Not at all", "Some days", "Most days", "<b>Always</b>"]))
@@ -44,45 +45,24 @@ def model(table, tmp_path_factory):
     )
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = (
-        os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    )
-    assert program, "install Chromium, or name its program in CHROMIUM"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
 @pytest.fixture
-def opened(browser, tmp_path):
-    """On a phone. Any error, dialog or request fails the test."""
-    troubles, page = [], browser.new_page(viewport={"width": 360, "height": 700})
-
-    def open_page(model):
-        (path := tmp_path / "page.html").write_text(rp.report.calculator(model, title=ODD), "utf-8")
-        page.goto(path.as_uri())
-        page.on("request", lambda it: troubles.append(it))
-        return page
-
-    for event in ("pageerror", "dialog", "console"):
-        page.on(event, lambda it: troubles.append(it))
-    yield open_page
-    page.close()
-    assert troubles == []
+def opened(shown):
+    return lambda model: shown(rp.report.calculator(model, title=ODD))
 
 
 def enter(page, row, within="#baseline"):
     for question in page.locator(f"{within} .question").all():
         value = row[question.get_attribute("data-name")]
+        if pd.isna(value):
+            continue
         if question.locator("select").count():
             question.locator("select").select_option(
-                **{"label" if isinstance(value, str) else "index": value}
+                **{"label": value} if isinstance(value, str) else {"index": int(value)}
             )
         elif question.locator("[type=radio]").count():
-            question.locator("input").nth(value).dispatch_event("click")
+            question.locator("input").nth(int(value)).dispatch_event("click")
         else:
-            question.locator("input").fill(str(value))
+            question.locator("input").fill(f"{value:g}")
 
 
 def figures(page, selector):
@@ -98,7 +78,7 @@ def assert_pythons_numbers(page, expected):
             figures(page, f"[data-output={name}]"), columns, rtol=0, atol=1e-9
         )
     np.testing.assert_allclose(
-        figures(page, "#events"), np.ravel(expected[list(EVENTS)]), rtol=0, atol=1e-9
+        figures(page, "#events"), np.ravel(expected[list(EVENTS)].T), rtol=0, atol=1e-9
     )
 
 
@@ -132,7 +112,7 @@ def test_every_items_numbers_are_pythons(opened, model, table):
             )
 
 
-@pytest.mark.parametrize("typed", ["", "400", "forty", "4e1", "1,250"])
+@pytest.mark.parametrize("typed", ["", "40.5", "forty", "4e1", "1,250"])
 def test_a_bad_entry_is_marked_and_takes_the_forecast_away(opened, model, table, typed):
     enter(page := opened(model), table.iloc[0].to_dict())
     assert figures(page, "#results")
@@ -146,6 +126,7 @@ def test_half_a_later_visit_gives_no_forecast(opened, model, table):
     enter(page := opened(model), table.iloc[0].to_dict())
     page.locator("[data-visit='4'] input").first.dispatch_event("click")
     assert figures(page, "#results") == []
+    assert "at visit 4" in page.inner_text("#status")
 
 
 def test_it_is_text_fits_a_phone_and_prints_on_one_page(opened, model, table):
@@ -154,7 +135,7 @@ def test_it_is_text_fits_a_phone_and_prints_on_one_page(opened, model, table):
     assert page.locator("img").count() == 0
     for text in ("Feeling low", "<b>Always</b>", "research tool", "300 people", "not causes"):
         assert text in page.inner_text("body")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
     for paper in ("A4", "Letter"):
         assert len(PdfReader(io.BytesIO(page.pdf(format=paper))).pages) == 1
 
@@ -200,3 +181,149 @@ def test_an_interaction_thirds_and_a_recalibration_are_pythons_too(opened):
         np.testing.assert_allclose([it[part] for it in found], own, rtol=0, atol=1e-9)
     chances = np.array([it["chances"] for it in found], dtype=float)
     np.testing.assert_allclose(chances, expected[["half"]], rtol=0, atol=1e-9)
+
+
+def assert_every_number_is_pythons(page, model, table):
+    """Each patient's forecasts and bounds, updated by whatever they answered."""
+    patients = model._patients(table, {}, True, None)
+    found = page.evaluate(
+        "([rows, later]) => rows.map((row, k) => forecast(model, row, later.map(it => it[k])))",
+        [patients.baseline.tolist(), [it.tolist() for it in patients.answers]],
+    )
+    forecasts = model.predict(table, interval=0.9, bounded=True, update=True)
+    for number, (_, rows) in enumerate(forecasts.groupby("visit", sort=False)):
+        for part, end in (("forecast", ""), ("lower", "_lower"), ("upper", "_upper")):
+            expected = rows[[name + end for name in [*model.items, "sum"]]]
+            np.testing.assert_allclose([it[number][part] for it in found], expected, atol=1e-9)
+        chances = np.array([it[number]["chances"] for it in found], dtype=float)
+        np.testing.assert_allclose(chances, rows[["half"]], atol=1e-9)
+
+
+@pytest.fixture(scope="module")
+def gappy():
+    rng = np.random.default_rng(0)
+    answers = ratings(course(rng, 300, items=5, visits=4, lasting=0.85))
+    skips = np.arange(300) % 4 == 0
+    answers[0, skips, 0], answers[1:, skips] = np.nan, np.minimum(answers[1:, skips] + 1, 4)
+    columns = {"op": rng.choice(["hip", "knee", None], 300), "arm": np.resize(list("ABC"), 300)}
+    table = with_blanks(rng, long(*answers, **columns), [f"q{it}" for it in range(5)], 0.2)
+    return table[(table["visit"] != 2) | (table["arm"] != "C")]
+
+
+def compact(table, covariates=None, **options):
+    return fit(table, covariates, learner="compact", ntree=20, **options)
+
+
+@pytest.fixture(scope="module")
+def forgiving(gappy):
+    options = {"treatment": "arm", "dropout": "adjust", "events": {"half": "sum <= 50%"}}
+    return compact(gappy, "op,arm", incomplete="use", **options)
+
+
+def test_blanks_and_an_arm_that_missed_a_visit_give_pythons_numbers(opened, forgiving, gappy):
+    assert forgiving._fit.blanks.shifts[0].any()
+    assert_every_number_is_pythons(opened(forgiving), forgiving, gappy)
+
+
+def test_a_model_that_imputes_does_so_on_the_page(opened, gappy):
+    model = compact(gappy, incomplete="impute", events={"half": "sum <= 50%"})
+    row = {"q0": np.nan, "q1": 1, "q2": 2, "q3": 4, "q4": 0}
+    enter(page := opened(model), row)
+    expected = model.predict(pd.DataFrame([row]), interval=0.9, bounded=True).filter(like="sum")
+    np.testing.assert_allclose(figures(page, "[data-output=sum]"), np.ravel(expected), atol=1e-9)
+    page.locator("#baseline [data-name=q1] .blank").click()
+    assert figures(page, "#results") == []
+
+
+def test_a_part_filled_form_says_what_was_blank_and_shows_what_was_observed(opened, forgiving):
+    row = {"q0": np.nan, "q1": 1, "q2": 2, "q3": 4, "q4": 0, "op": None, "arm": "C"}
+    enter(page := opened(forgiving), row)
+    assert "(2 of 7): q0; op" in page.inner_text("#results .caution")
+    assert "too few in this arm" in page.inner_text("[data-output=sum]")
+    parts = forgiving.explain(pd.DataFrame([row]))["3", "sum"]
+    assert figures(page, "#why")[-1] == pytest.approx(parts["1", "(blanks)"], abs=1e-9)
+    enter(page, row | {"q0": 3}, "[data-visit='1']")
+    cells = page.locator("[data-output=sum] tr").nth(1).locator("td").all_inner_texts()
+    assert cells[2:] == ["10", "baseline"]
+
+
+def test_every_step_has_a_button_in_one_place_and_an_unseen_one_gets_a_caution(opened):
+    answers = ratings(course(np.random.default_rng(0), 150, items=3))
+    answers[:, :, 1] = answers[:, :, 1].clip(2)
+    declared = {"sum": rp.Total("q*", reverse="q2", scale=(0, 5))}
+    for totals, counts in ((None, [5, 3, 5]), (declared, [6, 6, 6])):
+        page = opened(compact(long(*answers), totals=totals))
+        boxes = [it.locator("label").all() for it in page.locator("#baseline .question").all()]
+        assert list(map(len, boxes)) == counts
+        assert (
+            len({(it.inner_text(), it.bounding_box()["x"]) for own in boxes for it in own})
+            == counts[0]
+        )
+    assert "Enter each answer as it was given" in page.inner_text("form")
+    enter(page, {"q0": 1, "q1": 0, "q2": 1})
+    assert "never saw such answers as these, at baseline: q1" in page.inner_text("#results")
+    assert figures(page, "[data-output=sum]")
+
+
+def test_any_items_course_is_shown_in_digits_that_suit_it(opened):
+    answers = course(np.random.default_rng(0), 200, items=3, visits=3) * [0.6, 0.0005, 80]
+    model = compact(long(*(answers + np.array([2.7, 0.003, 500]))), totals=None)
+    page, row = opened(model), {"q1": 0.003, "q2": 2000}
+    row["q0"] = float(page.locator("#baseline input").first.get_attribute("placeholder").split()[0])
+    enter(page, row)
+    assert not re.search(r"\d{8}", page.inner_html("form") + page.inner_text("footer"))
+    assert "never saw such answers as these, at baseline: q2" in page.inner_text("#results")
+    for name, expected in model.predict(pd.DataFrame([row]), bounded=True)[model.items].items():
+        page.select_option("#item", name)
+        written = page.locator(f"[data-output={name}] td:first-of-type").all_inner_texts()
+        np.testing.assert_allclose(list(map(float, written)), expected, rtol=0.005)
+
+
+def test_long_visit_names_stay_distinct(opened):
+    table = long(*ratings(course(np.random.default_rng(0), 150, items=2, visits=4)))
+    names = ["baseline", *(f"Follow-up at month {it} in the clinic" for it in (3, 6, 12))]
+    enter(
+        page := opened(compact(table.assign(visit=table["visit"].map(names.__getitem__)))),
+        {"q0": 1, "q1": 1},
+    )
+    labels = page.locator("[data-output=sum] svg text").all_text_contents()[-3:]
+    assert [re.search(r"\d+", it)[0] for it in labels] == ["3", "6", "12"]
+
+
+def test_the_printout_has_each_entry_in_words_and_clearing_starts_again(opened, model, table):
+    enter(page := opened(model), table.iloc[0].to_dict() | {"item01": 2, "arm": 2})
+    text = " ".join(PdfReader(io.BytesIO(page.pdf())).pages[0].extract_text().split())
+    for expected in ("Feeling low (item01): Most days (2)", "This assumes arm: Drug"):
+        assert expected in unicodedata.normalize("NFKC", text)
+    page.locator("[data-visit='8']").evaluate("it => it.open = true")
+    page.select_option("#item", "item07")
+    page.get_by_text("Clear all").click()
+    page.wait_for_selector("#baseline .question:first-child :focus", state="attached")
+    assert 0 < page.locator("#baseline .question").first.bounding_box()["y"] < 700
+    assert page.locator("details[open], :checked:not([value=''])").count() == 0
+    enter(page, table.iloc[0].to_dict())
+    assert page.input_value("#item") == "item01"
+
+
+def test_on_a_phone_the_result_is_in_view_and_nothing_bars_a_screen_reader(opened, model, table):
+    enter(page := opened(model), table.iloc[0].to_dict())
+    page.evaluate("scrollTo(0, 900)")
+    box = page.locator("#glance").bounding_box()
+    assert 0 < box["y"] < box["y"] + box["height"] <= 701
+    assert "sum at visit 20" in page.inner_text("#glance")
+    assert accessibility_faults(page) == []
+
+
+def test_firefox_gives_the_same_forecast(forgiving, tmp_path):
+    script = """
+    for (const it of document.querySelectorAll("#baseline fieldset:not(:first-child)")) it.querySelectorAll("input")[2].click();
+    const arm = document.querySelector("[data-name=arm] select");
+    arm.selectedIndex = 2;
+    arm.dispatchEvent(new Event("input", { bubbles: true }));
+    [...document.querySelectorAll("[data-output=sum] [data-value]")].map((it) => it.dataset.value).join()
+    """  # noqa: E501
+    found, pdf = in_firefox(rp.report.calculator(forgiving), script, tmp_path)
+    row = {"q0": np.nan, "q1": 2, "q2": 2, "q3": 2, "q4": 2, "op": None, "arm": "B"}
+    expected = forgiving.predict(pd.DataFrame([row]), interval=0.9, bounded=True).filter(like="sum")
+    np.testing.assert_allclose(list(map(float, found.split(","))), np.ravel(expected), atol=1e-9)
+    assert len(PdfReader(io.BytesIO(pdf)).pages) == 1

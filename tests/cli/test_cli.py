@@ -58,7 +58,7 @@ def test_the_reports_command_reproduces_the_fit(csv, tmp_path):
     run(*shlex.split(unescape(re.search("<pre>(.*)</pre>", page)[1]))[1:])
     assert (tmp_path / "my run" / "model.refine").read_bytes() == first
     assert not re.search(r'(src|href)="(?!#|data:)', page)
-    assert page.count('<svg role="img"') == 1 + 2 * 3
+    assert page.count('<svg role="img"') == 1 + 2 * 4
     # An embedded picture's base64 can spell anything.
     assert "P00" not in re.sub(r'"data:[^"]*"', "", page)
 
@@ -181,7 +181,7 @@ def test_plots_return_axes_and_fade_what_the_data_do_not_support(table, tmp_path
         assert isinstance(ax, Axes)
         assert ax.has_data()
     model.save(tmp_path / "model")
-    assert report.model_report(rp.load_model(tmp_path / "model")).count('<svg role="img"') == 5
+    assert report.model_report(rp.load_model(tmp_path / "model")).count('<svg role="img"') == 7
 
 
 def test_windows_shells_may_leave_quotes_and_patterns_to_the_program(table, tmp_path, monkeypatch):

@@ -56,7 +56,10 @@ def contents(folder):
         (
             ["predict", "{}/model.refine", "{}/study.csv", "--out"],
             "study.csv coefficients.csv left_out.csv accuracy.csv held_out.csv validation.csv "
-            "table-named.refine",
+            "table-named.refine drivers.csv validation_flow.csv validation_baseline.csv "
+            "validation_missing.csv validation_calibration.csv report_flow.csv report_missing.csv "
+            "report_baseline.csv report_calibration.csv report_summary.csv report_dropout.csv "
+            "report_equation.csv",
         ),
         (["calculator", "{}/model.refine", "--out"], "calculator.html"),
         (["r-shim"], "refine_py.R"),

@@ -333,7 +333,9 @@ def test_the_account_of_dropout_has_the_last_answers_and_each_arms_count(rng):
     came = last["arm"][stayed].value_counts()
     lines = [" ".join(it.split()) for it in str(model).splitlines()]
     assert f"sum {means[True]:.2f} {means[False]:.2f}" in lines
-    assert f"arm: new 150 {came['new']} {came['new'] / 150:.0%}" in lines
+    assert next(it for it in lines if it.startswith("arm: new 150")).endswith(
+        f" {came['new']} ({came['new'] / 150:.0%})"
+    )
     assert "Means at visit 2, by whether a subject came to visit 3" in rp.report.model_report(model)
 
 

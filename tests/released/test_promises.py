@@ -35,6 +35,13 @@ PAGES = [
 ]
 
 
+# Earlier releases invited the reader to take beta for the drivers.
+CORRECTED = {
+    "Two halves of the cohort give much the same matrix. Read its clear entries.": "Two halves of "
+    "the cohort give much the same matrix, so it would come out the same again."
+}
+
+
 def assert_answers(thing, release, name):
     twin = copy.deepcopy(thing) if (release, name) == (FIRST, "unfitted") else None
     found = stored.answers(thing, name)
@@ -48,7 +55,7 @@ def assert_answers(thing, release, name):
             labels = [label for label in found["intervals"] if side in label]
             found["intervals"] |= dict(zip(labels, centre + sign * widths[:, None], strict=True))
     for part, columns in ANSWERS[release][name].items():
-        expected = pd.DataFrame(columns)
+        expected = pd.DataFrame(columns).replace(CORRECTED)
         table = pd.DataFrame(found[part])
         # New columns may follow the old ones.
         pd.testing.assert_frame_equal(

@@ -204,7 +204,9 @@ def test_the_advice_for_a_missing_covariate_keeps_the_subject(table, csv, tmp_pa
     table.assign(age=table["age"].mask(table.index == 0)).to_csv(csv, index=False)
     shown = run("check", csv, *FLAGS)
     assert "--na-action na.impute" in shown.err
-    assert "--incomplete" not in shown.err
+    assert "--incomplete impute" not in shown.err
+    assert "--incomplete use" in shown.err
+    assert "Subjects:  90" in run("check", csv, *FLAGS, "--incomplete", "use").out
     assert "Subjects:  90" in run("check", csv, *FLAGS, "--na-action", "na.impute").out
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +21,13 @@ from refine_py.core.linear.reconstruction import (
 from refine_py.core.linear.redundancy import derived_columns
 from refine_py.core.linear.ridge import standardize
 from refine_py.core.options import LinearOptions
-from refine_py.errors import LostLevelWarning, RankDeficientWarning, UnstableInverseWarning, warn
+from refine_py.errors import (
+    LostLevelWarning,
+    RankDeficientWarning,
+    UnstableInverseWarning,
+    about_visit,
+    warn,
+)
 
 # Shifts under this share of an item's size are rounding, or the ridge's own small bias.
 NEGLIGIBLE_SHIFT = 1e-4
@@ -65,18 +71,20 @@ class LinearStage:
 
 @one_blas_thread()
 def fit_linear_stages(cohort: Cohort, options: LinearOptions) -> list[LinearStage]:
-    estimates: Iterable[Reconstruction]
+    estimates: Iterator[Reconstruction]
     if options.reconstruction == "ols":
         # One visit at a time, so that the warnings come in R's order.
         estimates = (least_squares(cohort, visit, options.ridge) for visit in cohort.visits)
     else:
         for visit in cohort.visits:
-            _warn_if_derived(visit)
-        estimates = reconstruct(cohort, options.reconstruction, options.ridge)
-    return [
-        _invert(cohort, visit, estimate, options)
-        for visit, estimate in zip(cohort.visits, estimates, strict=True)
-    ]
+            with about_visit(visit.label):
+                _warn_if_derived(visit)
+        estimates = iter(reconstruct(cohort, options.reconstruction, options.ridge))
+    stages = []
+    for visit in cohort.visits:
+        with about_visit(visit.label):
+            stages.append(_invert(cohort, visit, next(estimates), options))
+    return stages
 
 
 def _invert(

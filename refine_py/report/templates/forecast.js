@@ -4,6 +4,52 @@ const clip = (value, low, high) => Math.min(Math.max(value, low), high);
 const times = (row, matrix) => matrix[0].map((_, j) => sum(row.map((value, i) => value * matrix[i][j])));
 const plus = (first, second) => first.map((value, j) => value + second[j]);
 const minus = (first, second) => first.map((value, j) => value - second[j]);
+const dot = (first, second) => sum(first.map((value, j) => value * second[j]));
+
+// Of a matrix that is positive definite, so that no row need be swapped.
+function inverse(matrix) {
+  const rows = matrix.map((row, i) => [...row, ...row.map((_, j) => Number(i === j))]);
+  rows.forEach((_, i) => {
+    rows[i] = rows[i].map((value) => value / rows[i][i]);
+    rows.forEach((row, k) => (rows[k] = k === i ? row : row.map((value, j) => value - row[i] * rows[i][j])));
+  });
+  return rows.map((row) => row.slice(matrix.length));
+}
+
+// Each NaN's expected value, and the variance that they leave in a weighted sum.
+function inferred(gaussian, values) {
+  const { mean, spread } = gaussian, blank = values.flatMap((value, j) => (Number.isNaN(value) ? [j] : []));
+  if (!blank.length) return { filled: values, doubt: () => 0 };
+  const precision = (gaussian.precision ??= inverse(gaussian.correlation));
+  const scores = values.map((value, j) => (value - mean[j]) / spread[j] || 0), filled = [...values];
+  const left = inverse(blank.map((i) => blank.map((j) => precision[i][j])));
+  times(blank.map((j) => dot(scores, precision[j])), left).forEach((pull, k) => (filled[blank[k]] = mean[blank[k]] - spread[blank[k]] * pull));
+  const doubt = (weights) => {
+    const own = blank.map((j) => weights[j] * spread[j]);
+    return dot(times(own, left), own);
+  };
+  return { filled, doubt };
+}
+
+// A baseline's blanks are NaN. Those that the model cannot fill stay so.
+function withoutBlanks(model, given) {
+  const { blanks, imputer, itemColumns } = model, filled = [...given], marks = given.map((value) => Number(Number.isNaN(value)));
+  const count = sum(itemColumns.map((column) => marks[column]));
+  if (imputer && count <= model.mostGaps) {
+    inferred(imputer, itemColumns.map((column) => given[column])).filled.forEach((value, k) => {
+      if (marks[itemColumns[k]]) filled[itemColumns[k]] = clip(value, imputer.bounds[0][k], imputer.bounds[1][k]);
+    });
+  }
+  if (!blanks || !sum(marks) || count === itemColumns.length) return { filled, stepped: filled };
+  const [low, high, step] = blanks.scale, stepped = [...given];
+  const found = inferred(blanks.columns, given.map((value, j) => (low[j] === null ? blanks.columns.mean[j] : clip(value, low[j], high[j]))));
+  found.filled.forEach((value, j) => {
+    if (!marks[j] || low[j] === null) return;
+    filled[j] = clip(value, low[j], high[j]);
+    stepped[j] = step[j] ? low[j] + Math.round((filled[j] - low[j]) / step[j]) * step[j] : filled[j];
+  });
+  return { filled, stepped, doubt: found.doubt, signs: [count / (count + model.halfCount), ...marks] };
+}
 
 function stabilise(model, learner, baseline) {
   const scores = learner.used_columns.map((column, k) => {
@@ -39,14 +85,15 @@ function interpolate(x, y, at) {
 }
 
 // The distribution of one item or total: its interval, and its chance of being up to a limit.
-function spreadOf(model, visit, distribution, output, forecast, baseline) {
+function spreadOf(model, visit, distribution, output, forecast, baseline, doubt) {
   const [low, high, step, slack] = ["low", "high", "step", "slack"].map((name) => visit.scale[name]?.[output] ?? 0);
   const [constant, onForecast, onBaseline] = distribution.index[output];
   const index = constant + onForecast * forecast + (onBaseline ? onBaseline * baseline : 0);
   const knots = distribution.knots[output].filter((knot) => knot !== null);
   let highest = -Infinity;
   const odds = knots.map((_, k) => {
-    const straight = distribution.intercepts[output][k] - index * distribution.slopes[output][k];
+    const slope = distribution.slopes[output][k];
+    const straight = (distribution.intercepts[output][k] - index * slope) / Math.sqrt(1 + (doubt * slope ** 2) / model.logistic);
     const corrections = distribution.corrections[output];
     const leverage = clip(straight, model.grid[0], model.grid.at(-1)) * clip(index, -model.farIndex, model.farIndex);
     highest = Math.max(highest, straight + interpolate(model.grid, corrections, straight) + corrections.at(-1) * leverage);
@@ -76,15 +123,15 @@ function chanceOf(event, spread, baseline, hair) {
   return { "<": below, "<=": upTo, "=": upTo - below, ">=": 1 - below, ">": 1 - upTo }[event.relation];
 }
 
-// A visit's items, from the baseline alone. An arm that nobody there was in adds `unknown`.
-function fromBaseline(model, visit, baseline, unknown = NaN) {
+// A visit's items, from the baseline only. An arm that nobody there was in adds `unknown`.
+function fromBaseline(model, visit, baseline, unknown = NaN, stepped = baseline) {
   const { treatment } = model, { a, beta, level } = visit.stage;
-  const items = plus(times(minus(stabilise(model, visit.learner, baseline), a), beta), level);
+  const items = plus(times(minus(stabilise(model, visit.learner, stepped), a), beta), level);
   if (!treatment) return items;
   const arm = treatment.codes.findIndex((code) => code.every((value, k) => value === baseline[treatment.columns[k]]));
-  const { slopes, centres, columns } = visit.interaction;
+  const { estimates, slopes, centres, columns } = visit.effects;
   return items.map((value, j) => {
-    const effect = visit.effects[arm][j];
+    const effect = estimates[arm][j];
     return value + (effect === null ? unknown : effect + (slopes ? slopes[arm][j] * (baseline[columns[j]] - centres[j]) : 0));
   });
 }
@@ -109,28 +156,49 @@ function explain(model, visit, baseline, output) {
   return { average: sum(rows.map(value)) / rows.length, parts };
 }
 
-// `answers` has, for each visit, all its items or null.
-function forecast(model, baseline, answers) {
-  const plain = [];
+// The latest whole form, or a later part-filled one if that tells more.
+function bestUpdate(visit, errors, joints) {
+  let best = { source: -1, worth: -Infinity, doubt: () => 0 };
+  for (const [earlier, { slopes }] of Object.entries(visit.updates)) {
+    const own = errors[earlier], joint = joints[earlier], whole = own.every(Number.isFinite);
+    if (!whole && !(joint && own.some(Number.isFinite))) continue;
+    const { filled, doubt } = inferred(joint ?? {}, own), prior = joint && inferred(joint, own.map(() => NaN)).doubt;
+    const told = (j) => slopes.map((row) => row[j]);
+    const worth = joint ? sum(visit.items.map((_, j) => (prior(told(j)) - doubt(told(j))) / visit.stage.followup_spread[j] ** 2)) : Infinity;
+    if (whole || worth > best.worth) best = { source: Number(earlier), worth, shift: times(filled, slopes), doubt: (weights) => doubt(slopes.map((row) => dot(row, weights))) };
+  }
+  return best;
+}
+
+// `answers` has each visit's items, if any were given. A blank is NaN.
+function forecast(model, given, answers) {
+  const errors = [], { filled, stepped, doubt, signs } = withoutBlanks(model, given);
   return model.visits.map((visit, number) => {
-    let items = fromBaseline(model, visit, baseline);
-    plain.push(items);
-    const source = Math.max(-1, ...Object.keys(visit.updates).filter((earlier) => answers[earlier]));
-    const update = visit.updates[source];
-    if (update) items = plus(items, times(minus(answers[source], plain[source]), update.slopes));
-    const centre = withTotals(model, visit, items);
-    const start = withTotals(model, visit, visit.items.map((item) => baseline[model.itemColumns[model.items.indexOf(item)]] ?? NaN));
-    const spreads = centre.map((value, output) => spreadOf(model, visit, (update ?? visit).distribution, output, value, start[output]));
+    let items = fromBaseline(model, visit, filled, NaN, stepped);
+    const slopes = signs && model.blanks.slopes[number], observed = answers[number] ?? items.map(() => NaN);
+    if (signs) items = plus(plus(items, times(minus(filled, stepped).map((it) => it || 0), slopes)), times(signs, model.blanks.shifts[number]));
+    errors.push(minus(observed, items));
+    const update = bestUpdate(visit, errors, model.visits.map((it) => it.errors)), { source } = update;
+    if (update.shift) items = plus(items, update.shift);
+    const centre = withTotals(model, visit, items), { distribution } = visit.updates[source] ?? visit;
+    const atBaseline = (row) => withTotals(model, visit, visit.items.map((item) => row[model.itemColumns[model.items.indexOf(item)]] ?? NaN));
+    const start = atBaseline(filled);
+    const spreads = centre.map((value, output) => {
+      const weights = weightsOf(model, visit, output), [, onForecast, onBaseline] = distribution.index[output];
+      const pull = (name, column) => onForecast * dot(slopes[column], weights) + onBaseline * (weights[visit.items.indexOf(name)] ?? 0);
+      const unsure = (signs ? doubt(model.columns.map(pull)) : 0) + onForecast ** 2 * update.doubt(weights);
+      return spreadOf(model, visit, distribution, output, value, start[output], unsure);
+    });
     const chances = model.events.map((event) => {
-      const output = visit.outputs.indexOf(event.output);
-      return output < 0 || !visit.distribution.subjects ? null : chanceOf(event, spreads[output], start[output], visit.scale.hair[output]);
+      const output = visit.outputs.indexOf(event.output), known = output >= 0 && visit.distribution.subjects && !Number.isNaN(centre[output]);
+      return known ? chanceOf(event, spreads[output], start[output], visit.scale.hair[output]) : null;
     });
     const bounded = withTotals(model, visit, items.map((value, j) => clip(value, visit.scale.low[j], visit.scale.high[j])));
     return {
-      forecast: bounded, start, chances, source,
+      forecast: bounded, start: atBaseline(given), chances, source, filled,
       lower: spreads.map((it, k) => Math.min(it.lower, bounded[k])),
       upper: spreads.map((it, k) => Math.max(it.upper, bounded[k])),
-      given: answers[number] && withTotals(model, visit, answers[number]),
+      given: withTotals(model, visit, observed),
     };
   });
 }

@@ -7,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from refine_py.base.wording import counted, option
+from refine_py.base.wording import counted, listing, option
 from refine_py.core.codebook import Variable
+from refine_py.core.privacy import without_ids
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.description import Description
 from refine_py.tables.files.sheet import Sheet
@@ -26,7 +27,7 @@ from refine_py.tables.layouts.roles import (
     named_by_position,
     with_own_ids,
 )
-from refine_py.tables.layouts.rows import Rows, join_rows
+from refine_py.tables.layouts.rows import Rows, join_rows, shown
 from refine_py.tables.layouts.schedule import models_baseline, visits_for_fit, visits_for_model
 from refine_py.tables.layouts.shaping import shaped
 from refine_py.tables.layouts.sources import labelled_sources, open_tables
@@ -42,6 +43,11 @@ _VISIT_IN_NAMES = (
 def read_records(data: Any, asked: Description, needs: Needs | None = None) -> Records:
     """Their description has the columns that were found, and is what a model remembers."""
     labels, sheets, second, layout = _opened(data, asked, needs)
+    filtered = "".join(
+        f", where {name} is {listing(it or 'blank' for it in values)}"
+        for name, values in without_ids(layout).where.items()
+        if any(it and it.has(name) for it in (*sheets, second))
+    )
     sheets, layout, passed_over = shaped(sheets, second, layout, further_columns(layout, needs))
     visit = layout.visit
     if visit and sheets[1:] and sheets[1].has(visit) and not sheets[0].has(visit):
@@ -66,7 +72,13 @@ def read_records(data: Any, asked: Description, needs: Needs | None = None) -> R
     visits = visits_for_model(rows, layout, needs) if needs else visits_for_fit(rows, layout)
 
     chosen = rows.take(pd.Index(rows.visits).isin(visits))
-    single = without_repeats(chosen, visits[0], layout.keep, repeats_hint(sheets[0], layout))
+    single, repeats = without_repeats(
+        chosen, visits[0], layout.keep, repeats_hint(sheets[0], layout)
+    )
+    # In a wide table, a visit with no answers is no row.
+    blank = single.take(~single.answered & (single.visits != visits[0]) & (not roles.grid))
+    for lost, why in ((repeats, "a repeated row"), (blank, "no answers")):
+        passed_over += [(*it, why) for it in zip(shown(lost.keys), lost.visits, strict=True)]
     baseline = single.take(single.visits == visits[0])
     found = with_enrolment(baseline, rows, layout.keep) if layout.id else baseline.covariates
     if second and (wanted := {k: it for k, it in roles.covariates.items() if k not in found}):
@@ -81,7 +93,8 @@ def read_records(data: Any, asked: Description, needs: Needs | None = None) -> R
         sep=sheets[0].sep, codebook=completed(variables, records, visits),
         visits=(), categorical=(), pattern=None, covariates_file=None, dictionary={},
     )  # fmt: skip
-    records = replace(records, layout=layout, passed_over=tuple(passed_over))
+    source = listing(dict.fromkeys(it.name for it in (*sheets, second) if it), 20) + filtered
+    records = replace(records, layout=layout, passed_over=tuple(passed_over), source=source)
     warn_outside_scales(records)
     return records
 

@@ -29,6 +29,8 @@ class Records:
     without_baseline: dict[str, list[str]] = field(default_factory=dict)
     passed_over: tuple[PassedOver, ...] = ()
     sites: Any = None  # text
+    # The names of the tables that were read.
+    source: str = ""
 
     def answers_by_item(self) -> dict[str, Floats]:
         """Each item's answers at all visits."""

@@ -63,13 +63,13 @@ def with_enrolment(baseline: Rows, rows: Rows, keep: str | None) -> dict[str, An
     return found
 
 
-def without_repeats(rows: Rows, baseline: str, keep: str | None, hint: str) -> Rows:
-    """One row for each (id, visit). `hint` is a sentence on what else the repeats may be."""
+def without_repeats(rows: Rows, baseline: str, keep: str | None, hint: str) -> tuple[Rows, Rows]:
+    """One row for each (id, visit), and the others. `hint` says what else those may be."""
     rows = _joined(rows, baseline, keep)
     cells = pd.DataFrame(np.column_stack([rows.keys, rows.visits]))
     repeats = cells.duplicated(keep=keep or "first").to_numpy()
     if not repeats.any():
-        return rows
+        return rows, rows.take(repeats)
     places = zip(shown(rows.keys[repeats]), rows.visits[repeats], strict=True)
     ids = listing(dict.fromkeys(f"id {key} at visit {visit}" for key, visit in places), 20)
     if keep is None and not hint and rows.answers.shape[1] == 1 and repeats.mean() >= 0.5:
@@ -86,7 +86,7 @@ def without_repeats(rows: Rows, baseline: str, keep: str | None, hint: str) -> R
         )
     lost = counted(int(repeats.sum()), "repeated row")
     warn(TableWarning, f"{lost} left out, keeping the {keep} of each", ids)
-    return rows.take(~repeats)
+    return rows.take(~repeats), rows.take(repeats)
 
 
 def lookup_covariates(baseline: Rows, other: Rows, source: str, keep: str | None) -> dict[str, Any]:

@@ -96,6 +96,7 @@ def test_clustered_intervals_are_those_of_club_sandwich(seed, randomised):
     plain, varying = (
         fit(table, "arm", "clinic", treatment="arm", learner="linear", interaction=it)
         .treatment_effects()
+        .drop(columns="subjects")
         .select_dtypes("number")
         .to_numpy()
         for it in (False, True)

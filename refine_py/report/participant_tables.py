@@ -1,0 +1,116 @@
+"""The tables that say whom a page is about."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pandas as pd
+
+from refine_py.base.wording import figure
+from refine_py.core.codebook import Codebook
+from refine_py.core.privacy import CROWD
+from refine_py.errors import Notice
+from refine_py.report.tables import Table, beside, column_list, count, table_of
+from refine_py.tables.participants import ROWS, SUBJECTS, USED, Participants
+
+# Each kind of warning, for a reader who has not seen the command.
+HEADLINES = {
+    "RankDeficientWarning": "Some follow-up items carry no information of their own",
+    "UnstableInverseWarning": "The coefficients cannot be worked out reliably",
+    "LostLevelWarning": "Some forecasts are too high or too low for everyone",
+    "NoSplitWarning": "Everyone gets the same forecast",
+    "RoundingTieWarning": "R may give slightly different forecasts",
+    "DroppedRowsWarning": "Some data were left out",
+    "MissingForecastWarning": "Some subjects have no forecast",
+    "OutOfRangeWarning": "Some values are unlike those of training",
+    "CautionWarning": "Some figures cannot be taken at face value",
+    "PrivacyWarning": "Too few people to hide any of them",
+    "TableWarning": "Part of the file was passed over or reinterpreted",
+}
+
+
+def _flow(flow: pd.DataFrame, wording: Codebook) -> Table:
+    wide = flow.pivot(index="visit", columns="step", values="count").fillna(0)
+    steps = [it for it in dict.fromkeys([USED, ROWS, *flow["step"]]) if it in wide]
+    return table_of(
+        wide.loc[flow["visit"].unique()],
+        "Visit",
+        lambda row: beside(wording.visit(row["visit"]), row["visit"]),
+        {step[0].upper() + step[1:]: count(step) for step in steps},
+        caption="The flow of participants",
+    )
+
+
+def _baseline(found: pd.DataFrame, wording: Codebook) -> Table:
+    """The figures of a very small group would be its members' own."""
+    sizes, rows = found.loc[SUBJECTS, "n"].to_numpy(), []
+    for name, own in found.drop(SUBJECTS, level="variable").groupby("variable", sort=False):
+        own, title = own.droplevel("variable"), beside(wording.title(name), name)
+        known, lines = sizes - own.loc["missing"].to_numpy(), dict[str, Iterable[str]]()
+        if "mean" in own.index:
+            size = np.fmax.reduce(own.loc["sd"].to_numpy(), initial=0)
+            pairs = zip(own.loc["mean"], own.loc["sd"], strict=True)
+            lines[title] = [f"{figure(mean, size)} ({figure(sd, size)})" for mean, sd in pairs]
+        for level, counts in own.filter(regex="^n: ", axis=0).iterrows():
+            shares = zip(counts, counts / np.maximum(known, 1), strict=True)
+            lines[f"{wording.title(name)}: {level[3:]}"] = [
+                f"{n:,.0f} ({it:.0%})" for n, it in shares
+            ]
+        rows += [
+            [
+                label,
+                *(
+                    it if enough else "too few"
+                    for it, enough in zip(texts, known >= CROWD, strict=True)
+                ),
+            ]
+            for label, texts in lines.items()
+        ]
+        if own.loc["missing"].any():
+            rows.append(
+                [f"{wording.title(name)}: missing", *map("{:,.0f}".format, own.loc["missing"])]
+            )
+    headings = [f"{name}\nn = {size:,.0f}" for name, size in zip(found, sizes, strict=True)]
+    return Table(
+        "Variable", headings, {"": rows}, "Mean (SD) or count (%), of all with a baseline row"
+    )
+
+
+def _missing(found: pd.DataFrame, wording: Codebook) -> Table | None:
+    found = found[found["variable"].isin(found["variable"][found["missing"] > 0])]
+    if found.empty:
+        return None
+    wide = found.pivot(index="variable", columns="visit", values="missing")
+    sizes = found.groupby("visit", sort=False)["subjects"].max()
+    rows = [
+        [beside(wording.title(name), name), *(f"{it:,.0f}".replace("nan", "") for it in row)]
+        for name, row in wide.loc[found["variable"].unique(), sizes.index].iterrows()
+    ]
+    headings = [f"{wording.visit(label)}\nof {size:,}" for label, size in sizes.items()]
+    return Table(
+        "Variable", headings, {"": rows}, "Blanks at each visit, among those who have a form there"
+    )
+
+
+def about(
+    participants: Participants | None, wording: Codebook, model: str, warnings: Iterable[Notice],
+    reword: Callable[[str], str],
+) -> dict[str, object]:  # fmt: skip
+    """For `about.html`."""
+    said: dict[str, dict[str, None]] = {}
+    for notice in warnings:
+        said.setdefault(HEADLINES.get(notice.category, "Note"), {})[reword(notice.message)] = None
+    found: dict[str, object] = {"facts": {"Model": model}, "warnings": said}
+    if participants is None:
+        return found | dict.fromkeys(("flow", "baseline", "missing"))
+    facts = {"Data": participants.source, "Model": model}
+    facts[f"Items ({len(participants.items)})"] = column_list(wording, participants.items)
+    facts["Covariates"] = column_list(wording, participants.covariates)
+    baseline, missing = participants.baseline, participants.missing
+    return found | {
+        "facts": {name: text for name, text in facts.items() if text},
+        "flow": _flow(participants.flow, wording),
+        "baseline": None if baseline is None else _baseline(baseline, wording),
+        "missing": None if missing is None else _missing(missing, wording),
+    }

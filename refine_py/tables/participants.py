@@ -1,0 +1,162 @@
+"""Whom a result is about: their flow through the study, their baseline, and what they skipped."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from refine_py.base.arrays import Bools
+from refine_py.base.names import select
+from refine_py.base.wording import option
+from refine_py.core.codebook import Codebook
+from refine_py.core.totals import Score, output_names, with_totals
+from refine_py.tables.accounting import Account
+from refine_py.tables.groups import EVERYONE, named_groups
+from refine_py.tables.layouts.records import Records
+from refine_py.tables.layouts.rows import PassedOver, is_missing
+
+SUBJECTS = "(subjects)"
+# A covariate with no more numbers than this is counted, and not averaged.
+MOST_LEVELS = 6
+ROWS, LEFT_OUT, USED = "rows read", "left out: ", "used"
+# A visit, a reason and a number of rows.
+Tally = tuple[str, str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Participants:
+    """Whom a model, a validation or an evaluation is about. It holds no ids.
+
+    Attributes
+    ----------
+    source : str
+        The files that were read, or "" if that is not known.
+    items, covariates : tuple of str
+        The columns that were used.
+    flow : DataFrame
+        `visit`, `step` and `count`: the rows read, those left out for each reason, and those used.
+    baseline : DataFrame or None
+        As from `Study.describe`. A saved model holds neither this nor the next.
+    missing : DataFrame or None
+        `visit`, `variable`, the `subjects` who have a row there, and how many are `missing`.
+
+    Examples
+    --------
+    >>> import refine_py as rp
+    >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
+    >>> rp.refine_fit(study, ntree=50).describe().participants.flow["count"].tolist()[:2]
+    [100, 100]
+    """
+
+    source: str
+    items: tuple[str, ...]
+    covariates: tuple[str, ...]
+    flow: pd.DataFrame
+    baseline: pd.DataFrame | None = None
+    missing: pd.DataFrame | None = None
+
+
+def tallied(passed_over: Iterable[PassedOver]) -> tuple[Tally, ...]:
+    """Without each row's own time."""
+    counts = Counter((visit, re.sub(r" \S+ is ", " is ", why)) for _, visit, why in passed_over)
+    return tuple((*kind, count) for kind, count in counts.items())
+
+
+def flow_table(
+    steps: Mapping[str, Mapping[str, int]], passed_over: Sequence[Tally]
+) -> pd.DataFrame:
+    """From each visit's rows that are `USED`, and those left out for each other reason."""
+    rows = []
+    for visit in dict.fromkeys([*steps, *(it[0] for it in passed_over)]):
+        own = {why: count for at, why, count in passed_over if at == visit} | {
+            **steps.get(visit, {})
+        }
+        used = own.pop(USED, 0)
+        counts = {ROWS: used + sum(own.values())} | {
+            LEFT_OUT + k: it for k, it in own.items() if it
+        }
+        rows += [(visit or "(no visit)", *it) for it in (counts | {USED: used}).items()]
+    return pd.DataFrame(rows, columns=["visit", "step", "count"])
+
+
+def account_steps(accounts: Sequence[Account]) -> dict[str, dict[str, int]]:
+    return {
+        it.visit: {"incomplete": it.incomplete, "no usable baseline": it.no_baseline, USED: it.used}
+        for it in accounts
+    }
+
+
+def _described(
+    name: str, values: pd.Series, groups: Mapping[str, Bools], levels: Mapping[str, Bools]
+) -> dict[tuple[str, str], list[float]]:
+    if levels:
+        found = {
+            f"n: {k}": [(it & rows).sum() for rows in groups.values()] for k, it in levels.items()
+        }
+    else:
+        own = (values[rows].astype(float).describe() for rows in groups.values())
+        table = pd.concat(own, axis=1).rename(
+            {"std": "sd", "25%": "q1", "50%": "median", "75%": "q3"}
+        )
+        found = {it: table.loc[it].tolist() for it in ("mean", "sd", "median", "q1", "q3")}
+    found["missing"] = [is_missing(values.to_numpy())[rows].sum() for rows in groups.values()]
+    return {(name, statistic): it for statistic, it in found.items()}
+
+
+def baseline_table(
+    records: Records, codebook: Codebook, by: str | None = None, scores: Sequence[Score] = ()
+) -> pd.DataFrame:
+    layout, columns = records.layout, dict(records.covariates)
+    if records.sites is not None:
+        columns.setdefault(layout.site or "", records.sites)
+    groups = {EVERYONE: np.ones(len(records.keys), dtype=bool)}
+    answers = with_totals(records.answers, layout.items, scores).T
+    measures = dict(zip(output_names(layout.items, scores), answers, strict=True))
+    if by is not None:
+        by = select([by], [*columns, *layout.items], option("by", ...), "the study")[0]
+        members = named_groups(columns.pop(by) if by in columns else measures[by], by)
+        worded = {codebook.choice(by, name): it for name, it in members.items()}
+        groups |= worded if len(worded) == len(members) and EVERYONE not in worded else members
+    rows = {(SUBJECTS, "n"): [it.sum() for it in groups.values()]}
+    for name, values in columns.items():
+        distinct, levels = pd.unique(values[~is_missing(values)]), dict[str, Bools]()
+        if values.dtype == object or len(distinct) <= max(MOST_LEVELS, len(codebook[name].words)):
+            for level, members_of in named_groups(values, name, most=None).items():
+                if not is_missing(values[members_of]).all():
+                    text = codebook.choice(name, level)
+                    levels[level if text in levels else text] = members_of
+        rows |= _described(name, pd.Series(values, dtype=values.dtype), groups, levels)
+    for name in sorted(measures, key=lambda it: it in layout.items):
+        rows |= _described(name, pd.Series(measures[name]), groups, {})
+    index = pd.MultiIndex.from_tuples(list(rows), names=["variable", "statistic"])
+    return pd.DataFrame(list(rows.values()), index, list(groups), dtype=float)
+
+
+def missing_table(records: Records) -> pd.DataFrame:
+    layout = records.layout
+    blanks = {layout.baseline: dict(zip(layout.items, np.isnan(records.answers).T, strict=True))}
+    blanks[layout.baseline] |= {name: is_missing(it) for name, it in records.covariates.items()}
+    blanks |= {
+        it.label: dict(zip(it.items, np.isnan(it.values).T, strict=True)) for it in records.visits
+    }
+    rows = [(at, name, len(it), it.sum()) for at, own in blanks.items() for name, it in own.items()]
+    return pd.DataFrame(rows, columns=["visit", "variable", "subjects", "missing"])
+
+
+def participants_of(
+    records: Records, steps: Mapping[str, Mapping[str, int]], codebook: Codebook,
+    by: str | None = None, scores: Sequence[Score] = (),
+) -> Participants:  # fmt: skip
+    return Participants(
+        records.source,
+        records.layout.items,
+        records.layout.covariates,
+        flow_table(steps, tallied(records.passed_over)),
+        baseline_table(records, codebook, by, scores),
+        missing_table(records),
+    )
