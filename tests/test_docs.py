@@ -16,6 +16,7 @@ PAGES = [
     "docs/input.md",
     "docs/api.md",
     "docs/drivers.md",
+    "docs/reports.md",
     "docs/missing.md",
     "docs/trust.md",
     "docs/forecasts.md",

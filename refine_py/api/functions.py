@@ -218,7 +218,8 @@ def refine_fit(
         fit = replace(fit, treatment=arms, notices=(*fit.notices, *more))
     if fit.publishable and table.recipe and table.recipe.imputer and fit.bounds is not None:
         bounds = fit.bounds[:, cohort.columns.x_idx]
-        table = replace(table, recipe=published_recipe(table.recipe, bounds, len(cohort.baseline)))
+        recipe = published_recipe(table.recipe, bounds, len(cohort.baseline))
+        table = replace(table, recipe=recipe, source="")
     return RefineModel(fit, table, Assessments(cohort))
 
 

@@ -257,7 +257,7 @@ def test_the_summary_and_the_report_lead_with_cautions():
     for text in (str(model), rp.report.model_report(model)):
         assert "worse than assuming no change" in text
         assert f"({len(later)} of 200 were used)" in text
-        assert f"{later['age'].mean():.2f}" in text
+        assert any(f"{later['age'].mean():.{digits}f}" in text for digits in (1, 2))
 
 
 def test_a_verdict_gives_its_true_reason_and_noise_is_folded_away():

@@ -100,7 +100,8 @@ def test_users_text_stays_text(table, csv, tmp_path):
     assert fit(csv, tmp_path, "--items", "*item*").err == ""
     run("predict", tmp_path / "model.refine", csv, "--out", tmp_path / "p.csv")
     page, found = (tmp_path / "report.html").read_text(encoding="utf-8"), rows(tmp_path / "p.csv")
-    assert not re.search("<script|<img", page)
+    # The one script is the page's own.
+    assert re.findall("<script.{,9}|<img", page) == ["<script>"]
     assert f">{odd['item02']}</text>" in page
     assert [found[0][2], *(row[0] for row in found[1:4])] == [
         "'" + odd["item01"],
@@ -137,7 +138,7 @@ def test_a_failed_run_leaves_earlier_output_whole(csv, tmp_path, monkeypatch):
 
     fit(csv, tmp_path, "--seed", 1)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    monkeypatch.setattr(report, "model_report", fail)
+    monkeypatch.setattr("refine_py.cli.modelling.model_page", fail)
     assert "disk full" in fit(csv, tmp_path, "--seed", 2, status=1).err
     assert (
         "is an input" in run("predict", tmp_path / "model.refine", csv, "--out", csv, status=1).err

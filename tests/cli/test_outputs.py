@@ -147,7 +147,8 @@ def test_a_refit_names_what_the_old_model_left(made, tmp_path):
 
     out = Path(shutil.copytree(made, tmp_path / "run"))
     (out / "calculator.html").rename(out / "clinic.html")
-    assert "beside it: clinic.html, validation.csv, validation.html. Make" in refit()
+    left = "clinic.html, report_equation.csv, validation.csv, validation.html, validation_baseline"
+    assert f"beside it: {left}" in refit()
     assert not refit()
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from refine_py.evaluation import metrics
-from refine_py.report.evaluation_plots import pareto_front
+from refine_py.report.evaluation_charts import pareto_front
 
 OBSERVED = np.array([[1.0, 2, 5], [2, 4, 5], [3, 6, 5]])
 

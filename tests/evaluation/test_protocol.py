@@ -74,7 +74,7 @@ def test_the_command_writes_results_a_summary_and_eight_panels(csv, tmp_path):
     assert summary["difference"] == pytest.approx(paired.mean())
     assert summary["difference_lower"] == pytest.approx(paired.quantile(0.025))
     page = (tmp_path / "report.html").read_text()
-    assert all(f">({letter}) " in page for letter in "abcdefgh")
+    assert all(f">({letter})" in page for letter in "abcdefgh")
 
 
 def test_methods_share_draws_and_are_scored_on_the_subjects_left_out():

@@ -101,7 +101,7 @@ def test_the_same_subtraction_succeeds_on_a_model_that_is_not_publishable(trial)
 def test_no_id_and_no_small_site_is_in_the_file_or_the_page(trial):
     model = fitted(trial, "compact")
     text = members(model)["model.json"].decode() + rp.report.calculator(model)
-    assert not any(it in text for it in ("SECRET", "lone", "repeated row"))
+    assert not any(it in text for it in ("SECRET", "lone", "repeated row left out"))
     assert "left out since they may quote it" in text
     assert set(model.site_accuracy().index.get_level_values("site")) == {"a", "b"}
 

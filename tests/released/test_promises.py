@@ -76,6 +76,10 @@ def test_a_model_file_opens_whole_and_is_saved_again_in_the_new_format(release, 
     assert_answers(again, release, name)
     old, new = members(stored.HERE / release / name), members(tmp_path / name)
     before, after = (json.loads(it.pop("model.json")) for it in (old, new))
+    for warning in after["warnings"]:
+        assert warning["message"].startswith(
+            f"visit {warning.pop('visit')}: " if "visit" in warning else ""
+        )
     # The table's layout is now a description and a codebook, which still answer to its fields.
     was, _ = (it["recipe"] and it["recipe"].pop("layout", None) for it in (before, after))
     if was:

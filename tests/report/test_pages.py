@@ -79,7 +79,8 @@ def test_every_page_says_whom_it_is_about_and_gives_each_warning(untidy, tmp_pat
         assert "Data: my study.csv, where arm is new, usual." in text
         assert "q0; q1; q2" in text
         assert re.search(r"Left out: a repeated row.*? 1 19[89] 201 ", text)
-        assert len(lines := finished.err.splitlines()) >= 2
+        lines = finished.err.splitlines()
+        assert len(lines) >= 2
         for line in lines:
             assert re.sub(r" \(id [^)]*\)", "", line.removeprefix("warning: ")) in text
         assert "(id " not in text

@@ -57,7 +57,7 @@ def test_the_calculator_offers_an_answer_that_nobody_gave(model):
     found = fields(model)
     assert [it["word"] for it in found["item03"]["choices"]] == WORDS
     assert [found[it]["title"] for it in ITEMS[:2]] == ["Sleep <b>lost", "item02"]
-    assert [it["text"] for it in found["sex"]["choices"]] == ["Woman", "Man"]
+    assert [it["word"] for it in found["sex"]["choices"]] == ["Woman", "Man"]
 
 
 def test_the_pages_and_plots_show_it_as_text(model, table):

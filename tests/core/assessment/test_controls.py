@@ -180,7 +180,7 @@ def test_fit_writes_them_and_the_model_file_does_not_hold_them(rng, tmp_path):
     shown = run("fit", csv, *flags, "--by", "sex", "--out", tmp_path).out
     assert "held_out.csv has participants'" in shown
     assert "regression's" in shown
-    assert "Regression&#39;s" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Regression R²" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert len(pd.read_csv(tmp_path / "held_out.csv")) == 60 * 6
     assert set(pd.read_csv(tmp_path / "accuracy.csv")["group"]) == {"f", "m"}
     model = rp.load_model(tmp_path / "model.refine")
