@@ -131,7 +131,7 @@ def summary_table(fit: Fit, assessed: Assessments) -> pd.DataFrame:
         added = [it for it in _ADDED if it in accuracy and accuracy[it].notna().any()]
         pairs = [*itertools.product(starts, ("r2", "carry_forward_r2"))]
         for name, measure in [*pairs, *itertools.product([ALL_ITEMS, *starts], added)]:
-            table[starts.get(name, "") + measure] = accuracy[measure].xs(name, level="item")
+            table[starts.get(name, "") + measure] = accuracy[measure].unstack().get(name, np.nan)
     return table
 
 

@@ -73,7 +73,7 @@ def fit_cohort(
         versions=versions,
         notices=(*earlier_notices, *notices),
         scores=scores,
-        bounds=privacy.column_ranges(cohort.real_baseline, hidden),
+        bounds=privacy.column_ranges(cohort.baseline, hidden),
         events=events,
         treatment=treatment,
         codebook=Codebook(),

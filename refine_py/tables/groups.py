@@ -8,7 +8,7 @@ import pandas as pd
 
 from refine_py.base import limits
 from refine_py.base.arrays import Bools
-from refine_py.tables.files.text import texts
+from refine_py.tables.files.text import level_key, texts
 from refine_py.tables.layouts.visits import natural_order
 
 EVERYONE, BLANK = "(all)", "(blank)"
@@ -18,6 +18,12 @@ MOST_GROUPS = 50
 def named_groups(values: Any, column: str, most: int | None = MOST_GROUPS) -> dict[str, Bools]:
     """In order, and then those who have no value. No group takes one of our own two names."""
     words = texts(pd.Series(values))
+    first = {level_key(it): it for it in pd.unique(words)[::-1]}
+    # As for a covariate, spellings count as one group unless nothing else tells the groups apart.
+    if len(first.keys() - {""}) > 1:
+        words = (
+            pd.Series(words).map({it: first[level_key(it)] for it in set(words)}).to_numpy(object)
+        )
     names = sorted(set(words) - {""})
     limits.check_limit(
         len(names), most or len(names), f"groups of {column!r}", "; put its values in bands"

@@ -373,3 +373,11 @@ def test_the_flags(gappy, tmp_path):
     found = pd.read_csv(tmp_path / "out.csv")
     assert found["id"][found["q0"].isna()].tolist() == [5, 5]
     assert found["missing_answers"].max() >= 3
+
+
+def test_a_total_that_no_visit_has_whole_is_blank(rng):
+    table = long(*course(rng, 60, items=3, visits=3))
+    table.loc[table["visit"] == 1, "q1"] = table.loc[table["visit"] == 2, "q2"] = np.nan
+    model = fit(table)
+    assert model.summary()["sum: r2"].isna().all()
+    assert "At a glance" in rp.report.model_report(model)

@@ -148,6 +148,13 @@ def test_groups_that_are_tiny_blank_or_called_all(table):
     assert "This group has as few as 2" in rp.report.external_report(found)
 
 
+def test_spellings_of_a_group_count_as_one_as_they_do_for_the_model(table):
+    table = table.assign(arm=table["arm"].mask(table["id"] == 8, "NEW"))
+    model = fit(table, "arm")
+    assert model.validate(table, by="arm", resamples=20).table["group"].nunique() == 3
+    assert model.describe().participants.baseline["(all)"]["arm", "n: new"] == 100
+
+
 def test_the_calibration_bars_hold_the_truth_and_are_wilsons_for_events():
     rng, held = np.random.default_rng(0), []
     for _ in range(100):
