@@ -30,7 +30,7 @@ from refine_py.core.learners.forest.vectors import (
 # More rows share the cost of visiting each node; fewer stay in the processor's cache. So a
 # block has up to twice the rows that the trees were grown on, within these bounds.
 LEAST_BLOCK_ROWS, MOST_BLOCK_SUMS = 4096, 1 << 20
-# Rows and ranks stay nearer the processor in 16 bits.
+# Ranks stay nearer the processor in 16 bits. Lists of rows are slower so, on AMD's at least.
 MOST_IN_16_BITS = (1 << 16) - 1
 # Under this, a thread costs more to start than it saves.
 LEAST_ROWS_FOR_THREADS = 64
@@ -193,7 +193,7 @@ def _sum_groups(
         subject=subject,
         training_subject=training_subject,
         drawn_by=np.full(len(training_subject), -1, dtype=np.int32),
-        order=np.empty(2 * other_list, dtype=np.uint16),
+        order=np.empty(2 * other_list, dtype=np.uint32),
         stack=np.empty(3 * rows + 3, dtype=np.int64),
         roots=np.zeros(len(trees.node_start), dtype=np.int64),
         other_list=other_list,
