@@ -17,7 +17,7 @@ nox.options.reuse_venv = "yes"
 ROOT = Path(__file__).parent
 PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
 TEST_TOOLS = nox.project.dependency_groups(PROJECT, "test")
-STUDIES = "options", "clinic", "compact", "controls", "drivers", "missing"
+STUDIES = "options", "clinic", "compact", "controls", "drivers", "missing", "sample_size"
 R_SPECIFICATION = ROOT / "r_reference" / "environment.txt"
 R_PREFIX = ROOT / ".nox" / "r"
 # Where a conda environment keeps its programs. Python is in the first.
@@ -67,12 +67,13 @@ def docs(session):
     """Build the manual as a site in build/docs. A broken link or anchor fails it."""
     session.install("-e", ".", "sphinx", "myst-parser", "furo")
     session.run("sphinx-build", "-q", "-E", "-W", "--keep-going", "-c", "docs", ".", "build/docs")
+    session.log(f"The front page is {ROOT / 'build' / 'docs' / 'docs' / 'index.html'}")
 
 
 @nox.session
 def package(session):
-    """Install a built wheel and a git URL outside the checkout, and run the main job from each."""
-    session.install("build", "pytest")
+    """Install each kind of distribution outside the checkout, and run the main job from it."""
+    session.install("build", "pytest", "twine")
     session.run("pytest", "--noconftest", "tests/installed", *session.posargs)
 
 

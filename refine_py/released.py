@@ -1,6 +1,6 @@
 """The module names and object states of earlier releases, by which their pickles still open.
 
-A pickle names each class's module. Nothing else in the package uses an old name.
+A pickle names each class's module. A class that was renamed keeps its old name beside it.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ MOVED = {
     "r_linalg": "base.r_linalg",
     "r_random": "base.r_random",
     "refine_model": "api.model",
+    "report.validation_page": "report.comparison_page",
     "simulate": "api.simulate",
     "tables.layouts.layout": "tables.description tables.layouts.records",
     "tables.layouts.request": "",

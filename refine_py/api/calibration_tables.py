@@ -29,10 +29,12 @@ def bands(answers: Floats, forecasts: Floats) -> pd.DataFrame:
     subject, column = np.nonzero(np.isfinite(answers + forecasts))
     y, f, found = answers[subject, column], forecasts[subject, column], []
     count = np.clip(
-        len(set(subject)) * min(answers.shape[1], 3) // SUBJECTS_PER_BAND, 1, MOST_BANDS
+        np.count_nonzero(np.bincount(subject)) * min(answers.shape[1], 3) // SUBJECTS_PER_BAND,
+        1,
+        MOST_BANDS,
     )
     for own in np.array_split(np.argsort(f, kind="stable"), count) if len(y) else ():
-        people, mean = len(set(subject[own])), y[own].mean()
+        people, mean = int(np.count_nonzero(np.bincount(subject[own]))), y[own].mean()
         error = np.linalg.norm(np.bincount(subject[own], y[own] - mean)) / len(own)
         reach = stdtrit(people - 1, 0.975) * error * np.sqrt(people / max(people - 1, 1))
         reach = reach if people >= LEAST_FOR_INTERVALS else np.nan

@@ -16,11 +16,11 @@ from refine_py.core.fit import Fit
 from refine_py.core.totals import by_name, with_totals
 from refine_py.errors import InputError
 from refine_py.tables.layouts.rows import shown
-from refine_py.tables.recipe import Recipe
+from refine_py.tables.recipe import Preprocessing
 
 
 def course_table(
-    fit: Fit, recipe: Recipe | None, assessed: Assessments, data: Followed, subject: object,
+    fit: Fit, recipe: Preprocessing | None, assessed: Assessments, data: Followed, subject: object,
     item: str | None, level: float, update: bool,
 ) -> pd.DataFrame:  # fmt: skip
     """The baseline's row, and then each visit's."""

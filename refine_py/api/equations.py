@@ -20,7 +20,7 @@ from refine_py.core.predicting import RANGE_MARGIN
 from refine_py.core.totals import total_weights, with_totals
 from refine_py.errors import InputError
 from refine_py.tables.layouts.rows import most_gaps
-from refine_py.tables.recipe import Recipe
+from refine_py.tables.recipe import Preprocessing
 
 
 def check_compact(fit: Fit, wanted: str) -> None:
@@ -107,7 +107,7 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def forecast_numbers(fit: Fit, recipe: Recipe, assessed: Assessments) -> dict[str, Any]:
+def forecast_numbers(fit: Fit, recipe: Preprocessing, assessed: Assessments) -> dict[str, Any]:
     """All that `forecast.js` needs."""
     visits = [
         {

@@ -14,8 +14,8 @@ from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.names import Names, as_names, folded, select
 from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.core.assessment.cache import Assessments
-from refine_py.core.assessment.outlook import MOST_VISITS_BACK, Outlook, events_at
-from refine_py.core.assessment.prognosis import Prognosis, item_ends, prognoses
+from refine_py.core.assessment.outlook import MOST_VISITS_BACK, VisitDistributions, events_at
+from refine_py.core.assessment.prognosis import VisitForecasts, item_ends, prognoses
 from refine_py.core.assessment.updating import LEAST_SUBJECTS
 from refine_py.core.codebook import code_text
 from refine_py.core.events import check_event_names, no_share_text
@@ -43,7 +43,7 @@ def forecast_patients(
     update: bool,
     n_jobs: int | None,
     bounded: bool = False,
-) -> list[Prognosis]:
+) -> list[VisitForecasts]:
     fit = patients.fit_for_them(fit, assessed)
     ids = shown(patients.keys[:, :-1] if patients.arms else patients.keys)
     forecasts = predict(fit, patients.baseline, n_jobs, ids=ids)
@@ -82,7 +82,9 @@ def forecast_patients(
     return found
 
 
-def _warn_of_idle_updates(fit: Fit, outlooks: Sequence[Outlook], gaps: Sequence[Bools]) -> None:
+def _warn_of_idle_updates(
+    fit: Fit, outlooks: Sequence[VisitDistributions], gaps: Sequence[Bools]
+) -> None:
     idle = [
         f"{visit.label} from {fit.visits[earlier].label}"
         for number, (visit, outlook) in enumerate(zip(fit.visits, outlooks, strict=False))
@@ -105,7 +107,7 @@ def check_bounded(fit: Fit, assessed: Assessments) -> None:
         )
 
 
-def _mention_off_scale(fit: Fit, assessed: Assessments, found: Sequence[Prognosis]) -> None:
+def _mention_off_scale(fit: Fit, assessed: Assessments, found: Sequence[VisitForecasts]) -> None:
     names, count = dict[str, None](), 0
     for number, (visit, it) in enumerate(zip(fit.visits, found, strict=True)):
         (low, high), items = item_ends(fit, assessed, number), it.forecast[:, : len(visit.items)]
@@ -121,7 +123,9 @@ def _mention_off_scale(fit: Fit, assessed: Assessments, found: Sequence[Prognosi
         )
 
 
-def warn_off_scale(fit: Fit, outlooks: Sequence[Outlook], answers: Sequence[Floats]) -> None:
+def warn_off_scale(
+    fit: Fit, outlooks: Sequence[VisitDistributions], answers: Sequence[Floats]
+) -> None:
     """A missing code in a later visit must not pass for an answer."""
     for visit, outlook, values in zip(fit.visits, outlooks, answers, strict=False):
         bounds = np.array(outlook.scale[:2])[:, : len(visit.items)]

@@ -53,7 +53,7 @@ from refine_py.errors import (
     collect_notices,
     warn,
 )
-from refine_py.tables.recipe import Recipe, recipe_for
+from refine_py.tables.recipe import Preprocessing, recipe_for
 from refine_py.tables.study import Study, TableFacts
 
 
@@ -122,7 +122,7 @@ class LinearFit(_Fields):
     z_idx: Ints
 
 
-def named_arms(treatment: Treatment, recipe: Recipe | None, cohort: Cohort) -> Treatment:
+def named_arms(treatment: Treatment, recipe: Preprocessing | None, cohort: Cohort) -> Treatment:
     """Under the table's own names, in which it also warns of any that a visit lacks."""
     if recipe is not None:
         treatment = replace(treatment, arms=recipe.group_names(treatment.name, treatment.arms))
@@ -220,7 +220,7 @@ def refine_fit(
         bounds = fit.bounds[:, cohort.columns.x_idx]
         recipe = published_recipe(table.recipe, bounds, len(cohort.baseline))
         table = replace(table, recipe=recipe, source="")
-    return RefineModel(fit, table, Assessments(cohort))
+    return RefineModel(fit, table, Assessments(cohort, threads=thread_count(n_jobs)))
 
 
 @with_shared_parameters

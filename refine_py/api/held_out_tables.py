@@ -23,7 +23,7 @@ from refine_py.errors import InputError
 from refine_py.tables.groups import named_groups
 from refine_py.tables.layouts.rows import row_keys, shown
 from refine_py.tables.layouts.visits import natural_order
-from refine_py.tables.recipe import Recipe, recipe_for
+from refine_py.tables.recipe import Preprocessing, recipe_for
 
 ALL_ITEMS = "(mean of items)"
 
@@ -55,7 +55,7 @@ def event_table(fit: Fit, checks: Sequence[dict[str, EventCheck]]) -> pd.DataFra
     return pd.DataFrame(rows, columns=["visit", "event", *names]).set_index(["visit", "event"])
 
 
-def group_members(cohort: Cohort, recipe: Recipe, by: str) -> dict[str, Bools]:
+def group_members(cohort: Cohort, recipe: Preprocessing, by: str) -> dict[str, Bools]:
     """Among the baseline's subjects."""
     site = [recipe.layout.site or ""] * (cohort.sites is not None)
     offered = list(dict.fromkeys([*recipe.layout.covariates, *site, *recipe.layout.items]))
@@ -74,7 +74,7 @@ def group_members(cohort: Cohort, recipe: Recipe, by: str) -> dict[str, Bools]:
 
 
 def grouped_table(
-    fit: Fit, assessed: Assessments, recipe: Recipe | None, by: str, of_events: bool
+    fit: Fit, assessed: Assessments, recipe: Preprocessing | None, by: str, of_events: bool
 ) -> pd.DataFrame:
     tables = {}
     cohort = assessed.training_data(fit, option("by", ...))[0]

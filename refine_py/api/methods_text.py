@@ -6,7 +6,7 @@ from refine_py.base.wording import counted, listing
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.fit import Fit
 from refine_py.core.options import Options
-from refine_py.core.totals import Score
+from refine_py.core.totals import TotalScore
 from refine_py.tables.study import TableFacts
 
 REFERENCES = {
@@ -57,7 +57,7 @@ def _learner(options: Options) -> str:
     return known.get(options.learner, f"the learner {options.learner}")
 
 
-def _total(score: Score) -> str:
+def _total(score: TotalScore) -> str:
     kind = "sum" if abs(next(iter(score.weights.values()))) == 1 else "mean"
     flipped = sum(it < 0 for it in score.weights.values())
     reverse = f", {flipped} of them reversed" * bool(flipped)

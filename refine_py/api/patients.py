@@ -28,7 +28,7 @@ from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.rows import row_keys, shown
 from refine_py.tables.layouts.schedule import warn_of_unknown_visits
 from refine_py.tables.layouts.visits import visit_key
-from refine_py.tables.recipe import Recipe, recipe_for
+from refine_py.tables.recipe import Preprocessing, recipe_for
 from refine_py.tables.study import Study
 
 # What holds baselines and later answers.
@@ -76,7 +76,7 @@ def _is_table(data: Any) -> bool:
 def read_patients(
     data: Any,
     fit: Fit,
-    recipe: Recipe | None,
+    recipe: Preprocessing | None,
     reading: ReadingArguments,
     *,
     later: bool = False,
@@ -130,7 +130,7 @@ def _for_tables_alone(reading: ReadingArguments) -> list[str]:
     ]
 
 
-def _from_numbers(data: Any, fit: Fit, recipe: Recipe | None, by: str | None) -> _Read:
+def _from_numbers(data: Any, fit: Fit, recipe: Preprocessing | None, by: str | None) -> _Read:
     """From a matrix, a study, or a dict of `refine_fit`'s matrices."""
     if not isinstance(data, Study | Mapping):
         matrix, layout = (
@@ -155,7 +155,7 @@ def _from_numbers(data: Any, fit: Fit, recipe: Recipe | None, by: str | None) ->
 def _from_any_table(
     data: Any,
     fit: Fit,
-    recipe: Recipe,
+    recipe: Preprocessing,
     reading: ReadingArguments,
     visits: Sequence[str],
     later: bool,

@@ -11,7 +11,7 @@ from refine_py.base.arrays import Floats
 from refine_py.core.codebook import Codebook, code_text
 from refine_py.core.fit import Fit
 from refine_py.tables.layouts.visits import visit_key
-from refine_py.tables.recipe import Recipe
+from refine_py.tables.recipe import Preprocessing
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def _steps(codebook: Codebook, name: str, is_item: bool) -> list[Choice]:
     return [Choice(f"{it:.4g}", words.get(code_text(it), ""), (it,)) for it in values]
 
 
-def questions(fit: Fit, recipe: Recipe, codebook: Codebook) -> list[Question]:
+def questions(fit: Fit, recipe: Preprocessing, codebook: Codebook) -> list[Question]:
     layout, names, found = recipe.layout, fit.columns.names, []
     items = dict.fromkeys([*layout.items, *(it for visit in fit.visits for it in visit.items)])
     in_file = {

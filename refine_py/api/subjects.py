@@ -21,14 +21,14 @@ from refine_py.tables.layouts.reader import read_records
 from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.roles import Needs
 from refine_py.tables.layouts.rows import row_keys
-from refine_py.tables.recipe import Recipe, recipe_for
+from refine_py.tables.recipe import Preprocessing, recipe_for
 from refine_py.tables.study import Study, prepare
 
 # Whatever holds baselines.
 Baselines = Study | PathLike | Matrix
 
 
-def baselines(data: Baselines, columns: Columns, recipe: Recipe | None) -> Floats:
+def baselines(data: Baselines, columns: Columns, recipe: Preprocessing | None) -> Floats:
     """A matrix in the training order, by the recipe wherever the data are not encoded yet."""
     if isinstance(data, Study):
         return _from_study(data, columns, recipe)
@@ -42,7 +42,7 @@ def baselines(data: Baselines, columns: Columns, recipe: Recipe | None) -> Float
 def from_table(
     data: Any,
     columns: Columns,
-    recipe: Recipe | None,
+    recipe: Preprocessing | None,
     reading: ReadingArguments,
     visits: Sequence[str] = (),
     later: bool = False,
@@ -65,7 +65,7 @@ def from_table(
     return matrix[:, np.argsort(columns.learner_order)], records
 
 
-def _from_study(study: Study, columns: Columns, recipe: Recipe | None) -> Floats:
+def _from_study(study: Study, columns: Columns, recipe: Preprocessing | None) -> Floats:
     table = study.Y0
     if recipe is None or not recipe.levels:
         return columns.match(table, "the study")

@@ -20,11 +20,12 @@ from refine_py.api.patients import Patients
 from refine_py.base import limits
 from refine_py.base.arrays import Bools, Floats
 from refine_py.base.checks import as_count
+from refine_py.base.progress import watcher
 from refine_py.base.wording import figure, option, quoted
 from refine_py.core.assessment.accuracy import checked_level
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.outlook import events_at
-from refine_py.core.assessment.prognosis import Prognosis
+from refine_py.core.assessment.prognosis import VisitForecasts
 from refine_py.core.assessment.scores import (
     EVENT_SCORES,
     calibration,
@@ -90,7 +91,7 @@ class Validation:
     resamples: int
     _fit: Fit = field(repr=False)
     # By visit's number: the answers to its items and totals, and what was forecast.
-    _pairs: dict[int, tuple[Floats, Prognosis]] = field(repr=False)
+    _pairs: dict[int, tuple[Floats, VisitForecasts]] = field(repr=False)
     _notices: tuple[Notice, ...] = field(default=(), repr=False)
     # Earlier releases had none of these.
     _groups: dict[str, Bools] | None = field(default=None, repr=False)
@@ -189,6 +190,7 @@ def validate(
     )
     pairs, tables, small = {}, {}, dict[str, None]()
     steps, one_unit = _baseline_step(patients, found), _share_a_unit(fit, assessed)
+    watcher().begin("Redrawing the subjects", len(found) * len(groups) * resamples)
     for number, (visit, prognosis) in enumerate(zip(fit.visits, found, strict=True)):
         answers = with_totals(patients.answers[number], visit.items, fit.scores)
         carried = prognosis.baseline.copy()
@@ -250,7 +252,9 @@ def _share_a_unit(fit: Fit, assessed: Assessments) -> bool:
     return len(own) == 1 or (len(steps) == 1 and None not in steps)
 
 
-def _baseline_step(patients: Patients, found: Sequence[Prognosis]) -> dict[str, dict[str, int]]:
+def _baseline_step(
+    patients: Patients, found: Sequence[VisitForecasts]
+) -> dict[str, dict[str, int]]:
     if patients.records is None:
         return {}
     used = int(np.any([np.isfinite(it.forecast).any(axis=1) for it in found], axis=0).sum())
@@ -276,7 +280,7 @@ def _scores(
     visit: VisitModel,
     answers: Floats,
     carried: Floats,
-    found: Prognosis,
+    found: VisitForecasts,
     rows: Bools,
     weights: Floats,
 ) -> tuple[dict[str, int], Floats]:
@@ -324,7 +328,11 @@ def _with_intervals(
         range(resamples), min(resamples, resamples * count // BATCH_NUMBERS + 1)
     )
     draws = (generator.multinomial(count, np.full(count, 1 / count), len(it)) for it in batches)
-    found = np.sort(np.hstack([score(weights.astype(float))[1] for weights in draws]), axis=1)
+    parts = []
+    for weights in draws:
+        parts.append(score(weights.astype(float))[1])
+        watcher().advance(len(weights))
+    found = np.sort(np.hstack(parts), axis=1)
     # NaN sorts last. Where most resamples have no score, there is no interval.
     defined = (~np.isnan(found)).sum(axis=1, keepdims=True)
     lower, upper = (

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import filecmp
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from refine_py.api.held_out_tables import group_members
 from refine_py.api.model import RefineModel
 from refine_py.base.file_kinds import Kind, kind_of
 from refine_py.base.files import check_outputs, replacing, replacing_all
+from refine_py.base.progress import meanwhile
 from refine_py.base.wording import counted, marked, option
 from refine_py.cli.flags import FitFlags, TableFlags, TotalFlags, named
 from refine_py.cli.inputs import input_files, study_from, this_command, totals_from
@@ -46,20 +46,18 @@ def fit_outputs(out: Path) -> dict[Path, Kind]:
 
 def _assess(model: RefineModel, resamples: int) -> None:
     """The bootstrap uses one core, so the distributions are learned beside it."""
-    model._assessed.forecasts(model._fit)
     # A long wait was announced before the fit.
     with (
         warnings.catch_warnings(action="ignore", category=LongRunWarning),
-        ThreadPoolExecutor(1) as beside,
+        meanwhile(lambda: model.uncertainty(resamples)),
     ):
-        learned = beside.submit(model._assessed.accuracy, model._fit)
-        model.uncertainty(resamples)
-        learned.result()
+        model.accuracy()
 
 
 def _write_fit(
     model: RefineModel, study: Study, out: Path, command: str, by: str | None
 ) -> list[Path]:
+    model.assess()
     described, outputs = model.describe(), fit_outputs(out)
     tables = {
         out / f"{name}.csv": it for name, it in fit_tables(model, described, study, by).items()
@@ -70,13 +68,11 @@ def _write_fit(
     with (
         warning_of_leftovers(list(outputs)[:1], outputs),
         replacing_all(outputs) as scratch,
-        ThreadPoolExecutor(1) as beside,
+        meanwhile(lambda: model._write(scratch[0])),
     ):
-        saved = beside.submit(model._write, scratch[0])
         for path, own in zip(list(outputs)[1:-1], scratch[1:-1], strict=True):
             write_csv(tables[path], own)
         scratch[-1].write_text(model_page(described, command, in_flags), encoding="utf-8")
-        saved.result()
     return list(outputs)
 
 

@@ -12,7 +12,7 @@ from refine_py.base.arrays import Floats
 from refine_py.base.names import matches
 from refine_py.base.wording import counted, nearest, quoted
 from refine_py.core.cohort import Cohort
-from refine_py.core.totals import Score, output_names
+from refine_py.core.totals import TotalScore, output_names
 from refine_py.errors import InputError
 
 Events = Mapping[str, str]
@@ -76,7 +76,7 @@ def check_event_names(keys: Sequence[str], outputs: Sequence[str], events: Seque
 
 
 def resolve_events(
-    events: Events | None, cohort: Cohort, scores: Sequence[Score], keys: Sequence[str]
+    events: Events | None, cohort: Cohort, scores: Sequence[TotalScore], keys: Sequence[str]
 ) -> tuple[Event, ...]:
     if not isinstance(events, Mapping | None):
         raise InputError('events must be a mapping, such as {"remission": "phq < 5"}')

@@ -16,7 +16,7 @@ from refine_py.core.linear.stage import LinearStage
 from refine_py.core.missing.blanks import Blanks, signs
 from refine_py.core.options import Options
 from refine_py.core.privacy import is_publishable
-from refine_py.core.totals import Score, by_name, output_names, with_totals
+from refine_py.core.totals import TotalScore, by_name, output_names, with_totals
 from refine_py.core.treatment import Treatment
 from refine_py.errors import Notice, with_visits
 
@@ -61,7 +61,7 @@ class Fit:
     seed: int | None
     versions: dict[str, str]
     notices: tuple[Notice, ...]
-    scores: tuple[Score, ...]
+    scores: tuple[TotalScore, ...]
     # Each column's least and greatest training value, 2 x columns, if they are known.
     bounds: Floats | None
     events: tuple[Event, ...]

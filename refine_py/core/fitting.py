@@ -19,13 +19,13 @@ from refine_py.core.events import Event
 from refine_py.core.fit import Fit, VisitModel, for_learners
 from refine_py.core.learners.forest import engine_versions
 from refine_py.core.learners.forest.sizes import SMALLER, total_size
-from refine_py.core.learners.interface import Lesson, fit_learner
+from refine_py.core.learners.interface import TrainingSet, fit_learner
 from refine_py.core.learners.task import make_task
 from refine_py.core.linear.stage import LinearStage, fit_linear_stages
 from refine_py.core.missing.blanks import learn_blanks
 from refine_py.core.missing.leaving import warn_of_informed_leaving
 from refine_py.core.options import Options
-from refine_py.core.totals import Score
+from refine_py.core.totals import TotalScore
 from refine_py.core.treatment import arm_columns, estimate_treatment
 from refine_py.errors import Notice, about_visit, collect_notices
 from refine_py.version import __version__
@@ -36,7 +36,7 @@ def fit_cohort(
     options: Options,
     seed: Seed,
     n_jobs: int | None,
-    scores: tuple[Score, ...] = (),
+    scores: tuple[TotalScore, ...] = (),
     earlier_notices: tuple[Notice, ...] = (),
     events: tuple[Event, ...] = (),
     with_errors: bool = True,
@@ -91,7 +91,13 @@ def _warn_of_small_groups(cohort: Cohort, visit: Visit) -> None:
 
 
 def fit_visit(
-    cohort: Cohort, visit: Visit, stage: LinearStage, options: Options, seed: int, threads: int
+    cohort: Cohort,
+    visit: Visit,
+    stage: LinearStage,
+    options: Options,
+    seed: int,
+    threads: int,
+    is_refit: bool = False,
 ) -> VisitModel:
     names = [cohort.columns.names[index] for index in cohort.columns.learner_order]
     features, targets = cohort.features_at(visit), stage.encode(visit.values)
@@ -103,7 +109,9 @@ def fit_visit(
         task = replace(task, X=np.where(arms, np.nan, features), usable=task.usable & ~arms)
     positions = cohort.baseline_positions(visit)
     with about_visit(visit.label):
-        learner = fit_learner(Lesson(task, visit.values, stage, positions, options, seed, threads))
+        learner = fit_learner(
+            TrainingSet(task, visit.values, stage, positions, options, seed, threads, is_refit)
+        )
     if options.linear.decoder == "refit":
         stage = stage.refitted(learner.predict(features, threads), visit.values)
     return VisitModel(visit.label, visit.items, int(visit.came.sum()), stage, learner)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
-from refine_py.base.arrays import Floats
+from refine_py.base.arrays import Floats, Ints
 from refine_py.base.progress import watcher
 from refine_py.base.threads import thread_count
 from refine_py.base.wording import beyond_r, counted, listing, marked, option, positions, quoted
@@ -74,7 +73,10 @@ def predict(
         if any(np.isnan(it.estimates[own[own >= 0]]).any() for it in arms.visits):
             warn_of_empty_arms(arms, [it.label for it in fit.visits], MissingForecastWarning)
     if incomplete.any():
-        warn_incomplete(fit, baseline, np.flatnonzero(incomplete), ids)
+        can_fill = fit.blanks is None and fit.options is not None and ids is not None
+        warn_incomplete(
+            fit.columns.names, fit.filled(baseline), np.flatnonzero(incomplete), ids, can_fill
+        )
     if fit.bounds is not None and len(baseline):
         warn_out_of_range(fit.columns.names, fit.bounds, baseline, fit.codebook)
     if decode:
@@ -96,13 +98,18 @@ def warn_known_faults(fit: Fit) -> None:
             warn(LostLevelWarning, f"{advice}: some items are shifted for everyone{remedy}")
 
 
-def warn_incomplete(fit: Fit, baseline: Floats, rows: Any, ids: list[str] | None) -> None:
-    lacking = np.isnan(fit.filled(baseline[rows]))
-    blamed = np.array(fit.columns.names)[lacking.any(axis=0)]
+def warn_incomplete(
+    names: Sequence[str],
+    baseline: Floats,
+    rows: Ints,
+    ids: list[str] | None,
+    can_fill: bool = False,
+) -> None:
+    lacking = np.isnan(baseline[rows])
+    blamed = np.array(names)[lacking.any(axis=0)]
     subjects = rows if ids is None else dict.fromkeys(ids[row] for row in rows)
     who = f"row {positions(rows)}" if ids is None else f"id {listing(subjects)}"
-    fillable = fit.blanks is None and fit.options and not lacking[:, fit.columns.x_idx].all()
-    way = beyond_r(f", or pass {option('incomplete', 'use')} to predict") * bool(fillable and ids)
+    way = f", or pass {option('incomplete', 'use')}" * (can_fill and not lacking.all())
     warn(
         MissingForecastWarning,
         f"no forecast for {counted(len(subjects), 'subject')}{WHO}, for want of "

@@ -53,7 +53,7 @@ NAMING_TOTALS = by_front("totals=...", terminal=flag("total"))
 
 
 @dataclass(frozen=True)
-class Score:
+class TotalScore:
     """A total, resolved against a cohort."""
 
     name: str
@@ -63,7 +63,7 @@ class Score:
 
 def resolve_totals(
     totals: Totals | None, cohort: Cohort, codebook: Codebook
-) -> tuple[tuple[Score, ...], Codebook]:
+) -> tuple[tuple[TotalScore, ...], Codebook]:
     """The totals, and the codebook with the scales that they declare."""
     if not isinstance(totals, Mapping | None):
         raise InputError('totals must be a mapping, such as {"cesd": Total("cesd*")}')
@@ -105,7 +105,7 @@ def resolve_totals(
             )
         share = 1 / len(summed) if total.mean else 1.0
         weights = {item: -share if item in flipped else share for item in summed}
-        scores.append(Score(str(name), weights, share * offset))
+        scores.append(TotalScore(str(name), weights, share * offset))
     return tuple(scores), codebook
 
 
@@ -123,12 +123,12 @@ def _reach(cohort: Cohort, item: str) -> tuple[float, float]:
     return float(np.nanmin(answers)), float(np.nanmax(answers))
 
 
-def scores_at(scores: Sequence[Score], items: Sequence[str]) -> list[Score]:
+def scores_at(scores: Sequence[TotalScore], items: Sequence[str]) -> list[TotalScore]:
     """The totals whose items are all asked at a visit."""
     return [score for score in scores if score.weights.keys() <= set(items)]
 
 
-def with_totals(answers: Floats, items: Sequence[str], scores: Sequence[Score]) -> Floats:
+def with_totals(answers: Floats, items: Sequence[str], scores: Sequence[TotalScore]) -> Floats:
     """The answers with a further column for each of `scores_at`."""
     columns = []
     for score in scores_at(scores, items):
@@ -138,13 +138,13 @@ def with_totals(answers: Floats, items: Sequence[str], scores: Sequence[Score]) 
     return np.column_stack([answers, *columns])
 
 
-def total_weights(items: Sequence[str], scores: Sequence[Score]) -> Floats:
+def total_weights(items: Sequence[str], scores: Sequence[TotalScore]) -> Floats:
     """Items x the columns of `with_totals`, for differences, in which the offsets cancel."""
     totals = [[it.weights.get(item, 0.0) for item in items] for it in scores_at(scores, items)]
     return np.column_stack([np.eye(len(items)), *totals])
 
 
-def output_names(items: Sequence[str], scores: Sequence[Score]) -> list[str]:
+def output_names(items: Sequence[str], scores: Sequence[TotalScore]) -> list[str]:
     """The columns of `with_totals`."""
     return [*items, *(score.name for score in scores_at(scores, items))]
 
@@ -156,3 +156,7 @@ def by_name(values: Floats, names: Sequence[str], wanted: Sequence[str]) -> Floa
     places = {name: place for place, name in enumerate(names)}
     padded = np.column_stack([values, np.full(len(values), np.nan)])
     return padded[:, [places.get(name, -1) for name in wanted]]
+
+
+# Its name in the pickles of earlier releases.
+Score = TotalScore

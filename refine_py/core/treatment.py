@@ -21,7 +21,7 @@ from refine_py.core.linear.ridge import standardize
 from refine_py.core.missing.completing import complete_visits
 from refine_py.core.options import Options
 from refine_py.core.sandwich import sandwich_weights, standard_errors
-from refine_py.core.totals import Score, total_weights, with_totals
+from refine_py.core.totals import TotalScore, total_weights, with_totals
 from refine_py.errors import (
     CautionWarning,
     DroppedRowsWarning,
@@ -159,7 +159,7 @@ def _not_comparable(visit: Visit, name: str, sizes: Floats) -> InputError:
 
 
 def estimate_treatment(
-    cohort: Cohort, options: Options, scores: Sequence[Score], with_errors: bool = True
+    cohort: Cohort, options: Options, scores: Sequence[TotalScore], with_errors: bool = True
 ) -> Treatment:
     treatment = find_arms(cohort, options.treatment or "")
     effects = [estimate_effects(cohort, it, treatment, scores, options) for it in cohort.visits]
@@ -193,7 +193,7 @@ def warn_of_empty_arms(
 
 
 def _with_jackknife(
-    cohort: Cohort, options: Options, scores: Sequence[Score], treatment: Treatment,
+    cohort: Cohort, options: Options, scores: Sequence[TotalScore], treatment: Treatment,
     effects: Sequence[Effects],
 ) -> list[Effects]:  # fmt: skip
     """Absentees' answers are only estimates, so the errors come from making them again without
@@ -234,7 +234,7 @@ def _with_jackknife(
 
 
 def _adjusters(
-    cohort: Cohort, visit: Visit, treatment: Treatment, scores: Sequence[Score]
+    cohort: Cohort, visit: Visit, treatment: Treatment, scores: Sequence[TotalScore]
 ) -> Floats:
     """The same for every item, so that the effect on a total is the sum of those on its items."""
     items = cohort.items_at(visit)
@@ -283,8 +283,8 @@ def _centres(cohort: Cohort, visit: Visit, options: Options) -> tuple[Ints, Floa
 
 @one_blas_thread()
 def estimate_effects(
-    cohort: Cohort, visit: Visit, treatment: Treatment, scores: Sequence[Score], options: Options,
-    with_errors: bool = True,
+    cohort: Cohort, visit: Visit, treatment: Treatment, scores: Sequence[TotalScore],
+    options: Options, with_errors: bool = True,
 ) -> Effects:  # fmt: skip
     """By analysis of covariance, with errors that hold where the arms differ in size and spread.
 

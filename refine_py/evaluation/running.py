@@ -19,7 +19,7 @@ from refine_py.base.wording import counted, listing, option
 from refine_py.core.events import Events, resolve_events
 from refine_py.core.learners.forest import engine_versions
 from refine_py.core.options import Options, fit_options
-from refine_py.core.totals import Score, Totals, resolve_totals
+from refine_py.core.totals import Totals, TotalScore, resolve_totals
 from refine_py.core.treatment import in_comparable_arms
 from refine_py.errors import EvaluationWarning, InputError, collect_notices, warn
 from refine_py.evaluation.catalogue import Entry, choose_methods
@@ -135,7 +135,7 @@ def _run(
     entries: dict[str, Entry],
     missing: dict[str, str],
     options: Options,
-    totals: tuple[Score, ...],
+    totals: tuple[TotalScore, ...],
     resamples: int,
     seed: int | None,
     journal: Journal | None,

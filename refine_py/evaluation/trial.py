@@ -19,7 +19,7 @@ from refine_py.core.linear.ridge import standardize
 from refine_py.core.missing.blanks import learn_filling
 from refine_py.core.options import Options
 from refine_py.core.preparing import training_cohort
-from refine_py.core.totals import Score, scores_at, with_totals
+from refine_py.core.totals import TotalScore, scores_at, with_totals
 from refine_py.errors import InputError, silenced
 from refine_py.evaluation import metrics
 from refine_py.evaluation.catalogue import Entry
@@ -36,7 +36,7 @@ class Trial:
     method: str
     resample: int
     seed: int
-    totals: tuple[Score, ...] = ()
+    totals: tuple[TotalScore, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,9 @@ def _filled(study: Study, baselines: Floats) -> tuple[Study, Floats]:
     return replace(study, cohort=cohort), filling.filled(baselines, cohort.columns.x_idx)
 
 
-def _scores(study: Study, entry: Entry, seed: int, totals: Sequence[Score]) -> list[list[float]]:
+def _scores(
+    study: Study, entry: Entry, seed: int, totals: Sequence[TotalScore]
+) -> list[list[float]]:
     records, count = study.records, len(study.subjects)
     drawn = study.subjects[RRandom(seed).sample(count, count, replace=True)]
     training = prepare(records, study.recipe.incomplete, study.missing_covariates, drawn)
@@ -110,7 +112,7 @@ def _scores(study: Study, entry: Entry, seed: int, totals: Sequence[Score]) -> l
     return [[*visit, seconds, *more] for visit, more in zip(scores, of_totals, strict=True)]
 
 
-def _total_r2(forecast: Forecast, held: Visit, total: Score) -> float:
+def _total_r2(forecast: Forecast, held: Visit, total: TotalScore) -> float:
     if len(held.rows) < LEAST_HELD_OUT or not scores_at([total], held.items):
         return math.nan
     both = held.values, np.asarray(forecast.prediction)[held.rows]

@@ -17,7 +17,7 @@ from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.fitting import current_versions
 from refine_py.core.learners.forest.fitted import Forest
 from refine_py.core.learners.forest.from_r import converted_forest, integers
-from refine_py.core.learners.interface import Learner, Shelf, restore_learner
+from refine_py.core.learners.interface import Learner, StoredLearner, restore_learner
 from refine_py.core.linear.stage import LinearStage
 from refine_py.errors import InputError, ModelFileError, RefineWarning, warn
 
@@ -69,7 +69,7 @@ def learner_from_r(h_model: Mapping[str, Any]) -> Learner:
 
     used = integers(h_model["used_columns"])
     tag = str(np.ravel(h_model.get("tag", "forest"))[0])
-    return restore_learner(tag, Shelf(width, targets, used, array, h_model.__contains__))
+    return restore_learner(tag, StoredLearner(width, targets, used, array, h_model.__contains__))
 
 
 def _columns(fit: Mapping[str, Any], item_names: Any, names: Sequence[str]) -> Columns:

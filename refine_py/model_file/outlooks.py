@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from refine_py.core.assessment.distribution import CORRECTIONS, Distribution
-from refine_py.core.assessment.outlook import EventCheck, Outlook, Update, events_at
+from refine_py.core.assessment.outlook import EventCheck, Update, VisitDistributions, events_at
 from refine_py.core.assessment.scales import Scale
 from refine_py.core.assessment.scores import EVENT_SCORES, FURTHER_EVENT_SCORES
 from refine_py.core.fit import Fit
@@ -23,7 +23,7 @@ def _folder(earlier: int) -> str:
     return "from_baseline" if earlier < 0 else f"from_{earlier}"
 
 
-def stored_outlook(outlook: Outlook) -> tuple[OutlookEntry, dict[str, Any]]:
+def stored_outlook(outlook: VisitDistributions) -> tuple[OutlookEntry, dict[str, Any]]:
     distributions = {-1: outlook.from_baseline} | {
         k: it.distribution for k, it in outlook.updates.items()
     }
@@ -41,7 +41,7 @@ def stored_outlook(outlook: Outlook) -> tuple[OutlookEntry, dict[str, Any]]:
 
 def restored_outlook(
     entry: OutlookEntry, read: Callable[..., Any], fit: Fit, number: int, has: Callable[[str], bool]
-) -> Outlook:
+) -> VisitDistributions:
     visit = fit.visits[number]
     outputs = len(fit.outputs(visit))
     if -1 not in entry.subjects or not entry.subjects.keys() <= set(range(-1, number)):
@@ -85,4 +85,4 @@ def restored_outlook(
         raise ModelFileError("an event's scores are incomplete")
     slack = read("slack", "f", outputs) if has("slack") else None
     errors = restored_gaussian(read, "errors", len(visit.items)) if has("errors/mean") else None
-    return Outlook(scale, distribution(-1), updates, checks, slack, errors)
+    return VisitDistributions(scale, distribution(-1), updates, checks, slack, errors)

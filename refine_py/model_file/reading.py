@@ -22,10 +22,10 @@ from refine_py.core.cohort import Columns
 from refine_py.core.events import Event
 from refine_py.core.explaining import PATIENTS, Background
 from refine_py.core.fit import Fit, VisitModel
-from refine_py.core.learners.interface import Shelf, restore_learner
+from refine_py.core.learners.interface import StoredLearner, restore_learner
 from refine_py.core.linear.stage import LinearStage
 from refine_py.core.options import Options, fit_options
-from refine_py.core.totals import Score, scores_at
+from refine_py.core.totals import TotalScore, scores_at
 from refine_py.core.treatment import Effects, Treatment
 from refine_py.errors import InputError, ModelFileError, Notice, with_visits
 from refine_py.model_file.archive import Archive, Arrays
@@ -46,7 +46,7 @@ from refine_py.model_file.schema import (
 from refine_py.tables.accounting import Account
 from refine_py.tables.description import Description
 from refine_py.tables.imputation import Imputer
-from refine_py.tables.recipe import Recipe
+from refine_py.tables.recipe import Preprocessing
 from refine_py.tables.study import TableFacts
 
 CONVERTER = by_front("interop.read_r_model", terminal="`refine-py convert`", r="readRDS")
@@ -91,12 +91,12 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
     columns = Columns(manifest.columns, manifest.z_idx, manifest.named)
     if sorted(columns.learner_order) != list(range(len(columns.names))) or not columns.items:
         raise ModelFileError("its covariates are not among its columns")
-    scores = tuple(Score(**dict(total)) for total in manifest.totals)
+    scores = tuple(TotalScore(**dict(total)) for total in manifest.totals)
     fits, accuracies, uncertainties = [], [], []
     for number, entry in enumerate(manifest.visits):
         read = functools.partial(_visit_array, archive, number, entry)
         shape = len(columns.items), len(entry.items)
-        shelf = Shelf(
+        shelf = StoredLearner(
             len(columns.names), len(columns.items), read("used_columns", "i", None), read,
             functools.partial(_has_array, archive, number),
         )  # fmt: skip
@@ -267,7 +267,9 @@ def _stage(entry: VisitEntry, read: ArrayReader, baseline: int, followup: int) -
     return LinearStage(prior_share=entry.prior_share, **arrays)
 
 
-def _recipe(entry: RecipeEntry, layout: Description, archive: Arrays, columns: Columns) -> Recipe:
+def _recipe(
+    entry: RecipeEntry, layout: Description, archive: Arrays, columns: Columns
+) -> Preprocessing:
     items = len(layout.items)
     imputer = Imputer(
         mean=archive.array("imputer/mean", "f", items),
@@ -275,7 +277,7 @@ def _recipe(entry: RecipeEntry, layout: Description, archive: Arrays, columns: C
         correlation=archive.array("imputer/correlation", "f", items, items),
         bounds=archive.array("imputer/bounds", "f", 2, items),
     )
-    recipe = Recipe(layout, entry.levels, imputer, entry.incomplete)
+    recipe = Preprocessing(layout, entry.levels, imputer, entry.incomplete)
     if recipe.columns != columns or not (imputer.spread > 0).all():
         raise ModelFileError("its table layout does not match its columns")
     return recipe

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from refine_py.report.calculator_page import calculator
+    from refine_py.report.comparison_page import validation_report
     from refine_py.report.evaluation_page import evaluation_report
     from refine_py.report.evaluation_plots import plot_evaluation, plot_metric, plot_pareto
     from refine_py.report.external_page import external_report
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
         plot_item_accuracy,
         plot_observed,
     )
-    from refine_py.report.validation_page import validation_report
 
 # Each name is imported on first use, so that a fit's report need not wait for matplotlib.
 _HOMES = {
@@ -28,7 +28,7 @@ _HOMES = {
     "plot_observed",
     "external_page": "external_report",
     "calculator_page": "calculator",
-    "validation_page": "validation_report",
+    "comparison_page": "validation_report",
 }
 
 __all__ = [

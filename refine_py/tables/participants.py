@@ -14,7 +14,7 @@ from refine_py.base.arrays import Bools
 from refine_py.base.names import select
 from refine_py.base.wording import option
 from refine_py.core.codebook import Codebook
-from refine_py.core.totals import Score, output_names, with_totals
+from refine_py.core.totals import TotalScore, output_names, with_totals
 from refine_py.tables.accounting import Account
 from refine_py.tables.groups import EVERYONE, named_groups
 from refine_py.tables.layouts.records import Records
@@ -109,7 +109,7 @@ def _described(
 
 
 def baseline_table(
-    records: Records, codebook: Codebook, by: str | None = None, scores: Sequence[Score] = ()
+    records: Records, codebook: Codebook, by: str | None = None, scores: Sequence[TotalScore] = ()
 ) -> pd.DataFrame:
     layout, columns = records.layout, dict(records.covariates)
     if records.sites is not None:
@@ -150,7 +150,7 @@ def missing_table(records: Records) -> pd.DataFrame:
 
 def participants_of(
     records: Records, steps: Mapping[str, Mapping[str, int]], codebook: Codebook,
-    by: str | None = None, scores: Sequence[Score] = (),
+    by: str | None = None, scores: Sequence[TotalScore] = (),
 ) -> Participants:  # fmt: skip
     return Participants(
         records.source,

@@ -23,7 +23,7 @@ from refine_py.tables.layouts.records import Records
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Preprocessing:
     layout: Description
     # By text covariate. The first level is the reference and gets no column, as in R.
     levels: dict[str, tuple[str, ...]]
@@ -73,10 +73,10 @@ class Recipe:
         return np.hstack(parts)
 
 
-def recipe_for(columns: Columns) -> Recipe:
+def recipe_for(columns: Columns) -> Preprocessing:
     """The recipe of a model that was fitted on a matrix: every column is a number."""
     covariates = tuple(columns.names[index] for index in columns.z_idx)
-    return Recipe(Description(columns.items, covariates, baseline="baseline"), levels={})
+    return Preprocessing(Description(columns.items, covariates, baseline="baseline"), levels={})
 
 
 def learn_levels(name: str, values: Any) -> tuple[str, ...]:
@@ -125,3 +125,7 @@ def _dummies(name: str, values: Any, levels: tuple[str, ...], words: Mapping[str
         )
     # A last row of NaN serves the missing and the unseen.
     return np.vstack([np.eye(len(levels)), np.full(len(levels), np.nan)])[numbers[codes], 1:]
+
+
+# Its name in the pickles of earlier releases.
+Recipe = Preprocessing

@@ -21,14 +21,14 @@ from refine_py.tables.imputation import learn_imputer
 from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.rows import is_missing, shown
 from refine_py.tables.participants import Tally, baseline_table, tallied
-from refine_py.tables.recipe import Recipe, learn_levels
+from refine_py.tables.recipe import Preprocessing, learn_levels
 
 
 @dataclass(frozen=True)
 class TableFacts:
     """What a model knows of the table that it was fitted from. For a matrix, nothing."""
 
-    recipe: Recipe | None = None
+    recipe: Preprocessing | None = None
     accounts: tuple[Account, ...] = ()
     source: str = ""
     passed_over: tuple[Tally, ...] = ()
@@ -62,7 +62,7 @@ class Study:
     """
 
     records: Records = field(repr=False)
-    recipe: Recipe = field(repr=False)
+    recipe: Preprocessing = field(repr=False)
     cohort: Cohort = field(repr=False)
     # The record of each row of the cohort's baseline.
     subjects: Ints = field(repr=False)
@@ -217,7 +217,7 @@ def prepare(
     levels = {
         n: learn_levels(n, values) for n, values in covariates.items() if values.dtype == object
     }
-    recipe = Recipe(layout, levels, learn_imputer(answers), incomplete)
+    recipe = Preprocessing(layout, levels, learn_imputer(answers), incomplete)
     used = replace(records, answers=records.answers[subjects], covariates=covariates)
 
     row_of = np.full(len(copies), -1)

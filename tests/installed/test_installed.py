@@ -30,7 +30,19 @@ def wheel(folder):
     return built
 
 
-@pytest.mark.parametrize("source", [wheel, lambda _: f"git+{ROOT.as_uri()}"], ids=["wheel", "git"])
+def source_distribution(folder):
+    wheel(folder)
+    call(
+        sys.executable, "-m", "twine", "check", "--strict", *folder.glob("refine_py-*"), cwd=folder
+    )
+    return next(folder.glob("*.tar.gz"))
+
+
+def git_url(_):
+    return f"git+{ROOT.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, source_distribution, git_url])
 def test_the_main_job_runs(tmp_path, source):
     call(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     call("env/bin/pip", "install", source(tmp_path), cwd=tmp_path)

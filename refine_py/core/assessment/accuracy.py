@@ -10,6 +10,7 @@ import numpy as np
 from refine_py.base.arrays import Floats
 from refine_py.base.checks import as_number
 from refine_py.base.r_linalg import column_means
+from refine_py.core.assessment.scores import forecast_scores
 from refine_py.errors import InputError
 
 PERCENTS = np.arange(50, 100)
@@ -54,13 +55,9 @@ def correlations(observed: Floats, predicted: Floats) -> Floats:
 
 
 def r_squared(observed: Floats, predicted: Floats, weights: Floats | None = None) -> Floats:
-    """1 - squared error / variance, by column; NaN where `observed` is constant."""
-    deviations, errors = observed - column_means(observed), observed - predicted
-    if weights is not None:
-        deviations -= np.average(deviations, axis=0, weights=weights)
-        deviations, errors = (it * np.sqrt(weights)[:, None] for it in (deviations, errors))
-    variation = (deviations**2).sum(axis=0)
-    return 1 - (errors**2).sum(axis=0) / np.where(variation, variation, np.nan)
+    """By column, as `forecast_scores` defines it."""
+    weights = np.ones(len(observed)) if weights is None else weights
+    return np.asarray(forecast_scores(weights[None], observed, predicted)["r2"][0])
 
 
 def defined_mean(values: Floats) -> float:

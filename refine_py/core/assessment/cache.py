@@ -11,12 +11,13 @@ import numpy as np
 
 from refine_py.base.arrays import Floats
 from refine_py.base.checks import check_choice
+from refine_py.base.progress import counting, watched_by
 from refine_py.core.assessment import earlier
 from refine_py.core.assessment.accuracy import FURTHER, Accuracy
 from refine_py.core.assessment.drivers import Between, Drivers, find_drivers
 from refine_py.core.assessment.dropout import Dropout, find_dropout
 from refine_py.core.assessment.held_out import HeldOut, held_out_forecasts, held_out_results
-from refine_py.core.assessment.outlook import Outlook, learn_outlooks
+from refine_py.core.assessment.outlook import VisitDistributions, learn_outlooks
 from refine_py.core.assessment.scoring import event_checks, score_forecasts, warn_of_held_out
 from refine_py.core.assessment.sites import SiteAccuracy, leave_sites_out
 from refine_py.core.assessment.uncertainty import Uncertainty, assess_coefficients
@@ -64,7 +65,7 @@ class Assessments:
     accuracies: list[Accuracy] | None = None
     uncertainties: list[Uncertainty] | None = None
     # Empty for a model from a release that had one width of interval for all patients.
-    outlooks: list[Outlook] | None = None
+    outlooks: list[VisitDistributions] | None = None
     dropouts: list[Dropout | None] | None = None
     sites: SiteAccuracy | None = None
     # What the held-out figures warned of.
@@ -74,6 +75,8 @@ class Assessments:
     average_patients: Background | None = None
     # For a model whose own fit did not use blanks.
     spare_blanks: Blanks | None = None
+    # For the refits. It changes no result.
+    threads: int = 1
     _forecasts: list[Floats] | None = None
     _results: list[HeldOut] | None = None
     _covering: Codebook | None = None
@@ -110,7 +113,9 @@ class Assessments:
         if self._forecasts is None:
             with self._keeping_cautions():
                 method = earlier.forecasts if self._is_earlier else held_out_forecasts
-                self._forecasts = method(*self.training_data(fit, "this"), fit)
+                self._forecasts = method(
+                    *self.training_data(fit, "this"), fit, threads=self.threads
+                )
         return self._forecasts
 
     def covering_codebook(self, fit: Fit, cohort: Cohort) -> Codebook:
@@ -118,13 +123,13 @@ class Assessments:
             self._covering = fit.codebook.filled(cohort, fit.publishable, covering=True)
         return self._covering
 
-    def outlook(self, fit: Fit) -> list[Outlook]:
+    def outlook(self, fit: Fit) -> list[VisitDistributions]:
         """Empty if the model has none. Its events are checked once `accuracy` is known."""
         if self.outlooks is None and self.training is not None:
             self.outlooks = self._new_outlooks(fit, self.training)
         return self.outlooks or []
 
-    def _new_outlooks(self, fit: Fit, cohort: Cohort) -> list[Outlook]:
+    def _new_outlooks(self, fit: Fit, cohort: Cohort) -> list[VisitDistributions]:
         hidden = fit.publishable and not self._is_earlier
         return learn_outlooks(
             cohort, fit, self.covering_codebook(fit, cohort), self.forecasts(fit), hidden
@@ -136,8 +141,12 @@ class Assessments:
             outlooks = self.outlook(fit) or self._new_outlooks(fit, cohort)
             visits = enumerate(zip(outlooks, self.forecasts(fit), strict=True))
             with self._keeping_cautions():
-                self._results = [held_out_results(cohort, fit, k, *it) for k, it in visits]
-                warn_of_held_out(cohort, fit, self._results)
+                found = []
+                for number, known in counting("Checking the intervals", list(visits)):
+                    with watched_by(None):
+                        found.append(held_out_results(cohort, fit, number, *known))
+                warn_of_held_out(cohort, fit, found)
+                self._results = found
         return self._results
 
     def accuracy(self, fit: Fit) -> list[Accuracy]:
@@ -151,7 +160,7 @@ class Assessments:
             self.accuracies = found
         return self.accuracies
 
-    def checked_outlook(self, fit: Fit) -> list[Outlook]:
+    def checked_outlook(self, fit: Fit) -> list[VisitDistributions]:
         outlooks = self.outlook(fit)
         if fit.events and self.training is not None and not any(it.events for it in outlooks):
             self.outlooks = [
@@ -171,7 +180,9 @@ class Assessments:
             ordinary = self.forecasts(fit), self.held_out(fit)
             outlooks = self.outlook(fit) or self._new_outlooks(fit, cohort)
             with self._keeping_cautions():
-                self.sites = leave_sites_out(cohort, fit.options, fit, outlooks, *ordinary)
+                self.sites = leave_sites_out(
+                    cohort, fit.options, fit, outlooks, *ordinary, self.threads
+                )
         return self.sites
 
     def drivers(self, fit: Fit, between: Between) -> list[Drivers]:

@@ -20,7 +20,7 @@ from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.progress import watcher
 from refine_py.core.assessment.distribution import fit_distribution
-from refine_py.core.assessment.outlook import Outlook, events_at, taught_answers
+from refine_py.core.assessment.outlook import VisitDistributions, events_at, taught_answers
 from refine_py.core.assessment.regression import regression_forecasts
 from refine_py.core.assessment.scores import weighted_mean
 from refine_py.core.cohort import Cohort, Visit
@@ -86,11 +86,20 @@ def subject_folds(cohort: Cohort, fit: Fit, number: int) -> Ints:
     return fold_numbers(among, FOLDS, strata)[rows]
 
 
+@one_blas_thread()
 def held_out_forecasts(
-    cohort: Cohort, options: Options, fit: Fit, folds: Ints | None = None
+    cohort: Cohort,
+    options: Options,
+    fit: Fit,
+    folds: Ints | None = None,
+    threads: int = 1,
+    roughly: bool = True,
 ) -> list[Floats]:
     """Each visit's items. `folds`, by subject, holds out other groups than `subject_folds`."""
-    watcher().begin("Checking the forecasts", len(fit.visits))
+    # Neither R nor a user's own learner need be safe in threads.
+    threads = (
+        threads if isinstance(options.learner, str) and options.forest.engine == "python" else 1
+    )
     by_row = [
         subject_folds(cohort, fit, number) if folds is None else folds[visit.rows]
         for number, visit in enumerate(cohort.visits)
@@ -110,21 +119,28 @@ def held_out_forecasts(
             if cohort.is_completed
             else visit.subset(~held)
         )
-        return _forecast_fold(cohort, options, fit, number, rest, visit.subset(held))
+        return _forecast_fold(cohort, options, fit, number, rest, visit.subset(held), roughly)
 
     found = []
+    watcher().begin("Checking the forecasts", sum(len(np.unique(it)) for it in by_row))
     for number, visit in enumerate(fit.visits):
         if folds is None and _is_out_of_bag(cohort, fit, number):
             found.append(visit.stage.decode(np.asarray(visit.learner.held_out)))
+            watcher().advance(len(np.unique(by_row[number])))
         else:
             refit, where = functools.partial(without, number), f"visit {visit.label}"
-            found.append(cross_fit(refit, by_row[number], len(visit.items), where))
-        watcher().advance(1)
+            found.append(cross_fit(refit, by_row[number], len(visit.items), where, threads))
     return found
 
 
 def _forecast_fold(
-    cohort: Cohort, options: Options, fit: Fit, number: int, training: Visit, new: Visit
+    cohort: Cohort,
+    options: Options,
+    fit: Fit,
+    number: int,
+    training: Visit,
+    new: Visit,
+    roughly: bool,
 ) -> Floats:
     if (arms := fit.treatment) is not None:
         effects = estimate_effects(cohort, training, arms, fit.scores, options, with_errors=False)
@@ -135,7 +151,7 @@ def _forecast_fold(
     training = replace(training, values=training.values - added_after(cohort, training, 0, arms))
     forest = replace(options.forest, ntree=min(options.forest.ntree, MOST_TREES))
     stage = fit.visits[number].stage
-    fitted = fit_visit(cohort, training, stage, replace(options, forest=forest), 1, 1)
+    fitted = fit_visit(cohort, training, stage, replace(options, forest=forest), 1, 1, roughly)
     return fitted.stage.decode(fitted.learner.predict(cohort.features_at(new))) + shift
 
 
@@ -144,7 +160,7 @@ def held_out_results(
     cohort: Cohort,
     fit: Fit,
     number: int,
-    outlook: Outlook,
+    outlook: VisitDistributions,
     ordinary: Floats,
     apart: tuple[Ints, Floats] | None = None,
 ) -> HeldOut:

@@ -10,6 +10,7 @@ import numpy as np
 
 from refine_py.base.arrays import Bools, Floats
 from refine_py.base.blas import one_blas_thread
+from refine_py.base.progress import counting
 from refine_py.core.assessment.distribution import Distribution, fit_distribution
 from refine_py.core.assessment.scales import Scale, visit_scales
 from refine_py.core.assessment.updating import LEAST_SUBJECTS, fit_update
@@ -19,7 +20,7 @@ from refine_py.core.events import Event
 from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.missing.gaussian import Gaussian, learn_gaussian
 from refine_py.core.privacy import published_distribution, published_gaussian
-from refine_py.core.totals import Score, with_totals
+from refine_py.core.totals import TotalScore, with_totals
 
 # A forecast is updated from no further back, or the pairs of visits would be too many.
 MOST_VISITS_BACK = 12
@@ -41,7 +42,7 @@ class EventCheck:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class VisitDistributions:
     scale: Scale
     from_baseline: Distribution
     # By the earlier visit's number.
@@ -88,7 +89,7 @@ def events_at(fit: Fit, visit: VisitModel) -> list[tuple[Event, int]]:
     return [(event, outputs.index(event.output)) for event in fit.events if event.output in outputs]
 
 
-def taught_answers(visit: Visit, scores: Sequence[Score]) -> tuple[Floats, Bools]:
+def taught_answers(visit: Visit, scores: Sequence[TotalScore]) -> tuple[Floats, Bools]:
     """What a distribution is learned from, and which of those count.
 
     Real answers do. So does a plausible one for an absentee, and a total that is partly plausible:
@@ -112,12 +113,13 @@ def _errors(errors: Floats, hidden: bool) -> Gaussian | None:
 @one_blas_thread()
 def learn_outlooks(
     cohort: Cohort, fit: Fit, codebook: Codebook, held_out: Sequence[Floats], hidden: bool
-) -> list[Outlook]:
+) -> list[VisitDistributions]:
     """Their events are yet to be checked."""
     outlooks = []
     # By visit and subject; NaN for those who were not there.
     errors = [np.full((len(cohort.baseline), len(visit.items)), np.nan) for visit in cohort.visits]
-    for number, scale in enumerate(visit_scales(cohort.visits, codebook, fit.scores)):
+    scales = visit_scales(cohort.visits, codebook, fit.scores)
+    for number, scale in enumerate(counting("Learning the intervals", scales)):
         visit, items = cohort.visits[number], held_out[number]
         scored = functools.partial(with_totals, items=visit.items, scores=fit.scores)
         (answers, counted), came = taught_answers(visit, fit.scores), visit.came
@@ -142,5 +144,9 @@ def learn_outlooks(
         updates = {earlier: Update(it, found[earlier]) for earlier, it in slopes.items()}
         joint = _errors(visit.real - items, hidden) if number + 1 < len(errors) else None
         slack = scale.slack(scored(visit.real))
-        outlooks.append(Outlook(scale, found[-1], updates, {}, slack, joint))
+        outlooks.append(VisitDistributions(scale, found[-1], updates, {}, slack, joint))
     return outlooks
+
+
+# Its name in the pickles of earlier releases.
+Outlook = VisitDistributions

@@ -12,7 +12,7 @@ from refine_py.base.wording import option
 from refine_py.core.assessment.accuracy import checked_level
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.distribution import Distribution
-from refine_py.core.assessment.outlook import Outlook, events_at
+from refine_py.core.assessment.outlook import VisitDistributions, events_at
 from refine_py.core.fit import Fit
 from refine_py.core.missing.blanks import Blanks
 from refine_py.core.totals import total_weights, with_totals
@@ -20,7 +20,7 @@ from refine_py.errors import InputError
 
 
 @dataclass(frozen=True)
-class Prognosis:
+class VisitForecasts:
     """At one visit, patients x (items and totals)."""
 
     forecast: Floats
@@ -36,7 +36,7 @@ class Prognosis:
 
 
 def _updates(
-    fit: Fit, outlooks: Sequence[Outlook], number: int, errors: Sequence[Floats]
+    fit: Fit, outlooks: Sequence[VisitDistributions], number: int, errors: Sequence[Floats]
 ) -> tuple[Floats, Ints, Floats]:
     """Each patient's shift, its source, and the variance that blanks there leave in each output.
 
@@ -87,7 +87,7 @@ def prognoses(
     level: float | None,
     answers: Sequence[Floats] | None = None,
     bounded: bool = False,
-) -> Iterator[Prognosis]:
+) -> Iterator[VisitForecasts]:
     """To update the forecasts, `answers` has each visit's, with NaN for those not given."""
     wanted = level is not None or answers is not None or fit.events
     outlooks = assessed.outlook(fit) if wanted else []
@@ -132,7 +132,7 @@ def prognoses(
             )
             if lower is not None and upper is not None:
                 lower, upper = np.minimum(lower, centre), np.maximum(upper, centre)
-        yield Prognosis(
+        yield VisitForecasts(
             centre, own, lower, upper, chances, source, outlook.scale.hair if outlook else 1e-9
         )
 
@@ -147,3 +147,7 @@ def item_ends(fit: Fit, assessed: Assessments, number: int) -> Floats:
         return np.outer([-np.inf, np.inf], np.ones(len(items)))
     codebook = assessed.covering_codebook(fit, assessed.training)
     return np.transpose([(codebook[item].scale or (-np.inf, np.inf))[:2] for item in items])
+
+
+# Its name in the pickles of earlier releases.
+Prognosis = VisitForecasts

@@ -12,7 +12,7 @@ from refine_py.base.arrays import Floats
 from refine_py.base.wording import counted
 from refine_py.core import privacy
 from refine_py.core.assessment.distribution import Distribution
-from refine_py.core.assessment.outlook import Outlook
+from refine_py.core.assessment.outlook import VisitDistributions
 from refine_py.core.assessment.scales import Scale
 from refine_py.core.assessment.scores import weighted_mean
 from refine_py.core.fit import Fit
@@ -125,12 +125,12 @@ def _moved(
 def recalibrated_outlook(
     fit: Fit,
     number: int,
-    outlook: Outlook,
+    outlook: VisitDistributions,
     shift: Floats,
     forecasts: Floats,
     answers: Floats,
     baseline: Floats,
-) -> Outlook:
+) -> VisitDistributions:
     """A rating keeps its ends. A measure, whose ends are only those seen, moves as a whole."""
     visit, scale, rows = fit.visits[number], outlook.scale, np.isfinite(forecasts).all(axis=1)
     forecasts, answers, moved = (

@@ -10,7 +10,7 @@ import numpy as np
 from refine_py.base.arrays import Floats
 from refine_py.core.codebook import HAIR, Codebook, common_step
 from refine_py.core.cohort import Visit
-from refine_py.core.totals import Score, output_names
+from refine_py.core.totals import TotalScore, output_names
 
 
 class Scale(NamedTuple):
@@ -34,7 +34,7 @@ class Scale(NamedTuple):
 
 
 def visit_scales(
-    visits: Sequence[Visit], codebook: Codebook, scores: Sequence[Score]
+    visits: Sequence[Visit], codebook: Codebook, scores: Sequence[TotalScore]
 ) -> list[Scale]:
     """An item's scale is the codebook's, and a total's follows from its items'."""
     known: dict[str, Sequence[float]] = {

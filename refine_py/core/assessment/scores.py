@@ -24,6 +24,11 @@ def weighted_mean(weights: Floats, values: Floats) -> Floats:
 
 
 def forecast_scores(weights: Floats, answers: Floats, forecasts: Floats) -> dict[str, Floats]:
+    """Each is weightings x columns, over the subjects who have both an answer and a forecast.
+
+    R² is 1 - mean squared error / variance of the answers, and NaN where those are constant. The
+    bias and the slope of answers on forecasts measure calibration (Van Calster and others, 2019).
+    """
     errors = forecasts - answers
     # About one of their own values, a constant column has no variance at all.
     y, f = (np.where(np.isnan(errors), np.nan, it) for it in (answers, forecasts))
@@ -43,7 +48,11 @@ def forecast_scores(weights: Floats, answers: Floats, forecasts: Floats) -> dict
 
 
 def event_scores(weights: Floats, happened: Floats, chances: Floats) -> dict[str, Floats]:
-    """For one event. The AUC is how often someone who had it ranks above someone who did not."""
+    """For one event. The Brier score is the probabilities' mean squared error (Brier, 1950).
+
+    The AUC is how often someone who had it ranks above someone who did not, with ties counting half
+    (Hanley and McNeil, 1982).
+    """
     known = ~np.isnan(happened + chances)
     weights, happened, chances = weights[:, known], happened[known], chances[known]
     means = weighted_mean(weights, np.column_stack([happened, chances, (chances - happened) ** 2]))

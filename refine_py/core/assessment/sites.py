@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from refine_py.base.arrays import Bools, Floats, Ints
+from refine_py.base.progress import watcher
 from refine_py.base.wording import listing
 from refine_py.core import privacy
 from refine_py.core.assessment.accuracy import FURTHER, MEASURES
 from refine_py.core.assessment.held_out import FOLDS, HeldOut, held_out_forecasts, held_out_results
-from refine_py.core.assessment.outlook import Outlook
+from refine_py.core.assessment.outlook import VisitDistributions
 from refine_py.core.assessment.scores import weighted_mean
 from refine_py.core.assessment.scoring import margin, score_forecasts, unexplained
 from refine_py.core.cohort import Cohort
@@ -93,17 +94,20 @@ def score_sites(
 
 
 def leave_sites_out(
-    cohort: Cohort, options: Options, fit: Fit, outlooks: Sequence[Outlook],
-    forecasts: Sequence[Floats], results: Sequence[HeldOut],
+    cohort: Cohort, options: Options, fit: Fit, outlooks: Sequence[VisitDistributions],
+    forecasts: Sequence[Floats], results: Sequence[HeldOut], threads: int,
 ) -> SiteAccuracy:  # fmt: skip
     """`forecasts` and `results` are the ordinary held-out ones."""
     names, sites, sizes = np.unique(cohort.sites, return_inverse=True, return_counts=True)
     shown = np.flatnonzero(sizes >= (privacy.LEAST_GROUP if fit.publishable else 1)).tolist()
     folds = site_folds(sites)[sites]
     scores, parted = [], []
-    for number, items in enumerate(held_out_forecasts(cohort, options, fit, folds)):
+    for number, items in enumerate(held_out_forecasts(cohort, options, fit, folds, threads)):
         visit = cohort.visits[number]
         known = outlooks[number], forecasts[number], (folds[visit.rows], items)
+        watcher().begin(
+            f"Checking visit {visit.label} at new sites", 2 * len(np.unique(known[2][0]))
+        )
         apart = held_out_results(cohort, fit, number, *known)
         found, gaps = score_sites(
             apart, results[number], sites[apart.subjects], shown, len(visit.items), fit.publishable

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from refine_py.base.arrays import Bools, Floats, Ints
+from refine_py.base.progress import watched_by
 from refine_py.base.wording import counted
 from refine_py.core.folds import cross_fit, fold_numbers
 from refine_py.core.learners import forest, linear
 from refine_py.core.learners.forest.fitted import Forest
-from refine_py.core.learners.interface import Learner, Lesson, Share, Shelf
+from refine_py.core.learners.interface import Learner, Share, StoredLearner, TrainingSet
 from refine_py.core.learners.linear import Linear
 from refine_py.core.learners.task import filled_features
 from refine_py.core.linear.ridge import aligned_bases, best_mix, choose_penalty, ridge, standardize
@@ -55,7 +56,7 @@ class Blend(Learner):
         return f"The forest makes up {self.forest_weight:.0%} of the blend."
 
 
-def _fit_persistence(lesson: Lesson) -> Linear:
+def _fit_persistence(lesson: TrainingSet) -> Linear:
     """Ridge of the follow-up, shrunk toward each item's baseline value and the shared factor."""
     task, followup, stage, positions = lesson.task, lesson.followup, lesson.stage, lesson.positions
     filled = filled_features(task)
@@ -75,11 +76,11 @@ def _fit_persistence(lesson: Lesson) -> Linear:
     return Linear(np.flatnonzero(task.usable), bounds, slopes @ stage.B, intercept)
 
 
-def fit(lesson: Lesson) -> Blend:
+def fit(lesson: TrainingSet) -> Blend:
     """Mix the forest and the ridge with the weight that has the least held-out error."""
     task = lesson.task
 
-    def without(held: Bools) -> Lesson:
+    def without(held: Bools) -> TrainingSet:
         if not (task.kept & ~held).any():
             raise InputError("no rows are left to train on")
         return replace(lesson, task=replace(task, kept=task.kept & ~held))
@@ -94,7 +95,14 @@ def fit(lesson: Lesson) -> Blend:
     by_forest = trees.held_out
     if by_forest is None or np.isnan(by_forest).all():
         by_forest = cross_fit(forest_on, fold_numbers(task.subjects, 5), trees.dY, task.where)
-    by_linear = cross_fit(linear_on, fold_numbers(task.subjects, 20), trees.dY, task.where)
+    # The fit's progress counts trees.
+    with watched_by(None):
+        by_linear = cross_fit(
+            linear_on,
+            fold_numbers(task.subjects, 4 if lesson.is_refit else 20),
+            trees.dY,
+            task.where,
+        )
 
     # Errors count in the follow-up's own standard deviations, so that no item's units dominate.
     to_answers = lesson.stage.beta / standardize(lesson.followup).spread
@@ -106,7 +114,7 @@ def fit(lesson: Lesson) -> Blend:
     return replace(blend, held_out=blend.mix(by_forest, by_linear))
 
 
-def restore(shelf: Shelf) -> Blend:
+def restore(shelf: StoredLearner) -> Blend:
     weight = float(shelf.array("forest_weight", "f"))
     if not 0 <= weight <= 1:
         raise ModelFileError("a blend's weight is not between 0 and 1")

@@ -18,7 +18,7 @@ from refine_py.base.blas import one_blas_thread
 from refine_py.base.wording import option
 from refine_py.core import privacy
 from refine_py.core.learners import blend
-from refine_py.core.learners.interface import Learner, Lesson, Shelf
+from refine_py.core.learners.interface import Learner, StoredLearner, TrainingSet
 from refine_py.core.learners.task import filled_features
 from refine_py.core.linear.ridge import choose_penalty, ridge, standardize
 from refine_py.errors import ModelFileError
@@ -81,7 +81,7 @@ def _made_up(features: Floats, count: int, seed: int) -> Floats:
     )
 
 
-def fit(lesson: Lesson) -> Compact:
+def fit(lesson: TrainingSet) -> Compact:
     hint = f"; use fewer, or {option('learner', 'blend')}"
     limits.check_limit(
         lesson.task.X.shape[1], limits.COMPACT_COLUMNS, "a compact model's columns", hint
@@ -112,7 +112,7 @@ def fit(lesson: Lesson) -> Compact:
         return _mended(student, lesson)
 
 
-def _mended(student: Compact, lesson: Lesson) -> Compact:
+def _mended(student: Compact, lesson: TrainingSet) -> Compact:
     """A forest understates a strong effect. Add what is left, but only on clear evidence."""
     task = lesson.task
     if len(np.unique(task.subjects[task.kept])) < SUBJECTS_PER_TERM * len(student.slopes):
@@ -129,7 +129,7 @@ def _mended(student: Compact, lesson: Lesson) -> Compact:
     )
 
 
-def restore(shelf: Shelf) -> Compact:
+def restore(shelf: StoredLearner) -> Compact:
     used = len(shelf.used_columns)
     components, spread = (
         shelf.array("components", "f", used, None),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from refine_py.base.arrays import Floats, Ints
-from refine_py.core.learners.interface import Learner, Lesson
+from refine_py.core.learners.interface import Learner, TrainingSet
 from refine_py.core.learners.task import filled_features
 from refine_py.core.options import Options
 
@@ -34,7 +34,7 @@ class External(Learner):
         return type(options.learner).__name__
 
 
-def fit(lesson: Lesson) -> External:
+def fit(lesson: TrainingSet) -> External:
     # Imported here because scikit-learn loads pandas.
     from sklearn.base import clone
     from sklearn.multioutput import MultiOutputRegressor

@@ -23,7 +23,7 @@ Share = Callable[[Floats, int], Floats]
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """One visit's task, with all else that a learner may draw on."""
 
     task: Task
@@ -35,10 +35,12 @@ class Lesson:
     options: Options
     seed: int
     threads: int
+    # For one of a check's many refits, which may tune itself more roughly.
+    is_refit: bool = False
 
 
 @dataclass(frozen=True)
-class Shelf:
+class StoredLearner:
     """A learner's part of a model file, whose content is not to be trusted."""
 
     columns: int
@@ -79,12 +81,12 @@ class Learner:
         return ""
 
 
-def fit_learner(lesson: Lesson) -> Learner:
+def fit_learner(lesson: TrainingSet) -> Learner:
     chosen = lesson.options.learner
     return _module(chosen if isinstance(chosen, str) else "external").fit(lesson)
 
 
-def restore_learner(tag: str, shelf: Shelf) -> Learner:
+def restore_learner(tag: str, shelf: StoredLearner) -> Learner:
     if ((shelf.used_columns < 0) | (shelf.used_columns >= shelf.columns)).any():
         raise ModelFileError("a learner uses a column that the model does not have")
     if tag not in LEARNERS:

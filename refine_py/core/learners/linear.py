@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from refine_py.base.arrays import Floats, Ints
-from refine_py.core.learners.interface import Learner, Lesson, Shelf
+from refine_py.core.learners.interface import Learner, StoredLearner, TrainingSet
 from refine_py.core.learners.task import filled_features
 from refine_py.core.linear.ridge import standardize
 
@@ -33,7 +33,7 @@ class Linear(Learner):
         return {"bounds": self.bounds, "slopes": self.slopes, "intercept": self.intercept}
 
 
-def fit(lesson: Lesson) -> Linear:
+def fit(lesson: TrainingSet) -> Linear:
     task = lesson.task
     features, targets = standardize(filled_features(task)), task.Y[task.kept]
     mean = targets.mean(axis=0)
@@ -43,7 +43,7 @@ def fit(lesson: Lesson) -> Linear:
     return Linear(np.flatnonzero(task.usable), unbounded, slopes, mean - features.mean @ slopes)
 
 
-def restore(shelf: Shelf) -> Linear:
+def restore(shelf: StoredLearner) -> Linear:
     used = len(shelf.used_columns)
     return Linear(
         shelf.used_columns,

@@ -49,11 +49,15 @@ def choose_penalty(
         np.empty((fold.max() + 1, len(PENALTIES))),
         max(1, _CELLS_AT_ONCE // gram.size),
     )
+    # Each fold's rows, filled up with a last row of zeros.
+    order, sizes = np.argsort(fold, kind="stable"), np.bincount(fold)
+    members = np.full((len(sizes), sizes.max()), -1)
+    members[np.arange(sizes.max()) < sizes[:, None]] = order
+    both = np.zeros((len(features) + 1, len(gram) + targets.shape[1]))
+    both[:-1, : len(gram)], both[:-1, len(gram) :] = features, targets
     for start in range(0, len(errors), at_once):
-        masks = [fold == number for number in range(len(errors))[start : start + at_once]]
-        own = [(features[it], targets[it]) for it in masks]
-        grams = np.array([held.T @ held for held, _ in own])
-        crosses = np.array([held.T @ truth for held, truth in own])
+        own = both[members[start : start + at_once]]
+        grams, crosses = np.split(own[:, :, : len(gram)].mT @ own, [len(gram)], axis=2)
         strengths, axes = np.linalg.eigh(gram - grams)
         trained, tested = axes.mT @ (cross - crosses), axes.mT @ crosses
         # The squared error, expanded so that each penalty costs no pass over the rows.

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 # Text that has the apostrophe already gets another, so that no two texts become one.
@@ -23,7 +24,13 @@ def write_csv(table: pd.DataFrame, path: Path, **how: str) -> None:
     """UTF-8, with every digit of each number."""
     safe = table.copy(deep=False)
     for place, dtype in enumerate(table.dtypes):
-        if dtype.kind == "O":
-            safe.isetitem(place, table.iloc[:, place].map(_as_text))
+        own = table.iloc[:, place]
+        if dtype.kind == "O" or (dtype == np.float64 and "float_format" not in how):
+            # Once for each value, since a long table repeats most of them.
+            codes, values = pd.factorize(own)
+            texts = map(_as_text if dtype.kind == "O" else repr, values.tolist())
+            safe.isetitem(
+                place, pd.Series(np.array([*texts, ""], dtype=object)[codes], own.index, object)
+            )
     # The path is a new file, or a device such as /dev/stdout that a shell may be appending to.
     safe.rename(columns=_as_text).to_csv(path, mode="a", index=False, lineterminator="\n", **how)

@@ -8,7 +8,7 @@ from refine_py.base import tested_numba  # noqa: F401
 from refine_py.core.learners.forest.fitted import Forest
 from refine_py.core.learners.forest.packing import checked_trees, from_leaf_values
 from refine_py.core.learners.forest.training import fit_forest
-from refine_py.core.learners.interface import Lesson, Shelf
+from refine_py.core.learners.interface import StoredLearner, TrainingSet
 from refine_py.core.learners.task import Task
 from refine_py.core.options import ForestOptions
 
@@ -31,11 +31,11 @@ def grow(task: Task, options: ForestOptions, seed: int, threads: int) -> Forest:
     return grower(task, options, seed, threads)
 
 
-def fit(lesson: Lesson) -> Forest:
+def fit(lesson: TrainingSet) -> Forest:
     return grow(lesson.task, lesson.options.forest, lesson.seed, lesson.threads)
 
 
-def restore(shelf: Shelf) -> Forest:
+def restore(shelf: StoredLearner) -> Forest:
     used, column = shelf.used_columns, shelf.array("split_columns", "iu", None)
     if shelf.has("leaf_values"):
         # Format 1, and the R fits of its time.

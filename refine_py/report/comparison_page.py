@@ -33,4 +33,4 @@ def validation_report(record: Mapping[str, Any]) -> str:
     True
     """
     rows = sorted(record["differences"], key=lambda row: row["agrees"])
-    return render("validation.html", record=record, rows=rows[:MOST_ROWS], command=None)
+    return render("comparison.html", record=record, rows=rows[:MOST_ROWS], command=None)
