@@ -17,7 +17,6 @@ import refine_py as rp
 from benchmarks.known_truth import trial
 from benchmarks.markdown import print_table
 from benchmarks.public_studies import STUDIES, TOTALS, load_study, split
-from refine_py.api.validation import ALL_ITEMS
 from refine_py.core.assessment.prognosis import prognoses
 from refine_py.core.totals import with_totals
 from refine_py.evaluation.metrics import mean_r2
@@ -152,27 +151,6 @@ def on_studies(folder: Path) -> None:
     print_table("Updating", updates)
 
 
-def sites(folder: Path) -> None:
-    table = pd.read_csv(folder / "tereco.csv")
-    home = table["center"] == table["center"].mode()[0]
-    study = rp.read_study(
-        table[home], id="id", visit="visit", items="*,!group,!center,!severe", covariates="male,age"
-    )
-    found = rp.refine_fit(study, learner="blend", seed=1).validate(table[~home], by="center").table
-    rows = [
-        {"Hospital": it.group, "Visit": it.visit, "Subjects": it.subjects}
-        | {
-            "R²": f"{it.r2:.2f} ({it.r2_lower:.2f} to {it.r2_upper:.2f})",
-            "Carry-forward R²": f"{it.carry_forward_r2:.2f}",
-        }
-        | {"Slope": f"{it.slope:.2f}", "Coverage": f"{it.coverage:.0%}"}
-        for it in found[found["item"] == ALL_ITEMS].itertuples()
-    ]
-    print_table(
-        f"tereco: fitted on one hospital's {len(study.ids)} patients, scored at the others", rows
-    )
-
-
 def arms() -> None:
     rows, rng = [], np.random.default_rng(0)
     for subjects, shares in ((300, [0.5, 0.5]), (60, [0.5, 0.5]), (300, [0.6, 0.3, 0.1])):
@@ -208,5 +186,4 @@ def arms() -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rp.RefineWarning)
     on_studies(Path(sys.argv[1]))
-    sites(Path(sys.argv[1]))
     arms()

@@ -60,7 +60,10 @@ def main(folder: Path) -> None:
         }
         rows.append(
             {"Study": name}
-            | {f"R², {it}": f"{found[it][0]:.3f}" for it in LEARNERS}
+            | {
+                f"R², less the {it}'s": f"{found['compact'][0] - found[it][0]:+.3f}"
+                for it in LEARNERS[:2]
+            }
             | {f"AUC, {it}": f"{found[it][1]:.3f}" for it in LEARNERS[::2]}
             | {f"Read back, {it}": f"{read_back(study, it):.0%}" for it in LEARNERS[::2]}
         )

@@ -1,4 +1,4 @@
-"""This code beside the first release, which is taken from the git history."""
+"""This code beside the earlier releases, which are taken from the git history."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.markdown import print_table
-from benchmarks.shapes import PAPER, SHAPES
+from benchmarks.shapes import PAPER
 from benchmarks.timing import CORES, run_once
 from refine_py import simulate_study
 
-RELEASE = "731b3b1"
+RELEASES = "731b3b1", "5be1ad7"
 ROOT = Path(__file__).parents[1]
 FLAGS = [
     "--id",
@@ -49,48 +49,72 @@ def command(code: Path, *arguments: Any) -> tuple[float, float]:
     return time.perf_counter() - start, float(done.stdout.split()[-1])
 
 
-def ratio(name: str, pairs: list[Any], unit: str, form: str = ".2f") -> dict[str, str]:
-    """The median of the ratios within each round."""
-    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
-    middle = statistics.median(new / old for new, old in pairs)
-    return {
-        "Measure": name,
-        "Now / first release": f"**{middle:.2f}** ({ours:{form}} / {theirs:{form}} {unit})",
-    }
+def ratios(name: str, rounds: list[list[float]], unit: str, form: str = ".2f") -> dict[str, str]:
+    """Each round has ours, and then the latest releases'. A ratio is the median within rounds."""
+    row = {"Measure": name, "Now": f"{statistics.median(it[0] for it in rounds):{form}} {unit}"}
+    for place, commit in enumerate(reversed(RELEASES), 1):
+        found = [it[0] / it[place] for it in rounds if len(it) > place]
+        row[f"Now / {commit}"] = f"{statistics.median(found):.2f}" if found else ""
+    return row
+
+
+def unpacked(commit: str, folder: Path) -> Path:
+    archive = subprocess.check_output(["git", "archive", commit, "refine_py"], cwd=ROOT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        tar.extractall(code := folder / commit, filter="data")
+    (code / "benchmarks").symlink_to(ROOT / "benchmarks")
+    return code
 
 
 def release(rounds: Any) -> None:
-    archive = subprocess.check_output(["git", "archive", RELEASE, "refine_py"], cwd=ROOT)
-    with tempfile.TemporaryDirectory() as name, tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        tar.extractall(old := Path(name, "old"), filter="data")
-        (old / "benchmarks").symlink_to(ROOT / "benchmarks")
+    with tempfile.TemporaryDirectory() as name:
+        folder, rows = Path(name), []
+        codes = [ROOT, *(unpacked(it, folder) for it in reversed(RELEASES))]
         simulate_study(*vars(PAPER["STAR*D"]).values()).to_csv(
-            data := Path(name, "data.csv"), index=False
+            data := folder / "data.csv", index=False
         )
-        outs = {ROOT: Path(name, "now"), old: Path(name, "then")}
-        times = [
-            [command(code, "fit", data, *FLAGS, "--out", out)[0] for code, out in outs.items()]
-            for _ in range(rounds.quick + 1)
-        ]
-        sizes = [(out / "model.refine").stat().st_size / 1e6 for out in outs.values()]
+
+        def fit(place: int, *flags: str) -> float:
+            return command(codes[place], "fit", data, *FLAGS, *flags, "--out", folder / str(place))[
+                0
+            ]
+
         # The first round compiles.
-        rows = [
-            ratio("`refine-py fit`, STAR*D", times[1:], "s"),
-            ratio("Its model file", [sizes], "MB", ".0f"),
+        times = [list(map(fit, range(len(codes)))) for _ in range(rounds.slow + 1)][1:]
+        sizes = [
+            (folder / str(it) / "model.refine").stat().st_size / 1e6 for it in range(len(codes))
         ]
-        for shape in (*PAPER, "STAR*D x10"):
-            cohort = SHAPES[shape].study().cohort
-            count = rounds.quick if shape in PAPER else min(rounds.quick, 3)
-            runs = [[run_once(cohort, "port", CORES, code) for code in outs] for _ in range(count)]
-            for key, (label, unit, form) in MEASURES.items():
-                pairs = [[run[key] for run in pair] for pair in runs]
-                rows.append(ratio(f"{label}, {shape}", pairs, unit, form))
-    print_table("Beside the first release, on all cores", rows)
+        rows += [
+            ratios("`refine-py fit`, STAR*D", times, "s"),
+            ratios("Its model file", [sizes], "MB", ".0f"),
+        ]
+        # The first release had no compact learner.
+        times = [[fit(it, "--learner", "compact") for it in (0, 1)] for _ in range(rounds.slow)]
+        rows.append(ratios("The same with `--learner compact`", times, "s"))
+        print_table("The command, on all cores", rows)
+        for threads in (1, CORES):
+            rows = []
+            for shape, size in PAPER.items():
+                cohort = size.study().cohort
+                runs = [
+                    [run_once(cohort, "port", threads, it) for it in codes]
+                    for _ in range(rounds.quick)
+                ]
+                for key, (label, unit, form) in MEASURES.items():
+                    rows.append(
+                        ratios(
+                            f"{label}, {shape}",
+                            [[it[key] for it in own] for own in runs],
+                            unit,
+                            form,
+                        )
+                    )
+            print_table(f"Threads: {threads}", rows)
 
 
 MEASURES = {
     "fit": ("Fit", "s", ".2f"),
-    "predict": ("Predict", "s", ".2f"),
+    "predict": ("Predict", "s", ".3f"),
     "one": ("One patient", "ms", ".1f"),
     "added": ("Memory added", "MB", ",.0f"),
 }

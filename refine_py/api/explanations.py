@@ -121,7 +121,7 @@ def contribution_table(
     if fit.blanks is not None:
         with silenced():
             plain = predict(fit, baseline, n_jobs)
-        has_blanks = np.isnan(baseline).any(axis=1)[:, None, None]
+        has_blanks = np.isnan(baseline).any(axis=1).reshape(-1, 1, 1)
         rests = ((own - it.sum(axis=1))[:, None] for it, own in zip(found, plain, strict=True))
         found = [np.hstack([it, rest * has_blanks]) for it, rest in zip(found, rests, strict=True)]
         terms.append("(blanks)")

@@ -257,7 +257,7 @@ def _regressed(
 ) -> tuple[Floats, Floats, Floats]:
     """The terms' coefficients beside an orthonormal `rest`; each row's influence; and freedom."""
     contrasts = terms - rest @ (rest.T @ terms)
-    weights = np.linalg.pinv(contrasts, 1e-9)
+    weights = np.asarray(np.linalg.pinv(contrasts, 1e-9), dtype=np.float64)
     estimates = weights @ answers
     if not with_errors:
         return estimates, np.zeros((0, *estimates.shape)), np.zeros(len(weights))
@@ -323,7 +323,7 @@ def estimate_effects(
         least_spare = min(least_spare, spare)
 
     def by_arm(values: Floats, first: float = 0) -> Floats:
-        whole = np.full((len(present), *values.shape[1:]), np.nan)
+        whole = np.full((len(treatment.arms), *values.shape[1:]), np.nan)
         whole[present] = np.concatenate([np.full((1, *values.shape[1:]), first), values])
         return whole
 

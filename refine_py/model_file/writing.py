@@ -42,7 +42,7 @@ def check_savable(fit: Fit) -> None:
 def check_room(cohort: Cohort, options: Options) -> None:
     """Before a fit that is meant for a file."""
     of_trees, items = total_size(cohort.visits, options).in_file, len(cohort.columns.items)
-    check_model_size(of_trees + sum(48 * items * len(it.items) for it in cohort.visits), of_trees)
+    check_model_size(of_trees + sum(100 * items * len(it.items) for it in cohort.visits), of_trees)
 
 
 def write_model(fit: Fit, table: TableFacts, assessed: Assessments, stream: IO[bytes]) -> None:

@@ -42,15 +42,15 @@ function course(name, points) {
   const x = (k) => left + (wide * (k + 0.5)) / points.length, y = (value) => top + tall * (0.95 - (0.9 * (value - least)) / span);
   const line = (pairs) => `M${pairs.map(([k, value]) => `${x(k)} ${y(value)}`).join("L")}`;
   const wider = ahead.length > 1 ? ahead : [-0.06, 0.06].map((shift) => ({ ...ahead[0], k: ahead[0].k + shift }));
-  const every = Math.ceil(points.length / 6);
-  return make("svg", { viewBox: "0 0 360 156", role: "img", "aria-label": `The course of ${titleOf(name)}` },
+  const every = Math.ceil(points.length / 9), lowered = (k) => 13 * (points.length > 4 && (k / every) % 2);
+  return make("svg", { viewBox: "0 0 360 168", role: "img", "aria-label": `The course of ${titleOf(name)}` },
     ticks.flatMap((it) => [make("path", { d: `M${left} ${y(it)}h${wide}`, class: "grid" }),
       make("text", { x: left - 5, y: y(it) + 4, "text-anchor": "end" }, trimmed(it))]),
     make("path", { d: line([...wider.map((it) => [it.k, it.lower]), ...wider.map((it) => [it.k, it.upper]).reverse()]), class: "band" }),
     make("path", { d: line(ahead.map((it) => [it.k, it.forecast])), class: "line" }),
     ahead.map((it) => make("circle", { cx: x(it.k), cy: y(it.forecast), r: 3.5 })),
     points.map((it, k) => Number.isFinite(it.given) && make("rect", { x: x(k) - 4, y: y(it.given) - 4, width: 8, height: 8 })),
-    points.map((it, k) => k % every === 0 && make("text", { x: x(k), y: 149, "text-anchor": "middle" }, model.visitNames[it.number + 1].short)));
+    points.map((it, k) => k % every === 0 && make("text", { x: x(k), y: 149 + lowered(k), "text-anchor": "middle" }, model.visitNames[it.number + 1].short)));
 }
 
 const pointsOf = (name, found) => model.visits.flatMap((visit, number) => {
