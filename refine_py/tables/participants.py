@@ -36,8 +36,8 @@ class Participants:
     ----------
     source : str
         The files that were read, or "" if that is not known.
-    items, covariates : tuple of str
-        The columns that were used.
+    covariates : tuple of str
+        Those that were used; `items` has the questionnaire's.
     flow : DataFrame
         `visit`, `step` and `count`: the rows read, those left out for each reason, and those used.
     baseline : DataFrame or None

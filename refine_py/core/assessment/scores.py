@@ -33,6 +33,7 @@ def forecast_scores(weights: Floats, answers: Floats, forecasts: Floats) -> dict
     # About one of their own values, a constant column has no variance at all.
     y, f = (np.where(np.isnan(errors), np.nan, it) for it in (answers, forecasts))
     y, f = (it - np.fmax.reduce(it, initial=-np.inf) for it in (y, f))
+    y, f = (it - weighted_mean(np.ones((1, len(it))), it) for it in (y, f))
     mean = functools.partial(weighted_mean, weights)
 
     def variance(values: Floats) -> Floats:
