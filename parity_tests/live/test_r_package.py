@@ -50,6 +50,14 @@ def in_python():
     return data["Y0"], rp.refine_predict(rp.refine_fit(**data, ntree=10, seed=stream), data["Y0"])
 
 
+def test_python_starts_in_its_own_environment_without_waiting_for_conda(in_r):
+    code = """
+    reticulate <- asNamespace("reticulate")
+    trace("conda_run2", quote(stop("activated")), where = reticulate, print = FALSE) |> invisible()
+    cat(pinv_svd(matrix(4)), reticulate::import("sys")$prefix)"""
+    assert in_r(code).endswith(f"0.25 {sys.prefix}")
+
+
 def test_r_cmd_check_has_nothing_to_say(tmp_path):
     package = write_sources(tmp_path / "refinepy", sources())
     assert not run_program("R", "CMD", "build", package, cwd=tmp_path).returncode

@@ -38,12 +38,22 @@ stop_flushing <- function() {
   if (is.null(getOption("reticulate.autoflush"))) options(reticulate.autoflush = FALSE)
 }
 
+# reticulate activates a conda environment twice, which takes seconds, and only Windows needs it.
+# It does not do so for a Python that it reaches through links.
+without_activation <- function(python) {
+  home <- dirname(dirname(python))
+  if (.Platform$OS.type != "unix" || !dir.exists(file.path(home, "conda-meta"))) return(python)
+  links <- file.path(tempfile("python"), c("bin/python", "lib"))
+  dir.create(dirname(links[[1L]]), recursive = TRUE)
+  if (all(file.symlink(c(python, file.path(home, "lib")), links))) links[[1L]] else python
+}
+
 # The user's own choice of Python stands if it can do the work.
 start_python <- function() {
   chosen <- Sys.getenv("RETICULATE_PYTHON")
   ours <- installing_python()
   if (file.exists(ours) && chosen != ours && !(nzchar(chosen) && has_port(chosen))) {
-    Sys.setenv(RETICULATE_PYTHON = ours)
+    Sys.setenv(RETICULATE_PYTHON = without_activation(ours))
     on.exit(Sys.setenv(RETICULATE_PYTHON = chosen))
     if (!nzchar(chosen)) on.exit(Sys.unsetenv("RETICULATE_PYTHON"))
   } else if (nzchar(ours) && !nzchar(chosen)) {
