@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numba
@@ -98,6 +99,7 @@ def fit_visit(
     seed: int,
     threads: int,
     is_refit: bool = False,
+    tuning: Mapping[str, float] | None = None,
 ) -> VisitModel:
     names = [cohort.columns.names[index] for index in cohort.columns.learner_order]
     features, targets = cohort.features_at(visit), stage.encode(visit.values)
@@ -110,7 +112,9 @@ def fit_visit(
     positions = cohort.baseline_positions(visit)
     with about_visit(visit.label):
         learner = fit_learner(
-            TrainingSet(task, visit.values, stage, positions, options, seed, threads, is_refit)
+            TrainingSet(
+                task, visit.values, stage, positions, options, seed, threads, is_refit, tuning
+            )
         )
     if options.linear.decoder == "refit":
         stage = stage.refitted(learner.predict(features, threads), visit.values)

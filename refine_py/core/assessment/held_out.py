@@ -4,9 +4,10 @@ A subject is forecast by the trees that did not draw them, or else by a fit with
 which the arms' effects are estimated again too. The distribution behind their interval and their
 probabilities is then learned from the other folds. A site is held out in the same way.
 
-Later answers that are filled in from earlier ones are filled in again without the fold. Three
+Later answers that are filled in from earlier ones are filled in again without the fold. Some
 things are shared, and the tests show that they flatter no figure: B, which only sets the learner's
-coordinates; the blend's one weight; and the filling of a form from its own other answers.
+coordinates; the blend's one weight; in a large cohort, the two penalties; and the filling of a form
+from its own other answers.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ from refine_py.core.treatment import arm_numbers, estimate_effects
 from refine_py.errors import InputError
 
 FOLDS = 10
-# A large cohort loses nothing by fewer folds for its distributions.
+# A large cohort loses nothing by fewer folds for its distributions, nor gains by shared tuning.
 LARGE_COHORT, FEWER_FOLDS = 500, 3
 MOST_TREES = 200
 # That of the intervals whose coverage is stated.
@@ -150,8 +151,10 @@ def _forecast_fold(
         raise InputError("an arm has nobody outside the fold")
     training = replace(training, values=training.values - added_after(cohort, training, 0, arms))
     forest = replace(options.forest, ntree=min(options.forest.ntree, MOST_TREES))
-    stage = fit.visits[number].stage
-    fitted = fit_visit(cohort, training, stage, replace(options, forest=forest), 1, 1, roughly)
+    whole, smaller = fit.visits[number], replace(options, forest=forest)
+    is_large = len(np.unique(training.rows[training.came])) >= LARGE_COHORT
+    tuning = whole.learner.tuning if roughly and is_large else None
+    fitted = fit_visit(cohort, training, whole.stage, smaller, 1, 1, roughly, tuning)
     return fitted.stage.decode(fitted.learner.predict(cohort.features_at(new))) + shift
 
 

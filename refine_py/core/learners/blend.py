@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,6 +30,7 @@ class Blend(Learner):
     linear: Linear
     forest_weight: float
     held_out: Floats | None = None
+    tuning: Mapping[str, float] | None = None
 
     @property
     def used_columns(self) -> Ints:  # type: ignore[override]
@@ -56,8 +58,8 @@ class Blend(Learner):
         return f"The forest makes up {self.forest_weight:.0%} of the blend."
 
 
-def _fit_persistence(lesson: TrainingSet) -> Linear:
-    """Ridge of the follow-up, shrunk toward each item's baseline value and the shared factor."""
+def _fit_persistence(lesson: TrainingSet) -> tuple[Linear, float]:
+    """A ridge shrunk toward each item's baseline value and the shared factor, and its penalty."""
     task, followup, stage, positions = lesson.task, lesson.followup, lesson.stage, lesson.positions
     filled = filled_features(task)
     features, answers = standardize(filled), standardize(followup[task.kept])
@@ -67,17 +69,27 @@ def _fit_persistence(lesson: TrainingSet) -> Linear:
         bases = [base.T for base in aligned_bases(items, answers.values, positions)]
         prior[: len(stage.a)] = best_mix(items, answers.values, bases)
     unexplained = answers.values - features.values @ prior
-    penalty = choose_penalty(features.values, unexplained, task.subjects[task.kept])
+    subjects = task.subjects[task.kept]
+    penalty = lesson.tuned("ridge", lambda: choose_penalty(features.values, unexplained, subjects))
     slopes = prior + ridge(features.values, unexplained, penalty)[0]
     slopes *= answers.spread / features.spread[:, None]
     # Like the forest, it stays within the training range, so one typing error cannot run away.
     bounds = np.array([filled.min(axis=0), filled.max(axis=0)])
     intercept = stage.encode(answers.mean - features.mean @ slopes)
-    return Linear(np.flatnonzero(task.usable), bounds, slopes @ stage.B, intercept)
+    return Linear(np.flatnonzero(task.usable), bounds, slopes @ stage.B, intercept), penalty
 
 
 def fit(lesson: TrainingSet) -> Blend:
-    """Mix the forest and the ridge with the weight that has the least held-out error."""
+    trees, (line, penalty) = forest.fit(lesson), _fit_persistence(lesson)
+    if lesson.tuning:
+        return Blend(trees, line, lesson.tuning["weight"])
+    by_forest, by_linear = _held_out_parts(lesson, trees)
+    weight = _best_weight(lesson, by_forest, by_linear)
+    blend = Blend(trees, line, weight, tuning={"weight": weight, "ridge": penalty})
+    return replace(blend, held_out=blend.mix(by_forest, by_linear))
+
+
+def _held_out_parts(lesson: TrainingSet, trees: Forest) -> tuple[Floats, Floats]:
     task = lesson.task
 
     def without(held: Bools) -> TrainingSet:
@@ -86,32 +98,30 @@ def fit(lesson: TrainingSet) -> Blend:
         return replace(lesson, task=replace(task, kept=task.kept & ~held))
 
     def linear_on(held: Bools) -> Floats:
-        return _fit_persistence(without(held)).predict(task.X[held])
+        return _fit_persistence(without(held))[0].predict(task.X[held])
 
     def forest_on(held: Bools) -> Floats:
         return forest.fit(without(held)).predict(task.X[held], lesson.threads)
 
-    trees = forest.fit(lesson)
     by_forest = trees.held_out
     if by_forest is None or np.isnan(by_forest).all():
         by_forest = cross_fit(forest_on, fold_numbers(task.subjects, 5), trees.dY, task.where)
+    folds = fold_numbers(task.subjects, 4 if lesson.is_refit else 20)
     # The fit's progress counts trees.
     with watched_by(None):
-        by_linear = cross_fit(
-            linear_on,
-            fold_numbers(task.subjects, 4 if lesson.is_refit else 20),
-            trees.dY,
-            task.where,
-        )
+        return by_forest, cross_fit(linear_on, folds, trees.dY, task.where)
 
+
+def _best_weight(lesson: TrainingSet, by_forest: Floats, by_linear: Floats) -> float:
+    """The forest's share that has the least held-out error."""
     # Errors count in the follow-up's own standard deviations, so that no item's units dominate.
     to_answers = lesson.stage.beta / standardize(lesson.followup).spread
-    linear_error, gap = (task.Y - by_linear) @ to_answers, (by_forest - by_linear) @ to_answers
+    linear_error = (lesson.task.Y - by_linear) @ to_answers
+    gap = (by_forest - by_linear) @ to_answers
     known = np.isfinite(gap).all(axis=1)
     disagreement = np.vdot(gap[known], gap[known])
     weight = np.vdot(linear_error[known], gap[known]) / disagreement if disagreement else 0.5
-    blend = Blend(trees, _fit_persistence(lesson), float(np.clip(weight, 0, 1)))
-    return replace(blend, held_out=blend.mix(by_forest, by_linear))
+    return float(np.clip(weight, 0, 1))
 
 
 def restore(shelf: StoredLearner) -> Blend:

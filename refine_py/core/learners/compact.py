@@ -6,6 +6,7 @@ forecasts. The bends stand at fixed standard scores, so that no training value i
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,6 +31,8 @@ LEAST_MADE_UP, MOST_MADE_UP, MADE_UP_PER_TERM = 4000, 20_000, 20
 SMOOTHING = 5
 # With fewer, cross-validation is too easily fooled for the formula to learn from real answers.
 SUBJECTS_PER_TERM = 3
+# With the blend's weight settled, the formula averages away the noise of a small forest.
+REFIT_TREES = 80
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,7 @@ class Compact(Learner):
     slopes: Floats  # a row for each of `terms`
     intercept: Floats
     held_out: Floats | None = None
+    tuning: Mapping[str, float] | None = None
 
     def terms(self, X: Floats) -> Floats:
         """The columns and components: straight, beyond each bend, and times the first component."""
@@ -57,12 +61,14 @@ class Compact(Learner):
         return np.hstack([straight, *bent, straight * np.tanh(leading[:, :1])])
 
     def predict(self, X: Floats, threads: int = 1) -> Floats:
-        return np.einsum("ri,ij->rj", self.terms(X), self.slopes) + self.intercept
+        return self.of_terms(self.terms(X))
+
+    def of_terms(self, terms: Floats) -> Floats:
+        return np.einsum("ri,ij->rj", terms, self.slopes) + self.intercept
 
     def _arrays(self) -> dict[str, Any]:
-        return {
-            name: it for name, it in vars(self).items() if name not in ("used_columns", "held_out")
-        }
+        stored = "bounds", "mean", "spread", "components", "slopes", "intercept"
+        return {name: getattr(self, name) for name in stored}
 
 
 def _term_count(columns: int, components: int) -> int:
@@ -86,6 +92,9 @@ def fit(lesson: TrainingSet) -> Compact:
     limits.check_limit(
         lesson.task.X.shape[1], limits.COMPACT_COLUMNS, "a compact model's columns", hint
     )
+    if lesson.tuning:
+        forest = replace(lesson.options.forest, ntree=min(lesson.options.forest.ntree, REFIT_TREES))
+        lesson = replace(lesson, options=replace(lesson.options, forest=forest))
     task, teacher = lesson.task, blend.fit(lesson)
     features, used = filled_features(task), np.flatnonzero(task.usable)
     people = len(np.unique(task.subjects[task.kept]))
@@ -104,7 +113,9 @@ def fit(lesson: TrainingSet) -> Compact:
         bounds, blank = privacy.column_ranges(features, hidden=True), np.zeros(0)
         mean = privacy.coarse_mean(parts.mean, parts.spread, people)
         spread = privacy.coarse_spread(parts.spread, people)
-        student = Compact(used, bounds, mean, spread, components, blank, blank)
+        student = Compact(
+            used, bounds, mean, spread, components, blank, blank, tuning=teacher.tuning
+        )
         terms, taught = student.terms(patients), teacher.predict(patients, lesson.threads)
         centre = terms.mean(axis=0)
         slopes = ridge(terms - centre, taught - taught.mean(axis=0), SMOOTHING / len(features))[0]
@@ -119,13 +130,19 @@ def _mended(student: Compact, lesson: TrainingSet) -> Compact:
         return student
     X = np.full((task.kept.sum(), task.X.shape[1]), np.nan)
     X[:, student.used_columns] = filled_features(task)
-    terms, errors = student.terms(X), task.Y[task.kept] - student.predict(X)
+    terms = student.terms(X)
+    errors = task.Y[task.kept] - student.of_terms(terms)
     centre, level = terms.mean(axis=0), errors.mean(axis=0)
-    in_answers = (errors - level) @ lesson.stage.beta / standardize(lesson.followup).spread
-    penalty = choose_penalty(terms - centre, in_answers, task.subjects[task.kept], cautious=True)
-    more = ridge(terms - centre, errors - level, penalty)[0]
+    terms, errors = terms - centre, errors - level
+    in_answers = errors @ lesson.stage.beta / standardize(lesson.followup).spread
+    subjects = task.subjects[task.kept]
+    penalty = lesson.tuned("mend", lambda: choose_penalty(terms, in_answers, subjects, True))
+    more = ridge(terms, errors, penalty)[0]
     return replace(
-        student, slopes=student.slopes + more, intercept=student.intercept + level - centre @ more
+        student,
+        slopes=student.slopes + more,
+        intercept=student.intercept + level - centre @ more,
+        tuning={**(student.tuning or {}), "mend": penalty},
     )
 
 

@@ -7,7 +7,7 @@ A learner is a module of this folder, named in `registry`, with two functions: `
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -37,6 +37,11 @@ class TrainingSet:
     threads: int
     # For one of a check's many refits, which may tune itself more roughly.
     is_refit: bool = False
+    # The `tuning` of the fit to all subjects, where a refit may take it over.
+    tuning: Mapping[str, float] | None = None
+
+    def tuned(self, name: str, choose: Callable[[], float]) -> float:
+        return self.tuning[name] if self.tuning and name in self.tuning else choose()
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,8 @@ class Learner:
     used_columns: Ints
     # Each training row's prediction without its subject. If None, accuracy is cross-fitted.
     held_out: Floats | None
+    # What cross-validation chose, by name. A file does not keep it.
+    tuning: Mapping[str, float] | None = None
 
     def predict(self, X: Floats, threads: int = 1) -> Floats:
         """A row for each row of X, and NaN for one that lacks a used column."""

@@ -10,6 +10,7 @@ from sklearn.metrics import r2_score
 import refine_py as rp
 from benchmarks.simulations import course, fit, long, on_fresh, ratings
 from refine_py.core.assessment import regression
+from refine_py.core.assessment.held_out import held_out_forecasts
 from refine_py.core.linear.ridge import PENALTIES
 from tests.command import run
 from tests.released import stored
@@ -75,6 +76,17 @@ def test_stated_figures_hold_for_fresh_subjects(rng, name):
         )
     assert (np.mean(gaps, axis=0) < 0.02).all()
     assert (np.mean(gaps, axis=0) > -0.08).all()
+
+
+@pytest.mark.parametrize("lasting", [0, 0.7])
+def test_a_large_cohorts_refits_may_share_their_tuning(rng, lasting):
+    model = fit(long(*ratings(course(rng, 560, lasting=lasting))), learner="compact", ntree=200)
+    cohort, options = model._assessed.training_data(model._fit, "")
+    shared, own = (
+        held_out_forecasts(cohort, options, model._fit, roughly=it)[0] for it in (True, False)
+    )
+    answers = cohort.visits[0].values
+    assert 0 < abs(r2_score(answers, shared) - r2_score(answers, own)) < 0.003
 
 
 def test_idle_arms_do_not_flatter(rng):

@@ -113,8 +113,10 @@ def _places(column: Any, used_columns: Ints) -> Any:
 
 def _tree_ends(is_leaf: Any) -> Ints:
     """A tree ends where leaves first outnumber splits by one more than ever before."""
-    surplus = np.cumsum(2 * is_leaf.view(np.int8) - 1)
-    ends = np.searchsorted(np.maximum.accumulate(surplus), np.arange(surplus.max()) + 1) + 1
+    surplus = (2 * is_leaf.view(np.int8) - 1).astype(np.min_scalar_type(-2 * len(is_leaf)))
+    np.cumsum(surplus, dtype=surplus.dtype, out=surplus)
+    np.maximum.accumulate(surplus, out=surplus)
+    ends = np.searchsorted(surplus, np.arange(surplus[-1], dtype=surplus.dtype) + 1) + 1
     _require(ends.size and ends[-1] == len(is_leaf), "a tree is incomplete")
     return ends
 
