@@ -11,7 +11,7 @@ from refine_py.core.learners.forest.compiler import (
     starting_at,
     step,
 )
-from refine_py.core.learners.forest.memory import Problem, Workspace
+from refine_py.core.learners.forest.memory import ROWS_AHEAD, Problem, Workspace
 from refine_py.core.learners.forest.streams import take_distinct
 from refine_py.core.learners.forest.vectors import (
     COUNT_LANES,
@@ -133,13 +133,14 @@ def bin_rows(
     bin_of_row = starting_at(work.bin_of_row, member * problem.entries)
     rank_at = starting_at(work.rank_at, member * problem.entries)
     if levels <= min(problem.most_undrawn + 1, FEW_LEVELS):
-        present = 0
-        for entry in range(count):
-            rank = bin_of_row[entry] = ranks[rows[entry]]
-            present |= 1 << rank
-        for rank in range(levels):
+        small_ranks = starting_at(problem.small_ranks, column * problem.rows)
+        # Whole blocks spare the processor from guessing where each short list ends.
+        for start in range(0, count, ROWS_AHEAD):
+            for entry in range(ROWS_AHEAD):
+                bin_of_row[start + entry] = small_ranks[rows[start + entry]]
+        for rank in range(FEW_LEVELS):
             rank_at[rank] = rank
-        return levels if count_bits(present) > 1 else 1
+        return levels if count > 1 else 1
 
     for entry in range(count):
         work.node_ranks[entry] = ranks[rows[entry]]

@@ -15,6 +15,7 @@ from refine_py.core.learners.forest.compiler import (
     Pointer,
     at_most,
     bare,
+    either,
     kernel,
     pasted_step,
     starting_at,
@@ -24,6 +25,7 @@ from refine_py.core.learners.forest.memory import FRAME_SIZE, GROUP, LIVE, Grove
 from refine_py.core.learners.forest.packing import COLUMN, CUT, LEAF, MOST_DRAWS, NODE_SIZE
 from refine_py.core.learners.forest.scoring import (
     NO_SCORE,
+    VARIES,
     Split,
     any_target_varies,
     choose_targets,
@@ -78,6 +80,11 @@ def find_split(
         # With missing values each column has rows of its own, and so a group of its own.
         if members and (members == GROUP or turn == turns - 1 or problem.any_missing):
             best = score_group(problem, work, members, rows, count, total, best)
+            for member in range(members):
+                column = work.group[member]
+                work.dead_below[column] = either(
+                    work.best[VARIES + member] > 0, np.int64(LIVE), depth
+                )
             members = np.int64(0)
     return best
 

@@ -36,6 +36,7 @@ class Problem(NamedTuple):
     """One forest's training data and options. Shared by all threads."""
 
     ranks: Any  # columns x rows: each value's place among its column's distinct values
+    small_ranks: Any  # the same in a byte each, which is right for a column of few values
     level_start: Any  # where each column's distinct values start in `levels`
     levels: Any
     incomplete: Any  # for each column, whether any rank is MISSING
@@ -126,6 +127,7 @@ def make_problem(X: Floats, Y: Floats, options: ForestOptions, columns_offered: 
     longest_list = max(rows, bag_size) if incomplete.any() else rows
     return Problem(
         ranks=ranks,
+        small_ranks=ranks.astype(np.uint8),
         level_start=starts(list(map(len, levels))),
         levels=np.concatenate(levels),
         incomplete=incomplete.astype(np.int64),
@@ -158,8 +160,8 @@ def make_workspace(problem: Problem) -> Workspace:
     rows, width, entries = problem.rows, problem.width, problem.entries
     slots, words = GROUP * problem.most_bins, rows // 64 + 1
     return Workspace(
-        sampling=np.zeros(STREAM_SLOTS + 2, dtype=np.int64),
-        splitting=np.zeros(STREAM_SLOTS + 2, dtype=np.int64),
+        sampling=np.zeros(STREAM_SLOTS + 3, dtype=np.int64),
+        splitting=np.zeros(STREAM_SLOTS + 3, dtype=np.int64),
         stack=np.zeros(FRAME_SIZE * (rows + 2), dtype=np.int64),
         bag=integers(entries),
         passengers=integers(entries),
@@ -182,7 +184,7 @@ def make_workspace(problem: Problem) -> Workspace:
         pair_sums=aligned_zeros(GROUP * MOST_CELLS, BIN_SIZE),
         spread=np.zeros(slots),
         left_weight=np.zeros(slots),
-        best=np.zeros(3 * GROUP),
+        best=np.zeros(4 * GROUP),
         words=np.zeros(words, dtype=np.int64),
         summary=np.zeros(words // 64 + 1, dtype=np.int64),
         places_before=integers(words),

@@ -35,7 +35,7 @@ TIE_MARGIN = 1e-9
 LEAST_VARIANCE = 1e-9
 NO_SCORE = -math.inf
 # The parts of `best`.
-SCORE, BIN, LEFT = range(0, 3 * GROUP, GROUP)
+SCORE, BIN, LEFT, VARIES = range(0, 4 * GROUP, GROUP)
 
 # Its score, column and rank, and the weight that it sends left.
 Split = tuple[float, Any, Any, float]
@@ -139,9 +139,11 @@ def best_cuts(work: Workspace, members: int, total: float, active: float) -> Non
     for member in range(members):
         most_bins = max(most_bins, work.bin_counts[member])
     factor, best, best_bin, best_left = zero + total / max(active, 1.0), zero + NO_SCORE, zero, zero
+    varies = zero
     for number in range(most_bins - 1):
         left = load(work.left_weight, number * GROUP, zero)
         pairs = left * (zero + total - left)
+        varies = varies + pairs
         score = load(work.spread, number * GROUP, zero) * (factor / pairs)
         store(work.spread, number * GROUP, zero)
         store(work.left_weight, number * GROUP, zero)
@@ -153,6 +155,7 @@ def best_cuts(work: Workspace, members: int, total: float, active: float) -> Non
     store(work.best, SCORE, best)
     store(work.best, BIN, best_bin)
     store(work.best, LEFT, best_left)
+    store(work.best, VARIES, varies)
 
 
 @step

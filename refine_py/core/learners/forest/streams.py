@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from refine_py.core.learners.forest.compiler import Pointer, step
@@ -11,7 +9,8 @@ from refine_py.core.learners.forest.memory import STREAM_SLOTS, Workspace
 
 MODULUS = 2**31 - 1
 LARGEST_UNIFORM = np.float32(1 - 1.2e-7)
-STATE, LAST = STREAM_SLOTS, STREAM_SLOTS + 1
+# NEXT is the coming uniform, made a turn ahead so that no draw waits for it.
+STATE, LAST, NEXT = range(STREAM_SLOTS, STREAM_SLOTS + 3)
 
 
 @step
@@ -22,27 +21,34 @@ def next_state(state: int) -> int:
 
 
 @step
+def _advance(stream: Pointer, state: int, last: int) -> tuple[int, int, int]:
+    """The third is the uniform in units of 2^-31, of which its float32 is a whole number."""
+    state, slot = next_state(state), last >> 26
+    last, stream[slot] = stream[slot], state
+    uniform = min(np.float32(last * (1.0 / MODULUS)), LARGEST_UNIFORM)
+    return state, last, int(uniform * np.float32(2**31))
+
+
+@step
+def _position(uniform: int, among: int) -> int:
+    """The ceiling of their product, counted from 0."""
+    return (uniform * among - 1) >> 31
+
+
+@step
 def start_stream(stream: Pointer, seed: int) -> None:
     state = seed
     for slot in range(STREAM_SLOTS + 7, -1, -1):
         state = next_state(state)
         if slot < STREAM_SLOTS:
             stream[slot] = state
-    stream[STATE] = state
-    stream[LAST] = stream[1]
-
-
-@step
-def _draw(stream: Pointer, state: int, last: int, among: int) -> tuple[int, int, int]:
-    state, slot = next_state(state), last >> 26
-    last, stream[slot] = stream[slot], state
-    uniform = min(np.float32(last * (1.0 / MODULUS)), LARGEST_UNIFORM)
-    return state, last, math.ceil(np.float64(uniform) * among) - 1
+    stream[STATE], stream[LAST], stream[NEXT] = _advance(stream, state, stream[1])
 
 
 @step
 def pick(stream: Pointer, among: int) -> int:
-    stream[STATE], stream[LAST], position = _draw(stream, stream[STATE], stream[LAST], among)
+    position = _position(stream[NEXT], among)
+    stream[STATE], stream[LAST], stream[NEXT] = _advance(stream, stream[STATE], stream[LAST])
     return position
 
 
@@ -50,10 +56,11 @@ def pick(stream: Pointer, among: int) -> int:
 def take_distinct(stream: Pointer, among: int, count: int, work: Workspace, out: Pointer) -> None:
     """`count` takes from 0..among-1, in time that does not grow with `among`."""
     # All the draws come first, so that none waits for the pool.
-    state, last = stream[STATE], stream[LAST]
+    state, last, uniform = stream[STATE], stream[LAST], stream[NEXT]
     for turn in range(count):
-        state, last, work.touched[turn] = _draw(stream, state, last, among - turn)
-    stream[STATE], stream[LAST] = state, last
+        work.touched[turn] = _position(uniform, among - turn)
+        state, last, uniform = _advance(stream, state, last)
+    stream[STATE], stream[LAST], stream[NEXT] = state, last, uniform
     for turn in range(count):
         position = work.touched[turn]
         out[turn] = work.identity[position]

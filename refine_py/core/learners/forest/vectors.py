@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,30 +38,48 @@ def aligned_zeros(rows: int, width: int) -> Any:
 
 
 class Vector(types.Type):
-    """A row of 256-bit registers. As one LLVM vector, 12 or 20 floats would fall into scalars."""
+    """A row of registers. As one LLVM vector, 12 or 20 floats would fall into scalars.
+
+    They have 512 bits while they can. LLVM halves those for a processor whose own are narrower.
+    """
 
     def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.is_float = dtype, dtype == types.float64
+        self.dtype, self.lanes, self.is_float = dtype, lanes, dtype == types.float64
         element = ir.DoubleType() if self.is_float else ir.IntType(dtype.bitwidth)
-        self.register = ir.VectorType(element, 256 // dtype.bitwidth)
-        self.llvm = ir.ArrayType(self.register, lanes // self.register.count)
+        most = 512 // dtype.bitwidth
+        self.starts = range(0, lanes, most)
+        self.kinds = [ir.VectorType(element, min(most, lanes - it)) for it in self.starts]
+        self.llvm = ir.LiteralStructType(self.kinds)
         super().__init__(name=f"refine_py.Vector({dtype}, {lanes})")
 
     def registers(self, builder: Any, value: Any) -> list[Any]:
         """A vector's registers, or as many with a number in every lane."""
         if value.type == self.llvm:
-            return [builder.extract_value(value, place) for place in range(self.llvm.count)]
-        first = builder.insert_element(self.register(ir.Undefined), value, cgutils.int32_t(0))
-        lane_zero = ir.VectorType(cgutils.int32_t, self.register.count)(None)
-        return [builder.shuffle_vector(first, first, lane_zero)] * self.llvm.count
+            return [builder.extract_value(value, place) for place in range(len(self.kinds))]
+        first = builder.insert_element(self.kinds[0](ir.Undefined), value, cgutils.int32_t(0))
+        return [_lanes(builder, first, [0] * kind.count) for kind in self.kinds]
 
     def map(self, builder: Any, operation: Callable[..., Any], operands: Any) -> Any:
         registers = (self.registers(builder, operand) for operand in operands)
-        return cgutils.pack_array(builder, list(map(operation, *registers)))
+        return cgutils.pack_struct(builder, list(map(operation, *registers)))
 
     def addresses(self, builder: Any, pointer: Any, index: Any) -> list[Any]:
-        first = builder.bitcast(builder.gep(pointer, [index]), self.register.as_pointer())
-        return [builder.gep(first, [cgutils.intp_t(place)]) for place in range(self.llvm.count)]
+        first = builder.gep(pointer, [index])
+        return [
+            builder.bitcast(builder.gep(first, [cgutils.intp_t(start)]), kind.as_pointer())
+            for start, kind in zip(self.starts, self.kinds, strict=True)
+        ]
+
+
+def _lanes(builder: Any, register: Any, chosen: Sequence[int]) -> Any:
+    mask = ir.VectorType(cgutils.int32_t, len(chosen))(list(chosen))
+    return builder.shuffle_vector(register, register, mask)
+
+
+def _halved(builder: Any, register: Any) -> Any:
+    """The sum of a register's two halves."""
+    half = register.type.count // 2
+    return builder.fadd(*(_lanes(builder, register, range(it, it + half)) for it in (0, half)))
 
 
 @register_model(Vector)
@@ -86,7 +104,7 @@ def zero_counts(_: Any) -> Any:
 
 @intrinsic
 def lanes_of(_: Any, vector: Any) -> Any:
-    return types.intp(vector), lambda *_: cgutils.intp_t(vector.llvm.count * vector.register.count)
+    return types.intp(vector), lambda *_: cgutils.intp_t(vector.lanes)
 
 
 @intrinsic
@@ -95,8 +113,10 @@ def load(_: Any, pointer: Any, index: Any, like: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         addresses = like.addresses(builder, *args[:2])
-        registers = [builder.load(address, align=4, typ=like.register) for address in addresses]
-        return cgutils.pack_array(builder, registers)
+        places = zip(addresses, like.kinds, strict=True)
+        return cgutils.pack_struct(
+            builder, [builder.load(it, align=4, typ=kind) for it, kind in places]
+        )
 
     return like(pointer, types.intp, like), emit
 
@@ -132,12 +152,15 @@ def dot(_: Any, left: Any, right: Any) -> Any:
     """The sum of the lanes' products, rounded like `multiply_add`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first, *rest = zip(*(left.registers(builder, vector) for vector in args), strict=True)
-        total = builder.fmul(*first)
-        for pair in rest:
+        pairs = list(zip(*(left.registers(builder, vector) for vector in args), strict=True))
+        total = builder.fmul(*pairs[0])
+        for pair in pairs[1:]:
+            if pair[0].type != total.type:
+                total = _halved(builder, total)
             total = _multiply_add(builder, pair[0], pair[1], total)
-        a, b, c, d = (builder.extract_element(total, cgutils.int32_t(i)) for i in range(LANES))
-        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+        while total.type.count > 1:
+            total = _halved(builder, total)
+        return builder.extract_element(total, cgutils.int32_t(0))
 
     return types.float64(left, right), emit
 
