@@ -13,6 +13,8 @@ from refine_py.errors import InputError, NotEnoughMemoryError
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+# Of any width, where memory counts.
+Integers = NDArray[np.integer[Any]]
 # Loosely typed, because NumPy's stubs allow that any() along an axis is a scalar.
 Bools = Any
 # R's missing integer, which reticulate hands over as this number.

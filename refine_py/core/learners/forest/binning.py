@@ -127,7 +127,10 @@ def bin_by_table(
 def bin_rows(
     problem: Problem, work: Workspace, column: int, member: int, rows: Pointer, count: int
 ) -> int:
-    """Set a member's `bin_of_row` and `rank_at`. Return the number of bins: under 2 if constant."""
+    """Set a member's `bin_of_row` and `rank_at`. Return the number of bins: under 2 if constant.
+
+    A column of few values keeps its empty bins. That it is constant shows when it is scored.
+    """
     ranks = starting_at(problem.ranks, column * problem.rows)
     levels = problem.level_start[column + 1] - problem.level_start[column]
     bin_of_row = starting_at(work.bin_of_row, member * problem.entries)

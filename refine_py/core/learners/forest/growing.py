@@ -81,10 +81,8 @@ def find_split(
         if members and (members == GROUP or turn == turns - 1 or problem.any_missing):
             best = score_group(problem, work, members, rows, count, total, best)
             for member in range(members):
-                column = work.group[member]
-                work.dead_below[column] = either(
-                    work.best[VARIES + member] > 0, np.int64(LIVE), depth
-                )
+                varies = work.best[VARIES + member] > 0
+                work.dead_below[work.group[member]] = either(varies, np.int64(LIVE), depth)
             members = np.int64(0)
     return best
 

@@ -28,7 +28,7 @@ GROUP = 4
 BIN_SIZE, WEIGHT = WIDEST_STRIPE + LANES, WIDEST_STRIPE
 # With more, the tables that pairs of columns share would not stay in the fastest cache.
 MOST_CELLS = 128
-# How far down a list of rows their targets are fetched, before they are needed.
+# How far past a row, and so past the end of a list, the kernel may read.
 ROWS_AHEAD = 8
 
 
@@ -88,7 +88,7 @@ class Workspace(NamedTuple):
     pair_sums: Any  # the same, for the cells of pairs of columns
     spread: Any  # by slot: the scaled squares of the sums left of the cut; zero between uses
     left_weight: Any  # by slot; zero between uses
-    best: Any  # each member's best score; then that cut's bin; then the weight on its left
+    best: Any  # by member: its best score, that cut's bin and left weight, and 0 if constant
     words: Any  # a bit for each rank
     summary: Any  # a bit for each word in use
     places_before: Any  # by word

@@ -19,7 +19,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from refine_py.core.learners.forest.compiler import step
 
-LANES = 4  # floats in a register
+LANES = 4  # floats in the narrowest register
 CACHE_LINE = 8  # floats
 WIDEST_STRIPE = 5 * LANES
 COUNT_LANES = 16  # integers in a vector
