@@ -11,6 +11,7 @@ from typing import Any
 import typer
 
 from refine_py import interop
+from refine_py.api.functions import load_kernels
 from refine_py.base.file_kinds import Kind
 from refine_py.base.files import check_outputs, file_digest, replacing, replacing_all
 from refine_py.base.wording import listing, marked
@@ -137,6 +138,8 @@ def r_package(library: Path | None, alias: bool, tarball: Path | None) -> None:
         if library is None and not alias:
             return
     found = install_package(library, alias)
+    # Here the wait can be explained, as it could not be in the first script.
+    load_kernels()
     installed = f"Installed refinepy in {found.library}"
     if not alias:
         place = "" if found.is_searched else f", lib.loc = {_r_text(found.library)}"

@@ -8,10 +8,13 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, TextIO
 
 from refine_py.base.progress import Watcher, watched_by
 from refine_py.base.wording import for_shell, marked, spell
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 
@@ -31,7 +34,7 @@ def in_flags(message: object) -> str:
     return spell(message, "terminal")
 
 
-def show(text: object, stream: Any = None) -> None:
+def show(text: object, stream: TextIO | None = None) -> None:
     print(_CONTROL.sub("", in_flags(text)), file=stream or sys.stdout)
 
 
@@ -40,7 +43,7 @@ def show_error(message: object) -> None:
 
 
 class _Bar(Watcher):
-    def __init__(self, progress: Any) -> None:
+    def __init__(self, progress: Progress) -> None:
         self.progress, self.task = progress, progress.add_task("Reading", total=None)
 
     def begin(self, task: str, total: int) -> None:
@@ -52,22 +55,11 @@ class _Bar(Watcher):
 
 @contextlib.contextmanager
 def _progress() -> Iterator[None]:
-    from numba.core import event
     from rich.console import Console
     from rich.progress import Progress
 
-    class CompileNotice(event.Listener):
-        given = False
-
-        def on_start(self, _: Any) -> None:
-            if not self.given:
-                self.given = True
-                show("Compiling the forest for this machine. This happens once.", sys.stderr)
-
-        def on_end(self, _: Any) -> None: ...
-
     bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-    with bar, watched_by(_Bar(bar)), event.install_listener("numba:compile", CompileNotice()):
+    with bar, watched_by(_Bar(bar)):
         yield
 
 

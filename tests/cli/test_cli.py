@@ -149,15 +149,14 @@ def test_a_failed_run_leaves_earlier_output_whole(csv, tmp_path, monkeypatch):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-def test_a_terminal_sees_progress_and_the_compile_notice():
+def test_a_terminal_sees_progress_and_the_compile_notice(tmp_path):
     pty = pytest.importorskip("pty")
     code = (
-        "import numba, refine_py as rp; from refine_py.cli.terminal import working\n"
-        "with working(): numba.njit(lambda: 1)(); "
-        "rp.refine_fit(**rp.generate_synthetic_data(50, 2, 1, 1), ntree=5)"
+        "import refine_py as rp; from refine_py.cli.terminal import working\n"
+        "with working(): rp.refine_fit(**rp.generate_synthetic_data(50, 2, 1, 1), ntree=5)"
     )
     master, slave = pty.openpty()
-    env = os.environ | {"TERM": "xterm"}
+    env = os.environ | {"TERM": "xterm", "NUMBA_CACHE_DIR": str(tmp_path)}
     with subprocess.Popen([sys.executable, "-c", code], stdout=slave, stderr=slave, env=env):
         os.close(slave)
         shown = b""

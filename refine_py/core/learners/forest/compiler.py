@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import pickle
+import sys
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -34,6 +36,14 @@ class _Checksummed(caching.CompileResultCacheImpl):
         return super().rebuild(context, pickle.loads(zlib.decompress(payload)))
 
 
+@functools.cache
+def _announce_compiling() -> None:
+    """To someone at a terminal, a prompt or a notebook. A script's log stays as it was."""
+    if sys.stderr and (sys.stderr.isatty() or hasattr(sys, "ps1")):
+        notice = "Compiling the forest for this machine. It takes up to 20 seconds, once."
+        print(notice, file=sys.stderr)
+
+
 class _Cache(caching.FunctionCache):
     """A cache that cannot be read or written costs a compilation, and nothing else."""
 
@@ -41,12 +51,15 @@ class _Cache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            found = super().load_overload(signature, context)
         except Exception:
             # A damaged pickle can raise anything. An empty index lets the new kernel be kept.
             with contextlib.suppress(OSError):
                 self.flush()
-            return None
+            found = None
+        if found is None:
+            _announce_compiling()
+        return found
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(Exception):
