@@ -31,11 +31,11 @@ class Mean(Learner):
     def _arrays(self):
         return {"mean": self.level}
 
-def fit(lesson):
-    return Mean(np.arange(0), lesson.task.Y.mean(axis=0) * lesson.options.gain)
+def fit(training):
+    return Mean(np.arange(0), training.task.Y.mean(axis=0) * training.options.gain)
 
-def restore(shelf):
-    return Mean(shelf.used_columns, shelf.array("mean", "f", shelf.targets))
+def restore(stored):
+    return Mean(stored.used_columns, stored.array("mean", "f", stored.targets))
 """
 LAST_ARGUMENT = "totals: Totals | None = None,"
 EDITS = [

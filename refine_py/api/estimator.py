@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from refine_py.api.docstrings import with_shared_parameters
@@ -31,6 +32,7 @@ from refine_py.base.r_random import Seed
 from refine_py.base.wording import listing
 from refine_py.core.assessment.accuracy import r_squared
 from refine_py.core.events import Events
+from refine_py.core.fit import VisitModel
 from refine_py.core.learners.registry import LearnerName
 from refine_py.core.option_checks import Regressor
 from refine_py.core.options import (
@@ -117,7 +119,7 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         # One that an earlier release stored lacks the options that came later.
         super().__setstate__(RefineRegressor().get_params() | state)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
@@ -373,7 +375,9 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         table = table.iloc[:, np.argsort(np.concatenate(self._y_positions))]
         return table if self._y_columns is None else table.set_axis(self._y_columns, axis=1)
 
-    def _by_visit(self, table: Callable[[Any], Any]) -> dict[str, Any]:
+    def _by_visit(
+        self, table: Callable[[VisitModel], pd.DataFrame | pd.Series]
+    ) -> dict[str, pd.DataFrame]:
         check_is_fitted(self)
         return {fit.label: table(fit) for fit in self.model_.fits}
 

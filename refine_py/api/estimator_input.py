@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array
 
 from refine_py.api.matrices import split_columns
@@ -61,7 +61,9 @@ def _items_come_first(labels: pd.MultiIndex, columns: Sequence[str]) -> bool:
     return False
 
 
-def covariate_names(table: pd.DataFrame, blocks: Blocks, z_idx: Any) -> tuple[str, ...]:
+def covariate_names(
+    table: pd.DataFrame, blocks: Blocks, z_idx: ArrayLike | None
+) -> tuple[str, ...]:
     columns = list(table.columns)
     if z_idx is not None:
         if np.asarray(z_idx).dtype.kind == "U":

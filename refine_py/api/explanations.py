@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,7 @@ from refine_py.tables.layouts.rows import shown
 
 
 def _table(
-    fit: Fit, subjects: Any, terms: Sequence[str], parts: Sequence[Floats], totals: bool
+    fit: Fit, subjects: pd.Index, terms: Sequence[str], parts: Sequence[Floats], totals: bool
 ) -> pd.DataFrame:
     """(subject, term) x (visit, item)."""
     rows = pd.MultiIndex.from_product([subjects, terms], names=["subject", "term"])
@@ -98,7 +97,7 @@ def by_term(table: pd.DataFrame, fit: Fit, patients: Patients) -> pd.DataFrame:
 
 
 def contribution_table(
-    fit: Fit, baseline: Floats, subjects: Any, n_jobs: int | None
+    fit: Fit, baseline: Floats, subjects: pd.Index, n_jobs: int | None
 ) -> pd.DataFrame:
     found, terms = (
         [],

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from refine_py.api.patients import Patients
-from refine_py.base.arrays import Bools, Floats, Ints
+from refine_py.base.arrays import Array, Bools, Floats, Ints
 from refine_py.base.names import Names, as_names, folded, select
 from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.core.assessment.cache import Assessments
@@ -223,7 +223,7 @@ def under_arms(fit: Fit, patients: Patients, wanted: Names) -> Patients:
     arms = select(asked, treatment.arms, option("arm", ...), f"{treatment.name!r}, among its arms,")
     count = len(patients.keys)
 
-    def repeated(values: Any) -> Any:
+    def repeated(values: ArrayLike) -> Array:
         return np.repeat(values, len(arms), axis=0)
 
     baseline = repeated(patients.baseline)

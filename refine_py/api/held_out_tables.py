@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from refine_py.base.arrays import Bools
+from refine_py.base.arrays import Array, Bools
 from refine_py.base.names import select
 from refine_py.base.wording import option
 from refine_py.core.assessment.accuracy import FURTHER, MEASURES, Accuracy
@@ -60,8 +59,8 @@ def group_members(cohort: Cohort, recipe: Preprocessing, by: str) -> dict[str, B
     site = [recipe.layout.site or ""] * (cohort.sites is not None)
     offered = list(dict.fromkeys([*recipe.layout.covariates, *site, *recipe.layout.items]))
     name = select([by], offered, option("by", ...), "the model")[0]
-    if name in site:
-        values = cohort.sites
+    if name in site and cohort.sites is not None:
+        values: Array = cohort.sites
     elif (levels := recipe.levels.get(name)) is None:
         values = cohort.real_baseline[:, cohort.columns.names.index(name)]
     else:
@@ -96,7 +95,7 @@ def held_out_table(fit: Fit, assessed: Assessments) -> pd.DataFrame:
     tables = []
     for visit, found in zip(fit.visits, results, strict=True):
         names, blank = [*fit.outputs(visit), *found.events], np.full(len(found.subjects), np.nan)
-        columns: dict[str, Any] = {
+        columns: dict[str, Sequence[Array]] = {
             "observed": [found.answers, *(had for had, _ in found.events.values())],
             "forecast": [found.forecasts, *(chance for _, chance in found.events.values())],
             "lower": [found.lower, *[blank] * len(found.events)],

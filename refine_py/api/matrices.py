@@ -24,7 +24,7 @@ ColumnChoice = ArrayLike | None
 A_VISIT = by_front('{"Yt": ..., "idx0": ...}', r="list(Yt = ..., idx0 = ...)")
 
 
-def split_columns(Y0: Any, z_idx: Any, index_base: int) -> tuple[Floats, Columns]:
+def split_columns(Y0: Matrix, z_idx: ArrayLike | None, index_base: int) -> tuple[Floats, Columns]:
     # A copy, because the model keeps it and the caller may change theirs.
     baseline = as_matrix(Y0, "Y0").copy()
     width = baseline.shape[1]
@@ -45,7 +45,9 @@ def split_columns(Y0: Any, z_idx: Any, index_base: int) -> tuple[Floats, Columns
     return baseline, Columns(names or made_up, tuple(covariates.tolist()), names is not None)
 
 
-def make_cohort(Y0: Any, followups: Any, z_idx: Any = None, index_base: int = 0) -> Cohort:
+def make_cohort(
+    Y0: Matrix, followups: Any, z_idx: ArrayLike | None = None, index_base: int = 0
+) -> Cohort:
     """Validate R-shaped input. `followups` is a list, or a mapping from visit label to visit."""
     baseline, columns = split_columns(Y0, z_idx, index_base)
     if isinstance(followups, Mapping) and "Yt" not in followups:

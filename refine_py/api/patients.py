@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from refine_py.api.subjects import Baselines, as_study, baselines, from_table
-from refine_py.base.arrays import Floats, is_frame
+from refine_py.base.arrays import Floats, Texts, is_frame
 from refine_py.base.names import matches, select
 from refine_py.base.wording import counted, option, quoted
 from refine_py.core.assessment.cache import Assessments
@@ -38,12 +38,12 @@ Followed = Baselines | Sequence[Source] | Mapping[str, Any]
 @dataclass(frozen=True)
 class Patients:
     baseline: Floats
-    keys: Any
+    keys: Texts
     # Those of the id and visit columns.
     key_names: list[str]
     # For each of the model's visits, patients x items, with NaN for answers not given.
     answers: list[Floats]
-    groups: Any = None
+    groups: Texts | None = None
     # If each patient stands once for each arm, how many those are. The arm then ends their key.
     arms: int = 0
     # Whether they get a forecast despite blanks.
@@ -57,14 +57,14 @@ class Patients:
 
 class _Read(NamedTuple):
     baseline: Floats
-    keys: Any
+    keys: Texts
     layout: Description
     visits: Sequence[Visit] = ()
-    groups: Any = None
+    groups: Texts | None = None
     records: Records | None = None
 
 
-def _is_table(data: Any) -> bool:
+def _is_table(data: object) -> bool:
     """Or a list or dict of tables."""
     if isinstance(data, Mapping | list | tuple):
         return bool(data) and all(

@@ -85,7 +85,7 @@ def _from_study(study: Study, columns: Columns, recipe: Preprocessing | None) ->
     return recipe.encode(Records(recipe.layout, keys, answers, covariates), impute=False)
 
 
-def as_study(data: Any) -> Study:
+def as_study(data: object) -> Study:
     """A study, or one made of `refine_fit`'s matrices, whose subjects are numbered from 1."""
     if isinstance(data, Study):
         return data

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -159,7 +158,7 @@ def effect_table(fit: Fit, treatment: Treatment, level: float) -> pd.DataFrame:
     return pd.concat(tables).reset_index()
 
 
-def _with_ends(name: str, start: str, values: Floats, margins: Floats) -> dict[str, Any]:
+def _with_ends(name: str, start: str, values: Floats, margins: Floats) -> dict[str, Floats | str]:
     """From arms x outputs, without the reference arm."""
     values = values - values[0]
     found = {name: values, f"{start}lower": values - margins, f"{start}upper": values + margins}

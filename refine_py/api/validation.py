@@ -6,7 +6,6 @@ import functools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -321,7 +320,7 @@ def _with_intervals(
     score: Callable[[Floats], tuple[dict[str, int], Floats]],
     count: int,
     resamples: int,
-    generator: Any,
+    generator: np.random.Generator,
 ) -> pd.DataFrame:
     subjects, estimates = score(np.ones((1, count)))
     batches = np.array_split(

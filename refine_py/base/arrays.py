@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,15 @@ Ints = NDArray[np.int64]
 Integers = NDArray[np.integer[Any]]
 # Loosely typed, because NumPy's stubs allow that any() along an axis is a scalar.
 Bools = Any
+# Strings, with "" for a blank.
+Texts = NDArray[np.object_]
+# Of a kind that only the data decide. A table's column is either Floats or Texts.
+Array = NDArray[Any]
+Column = Array
+# A mask or positions.
+Selection = NDArray[np.bool_] | Integers
+# `read(name, kind, *shape, finite=True)`, which checks all three; see `Archive.array`.
+ArrayReader = Callable[..., Array]
 # R's missing integer, which reticulate hands over as this number.
 NA_INTEGER = -(2**31)
 

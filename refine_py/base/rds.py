@@ -59,6 +59,10 @@ _OPENERS = {
 }
 
 
+# A named list, as reticulate or this reader hands it over. Only R knows what it holds.
+RList = dict[str, Any]
+
+
 @dataclass
 class RValue:
     """A vector: an array, or a list of texts or of other values. Code and NULL are None."""

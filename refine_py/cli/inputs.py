@@ -6,7 +6,7 @@ import glob
 import itertools
 import os
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from refine_py.api.studies import read_study
 from refine_py.base.names import as_names, select
@@ -18,7 +18,7 @@ from refine_py.tables.arguments import ReadingArguments
 from refine_py.tables.study import Study
 
 
-def sources(data: list[str]) -> Any:
+def sources(data: list[str]) -> str | list[str] | dict[str, str]:
     # Windows leaves a pattern such as week*.csv to the program.
     found = ([it] if os.path.exists(it) else sorted(glob.glob(it)) or [it] for it in data)
     data = list(itertools.chain(*found))

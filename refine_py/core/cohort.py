@@ -4,11 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from refine_py.base.arrays import Bools, Floats, Ints, as_matrix, as_pandas, column_names
+from refine_py.base.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    Matrix,
+    Selection,
+    Texts,
+    as_matrix,
+    as_pandas,
+    column_names,
+)
 from refine_py.base.wording import counted, quoted
 from refine_py.errors import InputError
 
@@ -36,7 +45,7 @@ class Columns:
     def items(self) -> tuple[str, ...]:
         return tuple(self.names[index] for index in self.x_idx)
 
-    def match(self, data: Any, name: str) -> Floats:
+    def match(self, data: Matrix, name: str) -> Floats:
         """New baseline rows in the training order: by name where both sides have names."""
         given = column_names(data)
         if self.named and given is not None and given != self.names:
@@ -59,7 +68,7 @@ class Columns:
                 )
         matrix = as_matrix(data, name)
         if matrix.shape[1] != len(self.names):
-            hint = "; pass one subject as one row, [[...]]" if np.ndim(data) == 1 else ""
+            hint = "; pass one subject as one row, [[...]]" if np.asarray(data).ndim == 1 else ""
             raise InputError(
                 f"{name} has {counted(matrix.shape[1], 'column')}, "
                 f"but the model was fitted on {len(self.names)}{hint}"
@@ -93,7 +102,7 @@ class Visit:
         """The answers that were given, and NaN for the others."""
         return self.values if self.imputed is None else np.where(self.imputed, np.nan, self.values)
 
-    def subset(self, chosen: Any) -> Visit:
+    def subset(self, chosen: Selection) -> Visit:
         own = {name: getattr(self, name) for name in ("rows", "values", "imputed", "drawn")}
         return replace(self, **{name: it[chosen] for name, it in own.items() if it is not None})
 
@@ -104,8 +113,8 @@ class Cohort:
     baseline: Floats
     visits: tuple[Visit, ...]
     # From a table: each subject's id and site, and which baseline values were filled in.
-    ids: Any = None
-    sites: Any = None
+    ids: Texts | None = None
+    sites: Texts | None = None
     imputed: Bools | None = None
     # From a table: the item or covariate behind each column.
     terms: tuple[str, ...] | None = None

@@ -32,7 +32,7 @@ def count(least: int, most: int = LARGEST_R_INTEGER) -> Check:
 not_negative = functools.partial(as_number, least=0)
 
 
-def depth(value: Any, name: str) -> int | None:
+def depth(value: object, name: str) -> int | None:
     deepest = as_count(value, name, -LARGEST_R_INTEGER)
     return None if deepest < 0 else deepest
 
@@ -45,17 +45,17 @@ def sample_size(value: Any, name: str) -> Any:
     return rounded if rounded == value else float(value)
 
 
-def yes_or_no(value: Any, name: str) -> bool:
+def yes_or_no(value: object, name: str) -> bool:
     if value not in (True, False):
         raise InputError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 
 
-def as_given(value: Any, name: str) -> Any:
+def as_given(value: object, name: str) -> object:
     return value
 
 
-def text(value: Any, name: str) -> str:
+def text(value: object, name: str) -> str:
     if not isinstance(value, str):
         raise InputError(f'{name} must be a name, such as "random", not {value!r}')
     return value
@@ -84,11 +84,11 @@ def bags(value: Any, name: str) -> Any:
     return counts.astype("int32")
 
 
-def truncated(value: Any, name: str) -> int:
+def truncated(value: object, name: str) -> int:
     return int(as_number(value, name, 1))
 
 
-def forest_seed(value: Any, name: str) -> int | None:
+def forest_seed(value: object, name: str) -> int | None:
     size = abs(as_number(value, name))
     return as_count(size, "the size of rf_params' seed", 1) if size >= 1 else None
 

@@ -277,7 +277,7 @@ class Declaration:
         literals = [it for it in (self.kind, *get_args(self.kind)) if get_origin(it) is Literal]
         return get_args(literals[0]) if literals else ()
 
-    def is_default(self, value: Any) -> bool:
+    def is_default(self, value: object) -> bool:
         return value is None if self.default is None else value == self.default
 
     def checked(self, value: Any) -> Any:

@@ -135,7 +135,7 @@ def unrounded() -> Iterator[None]:
         _rounding.reset(token)
 
 
-def _to_grid(values: Floats, grid: Any) -> Floats:
+def _to_grid(values: Floats, grid: Floats | float) -> Floats:
     grid = grid * _rounding.get()
     return np.where(grid > 0, np.round(values / np.where(grid > 0, grid, 1)) * grid, values) + 0.0
 

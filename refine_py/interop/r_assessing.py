@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from refine_py.api.functions import refine_fit
 from refine_py.api.model import RefineModel
@@ -16,6 +17,7 @@ from refine_py.base.arrays import Floats, Ints
 from refine_py.base.file_kinds import Kind
 from refine_py.base.files import replacing
 from refine_py.base.r_random import Stream
+from refine_py.base.rds import RList
 from refine_py.base.wording import spell
 from refine_py.core.options import fit_options
 from refine_py.errors import (
@@ -50,7 +52,7 @@ def _named(values: Floats, names: Sequence[str]) -> Any:
     return pd.DataFrame(values, columns=list(names)) if usable else values
 
 
-def _fit(study: Any, options: Any, labels: Any, seeds: Any, n_jobs: int) -> RefineModel:
+def _fit(study: RList, options: RList, labels: RList, seeds: ArrayLike, n_jobs: int) -> RefineModel:
     visits = [
         visit | {"Yt": _named(visit["Yt"], items)}
         for visit, items in zip(study["followups"], labels["items"], strict=True)
@@ -66,7 +68,7 @@ def _fit(study: Any, options: Any, labels: Any, seeds: Any, n_jobs: int) -> Refi
     )
 
 
-def fit_learners(stream: Stream, study: Any, options: Any, labels: Any, n_jobs: int) -> Any:
+def fit_learners(stream: Stream, study: RList, options: RList, labels: RList, n_jobs: int) -> RList:
     forest = fit_options(options).forest
     seeds = np.array([forest.draw_seed(stream) for _ in study["followups"]], dtype=np.float64)
     # The linear stage has given its warnings already.
@@ -82,7 +84,9 @@ def fit_learners(stream: Stream, study: Any, options: Any, labels: Any, n_jobs: 
     return {"learners": learners, "seeds": seeds, "a_list": model.a_list}
 
 
-def assess(stream: Stream, study: Any, options: Any, labels: Any, seeds: Any, n_jobs: int) -> Any:
+def assess(
+    stream: Stream, study: RList, options: RList, labels: RList, seeds: ArrayLike, n_jobs: int
+) -> bytearray:
     """The same fit once more, as a model file with all that held-out subjects show of it."""
     # Its warnings go into the file, and so into the report. The script has had them.
     with warnings.catch_warnings(action="ignore"):

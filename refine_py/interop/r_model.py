@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from refine_py.base import limits
 from refine_py.base.arrays import Floats
 from refine_py.base.r_linalg import pinv_svd
+from refine_py.base.rds import RList
 from refine_py.base.wording import counted, option
 from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Columns, unnamed_items
@@ -22,7 +24,7 @@ from refine_py.core.linear.stage import LinearStage
 from refine_py.errors import InputError, ModelFileError, RefineWarning, warn
 
 
-def _floats(values: Any, *shape: int) -> Floats:
+def _floats(values: ArrayLike, *shape: int) -> Floats:
     array = np.array(values, dtype=np.float64, order="C")
     if array.size != np.prod(shape) or not np.isfinite(array).all():
         raise ModelFileError("its coefficients are not finite, or do not match its items")
@@ -39,7 +41,7 @@ def _entries(listed: Any) -> list[Any]:
     return list(listed.values() if isinstance(listed, Mapping) else listed)
 
 
-def learner_fields(learner: Learner, columns: int, targets: int) -> dict[str, Any]:
+def learner_fields(learner: Learner, columns: int, targets: int) -> RList:
     """A learner as the plain vectors that an entry of R's `h_models_list` keeps."""
     used = learner.used_columns.astype(np.int32)
     fields = {"p": columns, "dY": targets, "used_columns": used}
@@ -52,7 +54,7 @@ def learner_fields(learner: Learner, columns: int, targets: int) -> dict[str, An
     return fields | {"tag": learner.tag}
 
 
-def learner_from_r(h_model: Mapping[str, Any]) -> Learner:
+def learner_from_r(h_model: RList) -> Learner:
     """From the original's entry of `h_models_list`, or from one of ours."""
     width, targets = (int(integers(h_model[name])[0]) for name in ("p", "dY"))
     if isinstance(h_model.get("rf"), Mapping):
@@ -72,7 +74,7 @@ def learner_from_r(h_model: Mapping[str, Any]) -> Learner:
     return restore_learner(tag, StoredLearner(width, targets, used, array, h_model.__contains__))
 
 
-def _columns(fit: Mapping[str, Any], item_names: Any, names: Sequence[str]) -> Columns:
+def _columns(fit: RList, item_names: Any, names: Sequence[str]) -> Columns:
     items, covariates = integers(fit["x_idx"]) - 1, integers(fit["z_idx"]) - 1
     width = len(items) + len(covariates)
     if width > limits.TABLE_COLUMNS or len(fit["h_models_list"]) > limits.VISITS:
@@ -96,7 +98,7 @@ def _columns(fit: Mapping[str, Any], item_names: Any, names: Sequence[str]) -> C
     return columns
 
 
-def _labels(fit: Mapping[str, Any], labels: Sequence[str], count: int) -> Sequence[str]:
+def _labels(fit: RList, labels: Sequence[str], count: int) -> Sequence[str]:
     if labels and not _usable(labels, count):
         raise InputError(f"{option('visits')} must give {counted(count, 'distinct label')}")
     lists = [fit.get(name) for name in ("beta_list", "h_models_list", "a_list", "B_list")]
@@ -105,7 +107,7 @@ def _labels(fit: Mapping[str, Any], labels: Sequence[str], count: int) -> Sequen
     return labels or next(filter(None, found), [str(number + 1) for number in range(count)])
 
 
-def _stage(fit: Mapping[str, Any], number: int, items: int, level: Any) -> LinearStage:
+def _stage(fit: RList, number: int, items: int, level: ArrayLike | None) -> LinearStage:
     a, beta = (_entries(fit[name])[number] for name in ("a_list", "beta_list"))
     beta = _floats(beta, items, np.size(beta) // items)
     # R forecasts without B, so a script may have removed it, or cut down beta alone.
@@ -122,7 +124,7 @@ def _stage(fit: Mapping[str, Any], number: int, items: int, level: Any) -> Linea
 
 
 def fit_from_r(
-    fit: Mapping[str, Any],
+    fit: RList,
     dimnames: Mapping[str, Sequence[Any]],
     names: Sequence[str] = (),
     labels: Sequence[str] = (),

@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from refine_py.core.fitting import current_versions
 
@@ -32,7 +33,7 @@ class Check:
         return self.difference <= TOLERANCE
 
 
-def array_digest(*arrays: Any) -> str:
+def array_digest(*arrays: ArrayLike) -> str:
     """Of the values in row order, as little-endian doubles."""
     content = (np.asarray(array, dtype="<f8").tobytes() for array in arrays)
     return hashlib.sha256(b"".join(content)).hexdigest()

@@ -14,15 +14,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from refine_py.api.matrices import make_cohort, split_columns
 from refine_py.api.simulate import generate_synthetic_data
-from refine_py.base.arrays import Floats, Ints, as_matrix
+from refine_py.base.arrays import Floats, Integers, Ints, as_matrix
 from refine_py.base.file_kinds import Kind
 from refine_py.base.files import replacing
 from refine_py.base.names import as_names
 from refine_py.base.r_linalg import pinv_svd
 from refine_py.base.r_random import Stream
+from refine_py.base.rds import RList
 from refine_py.base.threads import thread_count
 from refine_py.base.wording import nearest, spell
 from refine_py.core.assessment.cache import Assessments
@@ -45,7 +47,7 @@ R_SOURCES = sorted(map(str, Path(__file__).parent.glob("refinepy/R/*.R")))
 class ScriptStream:
     """The R session's own generator, so that any seed or RNGkind is honoured."""
 
-    draws: Mapping[str, Callable[..., Any]]
+    draws: Mapping[str, Callable[..., ArrayLike]]
 
     def runif(self, n: int) -> Floats:
         return np.array(self.draws["runif"](n), dtype=np.float64, ndmin=1)
@@ -57,32 +59,34 @@ class ScriptStream:
         return np.array(self.draws["sample"](n, size), dtype=np.int64, ndmin=1) - 1
 
 
-def _r_indices(indices: Any) -> Any:
+def _r_indices(indices: ArrayLike) -> Integers:
     return (np.asarray(indices) + 1).astype(np.int32)
 
 
-def _column_fields(columns: Columns) -> dict[str, Any]:
+def _column_fields(columns: Columns) -> RList:
     return {"x_idx": _r_indices(columns.x_idx), "z_idx": _r_indices(columns.z_idx)}
 
 
-def _linear_fields(stages: Sequence[LinearStage], columns: Columns) -> dict[str, Any]:
+def _linear_fields(stages: Sequence[LinearStage], columns: Columns) -> RList:
     lists = {f"{it}_list": [getattr(stage, it) for stage in stages] for it in ("B", "a", "beta")}
     return lists | _column_fields(columns)
 
 
-def _model_fields(fit: Fit) -> dict[str, Any]:
+def _model_fields(fit: Fit) -> RList:
     shape = len(fit.columns.names), len(fit.columns.items)
     learners = [learner_fields(it.learner, *shape) | {"n": it.subjects} for it in fit.visits]
     linear = _linear_fields([visit.stage for visit in fit.visits], fit.columns)
     return linear | {"h_models_list": learners, "p_in": shape[0], "dX": shape[1]}
 
 
-def _fit_linear(stream: Stream, Y0: Any, followups: Any, z_idx: Any, **options: Any) -> Any:
+def _fit_linear(
+    stream: Stream, Y0: Floats, followups: Sequence[RList], z_idx: Floats | None, **options: Any
+) -> RList:
     cohort = make_cohort(Y0, followups, z_idx, index_base=1)
     return _linear_fields(fit_linear_stages(cohort, fit_options(options).linear), cohort.columns)
 
 
-def _own_options(entries: dict[str, Any], targets: int, has_rfsrc: bool) -> ForestOptions | None:
+def _own_options(entries: RList, targets: int, has_rfsrc: bool) -> ForestOptions | None:
     """None where randomForestSRC should grow the forest, since it then does what it always did."""
     unknown = [name for name in entries if name not in RF_PARAMS]
     for name in unknown:
@@ -109,12 +113,12 @@ def _grow(
     stream: Stream,
     X: Floats,
     Y: Floats,
-    options: dict[str, Any],
-    names: Any,
+    options: RList,
+    names: str | list[str],
     where: str,
     has_rfsrc: bool,
     n_jobs: int,
-) -> dict[str, Any] | None:
+) -> RList | None:
     """The forest, with the seed and the bag's size by which rfsrc can grow it again."""
     own = _own_options(options, Y.shape[1], has_rfsrc)
     if own is None:
@@ -129,7 +133,9 @@ def _grow(
     return {"fields": fields, "seed": seed, "sampsize": own.sampsize}
 
 
-def _stabilize(stream: Stream, learners: Any, X: Floats, names: Any, n_jobs: int) -> list[Floats]:
+def _stabilize(
+    stream: Stream, learners: Sequence[RList], X: Floats, names: str | list[str], n_jobs: int
+) -> list[Floats]:
     results = []
     for fields in learners:
         if (width := int(integers(fields["p"])[0])) != X.shape[1]:
@@ -143,17 +149,17 @@ def _stabilize(stream: Stream, learners: Any, X: Floats, names: Any, n_jobs: int
     return results
 
 
-def _split(stream: Stream, Y0: Any, z_idx: Any) -> dict[str, Any]:
+def _split(stream: Stream, Y0: Floats, z_idx: Floats | None) -> RList:
     return _column_fields(split_columns(Y0, z_idx, index_base=1)[1])
 
 
-def _simulate(stream: Stream, **arguments: Any) -> dict[str, Any]:
+def _simulate(stream: Stream, **arguments: Any) -> RList:
     data = generate_synthetic_data(**arguments, seed=stream)
     visits = [visit | {"idx0": _r_indices(visit["idx0"])} for visit in data["followups"]]
     return data | {"followups": visits, "z_idx": _r_indices(data["z_idx"])}
 
 
-def _read(stream: Stream, content: bytes, name: str) -> dict[str, Any]:
+def _read(stream: Stream, content: bytes, name: str) -> RList:
     from refine_py.model_file.reading import read_model
 
     fit, table, _ = read_model(io.BytesIO(content), name)
@@ -175,7 +181,9 @@ def _read(stream: Stream, content: bytes, name: str) -> dict[str, Any]:
     }
 
 
-def _write(stream: Stream, path: str, model: Any, dimnames: Any, names: Any, visits: Any) -> None:
+def _write(
+    stream: Stream, path: str, model: RList, dimnames: RList, names: Any, visits: Any
+) -> None:
     from refine_py.api.model import RefineModel
     from refine_py.tables.study import TableFacts
 
@@ -200,26 +208,33 @@ def _with_pandas(name: str) -> Callable[..., Any]:
 # The next four serve the R file that the first release wrote.
 
 
-def _fit(stream: Stream, Y0: Any, followups: Any, z_idx: Any, n_jobs: int, **options: Any) -> Any:
+def _fit(
+    stream: Stream,
+    Y0: Floats,
+    followups: Sequence[RList],
+    z_idx: Floats | None,
+    n_jobs: int,
+    **options: Any,
+) -> RList:
     cohort = make_cohort(Y0, followups, z_idx, index_base=1)
     return _model_fields(fit_cohort(cohort, fit_options(options), stream, n_jobs))
 
 
-def _fit_forest(stream: Stream, X: Floats, Y: Floats, n_jobs: int, **options: Any) -> Any:
+def _fit_forest(stream: Stream, X: Floats, Y: Floats, n_jobs: int, **options: Any) -> RList:
     own = fit_options(options).forest
     task = paired_task(X, Y, own.na_action, None, "forest")
     forest = grow(task, own, own.draw_seed(stream), thread_count(n_jobs))
     return learner_fields(forest, X.shape[1], Y.shape[1]) | {"n": len(X)}
 
 
-def _predict(stream: Stream, model: Any, Y0_new: Floats, n_jobs: int) -> list[Floats]:
+def _predict(stream: Stream, model: RList, Y0_new: Floats, n_jobs: int) -> list[Floats]:
     fit = fit_from_r(model, {})
     forecasts = predict(fit, fit.columns.match(Y0_new, "Y0_new"), n_jobs)
     stream.runif(len(forecasts))
     return forecasts
 
 
-def _predict_forest(stream: Stream, h_model: Any, X_new: Floats, n_jobs: int) -> Floats:
+def _predict_forest(stream: Stream, h_model: RList, X_new: Floats, n_jobs: int) -> Floats:
     names = [f"x{column + 1}" for column in range(X_new.shape[1])]
     return _stabilize(stream, [h_model], X_new, names, n_jobs)[0]
 
@@ -242,7 +257,7 @@ _ACTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def serve(action: str, arguments: Mapping[str, Any], draws: Mapping[str, Any]) -> dict[str, Any]:
+def serve(action: str, arguments: RList, draws: Mapping[str, Callable[..., ArrayLike]]) -> RList:
     """Run one call, returning its warnings, their kinds and its error as text for R to raise."""
     value = error = None
     with warnings.catch_warnings(record=True) as caught:

@@ -7,11 +7,13 @@ import math
 import re
 import zipfile
 from collections.abc import Mapping
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from refine_py.base import limits
+from refine_py.base.arrays import Array
 from refine_py.base.wording import in_bytes
 from refine_py.core.learners.forest.sizes import SMALLER
 from refine_py.errors import ModelFileError
@@ -33,12 +35,17 @@ def check_model_size(size: int, of_trees: int) -> None:
         )
 
 
-def write_archive(stream: IO[bytes], manifest: str, arrays: Mapping[str, Any]) -> None:
+def write_archive(stream: IO[bytes], manifest: str, arrays: Mapping[str, ArrayLike]) -> None:
     size = sum(np.asarray(array).nbytes + 1024 for array in arrays.values()) + len(
         manifest.encode()
     )
     check_model_size(
-        size, sum(it.nbytes for name, it in arrays.items() if re.search("/(leaf|split)_", name))
+        size,
+        sum(
+            np.asarray(it).nbytes
+            for name, it in arrays.items()
+            if re.search("/(leaf|split)_", name)
+        ),
     )
     if len(manifest.encode()) > MANIFEST_BYTES:
         raise ModelFileError(
@@ -63,10 +70,10 @@ class Arrays:
     def has(self, name: str) -> bool:
         raise NotImplementedError
 
-    def _stored(self, name: str) -> Any:
+    def _stored(self, name: str) -> Array:
         raise NotImplementedError
 
-    def array(self, name: str, kind: str, *shape: int | None, finite: bool = True) -> Any:
+    def array(self, name: str, kind: str, *shape: int | None, finite: bool = True) -> Array:
         """An array of floats ("f"), integers ("i") or booleans ("b"). None is any length.
 
         With "iu", integers stay as narrow as they were stored.
@@ -85,13 +92,13 @@ class Arrays:
 
 
 class Unwritten(Arrays):
-    def __init__(self, arrays: Mapping[str, Any]) -> None:
+    def __init__(self, arrays: Mapping[str, ArrayLike]) -> None:
         self._arrays = arrays
 
     def has(self, name: str) -> bool:
         return name in self._arrays
 
-    def _stored(self, name: str) -> Any:
+    def _stored(self, name: str) -> Array:
         return np.asarray(self._arrays[name])
 
 
@@ -120,7 +127,7 @@ class Archive(Arrays):
     def manifest(self) -> bytes:
         return self._read(MANIFEST, MANIFEST_BYTES)
 
-    def _stored(self, name: str) -> Any:
+    def _stored(self, name: str) -> Array:
         content = self._read(f"{name}.npy", limits.MODEL_BYTES)
         header = io.BytesIO(content)
         np.lib.format.read_magic(header)

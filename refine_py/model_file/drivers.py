@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from numpy.typing import ArrayLike
 
+from refine_py.base.arrays import ArrayReader
 from refine_py.core.assessment.drivers import Between, Drivers, pairs
 from refine_py.core.fit import Fit, VisitModel
 from refine_py.errors import ModelFileError
 
 
-def stored_drivers(drivers: Drivers, between: Between) -> dict[str, Any]:
+def stored_drivers(drivers: Drivers, between: Between) -> dict[str, ArrayLike]:
     return {f"drivers/{between}/{name}": it for name, it in vars(drivers).items()}
 
 
-def restored_drivers(
-    read: Callable[..., Any], fit: Fit, visit: VisitModel, between: Between
-) -> Drivers:
+def restored_drivers(read: ArrayReader, fit: Fit, visit: VisitModel, between: Between) -> Drivers:
     shape, folder = pairs(fit, visit, between)[2].shape, f"drivers/{between}"
     effects, errors, freedom, standardizer = (
         read(f"{folder}/{name}", "f", *shape, finite=False)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from refine_py.base.arrays import Array, ArrayReader
 from refine_py.core.assessment.dropout import Dropout, LastSeen
 from refine_py.core.fit import Fit
 from refine_py.core.missing.blanks import Blanks
@@ -15,14 +16,12 @@ from refine_py.core.totals import scores_at
 from refine_py.errors import ModelFileError
 from refine_py.model_file.schema import VisitEntry
 
-Reader = Callable[..., Any]
 
-
-def stored_gaussian(gaussian: Gaussian | None, folder: str) -> dict[str, Any]:
+def stored_gaussian(gaussian: Gaussian | None, folder: str) -> dict[str, Array]:
     return {f"{folder}/{name}": it for name, it in vars(gaussian).items()} if gaussian else {}
 
 
-def restored_gaussian(read: Reader, folder: str, width: int) -> Gaussian:
+def restored_gaussian(read: ArrayReader, folder: str, width: int) -> Gaussian:
     mean, spread = (read(f"{folder}/{name}", "f", width) for name in ("mean", "spread"))
     correlation = read(f"{folder}/correlation", "f", width, width)
     sound = np.abs(correlation).max() < 2 and np.allclose(correlation, correlation.T)
@@ -31,7 +30,7 @@ def restored_gaussian(read: Reader, folder: str, width: int) -> Gaussian:
     return Gaussian(mean, spread, correlation)
 
 
-def stored_blanks(blanks: Blanks) -> dict[str, Any]:
+def stored_blanks(blanks: Blanks) -> dict[str, Array]:
     arrays = stored_gaussian(blanks.columns, "blanks") | {"blanks/scale": blanks.scale}
     for number, (slopes, shifts) in enumerate(zip(blanks.slopes, blanks.shifts, strict=True)):
         folder = f"visits/{number}/blanks"
@@ -39,7 +38,7 @@ def stored_blanks(blanks: Blanks) -> dict[str, Any]:
     return arrays
 
 
-def restored_blanks(read: Reader, fit: Fit) -> Blanks:
+def restored_blanks(read: ArrayReader, fit: Fit) -> Blanks:
     width = len(fit.columns.names)
     slopes, shifts = (
         tuple(
@@ -52,14 +51,16 @@ def restored_blanks(read: Reader, fit: Fit) -> Blanks:
     return Blanks(restored_gaussian(read, "blanks", width), scale, slopes, shifts)
 
 
-def stored_dropout(found: Dropout) -> dict[str, Any]:
+def stored_dropout(found: Dropout) -> dict[str, Array | None]:
     arrays = {"means": found.means, "gaps": found.gaps, "counts": found.counts}
     if last := found.last_seen:
         arrays |= {"last_means": last.means, "last_gaps": last.gaps}
     return {f"dropout/{name}": it for name, it in arrays.items()}
 
 
-def restored_dropout(entry: VisitEntry, read: Reader, fit: Fit, has_counts: bool) -> Dropout | None:
+def restored_dropout(
+    entry: VisitEntry, read: ArrayReader, fit: Fit, has_counts: bool
+) -> Dropout | None:
     if entry.enrolled is None:
         return None
 

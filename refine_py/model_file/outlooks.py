@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from refine_py.base.arrays import Array, ArrayReader
 from refine_py.core.assessment.distribution import CORRECTIONS, Distribution
 from refine_py.core.assessment.outlook import EventCheck, Update, VisitDistributions, events_at
 from refine_py.core.assessment.scales import Scale
@@ -23,7 +23,7 @@ def _folder(earlier: int) -> str:
     return "from_baseline" if earlier < 0 else f"from_{earlier}"
 
 
-def stored_outlook(outlook: VisitDistributions) -> tuple[OutlookEntry, dict[str, Any]]:
+def stored_outlook(outlook: VisitDistributions) -> tuple[OutlookEntry, dict[str, Array | None]]:
     distributions = {-1: outlook.from_baseline} | {
         k: it.distribution for k, it in outlook.updates.items()
     }
@@ -40,7 +40,7 @@ def stored_outlook(outlook: VisitDistributions) -> tuple[OutlookEntry, dict[str,
 
 
 def restored_outlook(
-    entry: OutlookEntry, read: Callable[..., Any], fit: Fit, number: int, has: Callable[[str], bool]
+    entry: OutlookEntry, read: ArrayReader, fit: Fit, number: int, has: Callable[[str], bool]
 ) -> VisitDistributions:
     visit = fit.visits[number]
     outputs = len(fit.outputs(visit))

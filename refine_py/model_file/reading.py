@@ -6,13 +6,14 @@ import functools
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
 from pydantic import ValidationError
 
+from refine_py.base.arrays import ArrayReader
 from refine_py.base.wording import by_front, marked
 from refine_py.core.assessment.accuracy import FURTHER, MEASURES, PERCENTS, Accuracy
 from refine_py.core.assessment.cache import Assessments
@@ -50,7 +51,6 @@ from refine_py.tables.recipe import Preprocessing
 from refine_py.tables.study import TableFacts
 
 CONVERTER = by_front("interop.read_r_model", terminal="`refine-py convert`", r="readRDS")
-ArrayReader = Callable[..., Any]
 # All that zipfile and NumPy raise on damaged bytes.
 DAMAGE = (
     zipfile.BadZipFile, zlib.error, tokenize.TokenError, ValueError, EOFError, OSError,
@@ -96,18 +96,18 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
     for number, entry in enumerate(manifest.visits):
         read = functools.partial(_visit_array, archive, number, entry)
         shape = len(columns.items), len(entry.items)
-        shelf = StoredLearner(
+        stored = StoredLearner(
             len(columns.names), len(columns.items), read("used_columns", "i", None), read,
             functools.partial(_has_array, archive, number),
         )  # fmt: skip
-        stage, learner = _stage(entry, read, *shape), restore_learner(entry.learner, shelf)
+        stage, learner = _stage(entry, read, *shape), restore_learner(entry.learner, stored)
         fits.append(VisitModel(entry.label, entry.items, entry.subjects, stage, learner))
         if manifest.has_accuracy:
             width = len(entry.items) + len(scores_at(scores, entry.items))
             measures = read("measures", "f", len(MEASURES), width, finite=False)
             half_widths = read("half_widths", "f", len(PERCENTS), width, finite=False)
             further = None
-            if shelf.has("further"):
+            if stored.has("further"):
                 further = read("further", "f", len(FURTHER), width + 1, finite=False)
             accuracies.append(Accuracy(measures, half_widths, further))
         if entry.uncertainty is not None:

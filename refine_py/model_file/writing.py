@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import IO, Any
 
+from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
 from refine_py.base.wording import marked, option
@@ -61,8 +62,8 @@ def write_model(fit: Fit, table: TableFacts, assessed: Assessments, stream: IO[b
 
 def _contents(
     fit: Fit, table: TableFacts, assessed: Assessments
-) -> tuple[Manifest, dict[str, Any]]:
-    arrays: dict[str, Any] = {}
+) -> tuple[Manifest, dict[str, ArrayLike]]:
+    arrays: dict[str, ArrayLike] = {}
     visits = []
     for number, visit in enumerate(fit.visits):
         stage, learner = visit.stage, visit.learner

@@ -6,9 +6,10 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from refine_py.base.arrays import Floats
 
@@ -20,21 +21,22 @@ DIVERGING = np.array([[5, 48, 97], [67, 147, 195], [247, 247, 247], [214, 96, 77
 MARKERS = "osD^v"
 MOST_LABELS = 40
 LONGEST_LABEL = 22
+Numbers = NDArray[np.number] | Sequence[float]
 
 
 class Bars(NamedTuple):
     """Each point's interval: upright, or else `across`."""
 
     # The lower ends, and the upper.
-    ends: Any
+    ends: Sequence[Numbers] | Floats
     across: bool = False
 
 
 class Series(NamedTuple):
     """A NaN breaks the line."""
 
-    x: Any
-    y: Any
+    x: Numbers
+    y: Numbers
     colour: str
     label: str = ""
     # One of MARKERS; "<"; "ring"; or "." for a cloud of faint points.
@@ -44,9 +46,9 @@ class Series(NamedTuple):
 
 
 class Band(NamedTuple):
-    x: Any
-    low: Any
-    high: Any
+    x: Numbers
+    low: Numbers
+    high: Numbers
     colour: str
     label: str = ""
 
@@ -55,7 +57,7 @@ class Cells(NamedTuple):
     """A heat map."""
 
     values: Floats
-    opacity: Any
+    opacity: Floats | float
     label: str
     # Whether each value that is not 0 is written in its cell.
     numbered: bool = False
@@ -131,7 +133,7 @@ def named_ticks(names: Sequence[str]) -> dict[int, str]:
     return dict(list(enumerate(distinct(names)))[::every])
 
 
-def diagonal(values: Any, label: str = "") -> Series:
+def diagonal(values: Numbers, label: str = "") -> Series:
     """The line on which forecasts and answers are equal."""
-    ends = [np.min(values), np.max(values)] if len(values) else []
+    ends = [float(np.min(values)), float(np.max(values))] if len(values) else []
     return Series(ends, ends, GREY, label)

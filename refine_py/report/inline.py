@@ -8,10 +8,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from refine_py.base.arrays import Floats
-from refine_py.report.charts import MOST_LABELS, Cells, Chart, Series, named_ticks, shortened
+from refine_py.report.charts import (
+    MOST_LABELS,
+    Band,
+    Cells,
+    Chart,
+    Numbers,
+    Series,
+    named_ticks,
+    shortened,
+)
 
 # In pixels: about a letter's width, and a line's height.
 LETTER, LINE = 6.8, 16
@@ -38,7 +48,7 @@ class _Axis:
     def __init__(
         self,
         names: Sequence[str],
-        values: Sequence[Any],
+        values: Sequence[ArrayLike],
         length: float,
         flip: bool,
         log: bool = False,
@@ -61,16 +71,16 @@ class _Axis:
         self.ticks = list(zip(self.pixels(list(ticks)), ticks.values(), strict=True))
         self.widest = LETTER * max(map(len, ticks.values()), default=0)
 
-    def _scaled(self, values: Any) -> Floats:
+    def _scaled(self, values: ArrayLike) -> Floats:
         values = np.asarray(values, dtype=float)
         return np.log10(np.where(values > 0, values, np.nan)) if self.log else values
 
-    def pixels(self, values: Any) -> Any:
+    def pixels(self, values: ArrayLike) -> Floats:
         share = (self._scaled(values) - self.low) / (self.high - self.low)
         return np.round(self.length * (1 - share if self.flip else share), 1)
 
 
-def _path(x: Any, y: Any) -> str:
+def _path(x: Floats, y: Floats) -> str:
     known = np.isfinite(x + y)
     moves = np.where(np.append(False, known)[:-1], "L", "M")
     return "".join(
@@ -78,7 +88,7 @@ def _path(x: Any, y: Any) -> str:
     )
 
 
-def _marks(x: Any, y: Any, marker: str) -> str:
+def _marks(x: Numbers, y: Numbers, marker: str) -> str:
     points = zip(x, y, strict=True) if marker else ()
     return "".join(f"M{a:g} {b:g}{SHAPES[marker]}" for a, b in points if np.isfinite(a + b))
 
@@ -92,7 +102,7 @@ def _bars(series: Series, x: _Axis, y: _Axis) -> str:
     return _path(x.pixels(np.repeat(series.x, 3)), y.pixels(ends))
 
 
-def _legend(marks: Sequence[Any], room: float) -> list[tuple[Any, float, int]]:
+def _legend(marks: Sequence[Series | Band], room: float) -> list[tuple[Series | Band, float, int]]:
     """Each with its place in its row, and that row."""
     found, x, row = [], 0.0, 0
     for mark in (it for it in marks if it.label):
@@ -117,7 +127,7 @@ def _picture(colours: Floats) -> str:
 
 def laid_out(chart: Chart) -> dict[str, Any]:
     height = min(max(200, LINE * len(chart.ynames)), LINE * MOST_LABELS)
-    marks: list[Any] = [*chart.series, *chart.bands]
+    marks: list[Series | Band] = [*chart.series, *chart.bands]
     bars = [it.bars for it in chart.series if it.bars]
     ends = [it.y for it in chart.series]
     ends += [end for it in chart.bands for end in (it.low, it.high)]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import jinja2
 
 from refine_py.report.inline import laid_out
@@ -11,7 +9,7 @@ from refine_py.report.tables import number
 from refine_py.version import __version__
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("refine_py.report"),
         autoescape=True,

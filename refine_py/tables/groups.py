@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import pandas as pd
 
 from refine_py.base import limits
-from refine_py.base.arrays import Bools
+from refine_py.base.arrays import Bools, Column
 from refine_py.tables.files.text import level_key, texts
 from refine_py.tables.layouts.visits import natural_order
 
@@ -15,7 +13,7 @@ EVERYONE, BLANK = "(all)", "(blank)"
 MOST_GROUPS = 50
 
 
-def named_groups(values: Any, column: str, most: int | None = MOST_GROUPS) -> dict[str, Bools]:
+def named_groups(values: Column, column: str, most: int | None = MOST_GROUPS) -> dict[str, Bools]:
     """In order, and then those who have no value. No group takes one of our own two names."""
     words = texts(pd.Series(values))
     first = {level_key(it): it for it in pd.unique(words)[::-1]}

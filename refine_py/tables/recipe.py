@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from refine_py.base import limits
-from refine_py.base.arrays import Floats
+from refine_py.base.arrays import Column, Floats
 from refine_py.base.wording import quoted
 from refine_py.core.cohort import Columns
 from refine_py.errors import InputError, OutOfRangeWarning, TableWarning, warn
@@ -79,7 +78,7 @@ def recipe_for(columns: Columns) -> Preprocessing:
     return Preprocessing(Description(columns.items, covariates, baseline="baseline"), levels={})
 
 
-def learn_levels(name: str, values: Any) -> tuple[str, ...]:
+def learn_levels(name: str, values: Column) -> tuple[str, ...]:
     """The distinct texts in alphabetical order, each under its first spelling."""
     spelling: dict[str, list[str]] = {}
     for text in pd.unique(values[values != ""]):
@@ -106,7 +105,9 @@ def learn_levels(name: str, values: Any) -> tuple[str, ...]:
     return tuple(spelling[key][0] for key in sorted(spelling))
 
 
-def _dummies(name: str, values: Any, levels: tuple[str, ...], words: Mapping[str, str]) -> Floats:
+def _dummies(
+    name: str, values: Column, levels: tuple[str, ...], words: Mapping[str, str]
+) -> Floats:
     codes, distinct = pd.factorize(values)
     spell: Callable[[str], str] = (
         level_key if len(set(map(level_key, levels))) == len(levels) else str

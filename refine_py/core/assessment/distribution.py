@@ -10,7 +10,6 @@ shape, nor be the same at every index.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
@@ -114,7 +113,7 @@ class Distribution:
         return np.clip(lower, scale.low, scale.high), np.clip(upper, scale.low, scale.high)
 
 
-def _interpolated(x: Floats, y: Floats, at: Any) -> Floats:
+def _interpolated(x: Floats, y: Floats, at: Floats | float) -> Floats:
     """Row by row, y where a rising x first reaches `at`, and y's own ends beyond those of x."""
     rows, at = np.arange(len(x)), np.broadcast_to(at, len(x))
     reached = (x < at[:, None]).sum(axis=1)

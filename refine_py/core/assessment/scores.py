@@ -23,25 +23,34 @@ def weighted_mean(weights: Floats, values: Floats) -> Floats:
     return _ratio(weights @ np.where(known, values, 0), weights @ known)
 
 
-def forecast_scores(weights: Floats, answers: Floats, forecasts: Floats) -> dict[str, Floats]:
+def centred(values: Floats) -> Floats:
+    """Less each column's mean, where known."""
+    # About one of their own values, a constant column has no variance at all.
+    shifted = values - np.fmax.reduce(values, initial=-np.inf)
+    return shifted - weighted_mean(np.ones((1, len(values))), shifted)
+
+
+def forecast_scores(
+    weights: Floats, answers: Floats, forecasts: Floats, centres: Floats | None = None
+) -> dict[str, Floats]:
     """Each is weightings x columns, over the subjects who have both an answer and a forecast.
 
     R² is 1 - mean squared error / variance of the answers, and NaN where those are constant. The
-    bias and the slope of answers on forecasts measure calibration (Van Calster and others, 2019).
+    variance is about `centres`, if given. The bias and the slope of answers on forecasts measure
+    calibration (Van Calster and others, 2019).
     """
     errors = forecasts - answers
-    # About one of their own values, a constant column has no variance at all.
-    y, f = (np.where(np.isnan(errors), np.nan, it) for it in (answers, forecasts))
-    y, f = (it - np.fmax.reduce(it, initial=-np.inf) for it in (y, f))
-    y, f = (it - weighted_mean(np.ones((1, len(it))), it) for it in (y, f))
+    truth, guess = (np.where(np.isnan(errors), np.nan, it) for it in (answers, forecasts))
+    y, f = centred(truth), centred(guess)
     mean = functools.partial(weighted_mean, weights)
 
     def variance(values: Floats) -> Floats:
         found = mean(values**2) - mean(values) ** 2
         return np.where(found > 1e-12 * mean(values**2), found, 0)
 
+    spread = variance(y) if centres is None else mean((truth - centres) ** 2)
     return {
-        "r2": 1 - _ratio(mean(errors**2), variance(y)),
+        "r2": 1 - _ratio(mean(errors**2), spread),
         "mae": mean(np.abs(errors)),
         "bias": mean(errors),
         "slope": _ratio(mean(y * f) - mean(y) * mean(f), variance(f)),

@@ -22,6 +22,7 @@ from refine_py.core.assessment.held_out import HeldOut
 from refine_py.core.assessment.outlook import EventCheck
 from refine_py.core.assessment.scores import (
     calibration,
+    centred,
     event_scores,
     forecast_scores,
     weighted_mean,
@@ -51,15 +52,11 @@ def unexplained(
     answers: Floats, guesses: Floats, items: int, centres: Floats | None = None
 ) -> tuple[Floats, Floats]:
     """1 - R², and each row's influence on it; for each output, and for the items' mean."""
-    everyone = np.ones((1, len(answers)))
+    share = 1 - forecast_scores(np.ones((1, len(answers))), answers, guesses, centres)["r2"][0]
     truth = np.where(np.isnan(guesses), np.nan, answers)
-    # About one of their own values, a constant column has no variance at all.
-    shifted = truth - np.fmax.reduce(truth, initial=-np.inf)
-    deviations = shifted - weighted_mean(everyone, shifted) if centres is None else truth - centres
-    errors, variation = (truth - guesses) ** 2, np.nansum(deviations**2, axis=0)
-    variation = np.where(variation > 0, variation, np.nan)
-    share = np.nansum(errors, axis=0) / variation
-    influence = np.nan_to_num(errors - share * deviations**2) / variation
+    squares = (centred(truth) if centres is None else truth - centres) ** 2
+    variation = np.where(np.isnan(share), np.nan, np.nansum(squares, axis=0))
+    influence = np.nan_to_num((truth - guesses) ** 2 - share * squares) / variation
     return _with_mean(share, items), _with_mean(influence, items)
 
 

@@ -98,6 +98,7 @@ def leave_sites_out(
     forecasts: Sequence[Floats], results: Sequence[HeldOut], threads: int,
 ) -> SiteAccuracy:  # fmt: skip
     """`forecasts` and `results` are the ordinary held-out ones."""
+    assert cohort.sites is not None
     names, sites, sizes = np.unique(cohort.sites, return_inverse=True, return_counts=True)
     shown = np.flatnonzero(sizes >= (privacy.LEAST_GROUP if fit.publishable else 1)).tolist()
     folds = site_folds(sites)[sites]

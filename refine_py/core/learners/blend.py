@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.progress import watched_by
@@ -48,7 +48,7 @@ class Blend(Learner):
 
         return list(map(mixed, self.forest._shares(count)))
 
-    def _arrays(self) -> dict[str, Any]:
+    def _arrays(self) -> dict[str, ArrayLike]:
         return self.forest._arrays() | self.linear._arrays() | {"forest_weight": self.forest_weight}
 
     def _description(self, options: Options) -> str:
@@ -58,9 +58,14 @@ class Blend(Learner):
         return f"The forest makes up {self.forest_weight:.0%} of the blend."
 
 
-def _fit_persistence(lesson: TrainingSet) -> tuple[Linear, float]:
+def _fit_persistence(training: TrainingSet) -> tuple[Linear, float]:
     """A ridge shrunk toward each item's baseline value and the shared factor, and its penalty."""
-    task, followup, stage, positions = lesson.task, lesson.followup, lesson.stage, lesson.positions
+    task, followup, stage, positions = (
+        training.task,
+        training.followup,
+        training.stage,
+        training.positions,
+    )
     filled = filled_features(task)
     features, answers = standardize(filled), standardize(followup[task.kept])
     prior = np.zeros((filled.shape[1], followup.shape[1]))
@@ -70,7 +75,9 @@ def _fit_persistence(lesson: TrainingSet) -> tuple[Linear, float]:
         prior[: len(stage.a)] = best_mix(items, answers.values, bases)
     unexplained = answers.values - features.values @ prior
     subjects = task.subjects[task.kept]
-    penalty = lesson.tuned("ridge", lambda: choose_penalty(features.values, unexplained, subjects))
+    penalty = training.tuned(
+        "ridge", lambda: choose_penalty(features.values, unexplained, subjects)
+    )
     slopes = prior + ridge(features.values, unexplained, penalty)[0]
     slopes *= answers.spread / features.spread[:, None]
     # Like the forest, it stays within the training range, so one typing error cannot run away.
@@ -79,44 +86,44 @@ def _fit_persistence(lesson: TrainingSet) -> tuple[Linear, float]:
     return Linear(np.flatnonzero(task.usable), bounds, slopes @ stage.B, intercept), penalty
 
 
-def fit(lesson: TrainingSet) -> Blend:
-    trees, (line, penalty) = forest.fit(lesson), _fit_persistence(lesson)
-    if lesson.tuning:
-        return Blend(trees, line, lesson.tuning["weight"])
-    by_forest, by_linear = _held_out_parts(lesson, trees)
-    weight = _best_weight(lesson, by_forest, by_linear)
+def fit(training: TrainingSet) -> Blend:
+    trees, (line, penalty) = forest.fit(training), _fit_persistence(training)
+    if training.tuning:
+        return Blend(trees, line, training.tuning["weight"])
+    by_forest, by_linear = _held_out_parts(training, trees)
+    weight = _best_weight(training, by_forest, by_linear)
     blend = Blend(trees, line, weight, tuning={"weight": weight, "ridge": penalty})
     return replace(blend, held_out=blend.mix(by_forest, by_linear))
 
 
-def _held_out_parts(lesson: TrainingSet, trees: Forest) -> tuple[Floats, Floats]:
-    task = lesson.task
+def _held_out_parts(training: TrainingSet, trees: Forest) -> tuple[Floats, Floats]:
+    task = training.task
 
     def without(held: Bools) -> TrainingSet:
         if not (task.kept & ~held).any():
             raise InputError("no rows are left to train on")
-        return replace(lesson, task=replace(task, kept=task.kept & ~held))
+        return replace(training, task=replace(task, kept=task.kept & ~held))
 
     def linear_on(held: Bools) -> Floats:
         return _fit_persistence(without(held))[0].predict(task.X[held])
 
     def forest_on(held: Bools) -> Floats:
-        return forest.fit(without(held)).predict(task.X[held], lesson.threads)
+        return forest.fit(without(held)).predict(task.X[held], training.threads)
 
     by_forest = trees.held_out
     if by_forest is None or np.isnan(by_forest).all():
         by_forest = cross_fit(forest_on, fold_numbers(task.subjects, 5), trees.dY, task.where)
-    folds = fold_numbers(task.subjects, 4 if lesson.is_refit else 20)
+    folds = fold_numbers(task.subjects, 4 if training.is_refit else 20)
     # The fit's progress counts trees.
     with watched_by(None):
         return by_forest, cross_fit(linear_on, folds, trees.dY, task.where)
 
 
-def _best_weight(lesson: TrainingSet, by_forest: Floats, by_linear: Floats) -> float:
+def _best_weight(training: TrainingSet, by_forest: Floats, by_linear: Floats) -> float:
     """The forest's share that has the least held-out error."""
     # Errors count in the follow-up's own standard deviations, so that no item's units dominate.
-    to_answers = lesson.stage.beta / standardize(lesson.followup).spread
-    linear_error = (lesson.task.Y - by_linear) @ to_answers
+    to_answers = training.stage.beta / standardize(training.followup).spread
+    linear_error = (training.task.Y - by_linear) @ to_answers
     gap = (by_forest - by_linear) @ to_answers
     known = np.isfinite(gap).all(axis=1)
     disagreement = np.vdot(gap[known], gap[known])
@@ -124,8 +131,8 @@ def _best_weight(lesson: TrainingSet, by_forest: Floats, by_linear: Floats) -> f
     return float(np.clip(weight, 0, 1))
 
 
-def restore(shelf: StoredLearner) -> Blend:
-    weight = float(shelf.array("forest_weight", "f"))
+def restore(stored: StoredLearner) -> Blend:
+    weight = float(stored.array("forest_weight", "f"))
     if not 0 <= weight <= 1:
         raise ModelFileError("a blend's weight is not between 0 and 1")
-    return Blend(forest.restore(shelf), linear.restore(shelf), weight)
+    return Blend(forest.restore(stored), linear.restore(stored), weight)

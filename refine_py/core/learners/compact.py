@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from refine_py.base import limits
@@ -66,7 +66,7 @@ class Compact(Learner):
     def of_terms(self, terms: Floats) -> Floats:
         return np.einsum("ri,ij->rj", terms, self.slopes) + self.intercept
 
-    def _arrays(self) -> dict[str, Any]:
+    def _arrays(self) -> dict[str, ArrayLike]:
         stored = "bounds", "mean", "spread", "components", "slopes", "intercept"
         return {name: getattr(self, name) for name in stored}
 
@@ -87,18 +87,20 @@ def _made_up(features: Floats, count: int, seed: int) -> Floats:
     )
 
 
-def fit(lesson: TrainingSet) -> Compact:
+def fit(training: TrainingSet) -> Compact:
     hint = f"; use fewer, or {option('learner', 'blend')}"
     limits.check_limit(
-        lesson.task.X.shape[1], limits.COMPACT_COLUMNS, "a compact model's columns", hint
+        training.task.X.shape[1], limits.COMPACT_COLUMNS, "a compact model's columns", hint
     )
-    if lesson.tuning:
-        forest = replace(lesson.options.forest, ntree=min(lesson.options.forest.ntree, REFIT_TREES))
-        lesson = replace(lesson, options=replace(lesson.options, forest=forest))
-    task, teacher = lesson.task, blend.fit(lesson)
+    if training.tuning:
+        forest = replace(
+            training.options.forest, ntree=min(training.options.forest.ntree, REFIT_TREES)
+        )
+        training = replace(training, options=replace(training.options, forest=forest))
+    task, teacher = training.task, blend.fit(training)
     features, used = filled_features(task), np.flatnonzero(task.usable)
     people = len(np.unique(task.subjects[task.kept]))
-    parts, is_item = standardize(features), used < len(lesson.stage.a)
+    parts, is_item = standardize(features), used < len(training.stage.a)
     with one_blas_thread():
         items = parts.values * is_item
         strengths, axes = np.linalg.eigh(items.T @ items / len(items))
@@ -109,23 +111,23 @@ def fit(lesson: TrainingSet) -> Compact:
         components = np.ascontiguousarray(privacy.coarse_directions(components))
         count = MADE_UP_PER_TERM * _term_count(*components.shape)
         patients = np.full((np.clip(count, LEAST_MADE_UP, MOST_MADE_UP), task.X.shape[1]), np.nan)
-        patients[:, used] = _made_up(features, len(patients), lesson.seed)
+        patients[:, used] = _made_up(features, len(patients), training.seed)
         bounds, blank = privacy.column_ranges(features, hidden=True), np.zeros(0)
         mean = privacy.coarse_mean(parts.mean, parts.spread, people)
         spread = privacy.coarse_spread(parts.spread, people)
         student = Compact(
             used, bounds, mean, spread, components, blank, blank, tuning=teacher.tuning
         )
-        terms, taught = student.terms(patients), teacher.predict(patients, lesson.threads)
+        terms, taught = student.terms(patients), teacher.predict(patients, training.threads)
         centre = terms.mean(axis=0)
         slopes = ridge(terms - centre, taught - taught.mean(axis=0), SMOOTHING / len(features))[0]
         student = replace(student, slopes=slopes, intercept=taught.mean(axis=0) - centre @ slopes)
-        return _mended(student, lesson)
+        return _mended(student, training)
 
 
-def _mended(student: Compact, lesson: TrainingSet) -> Compact:
+def _mended(student: Compact, training: TrainingSet) -> Compact:
     """A forest understates a strong effect. Add what is left, but only on clear evidence."""
-    task = lesson.task
+    task = training.task
     if len(np.unique(task.subjects[task.kept])) < SUBJECTS_PER_TERM * len(student.slopes):
         return student
     X = np.full((task.kept.sum(), task.X.shape[1]), np.nan)
@@ -134,9 +136,9 @@ def _mended(student: Compact, lesson: TrainingSet) -> Compact:
     errors = task.Y[task.kept] - student.of_terms(terms)
     centre, level = terms.mean(axis=0), errors.mean(axis=0)
     terms, errors = terms - centre, errors - level
-    in_answers = errors @ lesson.stage.beta / standardize(lesson.followup).spread
+    in_answers = errors @ training.stage.beta / standardize(training.followup).spread
     subjects = task.subjects[task.kept]
-    penalty = lesson.tuned("mend", lambda: choose_penalty(terms, in_answers, subjects, True))
+    penalty = training.tuned("mend", lambda: choose_penalty(terms, in_answers, subjects, True))
     more = ridge(terms, errors, penalty)[0]
     return replace(
         student,
@@ -146,20 +148,20 @@ def _mended(student: Compact, lesson: TrainingSet) -> Compact:
     )
 
 
-def restore(shelf: StoredLearner) -> Compact:
-    used = len(shelf.used_columns)
+def restore(stored: StoredLearner) -> Compact:
+    used = len(stored.used_columns)
     components, spread = (
-        shelf.array("components", "f", used, None),
-        shelf.array("spread", "f", used),
+        stored.array("components", "f", used, None),
+        stored.array("spread", "f", used),
     )
     if not components.size or (spread <= 0).any():
         raise ModelFileError("a compact learner has no component, or a column with no spread")
     return Compact(
-        shelf.used_columns,
-        shelf.array("bounds", "f", 2, used),
-        shelf.array("mean", "f", used),
+        stored.used_columns,
+        stored.array("bounds", "f", 2, used),
+        stored.array("mean", "f", used),
         spread,
         components,
-        shelf.array("slopes", "f", _term_count(*components.shape), shelf.targets),
-        shelf.array("intercept", "f", shelf.targets),
+        stored.array("slopes", "f", _term_count(*components.shape), stored.targets),
+        stored.array("intercept", "f", stored.targets),
     )

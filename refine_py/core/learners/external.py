@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from refine_py.base.arrays import Floats, Ints
 from refine_py.core.learners.interface import Learner, TrainingSet
 from refine_py.core.learners.task import filled_features
+from refine_py.core.option_checks import Regressor
 from refine_py.core.options import Options
 
 
@@ -18,7 +18,7 @@ class External(Learner):
     tag = "external"
 
     used_columns: Ints
-    regressor: Any
+    regressor: Regressor
     width: int
     held_out: Floats | None = None
 
@@ -34,19 +34,19 @@ class External(Learner):
         return type(options.learner).__name__
 
 
-def fit(lesson: TrainingSet) -> External:
+def fit(training: TrainingSet) -> External:
     # Imported here because scikit-learn loads pandas.
     from sklearn.base import clone
     from sklearn.multioutput import MultiOutputRegressor
     from sklearn.utils import get_tags
 
-    task, regressor = lesson.task, clone(lesson.options.learner)
+    task, regressor = training.task, clone(training.options.learner)
     unseeded = [
         name
         for name, value in regressor.get_params().items()
         if name.split("__")[-1] == "random_state" and value is None
     ]
-    regressor.set_params(**dict.fromkeys(unseeded, lesson.seed))
+    regressor.set_params(**dict.fromkeys(unseeded, training.seed))
     targets, tags = task.Y[task.kept], get_tags(regressor).target_tags
     if targets.shape[1] == 1 and tags.single_output:
         targets = targets.ravel()

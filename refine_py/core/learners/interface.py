@@ -1,7 +1,7 @@
 """What a learner is given, and what it must be.
 
-A learner is a module of this folder, named in `registry`, with two functions: `fit(lesson)` and
-`restore(shelf)`. Both return its own subclass of `Learner`. `linear` is the shortest example.
+A learner is a module of this folder, named in `registry`, with two functions: `fit(training)` and
+`restore(stored)`. Both return its own subclass of `Learner`. `linear` is the shortest example.
 """
 
 from __future__ import annotations
@@ -9,9 +9,12 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from types import ModuleType
+from typing import ClassVar
 
-from refine_py.base.arrays import Floats, Ints
+from numpy.typing import ArrayLike
+
+from refine_py.base.arrays import ArrayReader, Floats, Ints
 from refine_py.core.learners.registry import LEARNERS
 from refine_py.core.learners.task import Task
 from refine_py.core.linear.stage import LinearStage
@@ -51,8 +54,7 @@ class StoredLearner:
     columns: int
     targets: int
     used_columns: Ints
-    # `array(name, kind, *shape, finite=True)`, which checks all three; see `Archive.array`.
-    array: Callable[..., Any]
+    array: ArrayReader
     has: Callable[[str], bool]
 
 
@@ -75,8 +77,8 @@ class Learner:
         """Cheaper predictors whose mean is `predict`. Their number divides `count`."""
         return [self.predict]
 
-    def _arrays(self) -> dict[str, Any]:
-        """What its module's `restore` needs to find on the shelf."""
+    def _arrays(self) -> dict[str, ArrayLike]:
+        """What its module's `restore` needs to find in the file."""
         raise NotImplementedError
 
     def _description(self, options: Options) -> str:
@@ -88,18 +90,18 @@ class Learner:
         return ""
 
 
-def fit_learner(lesson: TrainingSet) -> Learner:
-    chosen = lesson.options.learner
-    return _module(chosen if isinstance(chosen, str) else "external").fit(lesson)
+def fit_learner(training: TrainingSet) -> Learner:
+    chosen = training.options.learner
+    return _module(chosen if isinstance(chosen, str) else "external").fit(training)
 
 
-def restore_learner(tag: str, shelf: StoredLearner) -> Learner:
-    if ((shelf.used_columns < 0) | (shelf.used_columns >= shelf.columns)).any():
+def restore_learner(tag: str, stored: StoredLearner) -> Learner:
+    if ((stored.used_columns < 0) | (stored.used_columns >= stored.columns)).any():
         raise ModelFileError("a learner uses a column that the model does not have")
     if tag not in LEARNERS:
         raise ModelFileError(f"this release has no learner {tag!r}; upgrade refine-py")
-    return _module(tag).restore(shelf)
+    return _module(tag).restore(stored)
 
 
-def _module(name: str) -> Any:
+def _module(name: str) -> ModuleType:
     return importlib.import_module(f"{__package__}.{name}")

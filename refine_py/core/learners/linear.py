@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from refine_py.base.arrays import Floats, Ints
 from refine_py.core.learners.interface import Learner, StoredLearner, TrainingSet
@@ -29,12 +29,12 @@ class Linear(Learner):
         clipped = np.clip(X[:, self.used_columns], *self.bounds, order="C")
         return np.einsum("ri,ij->rj", clipped, self.slopes) + self.intercept
 
-    def _arrays(self) -> dict[str, Any]:
+    def _arrays(self) -> dict[str, ArrayLike]:
         return {"bounds": self.bounds, "slopes": self.slopes, "intercept": self.intercept}
 
 
-def fit(lesson: TrainingSet) -> Linear:
-    task = lesson.task
+def fit(training: TrainingSet) -> Linear:
+    task = training.task
     features, targets = standardize(filled_features(task)), task.Y[task.kept]
     mean = targets.mean(axis=0)
     slopes = np.linalg.lstsq(features.values, targets - mean, rcond=1e-10)[0]
@@ -43,11 +43,11 @@ def fit(lesson: TrainingSet) -> Linear:
     return Linear(np.flatnonzero(task.usable), unbounded, slopes, mean - features.mean @ slopes)
 
 
-def restore(shelf: StoredLearner) -> Linear:
-    used = len(shelf.used_columns)
+def restore(stored: StoredLearner) -> Linear:
+    used = len(stored.used_columns)
     return Linear(
-        shelf.used_columns,
-        shelf.array("bounds", "f", 2, used, finite=False),
-        shelf.array("slopes", "f", used, shelf.targets),
-        shelf.array("intercept", "f", shelf.targets),
+        stored.used_columns,
+        stored.array("bounds", "f", 2, used, finite=False),
+        stored.array("slopes", "f", used, stored.targets),
+        stored.array("intercept", "f", stored.targets),
     )

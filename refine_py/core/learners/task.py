@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from refine_py.base.arrays import Bools, Floats, Ints, as_matrix
+from refine_py.base.arrays import Bools, Floats, Ints, Matrix, as_matrix
 from refine_py.base.wording import counted, option, positions, quoted
 from refine_py.errors import DroppedRowsWarning, InputError, warn
 
@@ -59,7 +58,9 @@ def make_task(
     return Task(X, Y, subjects, usable, kept, names, where)
 
 
-def paired_task(X: Any, Y: Any, na_action: str, names: Sequence[str] | None, where: str) -> Task:
+def paired_task(
+    X: Matrix, Y: Matrix, na_action: str, names: Sequence[str] | None, where: str
+) -> Task:
     """For a forest on its own, in which each row is a subject."""
     features, targets = as_matrix(X, "X"), as_matrix(Y, "Y")
     if len(features) != len(targets) or not features.size or not targets.size:

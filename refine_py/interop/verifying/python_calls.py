@@ -18,14 +18,16 @@ from typing import Any
 
 import numpy as np
 
-from refine_py.base.arrays import as_matrix
+from refine_py.base.arrays import Array, as_matrix
 from refine_py.base.r_random import RRandom
+from refine_py.base.rds import RList
 from refine_py.core.cohort import Cohort
 from refine_py.core.learners.forest.fitted import Forest
+from refine_py.core.learners.interface import Learner
+from refine_py.core.linear.stage import LinearStage
 from refine_py.core.options import options_among
 
 # Lists, named lists and arrays, as R holds them.
-RList = dict[str, Any]
 _numbers = itertools.count()
 
 
@@ -53,11 +55,11 @@ def comparable_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: plain(value) for name, value in options.items()}
 
 
-def _weighted(values: Any) -> float:
+def _weighted(values: Array) -> float:
     return float(values @ (np.arange(1, len(values) + 1) % 1009 + 1))
 
 
-def _forest(learner: Any) -> RList:
+def _forest(learner: Learner) -> RList:
     """The same sums as values.R takes."""
     if not isinstance(learner, Forest):
         return {}
@@ -74,7 +76,7 @@ def _study(cohort: Cohort) -> RList:
     return {"Y0": cohort.baseline, "followups": visits, "z_idx": np.add(cohort.columns.z_idx, 1)}
 
 
-def _linear(stages: Iterable[Any]) -> RList:
+def _linear(stages: Iterable[LinearStage]) -> RList:
     stages = list(stages)
     return {f"{it}_list": [getattr(stage, it) for stage in stages] for it in ("B", "a", "beta")}
 
@@ -84,7 +86,7 @@ def _model(fit: Any) -> RList:
     return _linear(visit.stage for visit in fit.visits) | {"h_models_list": forests}
 
 
-def _simulated(data: Any) -> RList:
+def _simulated(data: RList) -> RList:
     visits = [{"Yt": it["Yt"], "idx0": it["idx0"] + 1} for it in data["followups"]]
     return {"Y0": data["Y0"], "followups": visits}
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from refine_py.base.arrays import NA_INTEGER, Bools, Floats
+from refine_py.base.arrays import NA_INTEGER, Bools, Floats, Texts
 from refine_py.base.wording import by_front, counted, listing, option
 from refine_py.core.codebook import Variable
 from refine_py.errors import InputError, TableWarning, warn
@@ -175,7 +175,7 @@ class CellReader:
                 f"{option('missing', ...)}, or the codes alone for all columns",
             )
 
-    def text(self, column: str) -> Any:
+    def text(self, column: str) -> Texts:
         """The column's text, empty for missing cells."""
         codes, distinct = pd.factorize(self.sheet.frame[column])
         words, missing_numbers = self._codes(column)
@@ -189,7 +189,7 @@ class CellReader:
         kept = ("" if is_missing(text) else text for text in map(cell_text, distinct))
         return np.array([*kept, ""], dtype=object)[codes]
 
-    def groups(self, column: str) -> Any:
+    def groups(self, column: str) -> Texts:
         """The column's text, in which a group that has a value label goes by its code."""
         if self.sheet.labels.get(column):
             return texts(pd.Series(self._aligned(column, self.parse(column)[0])))

@@ -15,7 +15,7 @@ from refine_py.tables.files.r_data import value_labels, with_chosen_order, witho
 from refine_py.tables.files.sheet import Sheet, Wanted, check_rows, make_sheet
 
 
-def read_frame(table: Any, wanted: Wanted) -> Sheet:
+def read_frame(table: pd.DataFrame, wanted: Wanted) -> Sheet:
     name = "the table"
     if isinstance(table, pa.Table):
         places = wanted.places(name, table.column_names, len(table))

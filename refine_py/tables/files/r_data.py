@@ -45,7 +45,7 @@ def _attribute(value: RValue, name: str) -> Any:
     return found.content if isinstance(found, RValue) else []
 
 
-def _is_a(value: Any, kind: str) -> bool:
+def _is_a(value: object, kind: str) -> bool:
     return isinstance(value, RValue) and kind in _attribute(value, "class")
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from refine_py.base import limits
+from refine_py.base.arrays import Selection
 from refine_py.base.names import Index, matches, select
 from refine_py.base.wording import option, quoted
 from refine_py.errors import InputError
@@ -34,7 +35,7 @@ class Sheet:
     # By column, what a statistics program calls it, such as the question's text.
     titles: Mapping[str, str] = field(default_factory=dict)
     # The rows just above and below the header, by their numbers.
-    beside_header: Mapping[int, Sequence[Any]] = field(default_factory=dict)
+    beside_header: Mapping[int, Sequence[object]] = field(default_factory=dict)
 
     @functools.cached_property
     def columns(self) -> Index:
@@ -65,15 +66,15 @@ class Sheet:
         rows = {number: tidy_names(cells) for number, cells in self.beside_header.items()}
         return {k: it for k, it in rows.items() if not any(name[:1].isdigit() for name in it)}
 
-    def rows(self, chosen: Any) -> Sheet:
+    def rows(self, chosen: Selection) -> Sheet:
         return replace(self, frame=self.frame[chosen])
 
-    def with_column(self, name: str, values: Any) -> Sheet:
+    def with_column(self, name: str, values: ArrayLike) -> Sheet:
         frame = self.frame.copy(deep=False)
         frame[name] = values
         return replace(self, frame=frame)
 
-    def place(self, row: Any) -> str:
+    def place(self, row: int | str) -> str:
         start = "the visit that starts at " if self.gathered else ""
         return f"{self.name}, {start}{'line' if self.sep else 'row'} {row}"
 
@@ -87,7 +88,7 @@ class Wanted:
     # From the header, the columns to read. By default, all.
     choose: Callable[[Index], Collection[str]] = set
 
-    def places(self, name: str, header: Sequence[Any], rows: int) -> list[int]:
+    def places(self, name: str, header: Sequence[object], rows: int) -> list[int]:
         """The positions of the columns to read, if the table is within the limits."""
         limits.check_limit(len(header), limits.TABLE_COLUMNS, f"{name}: columns")
         names = tidy_names(header)
@@ -97,7 +98,7 @@ class Wanted:
         # Asked for no column, some libraries read them all.
         return places or list(range(len(names)))[:1]
 
-    def fit(self, cells: Sequence[Any]) -> tuple[int, int]:
+    def fit(self, cells: Sequence[object]) -> tuple[int, int]:
         """How like the header a row is: the names in it, or failing any, its filled cells."""
         texts = Index(text for cell in cells if (text := str(cell).strip()))
         found = sum(bool(matches(name, texts)) for name in self.names)
@@ -109,14 +110,14 @@ def check_rows(name: str, rows: int, used_columns: int) -> None:
     limits.check_limit(rows * used_columns, limits.TABLE_CELLS, f"{name}: cells to be used")
 
 
-def tidy_names(header: Iterable[Any]) -> Index:
+def tidy_names(header: Iterable[object]) -> Index:
     return Index(" ".join(str(column).replace("\ufeff", "").split()) for column in header)
 
 
 def make_sheet(
     name: str,
     frame: pd.DataFrame,
-    header: Iterable[Any],
+    header: Iterable[object],
     rows: Sequence[int] | None = None,
     sep: str | None = None,
     labels: Mapping[str, Mapping[float, str]] = {},

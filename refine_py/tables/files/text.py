@@ -5,12 +5,11 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from refine_py.base.arrays import NA_INTEGER
+from refine_py.base.arrays import NA_INTEGER, Texts
 from refine_py.tables.files.sheet import Sheet
 
 # What programs write for a missing value: spreadsheets' errors and R's integer NA among them.
@@ -23,7 +22,7 @@ MISSING_WORDS = frozenset(
 _USER_MISSING = re.compile(r"##user_missing_\d+##")
 
 
-def cell_text(cell: Any) -> str:
+def cell_text(cell: object) -> str:
     """A cell as the user would type it: 7.0 is 7, and a missing cell is empty."""
     if isinstance(cell, str):
         return unicodedata.normalize("NFC", " ".join(cell.split()))
@@ -34,12 +33,12 @@ def cell_text(cell: Any) -> str:
     return str(cell)
 
 
-def texts(column: pd.Series) -> Any:
+def texts(column: pd.Series) -> Texts:
     codes, distinct = pd.factorize(column)
     return np.array([*map(cell_text, distinct), ""], dtype=object)[codes]
 
 
-def tidy(cell: Any) -> str:
+def tidy(cell: object) -> str:
     text = cell_text(cell)
     if text.isascii():
         return text.lower()
@@ -59,7 +58,7 @@ def means_missing(text: str, words: Collection[str] = MISSING_WORDS) -> bool:
     return text in words or bool(_USER_MISSING.fullmatch(text))
 
 
-def plain_text(sheet: Sheet, column: str) -> Any:
+def plain_text(sheet: Sheet, column: str) -> Texts:
     """A column's text, empty where a cell is missing, without the user's missing codes."""
     codes, distinct = pd.factorize(sheet.frame[column])
     found = ("" if means_missing(tidy(text)) else text for text in map(cell_text, distinct))

@@ -49,12 +49,12 @@ def read_workbook(path: Path, wanted: Wanted, layout: Description) -> Sheet:
     return replace(sheet, beside_header=beside)
 
 
-def _rows(sheet: Any) -> Iterator[list[Any]]:
+def _rows(sheet: Any) -> Iterator[list[object]]:
     """From the sheet's first row, filled or not."""
     return sheet.iter_rows() if sheet.height else iter(())
 
 
-def _typed(cell: Any) -> Any:
+def _typed(cell: object) -> object:
     if type(cell) is datetime.date:
         return datetime.datetime.combine(cell, datetime.time())
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell

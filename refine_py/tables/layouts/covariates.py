@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Any
 
 import numpy as np
 
-from refine_py.base.arrays import Floats
+from refine_py.base.arrays import Column, Floats, Texts
 from refine_py.base.wording import listing, option, quoted
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.description import Description
@@ -16,7 +15,7 @@ from refine_py.tables.files.cells import CellReader
 from refine_py.tables.files.numerals import PLAIN, is_numeric
 
 
-def read_covariate(cells: CellReader, column: str, as_text: bool | None) -> Any:
+def read_covariate(cells: CellReader, column: str, as_text: bool | None) -> Column:
     """Numbers, or text if asked or if no cell is a number."""
     if as_text is None:
         _refuse_choices(cells, column)
@@ -36,7 +35,7 @@ def read_covariate(cells: CellReader, column: str, as_text: bool | None) -> Any:
     )
 
 
-def _words_and_numbers(source: str, column: str, words: Any, numbers: Floats) -> InputError:
+def _words_and_numbers(source: str, column: str, words: Texts, numbers: Floats) -> InputError:
     codes = [f"{it:.15g}" for it in np.unique(numbers)]
     remedy = option("missing", ",".join(f"{column}={it}" for it in codes[:3]))
     return InputError(

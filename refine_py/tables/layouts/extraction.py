@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from refine_py.base import limits
+from refine_py.base.arrays import Bools, Texts
 from refine_py.base.wording import counted, listing, option
 from refine_py.core.codebook import Variable
 from refine_py.errors import InputError, TableWarning, warn
@@ -123,18 +123,18 @@ def extract(
     parts, places = [], {item: place for place, item in enumerate(layout.items)}
     for label, sources in by_visit(grid).items() or [("", {})]:
         answers = np.full((count, len(places)), np.nan, order="F")
-        for item, column in sources.items():
-            answers[:, places[item]] = values[column]
+        for item, name in sources.items():
+            answers[:, places[item]] = values[name]
         visits = np.full(count, label, dtype=object) if labels is None else labels
         parts.append(Rows(keys, visits, answers, by_name).take(np.broadcast_to(usable, count)))
     return join_rows(parts)
 
 
-def keys_of(sheet: Sheet, columns: Sequence[str]) -> Any:
+def keys_of(sheet: Sheet, columns: Sequence[str]) -> Texts:
     return np.column_stack([_ids(sheet, column) for column in columns])
 
 
-def _ids(sheet: Sheet, column: str) -> Any:
+def _ids(sheet: Sheet, column: str) -> Texts:
     """Beside a missing id, pandas and others write all the rest as 1.0, 2.0 and so on."""
     ids = plain_text(sheet, column)
     if all(_WHOLE_OR_BLANK.fullmatch(text) for text in ids):
@@ -142,7 +142,7 @@ def _ids(sheet: Sheet, column: str) -> Any:
     return ids
 
 
-def _not_summaries(sheet: Sheet, ids: Any) -> Any:
+def _not_summaries(sheet: Sheet, ids: Texts) -> Bools:
     """False for a spreadsheet's closing rows of totals or means."""
     kept = np.ones(len(ids), dtype=bool)
     kept[-10:] = [level_key(text).rstrip(":") not in SUMMARY_WORDS for text in ids[-10:]]
@@ -152,7 +152,7 @@ def _not_summaries(sheet: Sheet, ids: Any) -> Any:
     return kept
 
 
-def _have(sheet: Sheet, present: Any, filled: Any, what: str) -> Any:
+def _have(sheet: Sheet, present: Bools, filled: Bools, what: str) -> Bools:
     """`present`, after saying which rows with values are lost for want of an id or a visit."""
     lost = sheet.frame.index[filled & ~present]
     if len(lost):

@@ -7,11 +7,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
-from typing import Any
 
 import numpy as np
 
-from refine_py.base.arrays import Bools
+from refine_py.base.arrays import Bools, Column
 from refine_py.base.names import Index, is_glob, matches
 from refine_py.base.wording import listing, option, quoted
 from refine_py.core.codebook import VISITS, Codebook, Variable, code_text
@@ -121,7 +120,7 @@ def completed(variables: dict[str, Variable], records: Records, visits: Sequence
     return Codebook(found)
 
 
-def _outside(variable: Variable, values: Any) -> tuple[Bools, str]:
+def _outside(variable: Variable, values: Column) -> tuple[Bools, str]:
     """The values that the user's codebook does not allow, and what it does."""
     if values.dtype != object:
         parts = zip(("from", "up to", "in steps of"), variable.declared, strict=True)

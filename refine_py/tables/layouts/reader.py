@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from refine_py.base.arrays import Texts
 from refine_py.base.wording import counted, listing, option
 from refine_py.core.codebook import Variable
 from refine_py.core.privacy import without_ids
@@ -118,7 +119,7 @@ def _opened(
     return labels, sheets, second, with_own_ids(asked, sheets[0])
 
 
-def _sites(values: Any, column: str) -> Any:
+def _sites(values: Texts, column: str) -> Texts:
     """Each under its first spelling."""
     names = texts(pd.Series(values))
     spelling = {level_key(name): name for name in pd.unique(names)[::-1]} | {"": BLANK_SITE}

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from refine_py.base.arrays import Floats
+from refine_py.base.arrays import Bools, Column, Floats, Texts
 from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.core.cohort import Visit
 from refine_py.errors import TableWarning, warn
@@ -21,14 +20,14 @@ from refine_py.tables.layouts.visits import shared_label, visit_key
 @dataclass(frozen=True)
 class Records:
     layout: Description
-    keys: Any  # subjects x key columns, text
+    keys: Texts  # subjects x key columns, text
     answers: Floats  # NaN where missing
-    covariates: dict[str, Any]  # numbers with NaN, or text with ""
+    covariates: dict[str, Column]  # numbers with NaN, or text with ""
     visits: tuple[Visit, ...] = ()
     # By visit, the ids that have answers there but no baseline row.
     without_baseline: dict[str, list[str]] = field(default_factory=dict)
     passed_over: tuple[PassedOver, ...] = ()
-    sites: Any = None  # text
+    sites: Texts | None = None  # text
     # The names of the tables that were read.
     source: str = ""
 
@@ -54,7 +53,7 @@ def with_shared_labels(rows: Rows) -> Rows:
     return replace(rows, visits=shared[codes])
 
 
-def _warn_if_both_spellings(rows: Rows, shared: Any) -> None:
+def _warn_if_both_spellings(rows: Rows, shared: Bools) -> None:
     """One subject under two spellings suggests two visits, such as D-7 and D7."""
     cells = pd.DataFrame({"id": shown(rows.keys), "shared": shared, "label": rows.visits})
     cells = cells[rows.answered].drop_duplicates()

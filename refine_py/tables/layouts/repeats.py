@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from refine_py.base.arrays import Column, Texts
 from refine_py.base.wording import counted, listing, option
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.layouts.rows import Rows, blank_like, is_missing, shown
@@ -45,12 +44,12 @@ def _joined(rows: Rows, baseline: str, keep: str | None) -> Rows:
     return Rows(rows.keys, rows.visits, answers, covariates).take(leads | (apart & rows.answered))
 
 
-def _conflict(source: str, keys: Any, covariate: str) -> InputError:
+def _conflict(source: str, keys: Texts, covariate: str) -> InputError:
     ids = listing(dict.fromkeys(shown(keys)))
     return InputError(f"{source} gives id {ids} more than one {covariate!r}; pass {CHOOSE_A_ROW}")
 
 
-def with_enrolment(baseline: Rows, rows: Rows, keep: str | None) -> dict[str, Any]:
+def with_enrolment(baseline: Rows, rows: Rows, keep: str | None) -> dict[str, Column]:
     """What a subject's baseline row lacks may stand at their enrolment, or on a row of no visit."""
     labels = pd.Index(rows.visits)
     early = labels.isin([it for it in labels.unique() if not it or is_enrolment(it)])
@@ -89,7 +88,9 @@ def without_repeats(rows: Rows, baseline: str, keep: str | None, hint: str) -> t
     return rows.take(~repeats), rows.take(repeats)
 
 
-def lookup_covariates(baseline: Rows, other: Rows, source: str, keep: str | None) -> dict[str, Any]:
+def lookup_covariates(
+    baseline: Rows, other: Rows, source: str, keep: str | None
+) -> dict[str, Column]:
     """Each baseline row's covariates from a second table, whose rows for an id must agree."""
     absent = ~baseline.index.isin(other.index)
     if absent.any():
@@ -101,7 +102,7 @@ def lookup_covariates(baseline: Rows, other: Rows, source: str, keep: str | None
     return {name: _by_subject(baseline, other, name, source, keep) for name in other.covariates}
 
 
-def _by_subject(baseline: Rows, other: Rows, name: str, source: str, keep: str | None) -> Any:
+def _by_subject(baseline: Rows, other: Rows, name: str, source: str, keep: str | None) -> Column:
     values = other.covariates[name]
     known = ~is_missing(values)
     column = pd.Series(values[known], index=other.index[known], dtype=values.dtype)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from refine_py.base.arrays import Floats
+from refine_py.base.arrays import Bools, Column, Floats, Ints, Selection, Texts
 from refine_py.errors import InputError
 
 # A row that is not used: its id, its visit and the reason.
@@ -18,17 +17,17 @@ PassedOver = tuple[str, str, str]
 
 @dataclass(frozen=True)
 class Rows:
-    keys: Any  # rows x key columns, text
-    visits: Any  # text
+    keys: Texts  # rows x key columns, text
+    visits: Texts  # text
     answers: Floats
-    covariates: dict[str, Any]
+    covariates: dict[str, Column]
 
-    def take(self, chosen: Any) -> Rows:
+    def take(self, chosen: Selection) -> Rows:
         covariates = {name: values[chosen] for name, values in self.covariates.items()}
         return Rows(self.keys[chosen], self.visits[chosen], self.answers[chosen], covariates)
 
     @property
-    def answered(self) -> Any:
+    def answered(self) -> Bools:
         return ~np.isnan(self.answers).all(axis=1)
 
     @property
@@ -36,26 +35,26 @@ class Rows:
         return pd.MultiIndex.from_arrays(self.keys.T)
 
 
-def most_gaps(items: Any) -> Any:
+def most_gaps(items: int | Ints) -> int | Ints:
     """How many of a row's items may be imputed: one, or a quarter of them."""
     return np.minimum(np.maximum(1, items // 4), items - 1)
 
 
-def shown(keys: Any) -> list[str]:
+def shown(keys: Texts) -> list[str]:
     """Keys as the user would write them."""
     return ["/".join(key) for key in keys]
 
 
-def row_keys(count: int) -> Any:
+def row_keys(count: int) -> Texts:
     """Keys for rows that have none: 1, 2, 3, ..."""
     return np.arange(1, count + 1).astype(str).astype(object)[:, None]
 
 
-def is_missing(values: Any) -> Any:
+def is_missing(values: Column) -> Bools:
     return values == "" if values.dtype == object else np.isnan(values)
 
 
-def blank_like(values: Any, count: int) -> Any:
+def blank_like(values: Column, count: int) -> Column:
     return np.full(count, "" if values.dtype == object else np.nan, dtype=values.dtype)
 
 

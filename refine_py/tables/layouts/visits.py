@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from refine_py.base.arrays import Ints
+from refine_py.base.arrays import Ints, Texts
 from refine_py.base.wording import option, quoted
 from refine_py.errors import InputError, TableWarning, warn
 
@@ -148,7 +148,9 @@ def _may_restart(order: Sequence[str]) -> bool:
     return len({it - {"visit"} for it in _phases(timed).values()}) > 1
 
 
-def warn_if_order_is_in_doubt(order: Sequence[str], subjects: Ints, labels: Sequence[str]) -> None:
+def warn_if_order_is_in_doubt(
+    order: Sequence[str], subjects: Ints, labels: Texts | Sequence[str]
+) -> None:
     """Where names leave room for doubt, the order that every subject's rows follow is evidence."""
     rows = pd.DataFrame({"subject": subjects, "label": labels}).drop_duplicates()
     rows = rows[rows["label"].isin(order)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from types import ModuleType
 
 from refine_py.base import tested_numba  # noqa: F401
 from refine_py.core.learners.forest.fitted import Forest
@@ -13,7 +13,7 @@ from refine_py.core.learners.task import Task
 from refine_py.core.options import ForestOptions
 
 
-def _r_engine() -> Any:
+def _r_engine() -> ModuleType:
     # Imported only when asked for, because the bridge loads pandas and Arrow.
     from refine_py.core.learners.forest import r_engine
 
@@ -31,23 +31,23 @@ def grow(task: Task, options: ForestOptions, seed: int, threads: int) -> Forest:
     return grower(task, options, seed, threads)
 
 
-def fit(lesson: TrainingSet) -> Forest:
-    return grow(lesson.task, lesson.options.forest, lesson.seed, lesson.threads)
+def fit(training: TrainingSet) -> Forest:
+    return grow(training.task, training.options.forest, training.seed, training.threads)
 
 
-def restore(shelf: StoredLearner) -> Forest:
-    used, column = shelf.used_columns, shelf.array("split_columns", "iu", None)
-    if shelf.has("leaf_values"):
+def restore(stored: StoredLearner) -> Forest:
+    used, column = stored.used_columns, stored.array("split_columns", "iu", None)
+    if stored.has("leaf_values"):
         # Format 1, and the R fits of its time.
-        split_at = shelf.array("thresholds", "f", None, finite=False)
-        values = shelf.array("leaf_values", "f", None, shelf.targets)
-        return Forest(from_leaf_values(used, column, split_at, values), shelf.columns, used)
+        split_at = stored.array("thresholds", "f", None, finite=False)
+        values = stored.array("leaf_values", "f", None, stored.targets)
+        return Forest(from_leaf_values(used, column, split_at, values), stored.columns, used)
     names = "split_ranks", "level_counts", "leaf_rows", "leaf_draws"
     trees = checked_trees(
         used,
         column,
-        levels=shelf.array("levels", "f", None, finite=False),
-        targets=shelf.array("targets", "f", None, shelf.targets),
-        **{name: shelf.array(name, "iu", None) for name in names},
+        levels=stored.array("levels", "f", None, finite=False),
+        targets=stored.array("targets", "f", None, stored.targets),
+        **{name: stored.array(name, "iu", None) for name in names},
     )
-    return Forest(trees, shelf.columns, used)
+    return Forest(trees, stored.columns, used)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from refine_py.base.arrays import Floats, Ints, as_matrix
+from refine_py.base.arrays import Floats, Integers, Ints, as_matrix
 from refine_py.base.wording import counted
 from refine_py.core.learners.forest.leaves import average_trees, leaf_means
 from refine_py.core.learners.forest.out_of_bag import OutOfBag, Settled
@@ -34,11 +35,11 @@ TREES_IN_A_SHARE = 50
 class Trees(NamedTuple):
     """All trees' nodes in preorder, with each threshold and leaf written out."""
 
-    tree_start: Any
-    column: Any
-    threshold: Any
-    link: Any  # within its tree: a split's right child, or a leaf's number
-    leaf_values: Any  # leaves x targets, flat, and then SPARE_ZEROS
+    tree_start: Integers
+    column: Integers
+    threshold: Floats
+    link: Integers  # within its tree: a split's right child, or a leaf's number
+    leaf_values: Floats  # leaves x targets, flat, and then SPARE_ZEROS
     target_count: int
     width: int
 
@@ -240,7 +241,7 @@ class Forest(Learner):
         ends = (self.ntree * it // shares for it in range(shares + 1))
         return [functools.partial(of_trees, *it) for it in itertools.pairwise(ends)]
 
-    def _arrays(self) -> dict[str, Any]:
+    def _arrays(self) -> dict[str, ArrayLike]:
         return stored_arrays(self._packed, self.used_columns)
 
     def _description(self, options: Options) -> str:

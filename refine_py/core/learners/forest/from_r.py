@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from refine_py.base.arrays import Floats, Ints
 from refine_py.core.learners.forest.fitted import Forest
@@ -13,7 +14,7 @@ from refine_py.core.learners.forest.packing import LEAF, from_leaf_values
 from refine_py.errors import ModelFileError
 
 
-def integers(values: Any) -> Ints:
+def integers(values: ArrayLike) -> Ints:
     return np.asarray(values).astype(np.int64).ravel()
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from refine_py.base.arrays import Floats, Ints
+from refine_py.base.arrays import Floats, Integers, Ints
 from refine_py.core.learners.forest.leaves import average_trees, leaf_means
 from refine_py.core.learners.forest.packing import Packed
 from refine_py.core.learners.task import Task
@@ -50,7 +50,7 @@ def by_descending(task: Task, trees: Packed, threads: int) -> OutOfBag:
     return OutOfBag(task, functools.partial(average_trees, trees, X, threads))
 
 
-def by_known_leaves(task: Task, trees: Packed, draws: Any, leaf_of_row: Any) -> Settled:
+def by_known_leaves(task: Task, trees: Packed, draws: Integers, leaf_of_row: Integers) -> Settled:
     """For rows that random stand-ins routed, or R did. Both arrays are trees x rows."""
 
     def average(subjects: Ints) -> Floats:

@@ -5,11 +5,12 @@ The kernels trust these indices, so whatever comes from outside passes through `
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from refine_py.base.arrays import Floats, Ints
+from refine_py.base.arrays import Bools, Floats, Integers, Ints
 from refine_py.core.learners.forest.compiler import kernel
 from refine_py.core.learners.forest.vectors import aligned_zeros, padded
 from refine_py.errors import ModelFileError
@@ -26,31 +27,31 @@ MOST_DRAWS = 127
 class Packed(NamedTuple):
     """All trees in turn. Links and members' places count from the start of their own tree."""
 
-    node_start: Any
-    member_start: Any
-    nodes: Any  # in preorder
-    member_rows: Any
-    member_draws: Any  # negative for a leaf's last member
-    targets: Any  # rows x width, padded with zeros
-    level_start: Any
-    levels: Any  # each column's distinct values, ascending
+    node_start: Integers
+    member_start: Integers
+    nodes: Integers  # in preorder
+    member_rows: Integers
+    member_draws: Integers  # negative for a leaf's last member
+    targets: Floats  # rows x width, padded with zeros
+    level_start: Integers
+    levels: Floats  # each column's distinct values, ascending
     target_count: int
     width: int
 
 
-def padded_targets(values: Floats) -> Any:
+def padded_targets(values: Floats) -> Floats:
     rows, width = len(values), padded(values.shape[1])
     targets = aligned_zeros(rows, width)
     targets.reshape(rows, width)[:, : values.shape[1]] = values
     return targets
 
 
-def starts(counts: Any) -> Ints:
+def starts(counts: ArrayLike) -> Ints:
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 
 @kernel
-def link_nodes(node_start: Any, nodes: Any) -> None:
+def link_nodes(node_start: Integers, nodes: Integers) -> None:
     """Until its right child comes, a split's link is the split that waits above it."""
     for tree in range(len(node_start) - 1):
         root, waiting = node_start[tree], -1
@@ -62,22 +63,22 @@ def link_nodes(node_start: Any, nodes: Any) -> None:
                 nodes[root + waiting, LINK], waiting = node + 1, above
 
 
-def node_columns(nodes: Any, used_columns: Ints) -> Any:
+def node_columns(nodes: Integers, used_columns: Ints) -> Integers:
     """Each node's column among all that the forest takes, or LEAF."""
     # The sign of a leaf's CUT, spread over all bits, is LEAF.
     return used_columns.astype(np.int32).take(nodes[:, COLUMN]) | (nodes[:, CUT] >> 31)
 
 
-def thresholds(trees: Packed, nodes: Any) -> Floats:
+def thresholds(trees: Packed, nodes: Integers) -> Floats:
     splits = nodes[nodes[:, CUT] >= 0]
     return trees.levels[trees.level_start[splits[:, COLUMN]] + splits[:, CUT]]
 
 
-def _narrowest(values: Any) -> Any:
+def _narrowest(values: Integers) -> Integers:
     return values.astype(np.min_scalar_type(values.max(initial=0)))
 
 
-def stored_arrays(trees: Packed, used_columns: Ints) -> dict[str, Any]:
+def stored_arrays(trees: Packed, used_columns: Ints) -> dict[str, ArrayLike]:
     """What a file keeps, under the names of `checked_trees`' arguments."""
     cuts, narrow = trees.nodes[:, CUT], np.min_scalar_type(-1 - used_columns.max())
     return {
@@ -91,16 +92,16 @@ def stored_arrays(trees: Packed, used_columns: Ints) -> dict[str, Any]:
     }
 
 
-def _require(holds: Any, fault: str) -> None:
+def _require(holds: object, fault: str) -> None:
     if not holds:
         raise ModelFileError(fault)
 
 
-def _within(values: Any, least: Any, most: Any) -> bool:
+def _within(values: Integers, least: int, most: int | Integers) -> bool:
     return bool(((values >= least) & (values <= most)).all())
 
 
-def _places(column: Any, used_columns: Ints) -> Any:
+def _places(column: Integers, used_columns: Ints) -> Integers:
     """For each split, its column's place among the used ones."""
     _require(column.ndim == 1 and column.size and used_columns.size, "a forest has no trees")
     named, place_of = column.compress(column != LEAF), np.full(used_columns.max() + 1, -1, np.int32)
@@ -111,7 +112,7 @@ def _places(column: Any, used_columns: Ints) -> Any:
     return places
 
 
-def _tree_ends(is_leaf: Any) -> Ints:
+def _tree_ends(is_leaf: Bools) -> Ints:
     """A tree ends where leaves first outnumber splits by one more than ever before."""
     surplus = (2 * is_leaf.view(np.int8) - 1).astype(np.min_scalar_type(-2 * len(is_leaf)))
     np.cumsum(surplus, dtype=surplus.dtype, out=surplus)
@@ -123,12 +124,12 @@ def _tree_ends(is_leaf: Any) -> Ints:
 
 def checked_trees(
     used_columns: Ints,
-    split_columns: Any,
-    split_ranks: Any,
-    level_counts: Any,
+    split_columns: Integers,
+    split_ranks: Integers,
+    level_counts: Integers,
     levels: Floats,
-    leaf_rows: Any,
-    leaf_draws: Any,
+    leaf_rows: Integers,
+    leaf_draws: Integers,
     targets: Floats,
 ) -> Packed:
     """Preorder alone fixes the trees' shapes."""
@@ -165,7 +166,9 @@ def checked_trees(
     )  # fmt: skip
 
 
-def from_leaf_values(used_columns: Ints, column: Any, split_at: Floats, values: Floats) -> Packed:
+def from_leaf_values(
+    used_columns: Ints, column: Integers, split_at: Floats, values: Floats
+) -> Packed:
     """Trees whose leaves are known by their means alone, as in R: each leaf is one row."""
     places = _places(column, used_columns)
     _tree_ends(column == LEAF)

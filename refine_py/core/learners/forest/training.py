@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from refine_py.base.arrays import Bools, Floats
+from refine_py.base.arrays import Bools, Floats, Integers
 from refine_py.base.progress import watcher
 from refine_py.base.threads import in_pieces
 from refine_py.base.wording import counted, option
@@ -91,13 +89,13 @@ def _batch_size(problem: Problem) -> int:
     return BATCH_EFFORT // effort + 1
 
 
-def _grow(problem: Problem, options: ForestOptions, seed: int, threads: int) -> dict[str, Any]:
+def _grow(problem: Problem, options: ForestOptions, seed: int, threads: int) -> dict[str, Integers]:
     """The arrays that the kernel fills in a `Grove`, flat, for all trees."""
     sampling, splitting = stream_seeds(seed, options.ntree)
     given = options.user_bags(problem.rows).T if options.bootstrap == "by.user" else None
     idle_workspaces: list[Workspace] = []
 
-    def grow_batch(start: int, stop: int) -> dict[str, Any]:
+    def grow_batch(start: int, stop: int) -> dict[str, Integers]:
         grove = make_grove(problem, sampling[start:stop], splitting[start:stop])
         if given is not None:
             grove.draws[:] = given[start:stop]
