@@ -6,12 +6,14 @@ import pandas as pd
 import refine_py as rp
 
 WORDS = {"Never": 0, "Rarely": 1, "Often": 2, "Always": 3}
-CLINICAL = {
-    "totals": {"sum": rp.Total("item*", reverse="item02"), "mean": rp.Total("item*", mean=True)},
-    "events": {"halved": "sum <= 50%", "calm": "item01 < 1"},
-    "treatment": "sex",
-}
 LEARNERS = "forest", "linear", "blend", "compact"
+
+
+def clinical():
+    """Made on demand, since the first release imports this file too, and has no mean."""
+    totals = {"sum": rp.Total("item*", reverse="item02"), "mean": rp.Total("item*", mean=True)}
+    events = {"halved": "sum <= 50%", "calm": "item01 < 1"}
+    return {"totals": totals, "events": events, "treatment": "sex"}
 
 
 def layouts(table):
@@ -40,7 +42,7 @@ def layouts(table):
 
 def models(study, table):
     found = {
-        f"clinical {learner}": rp.refine_fit(study, ntree=3, seed=1, learner=learner, **CLINICAL)
+        f"clinical {learner}": rp.refine_fit(study, ntree=3, seed=1, learner=learner, **clinical())
         for learner in LEARNERS
     }
     for name, (data, reading) in layouts(table).items():

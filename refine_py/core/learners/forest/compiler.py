@@ -39,7 +39,8 @@ class _Checksummed(caching.CompileResultCacheImpl):
 @functools.cache
 def _announce_compiling() -> None:
     """To someone at a terminal, a prompt or a notebook. A script's log stays as it was."""
-    if sys.stderr and (sys.stderr.isatty() or hasattr(sys, "ps1")):
+    # A progress bar stands in for sys.stderr, and may deny being a terminal.
+    if (sys.__stderr__ and sys.__stderr__.isatty()) or hasattr(sys, "ps1"):
         notice = "Compiling the forest for this machine. It takes up to 20 seconds, once."
         print(notice, file=sys.stderr)
 
