@@ -39,7 +39,7 @@ def r_package(rounds) -> None:
     load_kernels()
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        variables = {"R_LIBS": str(install_package(Path(folder, "library"))[0])}
+        variables = {"R_LIBS": str(install_package(Path(folder, "library")).library)}
         for replicates in (1, 30):
             times, answers = {side: [] for side in LOADING}, {}
             for side in [*LOADING] * rounds.slow:
