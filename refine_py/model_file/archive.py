@@ -36,18 +36,11 @@ def check_model_size(size: int, of_trees: int) -> None:
 
 
 def write_archive(stream: IO[bytes], manifest: str, arrays: Mapping[str, ArrayLike]) -> None:
-    size = sum(np.asarray(array).nbytes + 1024 for array in arrays.values()) + len(
-        manifest.encode()
-    )
-    check_model_size(
-        size,
-        sum(
-            np.asarray(it).nbytes
-            for name, it in arrays.items()
-            if re.search("/(leaf|split)_", name)
-        ),
-    )
-    if len(manifest.encode()) > MANIFEST_BYTES:
+    sizes = {name: np.asarray(it).nbytes for name, it in arrays.items()}
+    of_trees = sum(it for name, it in sizes.items() if re.search("/(leaf|split)_", name))
+    of_manifest = len(manifest.encode())
+    check_model_size(sum(sizes.values()) + 1024 * len(sizes) + of_manifest, of_trees)
+    if of_manifest > MANIFEST_BYTES:
         raise ModelFileError(
             f"the model's names, labels and warnings take over {in_bytes(MANIFEST_BYTES)}; "
             "use fewer or shorter ones"

@@ -60,12 +60,8 @@ class Blend(Learner):
 
 def _fit_persistence(training: TrainingSet) -> tuple[Linear, float]:
     """A ridge shrunk toward each item's baseline value and the shared factor, and its penalty."""
-    task, followup, stage, positions = (
-        training.task,
-        training.followup,
-        training.stage,
-        training.positions,
-    )
+    task, followup = training.task, training.followup
+    stage, positions = training.stage, training.positions
     filled = filled_features(task)
     features, answers = standardize(filled), standardize(followup[task.kept])
     prior = np.zeros((filled.shape[1], followup.shape[1]))

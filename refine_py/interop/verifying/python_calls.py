@@ -27,7 +27,6 @@ from refine_py.core.learners.interface import Learner
 from refine_py.core.linear.stage import LinearStage
 from refine_py.core.options import options_among
 
-# Lists, named lists and arrays, as R holds them.
 _numbers = itertools.count()
 
 

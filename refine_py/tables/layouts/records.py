@@ -20,14 +20,14 @@ from refine_py.tables.layouts.visits import shared_label, visit_key
 @dataclass(frozen=True)
 class Records:
     layout: Description
-    keys: Texts  # subjects x key columns, text
+    keys: Texts  # subjects x key columns
     answers: Floats  # NaN where missing
     covariates: dict[str, Column]  # numbers with NaN, or text with ""
     visits: tuple[Visit, ...] = ()
     # By visit, the ids that have answers there but no baseline row.
     without_baseline: dict[str, list[str]] = field(default_factory=dict)
     passed_over: tuple[PassedOver, ...] = ()
-    sites: Texts | None = None  # text
+    sites: Texts | None = None
     # The names of the tables that were read.
     source: str = ""
 

@@ -17,8 +17,8 @@ PassedOver = tuple[str, str, str]
 
 @dataclass(frozen=True)
 class Rows:
-    keys: Texts  # rows x key columns, text
-    visits: Texts  # text
+    keys: Texts  # rows x key columns
+    visits: Texts
     answers: Floats
     covariates: dict[str, Column]
 
