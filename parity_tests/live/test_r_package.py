@@ -367,8 +367,9 @@ def test_renv_records_and_restores_the_package_and_its_alias(tmp_path):
     assert rscript(code, tmp_path, R_LIBS=library, RETICULATE_PYTHON="") == "0.25"
 
 
-def test_the_last_releases_package_still_works_and_its_fits_still_open(in_r, tmp_path):
-    unpack_release(code := tmp_path / "code", "5be1ad7")
+@pytest.mark.parametrize(("release", "version"), [("5be1ad7", "0.1.0"), ("26f76e6", "0.2.0")])
+def test_a_releases_package_still_works_and_its_fits_still_open(in_r, tmp_path, release, version):
+    unpack_release(code := tmp_path / "code", release)
     command = [sys.executable, "-m", "refine_py", "r-package", "--library", tmp_path / "old"]
     clean = {name: it for name, it in os.environ.items() if "SESSION_INITIALIZED" not in name}
     subprocess.run(command, cwd=code, env=clean, check=True, capture_output=True)
@@ -378,9 +379,32 @@ def test_the_last_releases_package_still_works_and_its_fits_still_open(in_r, tmp
     save(d, fit, expected, file = "old.RData")
     cat(format(packageVersion("refinepy", "old")), reticulate::import("refine_py")$`__version__`)
     """
-    assert rscript(old, tmp_path) == f"0.1.0 {rp.__version__}"
+    assert rscript(old, tmp_path) == f"{version} {rp.__version__}"
     in_r("""
     load("old.RData")
     stopifnot(identical(refine_predict(fit, d$Y0), expected))
     stopifnot(with(fit$h_models_list[[1]], rf$ntree) == 10)
+    """)
+
+
+def test_the_fits_that_r_saved_under_the_last_release_still_forecast(in_r, tmp_path):
+    unpack_release(code := tmp_path / "code", "26f76e6")
+    old = """
+    source("code/refine_py/interop/refine.R")
+    set.seed(1)
+    d <- generate_synthetic_data(60, 3, 1, 2)
+    fits <- lapply(c("forest", "blend", "compact"), function(learner) {
+      refine_fit(d$Y0, d$followups, d$z_idx, ntree = 5, learner = learner)
+    })
+    answers <- function(fit) {
+      list(refine_predict(fit, d$Y0), refine_interval(fit, d$Y0), refine_accuracy(fit))
+    }
+    expected <- lapply(fits, answers)
+    save(d, fits, answers, expected, file = "old.RData")
+    cat(reticulate::import("refine_py")$`__file__`)
+    """
+    assert rscript(old, tmp_path, PYTHONPATH=code).startswith(str(code))
+    in_r("""
+    load("old.RData")
+    stopifnot(isTRUE(all.equal(lapply(fits, answers), expected, tolerance = 1e-12)))
     """)

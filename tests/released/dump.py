@@ -13,7 +13,7 @@ import pandas as pd
 from tests.examples import ROOT
 
 # By the name of the release's folder here.
-COMMITS = {"0.1.0": "731b3b1", "5be1ad7": "5be1ad7"}
+COMMITS = {"0.1.0": "731b3b1", "5be1ad7": "5be1ad7", "26f76e6": "26f76e6"}
 _FOLDER = tempfile.TemporaryDirectory()
 
 
@@ -31,7 +31,7 @@ def released_objects(release="0.1.0"):
     if int(pd.__version__.partition(".")[0]) >= 3:
         return Path(__file__).parent / release / "objects.joblib"
     unpack_release(folder := Path(_FOLDER.name, release), release)
-    maker = "objects" if release == "0.1.0" else "later_objects"
+    maker = {"0.1.0": "objects", "5be1ad7": "later_objects"}.get(release, "latest_objects")
     code = (
         f"import sys; sys.path.append({str(ROOT)!r}); import joblib, refine_py; "
         f"from tests.released import stored; joblib.dump(stored.{maker}(), 'objects.joblib'); "

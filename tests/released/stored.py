@@ -2,7 +2,7 @@
 
 Run once against each release, as `python -m tests.released.stored tests/released/VERSION`. The
 files are never regenerated: the tests open them with the current code and ask the same questions.
-Two releases call themselves 0.1.0, so the later one's folder has the name of its commit.
+Two releases call themselves 0.1.0, so from the second on, a folder has the name of its commit.
 """
 
 import inspect
@@ -22,12 +22,13 @@ import r_reference
 import refine_py as rp
 from refine_py.cli import app
 from tests.examples import FENCE
-from tests.released import clinic
+from tests.released import clinic, trial
 
 HERE = Path(__file__).parent
 STUDY, PATIENTS = HERE / "study.csv", HERE / "patients.csv"
 LAYOUT = {"id": "id", "visit": "week", "items": "item*", "covariates": "age,sex"}
 PAGES = "readme tutorial input api trust evaluation forecasts sharing migration"
+PAGES += " accuracy drivers missing reports"
 TOTALS = {"sum": rp.Total("item*", reverse="item02")}
 FITS = {
     "forest": {"rf_params": {"nsplit": 3, "sampsize": 40}},
@@ -92,11 +93,19 @@ def later_objects():
     return objects() | clinic.objects(study(), pd.read_csv(STUDY))
 
 
+def latest_objects():
+    """Those of the releases from format 3 on."""
+    found = later_objects()
+    found["clinical compact"].assess()
+    return found | trial.objects(pd.read_csv(STUDY))
+
+
 def answers(thing, name=""):
     """Tables that show whether a stored thing is whole."""
     data = study()
     new = data.Y0.head(4)
-    if clinical := clinic.answers(thing, name, pd.read_csv(STUDY)):
+    table = pd.read_csv(STUDY)
+    if clinical := trial.answers(thing, name, table) or clinic.answers(thing, name, table):
         found = clinical
     elif isinstance(thing, rp.RefineModel):
         found = {
@@ -177,12 +186,13 @@ def record(folder):
     folder.mkdir(exist_ok=True)
     expected = {}
     models = {name: fit(**it) for name, it in FITS.items()}
-    for name, model in (models | clinic.models(study(), pd.read_csv(STUDY))).items():
+    models |= clinic.models(study(), pd.read_csv(STUDY)) | trial.models(pd.read_csv(STUDY))
+    for name, model in models.items():
         model.save(folder / f"{name}.refine")
     matrix_fit().save(folder / "matrix.refine")
     for path in sorted(folder.glob("*.refine")):
         expected[path.name] = answers(rp.load_model(path), path.name)
-    joblib.dump(later_objects(), folder / "objects.joblib", compress=9)
+    joblib.dump(latest_objects(), folder / "objects.joblib", compress=9)
     for name, thing in joblib.load(folder / "objects.joblib").items():
         expected[name] = answers(thing, name)
     for name in EVALUATIONS:

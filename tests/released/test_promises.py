@@ -76,7 +76,7 @@ def test_a_model_file_opens_whole_and_is_saved_again_in_the_new_format(release, 
     assert_answers(again, release, name)
     old, new = members(stored.HERE / release / name), members(tmp_path / name)
     before, after = (json.loads(it.pop("model.json")) for it in (old, new))
-    for warning in after["warnings"]:
+    for warning in after["warnings"] if before["format"] < 3 else ():
         assert warning["message"].startswith(
             f"visit {warning.pop('visit')}: " if "visit" in warning else ""
         )
@@ -86,10 +86,8 @@ def test_a_model_file_opens_whole_and_is_saved_again_in_the_new_format(release, 
         del after["recipe"]["reading"]
         kept = {name: getattr(again.recipe.layout, name) for name in was}
         assert json.loads(json.dumps(kept, default=vars)) == was
-    assert (
-        before | {"format": FORMAT, "codebook": after.get("codebook", {})}
-        == {"codebook": {}} | after
-    )
+    codebook = {"codebook": after.get("codebook", {})}
+    assert codebook | before | {"format": FORMAT} == codebook | after
     for member, content in old.items():
         if member not in new:
             _, number, part = member.removesuffix(".npy").split("/")
@@ -104,7 +102,7 @@ def test_a_model_file_opens_whole_and_is_saved_again_in_the_new_format(release, 
 @pytest.mark.parametrize("name", stored.FITS)
 def test_a_new_fit_gives_the_releases_numbers(name, release):
     model = stored.fit(**stored.FITS[name])
-    model.versions["refine-py"] = FIRST
+    model.versions["refine-py"] = ANSWERS[release][name]["fitted"]["1"][0]
     if release == FIRST:
         # Without its own distributions, it falls back on the release's kind of interval.
         model._assessed.outlooks = []
@@ -146,7 +144,7 @@ def test_an_interrupted_journal_resumes(name, release, tmp_path):
 @pytest.mark.parametrize(("release", "page"), PAGES)
 def test_the_releases_examples_run(release, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if page in ("forecasts", "sharing"):
+    if page in ("forecasts", "sharing", "accuracy"):
         (tmp_path / "refine-demo").mkdir()
         rp.simulate_study().to_csv("refine-demo/study.csv", index=False)
     assert run_page(stored.HERE / release / "examples" / f"{page}.md") > 0
