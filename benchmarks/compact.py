@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import refine_py as rp
+from benchmarks import differencing
 from benchmarks.known_truth import nonlinear_cohort
 from benchmarks.markdown import print_table
 from benchmarks.privacy import share_read_back
@@ -68,6 +69,18 @@ def main(folder: Path) -> None:
             | {f"Read back, {it}": f"{read_back(study, it):.0%}" for it in LEARNERS[::2]}
         )
     print_table(f"Over {SPLITS} splits", rows)
+    sources = {
+        "Shareable files": differencing.published,
+        "Exact table of means": differencing.exact,
+    }
+    attacks = {name: differencing.attack(120, 40, TREES, files) for name, files in sources.items()}
+    print_table(
+        "The best correlation with one more person's answers",
+        [
+            {"Person": kind} | {name: f"{it[kind][0]:.2f}" for name, it in attacks.items()}
+            for kind in differencing.PEOPLE
+        ],
+    )
     scores: dict[str, list[float]] = {"linear": [], "forest": [], "compact": []}
     for seed in range(SPLITS):
         rng = np.random.default_rng(seed)

@@ -131,6 +131,8 @@ class Notice:
     message: str
     # The label of the one visit that it is about, if any.
     visit: str | None = None
+    # Whether its text is known to quote no cell and no figure of the data.
+    shareable: bool = False
 
 
 def with_visits(notices: Iterable[Notice], labels: Sequence[str]) -> tuple[Notice, ...]:
@@ -150,15 +152,20 @@ _visit: contextvars.ContextVar[str | None] = contextvars.ContextVar("visit", def
 WHO = "\0who"
 
 
-def warn(category: type[RefineWarning], message: str, ids: str = "") -> None:
+def warn(
+    category: type[RefineWarning], message: str, ids: str = "", shareable: bool = False
+) -> None:
     """Warn at the caller's own line, and add to the notices being collected.
 
     `ids` says whom it concerns. It is shown, but kept out of the notice, which may be shared.
+    A page withholds most warnings' text unless it is `shareable`: names and counts alone.
     """
     if _silent.get():
         return
     if (notices := _notices.get()) is not None:
-        notices.append(Notice(category.__name__, Message(message.replace(WHO, "")), _visit.get()))
+        notices.append(
+            Notice(category.__name__, Message(message.replace(WHO, "")), _visit.get(), shareable)
+        )
     package = os.path.dirname(__file__) + os.sep
     frame: FrameType | None = sys._getframe()
     level = 1

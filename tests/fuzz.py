@@ -27,6 +27,7 @@ MODELS = [
     members(SAVED),
     members(PACKED),
     members((RELEASED / "format-2-compact.refine").read_bytes()),
+    members((RELEASED / "format-4-compact.refine").read_bytes()),
 ]
 
 

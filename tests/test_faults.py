@@ -17,6 +17,7 @@ import pytest
 import refine_py as rp
 from refine_py.base import limits
 from refine_py.base.blas import one_blas_thread
+from refine_py.base.ledger import LEDGER
 from refine_py.cli import modelling
 from refine_py.core.assessment import uncertainty
 from refine_py.evaluation import own_methods
@@ -77,27 +78,25 @@ def test_a_long_bootstrap_is_announced_with_a_way_round(csv, tmp_path, monkeypat
     assert fit(csv, tmp_path).err.count("--resamples 50 for rougher ones, or 0 for none") == 1
     done = fit(csv, tmp_path, "--resamples", 0)
     assert done.err == ""
-    assert "model.refine is participants' data" in done.out
+    assert "who may see the study: model.refine" in done.out
     assert "verdict" not in rp.load_model(tmp_path / "model.refine").coefficients()
-    assert "participants' data" not in fit(csv, tmp_path, "--learner", "linear").out
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), PermissionError])
-@pytest.mark.parametrize("turn", range(0, 26, 2))
-def test_a_fits_files_are_replaced_together_or_not_at_all(csv, tmp_path, monkeypatch, turn, fault):
+def test_a_fits_files_are_replaced_together_or_not_at_all(csv, tmp_path, monkeypatch, fault):
     def failing(source, target, replace=Path.replace):
-        if next(turns) == turn:
+        if target.name == name and source.suffix == ".part":
             raise fault(13, "Access denied", str(source)) if fault is PermissionError else fault
         return replace(source, target)
 
-    fit(csv, out := tmp_path / "run", "--seed", 1)
-    before, turns = contents(out), iter(range(99))
+    fit(csv, out := tmp_path / "run", "--seed", 1, "--resamples", 0)
+    before = contents(out)
     monkeypatch.setattr(Path, "replace", failing)
-    said = fit(csv, out, "--seed", 2, status=1 if fault is PermissionError else 130).err
-    assert contents(out) == before
-    if fault is PermissionError:
-        file = [it for it in modelling.fit_outputs(out) if it.exists()][turn % len(before)]
-        assert f"{file}: Access denied. If it is open in Excel" in said
+    for name in before.keys() - {LEDGER}:
+        status = 1 if fault is PermissionError else 130
+        said = fit(csv, out, "--seed", 2, "--resamples", 0, status=status).err
+        assert contents(out) == before
+        assert (f"{out / name}: Access denied. If it is open in Excel" in said) == (status == 1)
 
 
 @posix
@@ -112,8 +111,8 @@ def test_a_killed_fit_leaves_no_scratch_file_for_long(csv, tmp_path, name):
     assert subprocess.run(command).returncode in (128 + signal.SIGTERM, -signal.SIGKILL)
     left = contents(out)
     fit(csv, out)
-    assert len(left) == (len(contents(out)) if name == "SIGKILL" else 0)
-    assert {it.name for it in modelling.fit_outputs(out)} >= contents(out).keys()
+    assert len(left) == (len(contents(out)) - 1 if name == "SIGKILL" else 0)
+    assert {it.name for it in modelling.fit_outputs(out)} >= contents(out).keys() - {LEDGER}
 
 
 def test_draws_that_ran_out_of_memory_are_tried_again(csv, tmp_path, monkeypatch):

@@ -16,7 +16,8 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     "version released base.wording errors base",
     "core.learners.registry core.rfsrc core.option_checks core.options",
-    "core.cohort core.folds core.sandwich core.privacy core.codebook core.totals",
+    "core.cohort core.folds core.sandwich core.disclosure core.noise core.privacy core.codebook",
+    "core.totals core.protecting",
     "core.linear core.learners core.missing core core.assessment",
     "tables.arguments tables.description tables.files tables.layouts tables",
     "model_file api interop evaluation report",

@@ -278,8 +278,9 @@ def test_r_gets_pythons_learners_figures_and_report(in_r, tmp_path, learner):
     for (name in names(found)) write.csv(found[[name]], name, row.names = FALSE)
 
     refused <- function(code) tryCatch(is.null(code), RefineError = conditionMessage)
-    stopifnot(grepl("would be replaced", refused(refine_report(fit, "accuracy"))))
-    fit$beta_list[[2]][1] <- 0
+    stopifnot(grepl("overwrite = TRUE", refused(refine_report(fit, "accuracy"))))
+    # A compact learner has beta folded in.
+    {"fit$h_models_list[[2]]$slopes" if learner == "compact" else "fit$beta_list[[2]]"}[1] <- 0
     stopifnot(grepl("was changed", refused(refine_accuracy(fit))))
     fit$h_models_list[[1]]$rf <- NULL
     stopifnot(grepl("Fit it again", refused(refine_verdict(fit))))

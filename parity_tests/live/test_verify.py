@@ -181,7 +181,7 @@ def test_the_installed_refinepy_is_the_one_that_is_compared(verify, tmp_path, mo
     monkeypatch.setenv("R_LIBS", str(library))
     # With the alias there, the original still has to be the original.
     shown, record = verify(f"library(REFINE); {DIFFERING}", 3)
-    assert record["versions"]["refinepy"] == "0.2.0, installed, on 0.2.0"
+    assert record["versions"]["refinepy"] == "0.3.0, installed, on 0.3.0"
     assert "out of date" not in shown
 
     old = dict(r_package.sources())
@@ -191,7 +191,7 @@ def test_the_installed_refinepy_is_the_one_that_is_compared(verify, tmp_path, mo
     shown = verify(f"library(refinepy); {FIT}{FORECAST}", 3)[0]
     assert "call 2 (refine_predict_h_rf): result differs by" in shown
     assert (
-        f"is out of date beside this refine-py 0.2.0: run refine-py r-package --library {library}"
+        f"is out of date beside this refine-py 0.3.0: run refine-py r-package --library {library}"
         in shown
     )
 

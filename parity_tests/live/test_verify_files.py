@@ -106,7 +106,9 @@ def test_an_earlier_verification_is_kept(verify):
         b"east",
     )
     assert "earlier-2/verification.json" in kept
-    assert Path("check/original").stat().st_mode & 0o777 == 0o700
+    for folder in (Path("check/original"), Path("check/earlier-2/original")):
+        assert folder.stat().st_mode & 0o777 == 0o700
+        assert (folder / "output.txt").stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize("name", ["original/data.csv", "verification.html"])
@@ -114,5 +116,5 @@ def test_the_users_own_files_in_out_are_not_overwritten(verify, name):
     Path(name).parent.mkdir(exist_ok=True)
     Path(name).write_text("kept")
     Path("script.R").write_text('file.create("ran")')
-    assert "would be" in run("verify", "script.R", "--out", ".", status=1).err
+    assert "would " in run("verify", "script.R", "--out", ".", status=1).err
     assert files(Path()) == {name: b"kept", "script.R": b'file.create("ran")'}

@@ -3,33 +3,36 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
-import numpy as np
 import pandas as pd
 
 from refine_py.api import summaries
 from refine_py.api.calibration_tables import event_bands, output_bands, stacked
 from refine_py.api.courses import course_table
-from refine_py.api.driver_tables import DriverFindings, driver_findings
+from refine_py.api.driver_tables import DriverFindings, driver_findings, findings_of
 from refine_py.api.dropout_tables import dropout_tables
-from refine_py.api.equations import check_compact, equation_table, forecast_numbers
-from refine_py.api.held_out_tables import accuracy_table, event_table, site_table
+from refine_py.api.equations import check_shareable, equation_table, forecast_numbers
+from refine_py.api.held_out_tables import model_accuracy, model_events, site_table
 from refine_py.api.methods_text import assessment_sentences, model_sentences, with_references
 from refine_py.api.patients import Followed
 from refine_py.api.questions import Question, questions
+from refine_py.api.saving import model_bytes
+from refine_py.api.sharing import shared_tables
 from refine_py.base.arrays import Floats
 from refine_py.base.wording import Message
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.drivers import Between
 from refine_py.core.assessment.uncertainty import Uncertainty
 from refine_py.core.codebook import Codebook
+from refine_py.core.disclosure import Figures
 from refine_py.core.fit import Fit
 from refine_py.errors import InputError, Notice
 from refine_py.model_file.reading import read_model
-from refine_py.model_file.writing import write_model
+from refine_py.tables.figures import numbers
 from refine_py.tables.participants import (
     USED,
     Participants,
@@ -46,9 +49,10 @@ class VisitDescription:
     label: str
     subjects: int
     items: tuple[str, ...]
-    # Baseline items x these items. The second is NaN for a model that was converted from R.
-    beta: Floats
-    standardized: Floats
+    # Baseline items x these items. The second is NaN for a model that was converted from R, and a
+    # compact model's file has neither.
+    beta: Floats | None
+    standardized: Floats | None
     uncertainty: Uncertainty | None
     prior_share: float
     # What the learner says of itself.
@@ -58,7 +62,8 @@ class VisitDescription:
 class ModelDescription:
     """What the pages and plots show of a model, from `RefineModel.describe`.
 
-    Each part is worked out when it is first asked for. A table that the model lacks is None.
+    Each part is worked out when it is first asked for. A table that the model lacks is None. The
+    tables are exact, and so are participants' data; the pages show those of `shareable`.
 
     Parameters
     ----------
@@ -128,11 +133,13 @@ class ModelDescription:
         found = self._assessed.uncertainties
         return {
             it.label: VisitDescription(
-                it.label, it.subjects, it.items, it.stage.beta,
-                it.stage.beta * it.stage.standardizer(), found[number] if found else None,
-                it.stage.prior_share, it.learner._remark(),
+                it.label, it.subjects, it.items, stage.beta if stage else None,
+                stage.beta * stage.standardizer() if stage else None,
+                found[number] if found else None,
+                stage.prior_share if stage else 0.0, it.learner._remark(),
             )
             for number, it in enumerate(self._fit.visits)
+            for stage in [it.coefficients]
         }  # fmt: skip
 
     @cached_property
@@ -143,7 +150,9 @@ class ModelDescription:
             it.label: {USED: it.subjects} for it in fit.visits
         }
         if table.records is not None:
-            return participants_of(table.records, steps, fit.codebook, self.treatment, fit.scores)
+            return participants_of(
+                table.records, steps, fit.codebook, self.treatment, fit.scores, by_arm=True
+            )
         flow = flow_table(steps, table.passed_over)
         return Participants(table.source, self.items, self._recipe.layout.covariates, flow)
 
@@ -161,8 +170,24 @@ class ModelDescription:
     def notes(self) -> dict[str, str]:
         """How to read its "effects" and its "sites"."""
         found = {"effects": summaries.effects_note(self._fit)} if self._fit.treatment else {}
-        sites = self._assessed.sites
-        return found | ({"sites": summaries.sites_note(sites)} if sites else {})
+        sites = self.shareable.get("sites")
+        return found | ({"sites": summaries.sites_note(numbers(sites))} if sites else {})
+
+    @cached_property
+    def shareable(self) -> Mapping[str, Figures]:
+        """By name, the tables as they passed the disclosure gate. Their layout may change."""
+        return shared_tables(self._fit, self._assessed)
+
+    @cached_property
+    def shareable_drivers(self) -> dict[Between, DriverFindings]:
+        """As `drivers`, for a page."""
+        return {
+            between: findings_of(
+                self._fit, self._assessed, numbers(figures), between, is_shared=True
+            )
+            for between in get_args(Between)
+            if (figures := self.shareable.get(f"drivers/{between}"))
+        }
 
     @cached_property
     def methods(self) -> str:
@@ -178,33 +203,24 @@ class ModelDescription:
     @cached_property
     def accuracy(self) -> pd.DataFrame | None:
         """As `RefineModel.accuracy`, with the items' mean, and `site_r2` if there are sites."""
-        if self._cache.training is None and not self._cache.accuracies:
-            return None
-        found = self._cache.accuracy(self._fit)
-        table = accuracy_table(self._fit, found, with_means=True)
-        table["half_width"] = np.concatenate(
-            [np.append(it.half_width(0.9), np.nan) for it in found]
-        )
-        if self._cache.site_accuracy(self._fit) is not None:
-            table["site_r2"] = site_table(self._fit, self._cache, together=True)["r2"]
-        return table
+        return model_accuracy(self._fit, self._cache)
 
     @cached_property
     def event_accuracy(self) -> pd.DataFrame | None:
         """As `RefineModel.event_accuracy`."""
-        checks = [it.events for it in self._assessed.outlooks or ()]
-        return event_table(self._fit, checks) if any(checks) else None
+        table = model_events(self._fit, self._assessed)
+        return table if len(table) else None
 
     @cached_property
     def site_accuracy(self) -> pd.DataFrame | None:
         """As `RefineModel.site_accuracy`."""
-        return site_table(self._fit, self._assessed) if self._assessed.sites else None
+        return site_table(self._fit, self._assessed) if self._assessed.has_sites else None
 
     @cached_property
     def effects(self) -> pd.DataFrame | None:
         """As `RefineModel.treatment_effects`."""
         arms = self._fit.treatment
-        return summaries.effect_table(self._fit, arms, 0.95) if arms else None
+        return summaries.model_effects(self._fit, self._cache, arms) if arms else None
 
     @cached_property
     def drivers(self) -> dict[Between, DriverFindings]:
@@ -230,6 +246,8 @@ class ModelDescription:
     @cached_property
     def calibration(self) -> pd.DataFrame:
         """In bands of the held-out forecast: its mean, and that `observed` with its interval."""
+        if (stored := self._cache.only_shared("calibration")) is not None:
+            return numbers(stored)
         fit, tables = self._fit, dict[tuple[str, ...], pd.DataFrame]()
         for number, visit in enumerate(fit.visits):
             if visit.label in self.held_out:
@@ -249,14 +267,14 @@ class ModelDescription:
     @cached_property
     def equation(self) -> pd.DataFrame | None:
         """As `RefineModel.equation`."""
-        return equation_table(self._fit) if self._fit.publishable else None
+        return equation_table(self._fit) if self._fit.is_compact else None
 
     @cached_property
     def published(self) -> ModelDescription:
         """That of a compact model's file, which holds less than a fresh fit."""
-        check_compact(self._fit, "a calculator")
-        write_model(self._fit, self._table, self._assessed, content := io.BytesIO())
-        return ModelDescription(*read_model(content, "the model"))
+        check_shareable(self._fit, "a calculator")
+        content = model_bytes(self._fit, self._table, self._assessed)
+        return ModelDescription(*read_model(io.BytesIO(content), "the model"))
 
     @cached_property
     def questions(self) -> list[Question]:
@@ -266,7 +284,7 @@ class ModelDescription:
     @cached_property
     def numbers(self) -> dict[str, Any]:
         """All of a compact model's numbers, ready for JSON. Their layout may change."""
-        check_compact(self._fit, "a calculator")
+        check_shareable(self._fit, "a calculator")
         if not self._assessed.outlook(self._fit):
             raise InputError("a calculator needs intervals, which this model lacks; fit it again")
         return forecast_numbers(self._fit, self._recipe, self._assessed)

@@ -14,8 +14,8 @@ from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.drivers import POWER, Between, Drivers, pairs
 from refine_py.core.assessment.sites import FEW_SITES
 from refine_py.core.fit import Fit
-from refine_py.core.privacy import LEAST_GROUP
 from refine_py.core.totals import NAMING_TOTALS
+from refine_py.tables.figures import numbers
 
 ASSOCIATIONS = "These are associations over time, not causes."
 # In standard deviations. One symptom's effect on another is seldom larger.
@@ -59,17 +59,34 @@ class DriverFindings(NamedTuple):
     cautions: Sequence[str]
 
 
+def model_drivers(fit: Fit, assessed: Assessments, between: Between) -> pd.DataFrame:
+    if (stored := assessed.only_shared(f"drivers/{between}")) is not None:
+        return numbers(stored)
+    return driver_table(fit, assessed.drivers(fit, between), between)
+
+
+def findings_of(
+    fit: Fit, assessed: Assessments, table: pd.DataFrame, between: Between, is_shared: bool
+) -> DriverFindings:
+    said = [Message(it) for it in driver_cautions(fit, assessed, table, between, is_shared)]
+    return DriverFindings(
+        table.drop(columns="own"), strongest(table), driver_headline(table, between), said
+    )
+
+
 def driver_findings(fit: Fit, assessed: Assessments) -> dict[Between, DriverFindings]:
     """Those that the model has."""
-    stored: dict[Between, list[Drivers] | None] = {"items": assessed.item_drivers}
-    stored["totals"], found = assessed.total_drivers, {}
-    for between, drivers in stored.items():
-        if drivers:
-            table = driver_table(fit, drivers, between)
-            said = [Message(it) for it in driver_cautions(fit, assessed, table, between)]
-            parts = table.drop(columns="own"), strongest(table), driver_headline(table, between)
-            found[between] = DriverFindings(*parts, said)
-    return found
+    known: dict[Between, object] = {
+        "items": assessed.item_drivers,
+        "totals": assessed.total_drivers,
+    }
+    return {
+        between: findings_of(
+            fit, assessed, model_drivers(fit, assessed, between), between, assessed.is_only_shared
+        )
+        for between, drivers in known.items()
+        if drivers or assessed.only_shared(f"drivers/{between}")
+    }
 
 
 def strongest(table: pd.DataFrame) -> pd.DataFrame:
@@ -79,7 +96,7 @@ def strongest(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def driver_cautions(
-    fit: Fit, assessed: Assessments, table: pd.DataFrame, between: Between
+    fit: Fit, assessed: Assessments, table: pd.DataFrame, between: Between, is_shared: bool
 ) -> list[str]:
     """What the study could not tell."""
     instead = ""
@@ -90,14 +107,19 @@ def driver_cautions(
     crowded, small, blank, found = [], {}, dict[str, None](), []
     for label, rows in table.groupby("visit", sort=False):
         others = rows[~rows["own"]]
-        if rows["effect"].isna().all():
+        unknown = rows["effect"].isna() & rows["detectable"].isna()
+        if unknown.all():
             crowded.append(label)
             continue
         if not others["supported"].any() and (size := others["detectable"].median()) > LARGE_EFFECT:
             small[label] = size
-        by_source = rows["effect"].isna().groupby("source", sort=False).all()
+        by_source = unknown.groupby("source", sort=False).all()
         blank |= dict.fromkeys(by_source.index[by_source])
-    if crowded:
+    if crowded and is_shared:
+        found.append(
+            f"at visit {listing(crowded)}, no driver between {between} can be shown{instead}"
+        )
+    elif crowded:
         found.append(
             f"at visit {listing(crowded)}, no driver can be estimated: there are too few answers "
             f"for {counted(table.index.get_level_values('source').nunique(), 'baseline column')}"
@@ -113,18 +135,18 @@ def driver_cautions(
             f"{between} bear on which: it would usually miss {sizes}{'' if few_sites else instead}"
         )
     if blank:
-        rare = f", varies in fewer than {LEAST_GROUP} people" * fit.publishable
+        rare = ", is withheld" if is_shared else ""
         found.append(
             f"between {between}, the effects of {quoted(blank)} are blank at one visit or more, "
             f"where each is constant{rare}, or can be worked out from other columns"
         )
-    if (table["effect"].notna() & table["p"].isna()).any():
+    if (table["effect"].notna() & table["detectable"].isna()).any():
         found.append("an effect that rests on one site has no interval, and is never supported")
     return found
 
 
 def driver_headline(table: pd.DataFrame, between: Between) -> str:
-    others = table[~table["own"] & table["p"].notna()]
+    others = table[~table["own"] & table["detectable"].notna()]
     if others.empty:
         return f"Between {between}, there is no effect of one thing on another to test."
     size = others["detectable"].median()

@@ -10,12 +10,16 @@ import pandas as pd
 from refine_py.base.arrays import Floats, Ints
 from refine_py.base.wording import listing
 from refine_py.core.assessment.cache import Assessments
-from refine_py.core.assessment.dropout import Dropout
+from refine_py.core.assessment.dropout import Dropout, compared_values
+from refine_py.core.cohort import Cohort
+from refine_py.core.disclosure import Reason, basis_of, decimals_for
 from refine_py.core.fit import Fit
 from refine_py.core.totals import scores_at
+from refine_py.tables.figures import SCORE, Draft, numbers
 
 MOST_DIFFERENCES = 3
 WHO_CAME = "Who came"
+_COUNTS, _MEANS = ["started", "came", "share"], ["stayed", "left", "gap"]
 ADJUSTED = (
     "Forecasts, intervals, probabilities and arms' effects are for all who started, assuming that "
     "leaving depends only on what was seen. No data can check that. The accuracy and the drivers "
@@ -42,25 +46,85 @@ def _attendance(fit: Fit, counts: Ints) -> pd.DataFrame:
     return pd.DataFrame({"started": counts[1], "came": counts[0], "share": shares}, names)
 
 
-def _tables_at(fit: Fit, label: str, found: Dropout) -> dict[str, pd.DataFrame]:
+def _comparisons(
+    fit: Fit, label: str, found: Dropout
+) -> dict[str, tuple[Sequence[str], Floats, Floats]]:
+    """By title: the columns' names, means and gaps."""
     totals = [score.name for score in scores_at(fit.scores, fit.columns.items)]
-    by, tables = f"by whether a subject came to visit {label}", {}
+    by = f"by whether a subject came to visit {label}"
+    parts = {f"Means at baseline, {by}": ([*fit.columns.names, *totals], found.means, found.gaps)}
+    if last := found.last_seen:
+        parts[f"Means at visit {last.label}, {by}"] = list(last.names), last.means, last.gaps
+    return dict(parts)
+
+
+def _tables_at(fit: Fit, label: str, found: Dropout) -> dict[str, pd.DataFrame]:
+    tables = {}
     if found.counts is not None:
         tables[f"{WHO_CAME} to visit {label}"] = _attendance(fit, found.counts)
-    names = [*fit.columns.names, *totals]
-    tables[f"Means at baseline, {by}"] = _widest(fit, names, found.means, found.gaps)
-    if last := found.last_seen:
-        tables[f"Means at visit {last.label}, {by}"] = _widest(
-            fit, last.names, last.means, last.gaps
-        )
+    tables |= {title: _widest(fit, *it) for title, it in _comparisons(fit, label, found).items()}
     return {title: table for title, table in tables.items() if len(table)}
+
+
+def by_visit_and_title(table: pd.DataFrame) -> dict[str, dict[str, pd.DataFrame]]:
+    """From the one table of `shareable_dropout`."""
+    found: dict[str, dict[str, pd.DataFrame]] = {}
+    for (label, title), rows in table.groupby(["visit", "table"], sort=False):
+        columns = _COUNTS if title.startswith(WHO_CAME) else _MEANS
+        found.setdefault(label, {})[title] = rows.droplevel([0, 1]).rename_axis(None)[columns]
+    return found
 
 
 def dropout_tables(fit: Fit, assessed: Assessments) -> dict[str, dict[str, pd.DataFrame]]:
     """By visit, and then by title."""
+    if (stored := assessed.only_shared("dropout")) is not None:
+        return by_visit_and_title(numbers(stored))
     visits = zip(fit.visits, assessed.dropouts or (), strict=False)
     found = {visit.label: _tables_at(fit, visit.label, it) for visit, it in visits if it}
     return {label: tables for label, tables in found.items() if tables}
+
+
+def _draft(label: str, title: str, table: pd.DataFrame) -> Draft:
+    table = pd.concat({(label, title): table}, names=["visit", "table", "of"])
+    draft = Draft(table.reindex(columns=[*_COUNTS, *_MEANS]).astype(float))
+    return draft.counts(_COUNTS).show("share", SCORE).show(_MEANS, 0)
+
+
+def shareable_dropout(fit: Fit, assessed: Assessments, cohort: Cohort | None) -> list[Draft]:
+    """The widest gaps are chosen among those that can be shown, or the choice would tell."""
+    drafts, nothing = [], pd.DataFrame(np.nan, ["(every column)"], _MEANS)
+    for number, (visit, found) in enumerate(zip(fit.visits, assessed.dropouts or (), strict=False)):
+        if found is None:
+            continue
+        if found.counts is not None:
+            came = _attendance(fit, found.counts).assign(
+                share=found.counts[0] / found.counts[1].clip(1)
+            )
+            drafts.append(_draft(visit.label, f"{WHO_CAME} to visit {visit.label}", came))
+        compared = compared_values(cohort.attendees, fit, number) if cohort else []
+        for place, (title, (names, means, gaps)) in enumerate(
+            _comparisons(fit, visit.label, found).items()
+        ):
+            if place >= len(compared):
+                drafts.append(_draft(visit.label, title, nothing).show(_MEANS, 0, Reason.UNKNOWN))
+                continue
+            values, stayed = compared[place]
+            if stayed.all():
+                continue
+            both, first, second = (basis_of(values[it]) for it in (slice(None), stayed, ~stayed))
+            reasons = np.maximum(first.reason, second.reason)
+            table = _widest(fit, names, np.where(reasons > 0, np.nan, means), gaps)
+            if table.empty:
+                drafts.append(
+                    _draft(visit.label, title, nothing).show(_MEANS, 0, reasons.min() or Reason.FEW)
+                )
+                continue
+            rows = [list(names).index(name) for name in table.index]
+            drafts.append(draft := _draft(visit.label, title, table))
+            draft.show("stayed", first.decimals[rows]).show("left", second.decimals[rows])
+            unit = np.fmax(first.unit, second.unit)[rows] / both.spread[rows]
+            draft.show("gap", decimals_for(unit, SCORE))
+    return drafts
 
 
 def attendance_table(fit: Fit, assessed: Assessments) -> pd.DataFrame | None:

@@ -24,12 +24,21 @@ from refine_py.tables.recipe import Preprocessing
 
 
 def check_compact(fit: Fit, wanted: str) -> None:
-    if not fit.publishable:
+    if not fit.is_compact:
         forest = any(visit.learner.tag in WITH_FORESTS for visit in fit.visits)
         why = ": this one's forests hold the participants' answers, which that would give away"
         raise InputError(
             f"{wanted} needs a compact model{why * forest}. Fit the study again with "
             f"{option('learner', 'compact')}"
+        )
+
+
+def check_shareable(fit: Fit, wanted: str) -> None:
+    check_compact(fit, wanted)
+    if not fit.is_shareable:
+        raise InputError(
+            f"{wanted} would give participants' answers away, since this compact model is of an "
+            f"earlier kind. Fit the study again with {option('learner', 'compact')}"
         )
 
 
@@ -142,7 +151,7 @@ def forecast_numbers(fit: Fit, recipe: Preprocessing, assessed: Assessments) -> 
         "bounds": fit.bounds,
         "totals": fit.scores,
         "events": fit.events,
-        "treatment": fit.treatment and replace(fit.treatment, visits=()),
+        "treatment": fit.treatment and replace(fit.treatment, visits=(), exact=None),
         "visits": visits,
         "blanks": fit.blanks,
         "imputer": recipe.imputer if imputes else None,

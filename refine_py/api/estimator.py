@@ -34,6 +34,7 @@ from refine_py.core.assessment.accuracy import r_squared
 from refine_py.core.events import Events
 from refine_py.core.fit import VisitModel
 from refine_py.core.learners.registry import LearnerName
+from refine_py.core.linear.stage import LinearStage
 from refine_py.core.option_checks import Regressor
 from refine_py.core.options import (
     Bootstrap,
@@ -376,33 +377,35 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return table if self._y_columns is None else table.set_axis(self._y_columns, axis=1)
 
     def _by_visit(
-        self, table: Callable[[VisitModel], pd.DataFrame | pd.Series]
+        self, table: Callable[[VisitModel, LinearStage], pd.DataFrame | pd.Series]
     ) -> dict[str, pd.DataFrame]:
         check_is_fitted(self)
-        return {fit.label: table(fit) for fit in self.model_.fits}
+        return {fit.label: table(fit, fit.needed_coefficients()) for fit in self.model_.fits}
 
     @property
     def B_(self) -> dict[str, pd.DataFrame]:
         """By visit, the weights that reconstruct baseline items from follow-up items (rows)."""
-        return self._by_visit(lambda fit: pd.DataFrame(fit.stage.B, fit.items, self.model_.items))
+        return self._by_visit(
+            lambda fit, stage: pd.DataFrame(stage.B, fit.items, self.model_.items)
+        )
 
     @property
     def beta_(self) -> dict[str, pd.DataFrame]:
         """By visit, the matrix that takes stabilised baseline items (rows) to follow-up items."""
         return self._by_visit(
-            lambda fit: pd.DataFrame(fit.stage.beta, self.model_.items, fit.items)
+            lambda fit, stage: pd.DataFrame(stage.beta, self.model_.items, fit.items)
         )
 
     @property
     def a_(self) -> dict[str, pd.Series]:
         """By visit, the reconstruction's intercept, for each baseline item."""
-        return self._by_visit(lambda fit: pd.Series(fit.stage.a, self.model_.items))
+        return self._by_visit(lambda fit, stage: pd.Series(stage.a, self.model_.items))
 
     @property
     def intercept_(self) -> dict[str, pd.Series]:
         """By visit: the forecast is `stabilize(X)[visit] @ beta_[visit] + intercept_[visit]`."""
         return self._by_visit(
-            lambda fit: pd.Series(fit.stage.level - fit.stage.a @ fit.stage.beta, fit.items)
+            lambda fit, stage: pd.Series(stage.level - stage.a @ stage.beta, fit.items)
         )
 
 

@@ -57,6 +57,7 @@ def _items_come_first(labels: pd.MultiIndex, columns: Sequence[str]) -> bool:
             f"y's columns are read as (visit, item), so {quoted(labels.unique(0), 3)} are visits. "
             'If they are items, as after pivot, pass y.rename_axis(columns=["item", "visit"]); '
             'if not, y.rename_axis(columns=["visit", "item"])',
+            shareable=True,
         )
     return False
 
@@ -86,6 +87,7 @@ def covariate_names(
             f"no item of y is named in X, so all {len(columns) - len(text)} columns of numbers "
             f"in X count as items, though y has {len(sources)}. Give the covariates' columns in "
             'z_idx ([] for none), or keep the names in a pipeline: set_output(transform="pandas")',
+            shareable=True,
         )
     return tuple(text)
 
@@ -105,6 +107,7 @@ def followup_visits(answers: Floats, blocks: Blocks, items: pd.DataFrame) -> tup
                 TableWarning,
                 f"visit {label} of y repeats the baseline in X, which flatters every score; "
                 "leave it out of y",
+                shareable=True,
             )
         visits.append(Visit(label, asked, rows, values[rows]))
     return tuple(visits)

@@ -104,14 +104,18 @@ def contribution_table(
         ["(average)", *fit.columns.items, *(["(treatment)"] if fit.treatment else [])],
     )
     for number, stabilized in enumerate(predict(fit, baseline, n_jobs, decode=False)):
-        stage, items = fit.visits[number].stage, fit.visits[number].items
+        stage, items = fit.visits[number].needed_coefficients(), fit.visits[number].items
         mean = stage.baseline_mean
         if mean is None:
             raise InputError(
                 "a converted model lacks the training means that contributions start from"
             )
-        blank = 0 * stabilized[:, :1, None]
+        blank, visit = 0 * stabilized[:, :1, None], fit.visits[number]
         parts = [blank + stage.decode(mean[None]), (stabilized - mean)[:, :, None] * stage.beta]
+        if visit.is_protected:
+            # Where an item has no part in B, beta does not reach all of the forecast.
+            direct = visit.learner.predict(fit.filled(baseline)[:, fit.columns.learner_order])
+            parts[0] = (visit.stage.decode(direct) - parts[1].sum(axis=1))[:, None]
         if fit.treatment:
             parts.append(
                 blank + fit.treatment.shift(number, fit.filled(baseline), len(items))[:, None]

@@ -55,11 +55,13 @@ def forecast_patients(
                 TableWarning,
                 f"{counted(partial, 'later visit')} with some items missing cannot update a "
                 f"forecast without {option('incomplete', 'use')}",
+                shareable=True,
             )
         if gaps and all(it.all() for it in gaps):
             warn(
                 TableWarning,
                 "the data hold no answers from an earlier follow-up, so nothing is updated",
+                shareable=True,
             )
         _warn_of_idle_updates(fit, assessed.outlook(fit), gaps)
         warn_off_scale(fit, assessed.outlook(fit), patients.answers)
@@ -78,7 +80,7 @@ def forecast_patients(
             else np.ones(0)
         )
         if blank := int((starts <= 0).sum()):
-            warn(MissingForecastWarning, no_share_text(event.name, blank))
+            warn(MissingForecastWarning, no_share_text(event.name, blank), shareable=True)
     return found
 
 

@@ -43,7 +43,8 @@ from refine_py.core.options import (
 )
 from refine_py.core.predicting import predict
 from refine_py.core.preparing import training_cohort
-from refine_py.core.privacy import published_recipe
+from refine_py.core.privacy import published_imputer, without_ids
+from refine_py.core.publishing import warn_of_small_arms
 from refine_py.core.totals import Totals, resolve_totals
 from refine_py.core.treatment import Treatment, warn_of_empty_arms
 from refine_py.errors import (
@@ -53,6 +54,7 @@ from refine_py.errors import (
     collect_notices,
     warn,
 )
+from refine_py.tables.imputation import learn_imputer
 from refine_py.tables.recipe import Preprocessing, recipe_for
 from refine_py.tables.study import Study, TableFacts
 
@@ -127,6 +129,8 @@ def named_arms(treatment: Treatment, recipe: Preprocessing | None, cohort: Cohor
     if recipe is not None:
         treatment = replace(treatment, arms=recipe.group_names(treatment.name, treatment.arms))
     warn_of_empty_arms(treatment, [it.label for it in cohort.visits], CautionWarning)
+    if cohort.protected is not None:
+        warn_of_small_arms(cohort, treatment)
     return treatment
 
 
@@ -216,9 +220,12 @@ def refine_fit(
         with collect_notices() as more:
             arms = named_arms(fit.treatment, table.recipe, cohort)
         fit = replace(fit, treatment=arms, notices=(*fit.notices, *more))
-    if fit.publishable and table.recipe and table.recipe.imputer and fit.bounds is not None:
-        bounds = fit.bounds[:, cohort.columns.x_idx]
-        recipe = published_recipe(table.recipe, bounds, len(cohort.baseline))
+    if fit.is_shareable and table.recipe and fit.bounds is not None:
+        answers = cohort.taught.real_baseline[:, cohort.columns.x_idx]
+        imputer = published_imputer(
+            learn_imputer(answers), answers, fit.bounds[:, cohort.columns.x_idx]
+        )
+        recipe = replace(table.recipe, imputer=imputer, layout=without_ids(table.recipe.layout))
         table = replace(table, recipe=recipe, source="")
     return RefineModel(fit, table, Assessments(cohort, threads=thread_count(n_jobs)))
 

@@ -19,6 +19,7 @@ from refine_py.core.assessment.sites import SITE_SCORES, SMALL_SITE
 from refine_py.core.cohort import Cohort
 from refine_py.core.fit import Fit
 from refine_py.errors import InputError
+from refine_py.tables.figures import numbers
 from refine_py.tables.groups import named_groups
 from refine_py.tables.layouts.rows import row_keys, shown
 from refine_py.tables.layouts.visits import natural_order
@@ -42,6 +43,26 @@ def accuracy_table(
         table = pd.DataFrame(np.vstack([measures, further]).T, rows, [*MEASURES, *FURTHER])
         tables[visit.label] = table if with_means else table.iloc[:-1]
     return pd.concat(tables, names=["visit", "item"])
+
+
+def model_accuracy(fit: Fit, assessed: Assessments) -> pd.DataFrame | None:
+    """With the items' mean, the 90% `half_width`, and `site_r2` if there are sites."""
+    if (stored := assessed.only_shared("accuracy")) is not None:
+        return numbers(stored)
+    if assessed.training is None and not assessed.accuracies:
+        return None
+    found = assessed.accuracy(fit)
+    table = accuracy_table(fit, found, with_means=True)
+    table["half_width"] = np.concatenate([np.append(it.half_width(0.9), np.nan) for it in found])
+    if assessed.site_accuracy(fit) is not None:
+        table["site_r2"] = site_table(fit, assessed, together=True)["r2"]
+    return table
+
+
+def model_events(fit: Fit, assessed: Assessments) -> pd.DataFrame:
+    if (stored := assessed.only_shared("events")) is not None:
+        return numbers(stored)
+    return event_table(fit, [it.events for it in assessed.checked_outlook(fit)])
 
 
 def event_table(fit: Fit, checks: Sequence[dict[str, EventCheck]]) -> pd.DataFrame:
@@ -112,6 +133,8 @@ def held_out_table(fit: Fit, assessed: Assessments) -> pd.DataFrame:
 
 def site_table(fit: Fit, assessed: Assessments, together: bool = False) -> pd.DataFrame:
     """By site; or for all `together`, with the items' mean and by visit and item alone."""
+    if (stored := assessed.only_shared("sites")) is not None:
+        return numbers(stored)
     if (found := assessed.site_accuracy(fit)) is None:
         raise InputError(f"the model has no sites; read the study with {option('site', ...)}")
     tables = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from refine_py.base.wording import counted, listing
 from refine_py.core.assessment.cache import Assessments
+from refine_py.core.disclosure import LEAST
 from refine_py.core.fit import Fit
 from refine_py.core.options import Options
 from refine_py.core.totals import TotalScore
@@ -92,6 +93,12 @@ def model_sentences(fit: Fit, table: TableFacts) -> list[str]:
             + ", with the answers' means restored" * (options.linear.intercept == "restore")
             + "."
         )
+    if fit.is_shareable:
+        found.append(
+            f"To protect participants, a column in which fewer than {LEAST} differed from the "
+            "commonest value was taken as constant, outlying values were top-coded, and random "
+            "noise was added to the formula's coefficients."
+        )
     if fit.scores:
         found.append(f"Totals were {listing(map(_total, fit.scores), 20)}.")
     if fit.events:
@@ -128,7 +135,9 @@ def assessment_sentences(fit: Fit, assessed: Assessments) -> list[str]:
             f"The effects of {fit.codebook.title(arms.name)} were estimated by analysis of "
             f"covariance{varying}, with {errors}."
         )
-    if assessed.accuracies and assessed.accuracies[0].further is not None:
+    if assessed.is_only_shared or (
+        assessed.accuracies and assessed.accuracies[0].further is not None
+    ):
         found.append(
             "Performance was estimated on subjects held out of the fit, out of bag or by ten-fold "
             "cross-validation, as R² with its 95% interval, bias, calibration slope and the "
@@ -138,9 +147,9 @@ def assessment_sentences(fit: Fit, assessed: Assessments) -> list[str]:
     if assessed.outlooks:
         wanted = "Prediction intervals" + " and event probabilities" * bool(fit.events)
         found.append(f"{wanted} came from an ordinal regression on the held-out forecasts.")
-    if assessed.sites is not None:
+    if assessed.has_sites:
         found.append("Performance at a new site was estimated by leaving sites out in turn.")
-    if assessed.item_drivers:
+    if assessed.has_drivers:
         found.append(
             "Associations of baseline with later answers were estimated by least squares with "
             "robust errors, at a false discovery rate of 5% (Benjamini and Hochberg, 1995)."

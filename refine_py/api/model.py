@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import copy
+import io
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any, SupportsIndex, Unpack
 
 import numpy as np
 import pandas as pd
 
 from refine_py.api.description import ModelDescription
 from refine_py.api.docstrings import with_reading_arguments, with_shared_parameters
-from refine_py.api.driver_tables import driver_cautions, driver_table
+from refine_py.api.driver_tables import driver_cautions, model_drivers
 from refine_py.api.equations import equation_table
 from refine_py.api.explanations import contribution_table, explanation_table
 from refine_py.api.forecasts import (
@@ -22,29 +24,33 @@ from refine_py.api.forecasts import (
     under_arms,
 )
 from refine_py.api.held_out_tables import (
+    ALL_ITEMS,
     accuracy_table,
-    event_table,
     grouped_table,
     held_out_table,
+    model_events,
     site_table,
 )
 from refine_py.api.model_fields import NAMES, ModelFields
 from refine_py.api.patients import Followed, Patients, read_patients
 from refine_py.api.recalibrating import recalibrated
+from refine_py.api.saving import kind_of_model, model_bytes, write_assessed
 from refine_py.api.subjects import Baselines, baselines
 from refine_py.api.summaries import (
     coefficient_table,
-    effect_table,
+    model_effects,
     options_text,
     summary_table,
     summary_text,
 )
 from refine_py.api.validation import Validation, validate
+from refine_py.base.access import ANYONE, OWNER, access_of
 from refine_py.base.arrays import Floats, Ints
-from refine_py.base.file_kinds import Kind
-from refine_py.base.files import PathLike, replacing
+from refine_py.base.files import Guard, PathLike, resolved
+from refine_py.base.ledger import settle
 from refine_py.base.names import Names
 from refine_py.base.wording import counted, listing, quoted
+from refine_py.core.assessment.accuracy import FURTHER, MEASURES
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.drivers import Between
 from refine_py.core.assessment.uncertainty import Uncertainty
@@ -56,9 +62,10 @@ from refine_py.core.predicting import predict
 from refine_py.core.privacy import without_ids
 from refine_py.errors import CautionWarning, InputError, collect_notices, warn
 from refine_py.model_file.reading import read_model
-from refine_py.model_file.writing import check_savable, write_model
+from refine_py.model_file.writing import check_savable
 from refine_py.tables.accounting import accounting_table
 from refine_py.tables.arguments import ReadingArguments
+from refine_py.tables.figures import numbers
 from refine_py.tables.files.dictionaries import codebook_table
 from refine_py.tables.layouts.rows import shown
 from refine_py.tables.recipe import recipe_for
@@ -107,17 +114,17 @@ class RefineModel(ModelFields):
     @property
     def B_list(self) -> list[Floats]:
         """The weights that reconstruct baseline items (columns) from follow-up items (rows)."""
-        return [visit.stage.B for visit in self._fit.visits]
+        return [visit.needed_coefficients().B for visit in self._fit.visits]
 
     @property
     def a_list(self) -> list[Floats]:
         """That reconstruction's intercept, for each baseline item."""
-        return [visit.stage.a for visit in self._fit.visits]
+        return [visit.needed_coefficients().a for visit in self._fit.visits]
 
     @property
     def beta_list(self) -> list[Floats]:
         """B's inverse, which takes stabilised items (rows) to follow-up items (columns)."""
-        return [visit.stage.beta for visit in self._fit.visits]
+        return [visit.needed_coefficients().beta for visit in self._fit.visits]
 
     @property
     def h_models_list(self) -> list[Learner]:
@@ -167,6 +174,18 @@ class RefineModel(ModelFields):
         return codebook_table(
             self._assessed.codebook(self._fit), recipe.layout, recipe.levels, visits
         )
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        # A compact model is made to be passed on, so its pickle holds just what its file does.
+        if self._fit.is_shareable:
+            return _unpickled, (model_bytes(*self._parts),)
+        return super().__reduce_ex__(protocol)
+
+    def __copy__(self) -> RefineModel:
+        return RefineModel(*self._parts)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> RefineModel:
+        return RefineModel(*copy.deepcopy(self._parts, memo))
 
     def __repr__(self) -> str:
         size = f"{counted(self.dX, 'item')}, {counted(len(self.z_idx), 'covariate')}"
@@ -314,12 +333,15 @@ class RefineModel(ModelFields):
         """
         patients = read_patients(data, self._fit, self.recipe, reading, later=True)
         fit, assessed = recalibrated(self._fit, self._assessed, patients, n_jobs)
-        adapted = RefineModel(fit, replace(self._table, records=None, file=""), assessed)
+        access = self._table.access & (patients.records.access if patients.records else OWNER)
+        adapted = RefineModel(
+            fit, replace(self._table, records=None, file="", access=access), assessed
+        )
         if self.recipe is not None:
             where = self.recipe.reading({"where": reading.get("where")}).where
             layout = replace(self.recipe.layout, where=where, codebook=fit.codebook)
             adapted.recipe = replace(
-                self.recipe, layout=without_ids(layout) if fit.publishable else layout
+                self.recipe, layout=without_ids(layout) if fit.is_compact else layout
             )
         return adapted
 
@@ -348,7 +370,7 @@ class RefineModel(ModelFields):
         >>> rp.refine_fit(study, ntree=50, treatment="sex").treatment_effects()["arm"].tolist()
         ['male', 'male']
         """
-        return effect_table(self._fit, treatment_of(self._fit), level)
+        return model_effects(self._fit, self._assessed, treatment_of(self._fit), level)
 
     def event_accuracy(self, by: str | None = None) -> pd.DataFrame:
         """How good the events' probabilities are for subjects who were held out of training.
@@ -374,9 +396,7 @@ class RefineModel(ModelFields):
         """
         if by is not None:
             return grouped_table(self._fit, self._assessed, self.recipe, by, of_events=True)
-        return event_table(
-            self._fit, [it.events for it in self._assessed.checked_outlook(self._fit)]
-        )
+        return model_events(self._fit, self._assessed)
 
     def drivers(self, between: Between = "items") -> pd.DataFrame:
         """The effect of each baseline item and covariate on each later item, given the others.
@@ -405,8 +425,10 @@ class RefineModel(ModelFields):
         >>> bool(rp.refine_fit(study, ntree=50).drivers().supported["4", "item01", "item01"])
         True
         """
-        table = driver_table(self._fit, self._assessed.drivers(self._fit, between), between)
-        for text in driver_cautions(self._fit, self._assessed, table, between):
+        table = model_drivers(self._fit, self._assessed, between)
+        for text in driver_cautions(
+            self._fit, self._assessed, table, between, self._assessed.is_only_shared
+        ):
             warn(CautionWarning, text)
         return table.drop(columns="own")
 
@@ -587,6 +609,8 @@ class RefineModel(ModelFields):
         """
         if by is not None:
             return grouped_table(self._fit, self._assessed, self.recipe, by, of_events=False)
+        if (stored := self._assessed.only_shared("accuracy")) is not None:
+            return numbers(stored)[[*MEASURES, *FURTHER]].drop(ALL_ITEMS, level="item")
         return accuracy_table(self._fit, self._assessed.accuracy(self._fit))
 
     def held_out(self) -> pd.DataFrame:
@@ -620,7 +644,7 @@ class RefineModel(ModelFields):
         DataFrame
             By (site, visit, item): the `subjects`; `r2` against the site's own average, with its
             interval; `bias`, `slope` and `coverage`, as in `accuracy`; and `carry_forward_r2`. A
-            site is `small` with under 20 subjects. A compact model leaves out those with under 10.
+            site is `small` with under 20 subjects. A compact model's file lacks those under 10.
 
         Examples
         --------
@@ -804,17 +828,19 @@ class RefineModel(ModelFields):
             raise InputError(f"there is no visit {visit!r}; the visits are {quoted(self.visits)}")
         return self.visits.index(str(visit))
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model file, with its verdicts and intervals. Every later release opens it.
 
-        It holds no ids, but a forest is participants' data, since it holds their follow-up answers.
-        Share it only with those who may see the data.
+        Only a compact model is shareable. Any other is participants' data, although it holds no
+        ids, and its file is closed to all who may not read the study's own files.
 
         Parameters
         ----------
         path : str or Path
-            The file to write. It replaces a model, but no other kind of file, and a failure leaves
-            what was there before.
+            The file to write. It replaces only a model file that nobody has changed, and a failure
+            leaves what was there before.
+        overwrite : bool, default False
+            Replace whatever file is there.
 
         Examples
         --------
@@ -823,13 +849,18 @@ class RefineModel(ModelFields):
         >>> model.save("model.refine")
         """
         check_savable(self._fit)
-        with replacing(path, Kind.MODEL) as scratch:
+        guard = Guard(overwrite, access=self._table.access)
+        with guard.replacing(path, kind_of_model(self._fit)) as scratch:
             self._write(scratch)
 
     def _write(self, path: Path) -> None:
-        self.assess()
         with path.open("wb") as stream:
-            write_model(self._fit, self._table, self._assessed, stream)
+            write_assessed(*self._parts, stream)
+
+
+def _unpickled(content: bytes) -> RefineModel:
+    """Stored pickles name this function."""
+    return RefineModel(*read_model(io.BytesIO(content), "the pickled model"))
 
 
 def load_model(path: PathLike) -> RefineModel:
@@ -852,6 +883,8 @@ def load_model(path: PathLike) -> RefineModel:
     >>> rp.load_model("model.refine")
     <RefineModel: 3 items, 1 covariate, visits 1, 2>
     """
+    settle(resolved(path).parent)
     with open(path, "rb") as stream:
         fit, table, assessed = read_model(stream, str(path))
-    return RefineModel(fit, replace(table, file=Path(path).name), assessed)
+    access = ANYONE if fit.is_shareable else access_of([path])
+    return RefineModel(fit, replace(table, file=Path(path).name, access=access), assessed)

@@ -95,13 +95,20 @@ class ModelFields:
                 for number, it in enumerate(lists["outlooks"])
             ]
         cohort = assessed.training
-        training = cohort and replace(cohort, visits=kept(cohort.visits))
+        safe = (
+            cohort
+            and cohort.protected
+            and replace(cohort.protected, visits=kept(cohort.protected.visits))
+        )
+        training = cohort and replace(cohort, visits=kept(cohort.visits), protected=safe)
         sites = assessed.sites and replace(assessed.sites, scores=kept(assessed.sites.scores))
-        self._assessed = replace(assessed, training=training, sites=sites, **lists)
+        self._assessed = replace(assessed, training=training, sites=sites, shared=None, **lists)
         self._assessed.spare_blanks = assessed.spare_blanks and assessed.spare_blanks.of_visits(
             places
         )
-        arms = fit.treatment and replace(fit.treatment, visits=kept(fit.treatment.visits))
+        arms = fit.treatment and replace(
+            fit.treatment, visits=kept(fit.treatment.visits), exact=kept(fit.treatment.exact)
+        )
         self._fit = replace(fit, treatment=arms, blanks=fit.blanks and fit.blanks.of_visits(places))
 
     def _from_fields(self, fields: Mapping[str, Any]) -> None:

@@ -18,18 +18,19 @@ from refine_py.api.dropout_tables import (
     dropout_cautions,
     dropout_tables,
 )
-from refine_py.api.held_out_tables import ALL_ITEMS, accuracy_table, event_table, site_table
+from refine_py.api.held_out_tables import ALL_ITEMS, model_accuracy, model_events, site_table
 from refine_py.base.arrays import Floats
 from refine_py.base.checks import as_number
 from refine_py.base.wording import Message, listing, marked, option
 from refine_py.core.assessment.accuracy import MEASURES
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.assessment.scores import EVENT_SCORES
-from refine_py.core.assessment.sites import FEW_SITES, SITE_SCORES, SMALL_SITE, SiteAccuracy
+from refine_py.core.assessment.sites import FEW_SITES, SMALL_SITE
 from refine_py.core.fit import Fit
 from refine_py.core.options import declared_in
 from refine_py.core.treatment import Treatment
 from refine_py.errors import InputError
+from refine_py.tables.figures import numbers
 from refine_py.tables.study import TableFacts
 
 MOST_DRIVERS = 8
@@ -43,8 +44,12 @@ COMPARISON = (
     "coverage is that of 90% intervals."
 )
 REMAKE = (
-    "An earlier release made this compact model, whose summaries can give away a person who missed "
-    "a visit. Fit it again before you share it."
+    "This compact model is of an earlier kind, from which participants' answers can be read. Fit "
+    "it again before you share it."
+)
+ROUNDED = (
+    "These are the figures that may be shared, so they are rounded, and some are withheld. Only "
+    "the fit itself has the exact ones."
 )
 _ADDED = ("r2_lower", "r2_upper", "regression_r2", "site_r2")
 _HEADINGS = {
@@ -60,7 +65,7 @@ _HEADINGS = {
 def coefficient_table(fit: Fit, assessed: Assessments) -> pd.DataFrame:
     tables, items = [], fit.columns.items
     for number, visit in enumerate(fit.visits):
-        stage = visit.stage
+        stage = visit.needed_coefficients()
         matrices = {"beta": stage.beta, "standardized": stage.beta * stage.standardizer()}
         matrices["B"] = stage.B.T
         found = assessed.uncertainties[number] if assessed.uncertainties else None
@@ -79,11 +84,8 @@ def coefficient_table(fit: Fit, assessed: Assessments) -> pd.DataFrame:
 
 def leading_accuracy(fit: Fit, assessed: Assessments) -> pd.DataFrame | None:
     """That of the totals and of the items' mean, beside the R2 at a new site."""
-    if not assessed.accuracies:
+    if (table := model_accuracy(fit, assessed)) is None:
         return None
-    table = accuracy_table(fit, assessed.accuracies, with_means=True)
-    if assessed.sites is not None:
-        table["site_r2"] = site_table(fit, assessed, together=True)["r2"]
     return table[table.index.isin([ALL_ITEMS, *(it.name for it in fit.scores)], level="item")]
 
 
@@ -94,7 +96,11 @@ def comparison_table(fit: Fit, assessed: Assessments) -> pd.DataFrame | None:
         return None
 
     def figure(value: float, form: str = "z.2f") -> str:
-        return "-" if np.isnan(value) else format(value, form)
+        return (
+            "-"
+            if np.isnan(value)
+            else format(value, "zg" if assessed.is_only_shared and "f" in form else form)
+        )
 
     def with_interval(name: str) -> list[str]:
         parts = table[[name, f"{name}_lower", f"{name}_upper"]].map(figure).to_numpy()
@@ -120,8 +126,8 @@ def summary_table(fit: Fit, assessed: Assessments) -> pd.DataFrame:
     accuracy = leading_accuracy(fit, assessed)
     if accuracy is not None:
         table = table.join(accuracy.xs(ALL_ITEMS, level="item")[list(MEASURES)])
-    if any(visit.stage.prior_share for visit in fit.visits):
-        table["prior_share"] = [visit.stage.prior_share for visit in fit.visits]
+    if any(shares := [(visit.coefficients or visit.stage).prior_share for visit in fit.visits]):
+        table["prior_share"] = shares
     if assessed.uncertainties:
         table["split_half"] = [found.split_half for found in assessed.uncertainties]
         table["verdict"] = [found.verdict for found in assessed.uncertainties]
@@ -138,7 +144,7 @@ def effect_table(fit: Fit, treatment: Treatment, level: float) -> pd.DataFrame:
     if not 0 < as_number(level, "level") < 1:
         raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
     tables = []
-    for visit, effects in zip(fit.visits, treatment.visits, strict=True):
+    for visit, effects in zip(fit.visits, treatment.estimated.visits, strict=True):
         reach, names = stdtrit(effects.freedom, (1 + level) / 2)[:, None], fit.outputs(visit)
         columns = _with_ends("effect", "", effects.estimates, effects.errors * reach)
         columns["reference"] = treatment.arms[0]
@@ -156,6 +162,18 @@ def effect_table(fit: Fit, treatment: Treatment, level: float) -> pd.DataFrame:
         rows = pd.MultiIndex.from_product([[visit.label], names, treatment.arms[1:]])
         tables.append(pd.DataFrame(columns, rows).rename_axis(["visit", "item", "arm"]))
     return pd.concat(tables).reset_index()
+
+
+def model_effects(
+    fit: Fit, assessed: Assessments, treatment: Treatment, level: float = 0.95
+) -> pd.DataFrame:
+    if (stored := assessed.only_shared("effects")) is None:
+        return effect_table(fit, treatment, level)
+    if level != 0.95:
+        raise InputError(
+            "a compact model's file holds only the 95% intervals; fit it again for others"
+        )
+    return numbers(stored)
 
 
 def _with_ends(name: str, start: str, values: Floats, margins: Floats) -> dict[str, Floats | str]:
@@ -183,11 +201,11 @@ def effects_note(fit: Fit) -> str:
     return note
 
 
-def leading_effects(fit: Fit) -> pd.DataFrame | None:
+def leading_effects(fit: Fit, assessed: Assessments) -> pd.DataFrame | None:
     """The effects on the totals, or on every item if there is no total."""
     if fit.treatment is None:
         return None
-    table = effect_table(fit, fit.treatment, 0.95)
+    table = model_effects(fit, assessed, fit.treatment)
     return table[table["item"].isin([it.name for it in fit.scores])] if fit.scores else table
 
 
@@ -210,7 +228,7 @@ def _of_an_earlier_release(fit: Fit, table: TableFacts, assessed: Assessments) -
             f"An earlier release fitted this model, and some of its figures flatter it: "
             f"{'; '.join(figures)}. Fit it again for true ones."
         )
-    return found + [REMAKE] * (is_old and fit.publishable)
+    return found + [REMAKE] * (fit.is_compact and not fit.is_shareable)
 
 
 def cautions(fit: Fit, facts: TableFacts, assessed: Assessments) -> list[str]:
@@ -224,7 +242,7 @@ def cautions(fit: Fit, facts: TableFacts, assessed: Assessments) -> list[str]:
         )
     found += [f"{text[0].upper()}{text[1:]}." for text in map(marked, assessed.cautions)]
     measures = {"the items": ""} | {repr(it.name): f"{it.name}: " for it in fit.scores}
-    for name, start in measures.items() if assessed.accuracies else ():
+    for name, start in measures.items() if "r2" in table else ():
         if len(losing := table.index[table[f"{start}r2"] < table[f"{start}carry_forward_r2"]]):
             plain = fit.options is not None and fit.options.learner in ("forest", "linear")
             advice = f" {option('learner', 'blend')} may do better." if plain else ""
@@ -236,12 +254,12 @@ def cautions(fit: Fit, facts: TableFacts, assessed: Assessments) -> list[str]:
     return found
 
 
-def sites_note(sites: SiteAccuracy) -> str:
-    sizes = np.max([it[:, SITE_SCORES.index("subjects"), -1] for it in sites.scores], axis=0)
-    small = [name for name, size in zip(sites.names, sizes, strict=False) if size < SMALL_SITE]
+def sites_note(sites: pd.DataFrame) -> str:
+    sizes = sites["subjects"].astype(float).groupby("site", sort=False).max()
+    small = list(sizes.index[sizes < SMALL_SITE])
     text = "At a new site, each site is left out in turn, and R2 is measured within it."
-    return text + f" Small sites, whose own figures are mostly luck: {listing(small)}." * bool(
-        small
+    return text + (
+        f" Small sites, whose own figures are mostly luck: {listing(small)}." if small else ""
     )
 
 
@@ -259,6 +277,11 @@ def options_text(fit: Fit) -> str:
 
 
 def summary_text(fit: Fit, table_facts: TableFacts, assessed: Assessments) -> Message:
+    def _text(table: pd.DataFrame) -> str:
+        # A rounded figure must not be given digits that it lacks.
+        form = "{:zg}" if assessed.is_only_shared else "{:z.2f}"
+        return str(table.to_string(index=False, float_format=form.format, na_rep="-"))
+
     columns = fit.columns
     covariates = [columns.names[index] for index in columns.z_idx]
     lines = [
@@ -286,8 +309,8 @@ def summary_text(fit: Fit, table_facts: TableFacts, assessed: Assessments) -> Me
     ]
     if (compared := comparison_table(fit, assessed)) is not None:
         lines += ["", _text(compared.reset_index()), COMPARISON]
-    if assessed.sites is not None:
-        lines += [sites_note(assessed.sites)]
+    if assessed.has_sites:
+        lines += [sites_note(site_table(fit, assessed))]
     lines += [f"\nCaution: {text}" for text in cautions(fit, table_facts, assessed)]
     if (came := attendance_table(fit, assessed)) is not None:
         lines += [
@@ -298,12 +321,12 @@ def summary_text(fit: Fit, table_facts: TableFacts, assessed: Assessments) -> Me
         if "gap" in last:
             lines += [f"\n{title}", _text(last.drop(columns="gap").reset_index(names=""))]
     if fit.events:
-        events = event_table(fit, [it.events for it in assessed.checked_outlook(fit)])
+        events = model_events(fit, assessed)
         lines += ["", f"Events ({'; '.join(f'{it.name}: {it}' for it in fit.events)}), held out"]
         lines += [
             _text(events.drop(columns=["bias", "subjects"]).dropna(axis=1, how="all").reset_index())
         ]
-    if (effects := leading_effects(fit)) is not None:
+    if (effects := leading_effects(fit, assessed)) is not None:
         lines += [
             "",
             "Treatment effects, with 95% intervals",
@@ -315,12 +338,9 @@ def summary_text(fit: Fit, table_facts: TableFacts, assessed: Assessments) -> Me
         if len(leading := drivers.strongest[:MOST_DRIVERS]):
             lines += [_text(leading[["standardized"]].reset_index())]
         lines += [f"Caution: {marked(text)}." for text in drivers.cautions]
-    lines += [ASSOCIATIONS] * bool(assessed.item_drivers)
+    lines += [ASSOCIATIONS] * assessed.has_drivers
+    lines += [f"\n{ROUNDED}"] * assessed.is_only_shared
     explanations = {found.explanation: found.verdict for found in assessed.uncertainties or ()}
     lines += [f"\n{verdict}: {marked(text)}" for text, verdict in explanations.items()]
     lines += [DECODER] * bool(explanations)
     return Message("\n".join(lines))
-
-
-def _text(table: pd.DataFrame) -> str:
-    return table.to_string(index=False, float_format="{:z.2f}".format, na_rep="-")

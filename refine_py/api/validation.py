@@ -6,16 +6,24 @@ import functools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from refine_py.api.calibration_tables import LEAST_FOR_INTERVALS, event_bands, output_bands, stacked
+from refine_py.api.calibration_tables import (
+    LEAST_FOR_INTERVALS,
+    event_bands,
+    output_bands,
+    shareable_bands,
+    stacked,
+)
 from refine_py.api.description import ModelDescription
 from refine_py.api.forecasts import forecast_patients, warn_off_scale
 from refine_py.api.held_out_tables import ALL_ITEMS
 from refine_py.api.methods_text import model_sentences, with_references
 from refine_py.api.patients import Patients
+from refine_py.api.score_gate import Scored, event_draft, hide_complements, score_draft
 from refine_py.base import limits
 from refine_py.base.arrays import Bools, Floats
 from refine_py.base.checks import as_count
@@ -32,9 +40,11 @@ from refine_py.core.assessment.scores import (
     forecast_scores,
     weighted_mean,
 )
+from refine_py.core.disclosure import Figures, pooled_groups
 from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.totals import by_name, with_totals
-from refine_py.errors import CautionWarning, InputError, Notice, warn
+from refine_py.errors import WHO, CautionWarning, InputError, Notice, warn
+from refine_py.tables.figures import Draft, passed
 from refine_py.tables.groups import EVERYONE, named_groups
 from refine_py.tables.layouts.visits import visit_key
 from refine_py.tables.participants import USED, Participants, flow_table, participants_of
@@ -96,6 +106,22 @@ class Validation:
     _groups: dict[str, Bools] | None = field(default=None, repr=False)
     _participants: Participants | None = field(default=None, repr=False)
     _facts: TableFacts = field(default=TableFacts(), repr=False)
+    _shared: dict[str, Figures] | None = field(default=None, repr=False)
+
+    @property
+    def shareable(self) -> dict[str, Figures]:
+        """The "scores" and "calibration" as the page shows them. Their layout may change."""
+        if self._shared is not None:
+            return self._shared
+        # One that was stored without them still has the answers of all subjects together.
+        table = self.table[self.table["group"] == EVERYONE].set_index(["group", "visit", "item"])
+        drafts, bands = list[Draft](), list[Draft]()
+        for number, (answers, found) in self._pairs.items():
+            visit, rows = self._fit.visits[number], np.ones(len(answers), dtype=bool)
+            own = table.xs(visit.label, level="visit", drop_level=False)
+            parts = _gated(self._fit, visit, own, answers, found.baseline, found, rows)
+            drafts, bands = drafts + parts[0], bands + parts[1]
+        return _passed(drafts, bands)
 
     @property
     def model(self) -> ModelDescription:
@@ -188,6 +214,7 @@ def validate(
         fit, assessed, patients, level if has_intervals else None, update, n_jobs
     )
     pairs, tables, small = {}, {}, dict[str, None]()
+    gated: dict[str, list[tuple[list[Draft], list[Draft]]]] = {}
     steps, one_unit = _baseline_step(patients, found), _share_a_unit(fit, assessed)
     watcher().begin("Redrawing the subjects", len(found) * len(groups) * resamples)
     for number, (visit, prognosis) in enumerate(zip(fit.visits, found, strict=True)):
@@ -203,14 +230,39 @@ def validate(
         prognosis = replace(prognosis, baseline=fit.at_baseline(visit, patients.baseline))
         seen = ~np.isnan(answers + prognosis.forecast).all(axis=1)
         steps[visit.label] = _visit_step(patients, visit.label, int(seen.sum()))
-        for name, members in groups.items():
-            if (rows := seen & members).any():
-                small |= dict.fromkeys([name] * bool(rows.sum() < SMALL_GROUP))
-                pairs[number] = answers, prognosis
-                score = functools.partial(_scores, fit, visit, answers, carried, prognosis, rows)
-                tables[name, visit.label] = _with_intervals(
-                    score, int(rows.sum()), resamples, generator
-                )
+        score = functools.partial(_scores, fit, visit, answers, carried, prognosis)
+
+        def scored(rows: Bools, generator: np.random.Generator, score: Any = score) -> pd.DataFrame:
+            table = _with_intervals(
+                functools.partial(score, rows), int(rows.sum()), resamples, generator
+            )
+            if not one_unit:
+                table.loc[ALL_ITEMS, [it for it in table if re.search(r"mae|bias", it)]] = np.nan
+            ends = table.filter(regex="_(lower|upper)$").columns
+            table.loc[table["subjects"] < LEAST_FOR_INTERVALS, ends] = np.nan
+            return table
+
+        present = {
+            name: seen & members for name, members in groups.items() if (seen & members).any()
+        }
+        for name, rows in present.items():
+            small |= dict.fromkeys([name] * bool(rows.sum() < SMALL_GROUP))
+            pairs[number] = answers, prognosis
+            tables[name, visit.label] = scored(rows, generator)
+        shown = {EVERYONE: present.pop(EVERYONE)} | pooled_groups(present) if present else {}
+        parts = []
+        for name, rows in shown.items():
+            # A pooled group has draws of its own, so that the others' stay as they are.
+            own = (
+                tables[name, visit.label]
+                if name in groups
+                else scored(rows, np.random.default_rng(seed))
+            )
+            own = pd.concat({(name, visit.label): own}, names=["group", "visit", "item"])
+            parts.append(_gated(fit, visit, own, answers, carried, prognosis, rows))
+            gated.setdefault(name, []).append(parts[-1])
+        for same_rows in zip(*(scores for scores, _ in parts[1:]), strict=True):
+            hide_complements(same_rows)
     if not tables:
         raise InputError(
             "nobody has both a forecast and answers at the model's visits "
@@ -219,24 +271,48 @@ def validate(
         )
     order = sorted(tables, key=lambda key: list(groups).index(key[0]))
     table = pd.concat({key: tables[key] for key in order}, names=["group", "visit", "item"])
-    if not one_unit:
-        in_units = [it for it in table if re.search(r"mae|bias", it)]
-        table.loc[table.index.isin([ALL_ITEMS], level="item"), in_units] = np.nan
-    table.loc[
-        table["subjects"] < LEAST_FOR_INTERVALS, table.filter(regex="_(lower|upper)$").columns
-    ] = np.nan
     if small:
-        whose = "the figures" if EVERYONE in small else f"the figures of {quoted(small)}"
+        whose = "the figures" if EVERYONE in small else f"the figures of some groups{WHO}"
         warn(
             CautionWarning,
             f"{whose} rest on fewer than {SMALL_GROUP} subjects at a visit, and are mostly luck. "
             f"With fewer than {LEAST_FOR_INTERVALS}, they have no interval",
+            "" if EVERYONE in small else quoted(small),
         )
     records, about = patients.records, None
     if records is not None:
         about = participants_of(records, steps, fit.codebook, by, fit.scores)
     settings, facts = (by, level, update, resamples), replace(facts, records=None)
-    return Validation(table.reset_index(), *settings, fit, pairs, (), groups, about, facts)
+    in_order = [part for own in gated.values() for part in own]
+    shared = _passed(*([draft for part in in_order for draft in part[k]] for k in (0, 1)))
+    return Validation(table.reset_index(), *settings, fit, pairs, (), groups, about, facts, shared)
+
+
+def _gated(
+    fit: Fit, visit: VisitModel, table: pd.DataFrame, answers: Floats, carried: Floats,
+    found: VisitForecasts, rows: Bools,
+) -> tuple[list[Draft], list[Draft]]:  # fmt: skip
+    """One group's scores at one visit, and its calibration."""
+    answers, forecasts, count = answers[rows], found.forecast[rows], answers.shape[1] + 1
+    hair = np.broadcast_to(found.hair, answers.shape[1])
+    events = {
+        event.name: (
+            event.happened(answers[:, k], found.baseline[rows, k], hair[k]),
+            found.chances[event.name][rows],
+        )
+        for event, k in events_at(fit, visit)
+    }
+    scored = Scored(answers, forecasts, carried[rows], np.arange(len(answers)), len(visit.items))
+    drafts = [score_draft(table[:count], scored)]
+    drafts += [event_draft(table[count:], list(events.values()))] if events else []
+    keys = {"group": table.index[0][0], "visit": visit.label}
+    return drafts, shareable_bands(
+        keys, answers, forecasts, fit.outputs(visit), len(visit.items), events
+    )
+
+
+def _passed(scores: list[Draft], bands: list[Draft]) -> dict[str, Figures]:
+    return {"scores": passed(scores), "calibration": passed(bands)}
 
 
 def _share_a_unit(fit: Fit, assessed: Assessments) -> bool:

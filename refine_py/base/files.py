@@ -1,22 +1,30 @@
-"""The one guard on output: a file replaces only its own kind, and a failure replaces nothing."""
+"""The one guard on output: what a file may replace, and who may read it."""
 
 from __future__ import annotations
 
 import contextlib
 import errno
-import glob
-import hashlib
 import os
 import re
-import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
-from refine_py.base.file_kinds import Kind, kind_of
-from refine_py.base.locks import locked
+from refine_py.base.access import OWNER, Access
+from refine_py.base.ledger import (
+    Entry,
+    Move,
+    file_digest,
+    moving_in,
+    read_ledger,
+    settle,
+    turn_to_write,
+    unchanged,
+)
+from refine_py.base.outputs import Kind
+from refine_py.base.scratch import new_scratch
+from refine_py.base.wording import listing, option
 from refine_py.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -24,67 +32,160 @@ PathLike = str | os.PathLike[str]
 Outputs = Mapping[Path, Kind]
 
 _DEVICES = Path("/dev"), Path("/dev/fd")
+_MODEL_START = re.compile(rb"PK\x03\x04.{26}model\.json", re.DOTALL)
 
 
-@contextlib.contextmanager
-def replacing(path: PathLike, kind: Kind) -> Iterator[Path]:
-    """Give a scratch path to write, which takes the place of `path` if all goes well."""
-    with replacing_all({Path(path): kind}) as (scratch,):
-        yield scratch
+@dataclass(frozen=True)
+class Guard:
+    """A file replaces only one of its own kind, which refine-py wrote and nobody has changed."""
 
+    # Lifts that rule, except for the inputs.
+    overwrite: bool = False
+    inputs: Sequence[PathLike] = ()
+    # For files of participants' data.
+    access: Access = OWNER
+    by_demo: bool = False
 
-@contextlib.contextmanager
-def replacing_all(outputs: Outputs) -> Iterator[list[Path]]:
-    """The same for files of one folder that belong together: all are replaced, or none."""
-    _check_replaceable(outputs)
-    scratches = [_scratch_for(path) for path in outputs]
-    moves = {it: path.resolve() for it, path in zip(scratches, outputs, strict=True) if it != path}
-    try:
-        with naming_failures(list(outputs), moves):
-            for scratch, target in moves.items():
-                _begin(scratch, target)
-            yield scratches
-            for scratch in moves:
-                with scratch.open("rb+") as written:
-                    os.fsync(written.fileno())
-            if moves:
-                with turn_to_write(next(iter(moves)).parent):
+    def check(self, outputs: Outputs) -> None:
+        """Meet now what would stop these files from being written after long work."""
+        targets = {path: _target(path) for path in outputs if not _is_device(path)}
+        for folder in {target.parent for target in targets.values()}:
+            settle(folder)
+        self._check_replaceable(outputs)
+        for path, target in targets.items():
+            # Folders that are yet to be made are left unmade.
+            scratch = new_scratch(next(filter(Path.exists, target.parents)))
+            with naming_failures([path], {scratch: path}):
+                scratch.touch()
+                scratch.unlink()
+                # Windows keeps others out of a file that is open.
+                if os.name == "nt" and path.exists():
+                    path.open("rb+").close()
+
+    @contextlib.contextmanager
+    def replacing(self, path: PathLike, kind: Kind) -> Iterator[Path]:
+        """Give a scratch path to write, which takes the place of `path` if all goes well."""
+        with self.replacing_all({Path(path): kind}) as scratches:
+            yield scratches[Path(path)]
+
+    @contextlib.contextmanager
+    def replacing_all(
+        self, outputs: Outputs, stale: Outputs | None = None
+    ) -> Iterator[dict[Path, Path]]:
+        """The same for files that belong together: all are replaced, or none.
+
+        The `stale` ones are removed with that, as far as this guard could replace them unasked.
+        """
+        self.check(outputs)
+        stale = stale or {}
+        targets = {path: _target(path) for path in outputs if not _is_device(path)}
+        scratches = {path: new_scratch(target.parent) for path, target in targets.items()}
+        try:
+            with naming_failures(list(outputs), {scratches[it]: targets[it] for it in targets}):
+                for path, scratch in scratches.items():
+                    self._begin(scratch, targets[path], outputs[path])
+                yield {path: scratches.get(path, path) for path in outputs}
+                moves: dict[Path, list[tuple[Path, Path, Entry]]] = {}
+                for path, scratch in scratches.items():
+                    with scratch.open("rb+") as written:
+                        os.fsync(written.fileno())
+                    entry = Entry(outputs[path].name, file_digest(scratch), self.by_demo)
+                    moves.setdefault(scratch.parent, []).append((targets[path], scratch, entry))
+                with contextlib.ExitStack() as stack:
+                    for folder in sorted(moves):
+                        stack.enter_context(turn_to_write(folder))
                     # Someone else may have written there meanwhile.
-                    _check_replaceable(outputs)
-                    _move_in(moves)
-    finally:
-        for scratch in moves:
-            scratch.unlink(missing_ok=True)
+                    self._check_replaceable(outputs)
+                    gone = [
+                        it for it in stale if it.is_file() and not self._objection(it, stale[it])
+                    ]
+                    for folder, own in moves.items():
+                        steps = [
+                            Move(to.name, new.name, entry, not to.exists())
+                            for to, new, entry in own
+                        ]
+                        names = [
+                            it.name
+                            for it in gone
+                            if _target(it).parent == folder and not it.is_symlink()
+                        ]
+                        stack.enter_context(moving_in(folder, steps, names))
+        finally:
+            for scratch in scratches.values():
+                scratch.unlink(missing_ok=True)
+
+    def _is_input(self, path: Path) -> bool:
+        return any(path.samefile(it) for it in self.inputs if os.path.exists(it))
+
+    def _objection(self, path: Path, kind: Kind) -> str:
+        """Why a file may not go unasked, if there is a reason."""
+        if self._is_input(path):
+            return "it is an input"
+        entry = unchanged(target := _target(path))
+        if entry is None and target.name in read_ledger(target.parent):
+            return "changed since refine-py wrote it"
+        if self.by_demo and not (entry and entry.by_demo):
+            return "not written by the demo"
+        found = Kind[entry.kind] if entry else _kind_of_unlisted(target)
+        if found is None:
+            return "not known to be refine-py's"
+        return "" if kind.may_replace(found) else f"{found.described}, not {kind.described}"
+
+    def _check_replaceable(self, outputs: Outputs) -> None:
+        refused: dict[str, list[Path]] = {}
+        for path, kind in outputs.items():
+            if _is_device(path) or not path.is_file():
+                continue
+            if self._is_input(path):
+                raise InputError(f"{path} is an input and would be overwritten; write elsewhere")
+            # Renaming over a file asks only the folder's permission, and root is always allowed.
+            if not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+                raise InputError(
+                    f"{path} is write-protected; write elsewhere, or lift the protection"
+                )
+            # An empty file has nothing to lose.
+            if path.stat().st_size and not self.overwrite and (why := self._objection(path, kind)):
+                refused.setdefault(why, []).append(path)
+        if refused:
+            files = "; ".join(f"{listing(paths, 3)} ({why})" for why, paths in refused.items())
+            raise InputError(
+                f"this would replace {files}. Write elsewhere, move what you want to keep, or pass "
+                f"{option('overwrite', True)}"
+            )
+
+    def _begin(self, scratch: Path, target: Path, kind: Kind) -> None:
+        """Before it holds anything, it is closed to all whom its sources or its target are."""
+        scratch.parent.mkdir(parents=True, exist_ok=True)
+        mode = 0o666
+        if target.exists():
+            mode = 0o600
+        elif not kind.is_shareable:
+            mode = self.access.mode
+        scratch.touch(mode)
+        if target.exists():
+            status = target.stat()
+            # A user may give a file to one of their groups; only root may give it to another user.
+            for owner in ((-1, status.st_gid), (status.st_uid, -1)) if hasattr(os, "chown") else ():
+                with contextlib.suppress(OSError):
+                    os.chown(scratch, *owner)
+            # Some shared drives have no permissions to set.
+            with contextlib.suppress(OSError):
+                shutil.copystat(target, scratch)
+                os.utime(scratch)
+        if not kind.is_shareable:
+            self.access.restrict(scratch)
 
 
-def turn_to_write(folder: Path) -> contextlib.AbstractContextManager[None]:
-    """Held while files are moved into a folder, so that two writers' files are never mixed."""
-    return locked(folder / ".refine-py.lock", patience=30)
+def _kind_of_unlisted(path: Path) -> Kind | None:
+    """A model file says itself that it is ours, wherever it was copied from."""
+    with path.open("rb") as file:
+        return Kind.MODEL if _MODEL_START.match(file.read(64)) else None
 
 
-def check_outputs(outputs: Outputs, inputs: Iterable[PathLike] = ()) -> None:
-    """Meet now what would stop these files from being written after long work."""
-    read = [path for path in inputs if os.path.exists(path)]
-    for path in outputs:
-        if path.is_file() and any(map(path.samefile, read)):
-            raise InputError(f"{path} is an input and would be overwritten; write elsewhere")
-    _check_replaceable(outputs)
-    for path in outputs:
-        if (scratch := _scratch_for(path)) == path:
-            continue
-        # Folders that are yet to be made are left unmade.
-        scratch = next(filter(Path.exists, scratch.parents)) / scratch.name
-        with naming_failures([path], {scratch: path}):
-            scratch.touch()
-            scratch.unlink()
-            # Windows keeps others out of a file that is open.
-            if os.name == "nt" and path.exists():
-                path.open("rb+").close()
-
-
-def file_digest(path: PathLike) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def written_kind(path: Path) -> Kind | None:
+    """What refine-py wrote under this name, if that is still there."""
+    entry = read_ledger(path.parent).get(path.name)
+    return Kind[entry.kind] if entry and path.is_file() else None
 
 
 def _is_device(path: Path) -> bool:
@@ -92,69 +193,19 @@ def _is_device(path: Path) -> bool:
     return path.parent in _DEVICES or (path.exists() and not (path.is_file() or path.is_dir()))
 
 
-def _check_replaceable(outputs: Outputs) -> None:
-    for path, kind in outputs.items():
-        if _is_device(path) or not path.is_file():
-            continue
-        if (found := kind_of(path)) not in (None, kind):
-            raise InputError(
-                f"{path} is {found.described} and would be replaced by {kind.described}; "
-                "write elsewhere, or move it first"
-            )
-        # Renaming over a file asks only the folder's permission, and root is always allowed.
-        if not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
-            raise InputError(f"{path} is write-protected; write elsewhere, or lift the protection")
+def resolved(path: PathLike) -> Path:
+    """With links followed. A loop of them is an OSError, in every version of Python."""
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        os.stat(path)
+    return Path(os.path.realpath(path))
 
 
-def _scratch_for(path: Path) -> Path:
-    if _is_device(path):
-        return path
-    if (target := path.resolve()).is_dir():
+def _target(path: Path) -> Path:
+    if (target := resolved(path)).is_dir():
         raise IsADirectoryError(errno.EISDIR, "that is a folder; name a file", str(path))
     if any(folder.is_file() for folder in target.parents):
         raise NotADirectoryError(errno.ENOTDIR, "a part of that path is a file", str(path))
-    for left in target.parent.glob(f".{glob.escape(target.name)}.*.part"):
-        # What a killed process left behind.
-        writer = re.search(r"\.(\d{1,9})-\w+\.part$", left.name)
-        if writer and not psutil.pid_exists(int(writer[1])):
-            with contextlib.suppress(OSError):
-                left.unlink()
-    return target.with_name(f".{target.name}.{os.getpid()}-{secrets.token_hex(4)}.part")
-
-
-def _begin(scratch: Path, target: Path) -> None:
-    """Before it holds anything, the scratch file is closed to all whom the target is closed to."""
-    scratch.parent.mkdir(parents=True, exist_ok=True)
-    scratch.touch(0o600 if target.exists() else 0o666)
-    if not target.exists():
-        return
-    status = target.stat()
-    # A user may give a file to one of their groups; only root may give it to another user.
-    for owner in ((-1, status.st_gid), (status.st_uid, -1)) if hasattr(os, "chown") else ():
-        with contextlib.suppress(OSError):
-            os.chown(scratch, *owner)
-    # Some shared drives have no permissions to set.
-    with contextlib.suppress(OSError):
-        shutil.copystat(target, scratch)
-
-
-def _move_in(moves: Mapping[Path, Path]) -> None:
-    # One file is replaced in a single step. Several step aside first, so that they can come back.
-    aside = {target: it.with_suffix(".old") for it, target in moves.items() if len(moves) > 1}
-    try:
-        for target in filter(Path.exists, aside):
-            target.replace(aside[target])
-        for scratch, target in moves.items():
-            scratch.replace(target)
-    except BaseException:
-        for scratch, target in moves.items() if aside else ():
-            if aside[target].exists():
-                aside[target].replace(target)
-            elif not scratch.exists():
-                target.unlink(missing_ok=True)
-        raise
-    for old in aside.values():
-        old.unlink(missing_ok=True)
+    return target
 
 
 @contextlib.contextmanager

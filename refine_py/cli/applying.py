@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +12,21 @@ from refine_py import report
 from refine_py.api.explanations import by_term, explanation_table
 from refine_py.api.forecasts import forecast_table
 from refine_py.api.model import load_model
-from refine_py.base.file_kinds import Kind
-from refine_py.base.files import check_outputs, replacing, replacing_all
+from refine_py.api.saving import kind_of_model
+from refine_py.base.access import OWNER
+from refine_py.base.files import Guard, resolved
+from refine_py.base.names import as_names
+from refine_py.base.outputs import Kind
 from refine_py.base.wording import counted
 from refine_py.cli.flags import TableFlags
-from refine_py.cli.inputs import input_files, reading, sources, this_command
-from refine_py.cli.modelling import privacy_note
-from refine_py.cli.outputs import warning_of_leftovers
+from refine_py.cli.inputs import guarding, reading, sources, this_command
+from refine_py.cli.outputs import classes_of, warning_of_leftovers, write_table
 from refine_py.cli.result_tables import VALIDATION_TABLES, validation_tables
 from refine_py.cli.terminal import show, working
 from refine_py.core.totals import with_totals
 from refine_py.errors import InputError, silenced
-from refine_py.tables.files.csv_output import write_csv
 
-VALIDATION = {f"{it}.csv": Kind.TABLE for it in VALIDATION_TABLES}
+VALIDATION = {f"{it}.csv": Kind.VALIDATION_TABLE for it in VALIDATION_TABLES}
 VALIDATION["validation.html"] = Kind.VALIDATION_REPORT
 
 
@@ -34,6 +36,7 @@ def predict(
     out: Path,
     table: TableFlags,
     all_rows: bool,
+    guard: Guard,
     interval: float | None = None,
     explain: Path | None = None,
     update: bool = False,
@@ -41,10 +44,10 @@ def predict(
     bounded: bool = False,
     n_jobs: int = -1,
 ) -> None:
-    if explain and explain.resolve() == out.resolve():
+    if explain and resolved(explain) == resolved(out):
         raise InputError("the forecasts and their explanation need a file each")
-    outputs = dict.fromkeys(filter(None, [out, explain]), Kind.TABLE)
-    check_outputs(outputs, [model, *input_files(data, table)])
+    outputs = {out: Kind.FORECASTS} | ({explain: Kind.EXPLANATION} if explain else {})
+    (guard := guarding(guard, data, table, model)).check(outputs)
     with working():
         loaded = load_model(model)
         patients = loaded._patients(sources(data), reading(table, all_rows), update, arm)
@@ -54,9 +57,10 @@ def predict(
         if explain:
             with silenced():
                 tables.append(by_term(explanation_table(*known, *settings), loaded._fit, patients))
-        with replacing_all(outputs) as scratch:
-            for found, path in zip(tables, scratch, strict=True):
-                write_csv(found, path)
+        access = loaded._table.access & (patients.records.access if patients.records else OWNER)
+        with replace(guard, access=access).replacing_all(outputs) as scratch:
+            for found, path in zip(tables, outputs, strict=True):
+                write_table(found, scratch[path], outputs[path])
     if out.is_file() and out.parent != Path("/dev"):
         rows = counted(len(forecasts) // len(loaded.visits), "course" if arm else "subject")
         show(f"Wrote {out}: {rows} at {counted(len(loaded.visits), 'visit')}")
@@ -65,29 +69,44 @@ def predict(
 
 
 def validate(
-    model: Path, data: list[str], out: Path, table: TableFlags, all_rows: bool, **options: Any
+    model: Path,
+    data: list[str],
+    out: Path,
+    table: TableFlags,
+    all_rows: bool,
+    overwrite: bool,
+    **options: Any,
 ) -> None:
     paths = {out / name: kind for name, kind in VALIDATION.items()}
-    check_outputs(paths, [model, *input_files(data, table)])
+    (guard := guarding(Guard(overwrite), data, table, model)).check(paths)
     with working():
-        found = load_model(model).validate(sources(data), **options, **reading(table, all_rows))
-        with replacing_all(paths) as (*files, page):
+        loaded = load_model(model)
+        found = loaded.validate(sources(data), **options, **reading(table, all_rows))
+        ids = as_names(table.id) or (loaded.recipe.layout.id if loaded.recipe else ("id",))
+        with guard.replacing_all(paths) as scratch:
+            *files, page = paths
             for own, path in zip(validation_tables(found), files, strict=True):
-                write_csv(own, path)
-            page.write_text(
-                report.external_report(found, this_command(True, None)), encoding="utf-8"
-            )
-    show(f"{found}\n\nWrote {', '.join(VALIDATION)} in {out}")
+                assert own is not None
+                write_table(own, scratch[path], paths[path])
+            text = report.external_report(found, this_command(True, None, ids))
+            scratch[page].write_text(text, encoding="utf-8")
+    show(f"{found}\n\nWrote these files in {out}\n{classes_of(paths)}")
 
 
 def recalibrate(
-    model: Path, data: list[str], out: Path, table: TableFlags, all_rows: bool, n_jobs: int
+    model: Path,
+    data: list[str],
+    out: Path,
+    table: TableFlags,
+    all_rows: bool,
+    n_jobs: int,
+    overwrite: bool,
 ) -> None:
-    check_outputs({out: Kind.MODEL}, [model, *input_files(data, table)])
+    guarding(Guard(overwrite), data, table, model).check({out: Kind.MODEL})
     with working(), warning_of_leftovers([out]):
         before = load_model(model)
         after = before.recalibrate(sources(data), n_jobs=n_jobs, **reading(table, all_rows))
-        after.save(out)
+        after.save(out, overwrite=overwrite)
     shifts = {
         old.label: pd.Series(
             with_totals(new.stage.level[None], old.items, before.scores)[0]
@@ -98,12 +117,13 @@ def recalibrate(
     }
     added = pd.DataFrame(shifts).rename_axis(columns="visit")
     show(f"Added to each forecast\n{added.to_string(float_format='{:+z.3g}'.format, na_rep='-')}")
-    show(f"\nWrote {out}: {after.describe_options()}{privacy_note(after, out.name)}")
+    show(
+        f"\nWrote {out}: {after.describe_options()}\n{classes_of({out: kind_of_model(after._fit)})}"
+    )
 
 
-def calculator(model: Path, out: Path, title: str, about: str | None) -> None:
-    check_outputs({out: Kind.CALCULATOR}, [model])
-    with working(), replacing(out, Kind.CALCULATOR) as scratch:
+def calculator(model: Path, out: Path, title: str, about: str | None, overwrite: bool) -> None:
+    with working(), Guard(overwrite, [model]).replacing(out, Kind.CALCULATOR) as scratch:
         loaded = load_model(model)
         scratch.write_text(report.calculator(loaded, title=title, about=about), encoding="utf-8")
     show(f"Wrote {out}. Open it in a browser; it needs no network.")

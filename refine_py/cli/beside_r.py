@@ -12,13 +12,15 @@ import typer
 
 from refine_py import interop
 from refine_py.api.functions import load_kernels
-from refine_py.base.file_kinds import Kind
-from refine_py.base.files import check_outputs, file_digest, replacing, replacing_all
+from refine_py.api.saving import kind_of_model
+from refine_py.base.access import access_of
+from refine_py.base.files import Guard, resolved
+from refine_py.base.ledger import file_digest
+from refine_py.base.outputs import Kind
 from refine_py.base.wording import listing, marked
 from refine_py.cli.flags import RFlags, TableFlags, given
-from refine_py.cli.inputs import input_files, study_from
-from refine_py.cli.modelling import privacy_note
-from refine_py.cli.outputs import warning_of_leftovers
+from refine_py.cli.inputs import guarding, input_files, study_from
+from refine_py.cli.outputs import classes_of, warning_of_leftovers
 from refine_py.cli.terminal import show, working
 from refine_py.errors import InputError, RefineError
 from refine_py.interop.comparison import BridgeError, diagnose
@@ -37,10 +39,13 @@ def compare(
     seed: int | None,
     out: Path | None,
     n_jobs: int,
+    overwrite: bool,
 ) -> None:
     files = input_files(data, table)
-    outputs = {out / "comparison.csv": Kind.TABLE} | _records(out / "comparison") if out else {}
-    check_outputs(outputs, files)
+    outputs = (
+        {out / f"comparison.{it}": Kind.RECORD for it in ("csv", "json", "html")} if out else {}
+    )
+    (guard := guarding(Guard(overwrite), data, table)).check(outputs)
     with working():
         study = study_from(data, table, options)
         try:
@@ -55,7 +60,8 @@ def compare(
             "input_sha256": read | result.record["input_sha256"],
             "options": result.record["options"] | _reading(table),
         }
-        with replacing_all(outputs) as (scores, *records):
+        with guard.replacing_all(outputs) as scratches:
+            scores, *records = scratches.values()
             write_csv(result.table.reset_index(), scores)
             _write_record(record, *records)
         show(f"\nWrote comparison.csv, comparison.json and comparison.html in {out}")
@@ -70,10 +76,6 @@ def _reading(table: TableFlags) -> dict[str, str]:
     return {name: str(value) for name, value in flags.items()}
 
 
-def _records(stem: Path) -> dict[Path, Kind]:
-    return {stem.with_suffix(".json"): Kind.RECORD, stem.with_suffix(".html"): Kind.RECORD_PAGE}
-
-
 def _write_record(record: dict[str, Any], file: Path, page: Path) -> None:
     # Imported here because convert needs no plotting.
     from refine_py.report import validation_report
@@ -83,7 +85,12 @@ def _write_record(record: dict[str, Any], file: Path, page: Path) -> None:
 
 
 def verify_script(
-    script: Path, arguments: list[str], out: Path, twice: bool, against: Path | None
+    script: Path,
+    arguments: list[str],
+    out: Path,
+    twice: bool,
+    against: Path | None,
+    overwrite: bool,
 ) -> None:
     if twice and against:
         raise InputError("--twice runs refinepy and --against runs Python; give one at a time")
@@ -92,8 +99,8 @@ def verify_script(
             raise InputError(f"there is no file {str(path)!r}")
     # A script that is a link still runs from where the link is.
     script, against = script.parent.resolve() / script.name, against and against.absolute()
-    request = Request(script, arguments, out.resolve(), twice, against)
-    with working(), staging(request.out, request.scripts) as staged:
+    request = Request(script, arguments, resolved(out), twice, against)
+    with working(), staging(request.out, Guard(overwrite, request.scripts)) as staged:
         result = verify(request, staged)
         _write_record(result.record, *(staged / name for name in RECORDS))
     show(result.record["verdict"])
@@ -101,12 +108,15 @@ def verify_script(
         show(f"\n{result.detail}")
     times = ", ".join(f"{side} {it:.1f} s" for side, it in result.record["seconds"].items())
     show(f"\nTime in these calls: {times}." if times else "")
-    show(f"Wrote {' and '.join(RECORDS)} in {out}, beside a folder for each run.")
+    show(f"Wrote {' and '.join(RECORDS)} in {out}, which are shareable.")
+    show("The folder of each run beside them is participants' data.")
     if result.outcome != "agree":
         raise typer.Exit(DISAGREEMENT if result.outcome == "differ" else 1)
 
 
-def convert(rds: Path, model: Path, names: str | None, visits: str | None, fit: str | None) -> None:
+def convert(
+    rds: Path, model: Path, names: str | None, visits: str | None, fit: str | None, overwrite: bool
+) -> None:
     with working():
         if fit is None:
             fits = interop.read_r_models(rds, names=names, visits=visits)
@@ -114,14 +124,17 @@ def convert(rds: Path, model: Path, names: str | None, visits: str | None, fit: 
             fits = {fit: interop.read_r_model(rds, names=names, visits=visits, fit=fit)}
         numbered = [model.with_stem(f"{model.stem}-{k + 1}") for k in range(len(fits))]
         files = numbered if len(fits) > 1 else [model]
-        check_outputs(outputs := dict.fromkeys(files, Kind.MODEL), [rds])
-        with warning_of_leftovers(files), replacing_all(outputs) as scratches:
-            for converted, scratch in zip(fits.values(), scratches, strict=True):
-                converted._write(scratch)
+        outputs = {
+            file: kind_of_model(it._fit) for file, it in zip(files, fits.values(), strict=True)
+        }
+        guard = Guard(overwrite, [rds], access_of([rds]))
+        with warning_of_leftovers(files), guard.replacing_all(outputs) as scratches:
+            for converted, file in zip(fits.values(), files, strict=True):
+                converted._write(scratches[file])
     show(f"{marked(next(iter(fits.values())))}\n")
     for place, file in zip(fits, files, strict=True):
         show(f"Wrote {file}" + (f" from {place}" if place else ""))
-    show(privacy_note(converted, "A converted model"))
+    show(classes_of(outputs))
 
 
 def _r_text(text: object) -> str:
@@ -129,9 +142,9 @@ def _r_text(text: object) -> str:
     return json.dumps(str(text), ensure_ascii=False)
 
 
-def r_package(library: Path | None, alias: bool, tarball: Path | None) -> None:
+def r_package(library: Path | None, alias: bool, tarball: Path | None, overwrite: bool) -> None:
     if tarball is not None:
-        with replacing(tarball, Kind.R_PACKAGE) as scratch:
+        with Guard(overwrite).replacing(tarball, Kind.R_PACKAGE) as scratch:
             write_tarball(scratch)
         show(f"Wrote {tarball}. With reticulate and refine-py installed, run this in R:\n")
         show(f'  install.packages({_r_text(tarball)}, repos = NULL, type = "source")')
@@ -156,8 +169,8 @@ def r_package(library: Path | None, alias: bool, tarball: Path | None) -> None:
         show(f"  R_LIBS={_r_text(found.library.as_posix() + os.pathsep + '${R_LIBS}')}")
 
 
-def write_shim(out: Path) -> None:
-    with replacing(out, Kind.STAND_IN) as scratch:
+def write_shim(out: Path, overwrite: bool) -> None:
+    with Guard(overwrite).replacing(out, Kind.R_FILE) as scratch:
         scratch.write_bytes(interop.SHIM_PATH.read_bytes())
     python, path = _r_text(sys.executable), _r_text(out.resolve())
     show(f"Wrote {out}. In your script, replace library(REFINE) with:\n")

@@ -31,6 +31,12 @@ Update = Annotated[bool, typer.Option("--update", help="Use each patient's lates
 AllRows = Annotated[
     bool, typer.Option("--all-rows", help="Lift the --where that the model remembers.")
 ]
+Overwrite = Annotated[
+    bool,
+    typer.Option(
+        "--overwrite", help="Replace files that refine-py did not write, or that were changed."
+    ),
+]
 # So that a fit's command becomes a check by changing one word.
 _FITS_ALONE = typer.Option(hidden=True)
 
@@ -50,11 +56,16 @@ def _root(
 
 
 @app.command()
-def demo(out: Folder = Path("refine-demo"), seed: Seed = 1, n_jobs: Jobs = -1) -> None:
+def demo(
+    out: Folder = Path("refine-demo"),
+    seed: Seed = 1,
+    n_jobs: Jobs = -1,
+    overwrite: Overwrite = False,
+) -> None:
     """Simulate a questionnaire study, fit it, and forecast its subjects."""
     from refine_py.cli.demo import demo
 
-    demo(out, seed, n_jobs)
+    demo(out, seed, n_jobs, overwrite)
 
 
 @app.command()
@@ -70,7 +81,16 @@ def fit(
     by: Annotated[
         Text, flag(RUN, "Score each group of this covariate in accuracy.csv.", "NAME")
     ] = None,
+    participant_files: Annotated[
+        bool,
+        typer.Option(
+            "--participant-files",
+            help="Beside a compact model, also write the tables that are participants' data.",
+            rich_help_panel=RUN,
+        ),
+    ] = False,
     n_jobs: Jobs = -1,
+    overwrite: Overwrite = False,
 ) -> None:
     """Fit a study, and write model.refine, report.html, and tables of its results.
 
@@ -78,9 +98,22 @@ def fit(
 
     refine-py fit study.csv --id id --visit week --items "phq*" --covariates "age,sex" --out run
     """
+    from refine_py.base.files import Guard
     from refine_py.cli import modelling
 
-    modelling.fit(data, out, table, options, totals, seed, resamples, n_jobs, by=by)
+    modelling.fit(
+        data,
+        out,
+        table,
+        options,
+        totals,
+        seed,
+        resamples,
+        n_jobs,
+        Guard(overwrite),
+        by=by,
+        participant_files=participant_files,
+    )
 
 
 @app.command()
@@ -101,11 +134,13 @@ def check(
     resamples: Annotated[int | None, _FITS_ALONE] = None,
     by: Annotated[Text, _FITS_ALONE] = None,
     n_jobs: Annotated[int | None, _FITS_ALONE] = None,
+    participant_files: Annotated[bool, typer.Option("--participant-files", hidden=True)] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Show how a study would be read, and anything suspect, without fitting. Takes fit's flags."""
     from refine_py.cli import modelling
 
-    modelling.check(data, table, options, totals, draft_codebook)
+    modelling.check(data, table, options, totals, draft_codebook, overwrite)
 
 
 @app.command()
@@ -132,8 +167,10 @@ def predict(
         typer.Option(help="A CSV file for each answer's part in each forecast.", dir_okay=False),
     ] = None,
     n_jobs: Jobs = -1,
+    overwrite: Overwrite = False,
 ) -> None:
     """Forecast subjects from their baselines. Table flags default to those of the fit."""
+    from refine_py.base.files import Guard
     from refine_py.cli import applying
 
     applying.predict(
@@ -142,6 +179,7 @@ def predict(
         out,
         table,
         all_rows,
+        Guard(overwrite),
         interval=interval,
         update=update,
         arm=arm,
@@ -167,12 +205,15 @@ def validate(
     resamples: Annotated[int, typer.Option(help="Resamples for each score's interval.")] = 500,
     seed: Annotated[int, typer.Option(help="For the resamples.")] = 0,
     n_jobs: Jobs = -1,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score a model on another study, and write validation.csv and validation.html."""
     from refine_py.cli import applying
 
     options = {"by": by, "interval": interval, "update": update, "resamples": resamples}
-    applying.validate(model, data, out, table, all_rows, **options, seed=seed, n_jobs=n_jobs)
+    applying.validate(
+        model, data, out, table, all_rows, overwrite, **options, seed=seed, n_jobs=n_jobs
+    )
 
 
 @app.command()
@@ -184,11 +225,12 @@ def recalibrate(
     table: TableFlags,
     all_rows: AllRows = False,
     n_jobs: Jobs = -1,
+    overwrite: Overwrite = False,
 ) -> None:
     """Adapt a model to a new site, from the baselines and later answers of a few patients."""
     from refine_py.cli import applying
 
-    applying.recalibrate(model, data, out, table, all_rows, n_jobs)
+    applying.recalibrate(model, data, out, table, all_rows, n_jobs, overwrite)
 
 
 @app.command()
@@ -199,11 +241,12 @@ def calculator(
     out: Annotated[Path, typer.Option(help="The HTML file to write.", dir_okay=False)],
     title: Annotated[str, typer.Option(help="The page's heading.")] = "Forecast calculator",
     about: Annotated[Text, typer.Option(help="A sentence on who took part in the study.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Make one offline page on which a clinic can forecast a patient."""
     from refine_py.cli import applying
 
-    applying.calculator(model, out, title, about)
+    applying.calculator(model, out, title, about, overwrite)
 
 
 @app.command()
@@ -225,12 +268,13 @@ def evaluate(
     seed: Seed = None,
     n_jobs: Jobs = -1,
     scheduler: Annotated[Text, typer.Option(help="A Dask scheduler.", metavar="ADDRESS")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Run the paper's evaluation. The same command resumes an interrupted run."""
     from refine_py.cli import evaluating
 
     evaluating.evaluate(
-        data, out, table, options, totals, methods, resamples, seed, n_jobs, scheduler
+        data, out, table, options, totals, methods, resamples, seed, n_jobs, scheduler, overwrite
     )
 
 
@@ -245,11 +289,12 @@ def compare(
         Path | None, typer.Option(help="A folder for the table and the record.", file_okay=False)
     ] = None,
     n_jobs: Jobs = -1,
+    overwrite: Overwrite = False,
 ) -> None:
     """Fit in Python and in R, and show the differences. Exits with 3 if they disagree."""
     from refine_py.cli import beside_r
 
-    beside_r.compare(data, table, options, seed, out, n_jobs)
+    beside_r.compare(data, table, options, seed, out, n_jobs, overwrite)
 
 
 @app.command()
@@ -273,11 +318,12 @@ def verify(
         Path | None,
         typer.Option(help="Compare with this rewrite in Python instead.", metavar="SCRIPT.py"),
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Run an R script, and compare its REFINE calls with ours. Exits with 3 if they differ."""
     from refine_py.cli import beside_r
 
-    beside_r.verify_script(script, arguments or [], out, twice, against)
+    beside_r.verify_script(script, arguments or [], out, twice, against, overwrite)
 
 
 @app.command()
@@ -293,11 +339,12 @@ def convert(
     fit: Annotated[
         Text, typer.Option(help="Only this one of several fits, by name or number.")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Turn a model fitted in R into a model file, without R and without fitting again."""
     from refine_py.cli import beside_r
 
-    beside_r.convert(rds, model, names, visits, fit)
+    beside_r.convert(rds, model, names, visits, fit, overwrite)
 
 
 @app.command()
@@ -313,21 +360,23 @@ def r_package(
         Path | None,
         typer.Option(help="Write a source package to hand on, as FILE.tar.gz.", dir_okay=False),
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Install the R package refinepy, which a script loads in place of library(REFINE)."""
     from refine_py.cli import beside_r
 
-    beside_r.r_package(library, alias, tarball)
+    beside_r.r_package(library, alias, tarball, overwrite)
 
 
 @app.command()
 def r_shim(
     out: Annotated[Path, typer.Argument(help="The R file to write.")] = Path("refine_py.R"),
+    overwrite: Overwrite = False,
 ) -> None:
     """Write an R file that a script can source, where no R package may be installed."""
     from refine_py.cli import beside_r
 
-    beside_r.write_shim(out)
+    beside_r.write_shim(out, overwrite)
 
 
 @app.command()

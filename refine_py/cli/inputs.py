@@ -5,11 +5,15 @@ from __future__ import annotations
 import glob
 import itertools
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
 from refine_py.api.studies import read_study
-from refine_py.base.names import as_names, select
+from refine_py.base.files import Guard, resolved
+from refine_py.base.ledger import settle
+from refine_py.base.names import as_names, matches, select
 from refine_py.cli.flags import RFlags, TableFlags, TotalFlags, given, named
 from refine_py.cli.terminal import arguments, command_line
 from refine_py.core.totals import Total
@@ -82,5 +86,20 @@ def totals_from(flags: TotalFlags, study: Study) -> dict[str, Total]:
     return totals
 
 
-def this_command(seed_given: bool, seed: int | None) -> str:
-    return command_line([*arguments(), *([] if seed_given else ["--seed", str(seed)])])
+def guarding(guard: Guard, data: list[str], table: TableFlags, model: Path | None = None) -> Guard:
+    """With a command's inputs. A write that was killed beside one of them is settled first."""
+    inputs = ([str(model)] if model else []) + input_files(data, table)
+    for path in inputs:
+        settle(resolved(path).parent)
+    return replace(guard, inputs=inputs)
+
+
+def this_command(seed_given: bool, seed: int | None, ids: Sequence[str]) -> str:
+    """For a page, which must not list the subjects that a condition on their `ids` picks."""
+    given = arguments()
+    for place, word in enumerate(given):
+        is_joined = word.startswith("--where=")
+        column = word.removeprefix("--where=").partition("=")[0]
+        if (is_joined or given[place - 1] == "--where") and matches(column.strip(), ids[-1:]):
+            given[place] = f"{'--where=' if is_joined else ''}{column}=(withheld)"
+    return command_line([*given, *([] if seed_given else ["--seed", str(seed)])])

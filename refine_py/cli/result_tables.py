@@ -1,48 +1,70 @@
-"""The CSV files of `fit` and `validate`."""
+"""The CSV files of `fit` and `validate`, each with its kind."""
 
 from __future__ import annotations
 
 import pandas as pd
 
 from refine_py.api.description import ModelDescription
+from refine_py.api.held_out_tables import ALL_ITEMS
 from refine_py.api.model import RefineModel
+from refine_py.api.sharing import shared_groups
 from refine_py.api.validation import Validation
+from refine_py.base.outputs import Kind
+from refine_py.core.disclosure import IN_FULL, Figures
+from refine_py.tables.figures import Draft, counts_alone, passed, rows_except, stacked, without
 from refine_py.tables.participants import Participants
 from refine_py.tables.study import Study
 
 _FOR_A_PAPER = "flow", "baseline", "missing", "calibration"
 _OF_A_FIT = "summary", "events", "effects", "dropout", "equation"
-FIT_TABLES = (
-    "coefficients", "left_out", "accuracy", "held_out", "drivers", "site_accuracy",
-    *(f"report_{it}" for it in (*_FOR_A_PAPER, *_OF_A_FIT)),
-)  # fmt: skip
-VALIDATION_TABLES = "validation", *(f"validation_{it}" for it in _FOR_A_PAPER)
+FIT_TABLES = {
+    "coefficients": Kind.COEFFICIENTS,
+    "left_out": Kind.LEFT_OUT,
+    "held_out": Kind.HELD_OUT,
+    **dict.fromkeys(("accuracy", "drivers", "site_accuracy"), Kind.FIT_TABLE),
+    **{f"report_{name}": Kind.FIT_TABLE for name in (*_FOR_A_PAPER, *_OF_A_FIT)},
+}
+VALIDATION_TABLES = "validation", *(f"validation_{name}" for name in _FOR_A_PAPER)
 
 
-def _flat(table: pd.DataFrame | None) -> pd.DataFrame:
-    if table is None:
-        return pd.DataFrame()
-    return table.reset_index(allow_duplicates=True) if any(table.index.names) else table
+def _about(found: Participants) -> list[Figures | None]:
+    missing = None if found.missing is None else counts_alone(found.missing)
+    return [counts_alone(found.flow), found.shareable_baseline, missing]
 
 
-def _for_a_paper(found: Participants, calibration: pd.DataFrame) -> list[pd.DataFrame | None]:
-    return [found.flow, found.baseline, found.missing, calibration]
+def fit_table(
+    name: str, model: RefineModel, described: ModelDescription, study: Study, by: str | None
+) -> Figures | pd.DataFrame:
+    shared = described.shareable
+    match name.removeprefix("report_"):
+        case "coefficients":
+            return model.coefficients()
+        case "left_out":
+            return study.left_out
+        case "held_out":
+            return model.held_out()
+        case "accuracy" if by is not None:
+            return shared_groups(model._fit, model._assessed, study.recipe, by)
+        case "accuracy":
+            return without(rows_except(shared["accuracy"], item=ALL_ITEMS), "half_width", "site_r2")
+        case "drivers":
+            parts = {str(it): shared[f"drivers/{it}"] for it in described.shareable_drivers}
+            return without(stacked(parts, "between"), "own")
+        case "site_accuracy":
+            return shared["sites"]
+        case "summary":
+            return shared["accuracy"]
+        case "equation":
+            # These are the compact model's own coefficients, which its file holds too.
+            return passed([Draft(table := model.equation()).show(list(table), IN_FULL)])
+        case "flow" | "baseline" | "missing" as part:
+            found = _about(described.participants)[_FOR_A_PAPER.index(part)]
+            assert found is not None
+            return found
+        case part:
+            return shared[part]
 
 
-def fit_tables(
-    model: RefineModel, described: ModelDescription, study: Study, by: str | None
-) -> dict[str, pd.DataFrame]:
-    """Those of `FIT_TABLES` that this model has."""
-    drivers = pd.concat({k: it.table for k, it in described.drivers.items()}, names=["between"])
-    dropout = {(k, title): it for k, own in described.dropout.items() for title, it in own.items()}
-    tables = (
-        model.coefficients(), study.left_out, model.accuracy(by), model.held_out(), drivers,
-        described.site_accuracy, *_for_a_paper(described.participants, described.calibration),
-        described.accuracy, described.event_accuracy, described.effects,
-        pd.concat(dropout, names=["visit", "table", "of"]) if dropout else None, described.equation,
-    )  # fmt: skip
-    return {name: _flat(it) for name, it in zip(FIT_TABLES, tables, strict=True) if it is not None}
-
-
-def validation_tables(found: Validation) -> list[pd.DataFrame]:
-    return list(map(_flat, [found.table, *_for_a_paper(found.participants, found.calibration)]))
+def validation_tables(found: Validation) -> list[Figures | None]:
+    shared = found.shareable
+    return [shared["scores"], *_about(found.participants), shared["calibration"]]

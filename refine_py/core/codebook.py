@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -123,11 +123,19 @@ class Variable:
             return not self.outside(values).any()
         return bool(np.isin(values[~np.isnan(values)], self.offered).all())
 
-    def given(self, answers: Floats, hidden: bool, covering: bool = False) -> Variable:
-        """With its scale. `covering` lets that take in values that pass the declared ends."""
+    def given(
+        self, answers: Floats, hidden: bool, covering: bool = False, safe: Sequence[float] = ()
+    ) -> Variable:
+        """With its scale. `covering` lets that take in values that pass the declared ends.
+
+        `safe` are further values that count as seen, whose ends need no hiding.
+        """
         if not len(answers := answers[np.isfinite(answers)]):
             return self
-        low, high, step = seen = scale_seen(answers, hidden)
+        if safe:
+            further = np.array(safe)
+            answers = np.append(answers.clip(min(safe), max(safe)), further[~self.outside(further)])
+        low, high, step = seen = scale_seen(answers, hidden and not safe)
         least, most, own_step = self.declared
         offered = {round(it, 9) for it in self.offered}
         ends = [it for it in (least, most) if it is not None]
@@ -175,7 +183,7 @@ class Codebook:
                 answers.setdefault(name, []).append(values)
         return self.with_variables(
             {
-                name: self[name].given(np.concatenate(parts), hidden, covering)
+                name: self[name].given(np.concatenate(parts), hidden, covering, cohort.seen(name))
                 for name, parts in answers.items()
             }
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -91,6 +91,8 @@ class Visit:
     bends: Floats | None = None
     # The subjects who came, but whose form was too incomplete to use.
     unused: tuple[int, ...] = ()
+    # In a protected cohort: what a constant item's mean was beyond that constant, very roughly.
+    offsets: Floats | None = None
 
     @property
     def came(self) -> Bools:
@@ -120,6 +122,22 @@ class Cohort:
     terms: tuple[str, ...] | None = None
     # Whether blanks stay in it until a fit fills them, and the model then forecasts despite them.
     uses_blanks: bool = False
+    # The copy that a compact model learns from. That copy has `ranges`: by column, the values that
+    # count as seen, which no one or two people set.
+    protected: Cohort | None = None
+    ranges: Mapping[str, tuple[float, ...]] | None = None
+
+    @property
+    def taught(self) -> Cohort:
+        """What the model learns from. Its diagnostics come from the real answers."""
+        return self.protected or self
+
+    @property
+    def is_protected(self) -> bool:
+        return self.ranges is not None
+
+    def seen(self, name: str) -> tuple[float, ...]:
+        return (self.ranges or {}).get(name, ())
 
     @property
     def is_completed(self) -> bool:

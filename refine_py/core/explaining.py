@@ -18,6 +18,7 @@ from refine_py.base.arrays import Floats, Ints
 from refine_py.base.progress import watcher
 from refine_py.core import privacy
 from refine_py.core.cohort import Cohort
+from refine_py.core.disclosure import LEAST
 from refine_py.core.fit import Fit
 from refine_py.core.learners.interface import Share
 from refine_py.core.linear.ridge import standardize
@@ -68,8 +69,11 @@ def make_background(cohort: Cohort, fit: Fit) -> Background:
         if known.any():
             key = own[known] @ np.arange(1, own.shape[1] + 1)
             middles = ((np.arange(PATIENTS) + 0.5) * len(key) / PATIENTS).astype(int)
+            if cohort.is_protected:
+                inward = min(LEAST, len(key) // 2) - 1
+                middles = middles.clip(inward, len(key) - 1 - inward)
             values = own[known][np.argsort(key, kind="stable")[middles]]
-            if fit.publishable:
+            if fit.is_compact:
                 values = privacy.published_quantiles(values, own[known])
             drawn = np.einsum("ps,s->p", weights[:, known], standardize(key[:, None]).values[:, 0])
             background.rows[np.ix_(np.argsort(drawn, kind="stable"), places == place)] = values

@@ -15,10 +15,10 @@ from refine_py.core.learners.interface import Learner
 from refine_py.core.linear.stage import LinearStage
 from refine_py.core.missing.blanks import Blanks, signs
 from refine_py.core.options import Options
-from refine_py.core.privacy import is_publishable
+from refine_py.core.privacy import is_compact
 from refine_py.core.totals import TotalScore, by_name, output_names, with_totals
 from refine_py.core.treatment import Treatment
-from refine_py.errors import Notice, with_visits
+from refine_py.errors import InputError, Notice, with_visits
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,34 @@ class VisitModel:
     subjects: int
     stage: LinearStage
     learner: Learner
+    # A protected learner forecasts the answers itself, and its stage only adds the level. B, a and
+    # beta are then these, which its file does not hold.
+    is_protected: bool = False
+    reconstruction: LinearStage | None = None
+
+    @property
+    def coefficients(self) -> LinearStage | None:
+        return self.reconstruction if self.is_protected else self.stage
+
+    def needed_coefficients(self) -> LinearStage:
+        if (found := self.coefficients) is None:
+            raise InputError(
+                "a compact model's file holds no B, a or beta, since participants' answers can be "
+                "read from those. Fit the model again to see them"
+            )
+        return found
+
+    def stabilized(self, learned: Floats) -> Floats:
+        """From what the learner gives."""
+        if not self.is_protected:
+            return learned
+        stage = self.needed_coefficients()
+        return np.asarray(
+            np.einsum(
+                "ri,ij->rj", learned + self.stage.level - stage.level, np.linalg.pinv(stage.beta)
+            )
+            + stage.a
+        )
 
 
 def added_after(cohort: Cohort, visit: Visit, number: int, arms: Treatment | None) -> Floats:
@@ -80,8 +108,13 @@ class Fit:
             vars(self)["notices"] = with_visits(self.notices, [it.label for it in self.visits])
 
     @property
-    def publishable(self) -> bool:
-        return is_publishable(visit.learner.tag for visit in self.visits)
+    def is_compact(self) -> bool:
+        return is_compact(visit.learner.tag for visit in self.visits)
+
+    @property
+    def is_shareable(self) -> bool:
+        """Compact models of formats 2 and 3 are not."""
+        return all(visit.is_protected for visit in self.visits)
 
     def outputs(self, visit: VisitModel) -> list[str]:
         """A visit's items, and then its totals."""
@@ -97,7 +130,7 @@ class Fit:
 
     def untreated(self, cohort: Cohort) -> Cohort:
         """What the linear stage was fitted on."""
-        return for_learners(cohort, self.treatment).attendees
+        return for_learners(cohort.taught, self.treatment).attendees
 
     def treated(self, number: int, forecasts: Floats, baseline: Floats) -> Floats:
         """A visit's decoded items, with the effect of each row's arm."""

@@ -13,7 +13,6 @@ from refine_py.base.arrays import check_memory
 from refine_py.base.progress import watcher
 from refine_py.base.r_random import Seed, resolve_seed
 from refine_py.base.threads import thread_count
-from refine_py.core import privacy
 from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.events import Event
@@ -26,6 +25,13 @@ from refine_py.core.linear.stage import LinearStage, fit_linear_stages
 from refine_py.core.missing.blanks import learn_blanks
 from refine_py.core.missing.leaving import warn_of_informed_leaving
 from refine_py.core.options import Options
+from refine_py.core.protecting import column_ranges, safe_features, warn_of_limits
+from refine_py.core.publishing import (
+    protected_stages,
+    protected_treatment,
+    protected_visit,
+    teaching_stage,
+)
 from refine_py.core.totals import TotalScore
 from refine_py.core.treatment import arm_columns, estimate_treatment
 from refine_py.errors import Notice, about_visit, collect_notices
@@ -47,25 +53,31 @@ def fit_cohort(
     versions = current_versions() | engine_versions(options.forest)
     check_memory(total_size(cohort.visits, options).in_memory, "the forests", SMALLER)
     stream, seed_number = resolve_seed(seed)
-    treatment, hidden = None, privacy.is_publishable([options.learner])
+    exact, cohort, treatment = cohort, cohort.taught, None
+    arms = arm_columns(cohort.columns, options.treatment)[1]
     with collect_notices() as notices:
         if options.treatment is not None:
-            treatment = estimate_treatment(cohort, options, scores, with_errors)
+            treatment = estimate_treatment(exact, options, scores, with_errors)
         if options.dropout == "ignore":
-            warn_of_informed_leaving(cohort)
+            warn_of_informed_leaving(exact)
+        if not cohort.is_protected:
+            stages = fit_linear_stages(for_learners(cohort, treatment).attendees, options.linear)
+        else:
+            warn_of_limits(cohort, arms)
+            plain, treatment = (
+                protected_treatment(cohort, treatment, scores, options)
+                if treatment
+                else (None, None)
+            )
+            stages = protected_stages(
+                for_learners(cohort, plain).attendees, cohort.attendees, options.linear
+            )
         cohort = for_learners(cohort, treatment)
-        stages = fit_linear_stages(attendees := cohort.attendees, options.linear)
-        for visit in attendees.visits if hidden else ():
-            _warn_of_small_groups(cohort, visit)
         watcher().begin("Growing trees", len(stages) * options.forest.ntree)
         visits = tuple(
             fit_visit(cohort, visit, stage, options, options.forest.draw_seed(stream), threads)
             for visit, stage in zip(cohort.visits, stages, strict=True)
         )
-    if hidden:
-        means = (it.values.mean(axis=0) for it in attendees.visits)
-        visits = tuple(map(privacy.published_visit, visits, means))
-    arms = treatment.columns if treatment else ()
     return Fit(
         columns=cohort.columns,
         visits=visits,
@@ -74,21 +86,15 @@ def fit_cohort(
         versions=versions,
         notices=(*earlier_notices, *notices),
         scores=scores,
-        bounds=privacy.column_ranges(cohort.baseline, hidden),
+        bounds=column_ranges(cohort),
         events=events,
         treatment=treatment,
         codebook=Codebook(),
         recalibrations=(),
-        blanks=learn_blanks(attendees, arms, hidden) if cohort.uses_blanks else None,
+        blanks=learn_blanks(cohort.attendees, arms, cohort.is_protected)
+        if cohort.uses_blanks
+        else None,
     )
-
-
-def _warn_of_small_groups(cohort: Cohort, visit: Visit) -> None:
-    columns, rows = list(cohort.columns.z_idx), np.unique(visit.rows)
-    covariates, names = cohort.real_baseline[rows][:, columns], np.array(cohort.columns.names)
-    where = f"visit {visit.label}"
-    with about_visit(visit.label):
-        privacy.warn_of_small_groups(where, covariates, names[columns].tolist(), len(rows))
 
 
 def fit_visit(
@@ -102,7 +108,10 @@ def fit_visit(
     tuning: Mapping[str, float] | None = None,
 ) -> VisitModel:
     names = [cohort.columns.names[index] for index in cohort.columns.learner_order]
-    features, targets = cohort.features_at(visit), stage.encode(visit.values)
+    features, reconstruction = cohort.features_at(visit), stage
+    if cohort.is_protected:
+        features, stage = safe_features(cohort, visit), teaching_stage(stage, visit)
+    targets = stage.encode(visit.values)
     where = f"visit {visit.label}"
     with about_visit(visit.label):
         task = make_task(features, targets, visit.rows, options.forest.na_action, names, where)
@@ -118,7 +127,12 @@ def fit_visit(
         )
     if options.linear.decoder == "refit":
         stage = stage.refitted(learner.predict(features, threads), visit.values)
-    return VisitModel(visit.label, visit.items, int(visit.came.sum()), stage, learner)
+    fitted = VisitModel(visit.label, visit.items, int(visit.came.sum()), stage, learner)
+    if not cohort.is_protected:
+        return fitted
+    kept = stage if options.linear.decoder == "refit" else reconstruction
+    ranges = column_ranges(cohort)[:, cohort.columns.learner_order]
+    return protected_visit(fitted, task, visit, kept, ranges)
 
 
 def current_versions() -> dict[str, str]:

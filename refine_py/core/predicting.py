@@ -39,7 +39,7 @@ def predict(
 ) -> list[Floats]:
     """Each visit's forecasts, or without `decode` its stabilised items."""
     threads, order = thread_count(n_jobs), fit.columns.learner_order
-    widths = [len(visit.items) if decode else len(visit.stage.a) for visit in fit.visits]
+    widths = [len(visit.items) if decode else len(fit.columns.items) for visit in fit.visits]
     results = [np.empty((len(baseline), width)) for width in widths]
     if decode and (arms := fit.treatment):
         strays = (arms.arm_of(baseline) < 0) & ~np.isnan(baseline[:, arms.columns]).any(axis=1)
@@ -49,6 +49,7 @@ def predict(
             warn(
                 OutOfRangeWarning,
                 f"{arms.name!r} has a value that is none of the arms {quoted(arms.arms)}",
+                shareable=True,
             )
     incomplete = np.zeros(len(baseline), dtype=bool)
     watcher().begin("Forecasting", len(baseline))
@@ -63,6 +64,8 @@ def predict(
             incomplete[rows] |= np.isnan(found[:, 0])
             if decode:
                 found = fit.treated(number, visit.stage.decode(found), filled)
+            else:
+                found = visit.stabilized(found)
             if decode and blanks:
                 marks = signs(np.isnan(given), fit.columns)
                 found += blanks.correction(number, filled - stepped, marks)
@@ -95,7 +98,11 @@ def warn_known_faults(fit: Fit) -> None:
             warn(NoSplitWarning, f"{advice}: {marked(notice.message).removeprefix(start)}")
         elif notice.category == LostLevelWarning.__name__:
             remedy = beyond_r(f"; fit again with {option('intercept', 'restore')}")
-            warn(LostLevelWarning, f"{advice}: some items are shifted for everyone{remedy}")
+            warn(
+                LostLevelWarning,
+                f"{advice}: some items are shifted for everyone{remedy}",
+                shareable=True,
+            )
 
 
 def warn_incomplete(
@@ -116,6 +123,7 @@ def warn_incomplete(
         f"{quoted(blamed)}. Their rows stay in place as NaN; to forecast them, supply the "
         f"values{way}",
         who,
+        shareable=True,
     )
 
 

@@ -1,95 +1,33 @@
-"""What a publishable model may hold, and how exactly.
+"""The rounding of the summaries in a compact model.
 
-Two exact means of groups that differ by one person give that person away, by subtraction. So
-every summary of people is rounded too coarsely for that, and a field reaches the file only if it
-is listed here. The calculator is made from the file.
+Two exact means of groups that differ by one person give that person away, by subtraction. So every
+summary of people is rounded too coarsely for that.
 """
 
 from __future__ import annotations
 
 import contextlib
 import contextvars
-import fnmatch
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from refine_py.base.arrays import Bools, Floats
-from refine_py.base.wording import counted
-from refine_py.errors import Notice, PrivacyWarning, warn
+from refine_py.core.disclosure import LEAST
+from refine_py.core.noise import noisy_correlation
 
-PUBLISHABLE = ("compact",)
 # An end that this many share, like an end of a rating scale, is nobody's own.
 CROWD = 5
 # With more values than this, a column is a measure.
 MOST_RATINGS = 12
-# Below these, a participant's pull on the forecasts can often be told.
-LEAST_COHORT, LEAST_GROUP = 100, 10
-
-# Paths in model.json, and arrays. Each covers all that is under it.
-ALLOWED = """
-kind format versions seed options columns z_idx named totals events accounts has_accuracy warnings
-passed_over
-cautions recalibrations sites treatment/name treatment/arms treatment/columns treatment/clusters
-recipe/reading recipe/levels recipe/incomplete codebook/*/{wording,codes,is_factor,choices}
-codebook/*/{offered,declared,scale} arm_codes bounds imputer/{mean,spread,correlation,bounds}
-visits/*/{label,items,subjects,learner,forest_weight,prior_share,has_moments,enrolled}
-visits/*/{uncertainty,outlook,B,a,beta,level,baseline_mean,baseline_spread,followup_spread}
-visits/*/{used_columns,bounds,mean,spread,components,slopes,intercept}
-visits/*/{measures,half_widths,further,site_scores,lower,upper,sign_stability,supported}
-visits/*/{scale,slack} visits/*/from_*/{index,knots,intercepts,slopes,corrections,update}
-visits/*/events/*/{scores,calibration} visits/*/dropout/{means,gaps}
-visits/*/dropout/{counts,last_means,last_gaps} visits/*/last_seen/{label,names}
-background terms has_drivers blanks/{mean,spread,correlation,scale} visits/*/blanks/{slopes,shifts}
-visits/*/errors/{mean,spread,correlation}
-visits/*/drivers/*/{effects,errors,freedom,standardizer,supported,subjects}
-visits/*/effects/{estimates,errors,freedom,slopes,slope_errors,slope_freedom,centres,columns}
-visits/*/effects/subjects
-"""
-# The others may quote a cell, a line or a file's name.
-_ALLOWED_WARNINGS = (
-    "RankDeficient", "UnstableInverse", "LostLevel", "NoSplit", "RoundingTie", "DroppedRows",
-    "Privacy", "Caution",
-)  # fmt: skip
-_WITHHELD = "reading the table gave warnings, which are left out since they may quote it"
-_PATHS = [
-    (stem + name).split("/")
-    for stem, _, names in (entry.rstrip("}").partition("{") for entry in ALLOWED.split())
-    for name in names.split(",")
-]
 
 
-def is_publishable(learners: Iterable[object]) -> bool:
+def is_compact(learners: Iterable[object]) -> bool:
     """By the learners' names."""
-    return all(name in PUBLISHABLE for name in learners)
-
-
-def only_allowed(content: Any, path: tuple[str, ...] = ()) -> Any:
-    """Nested lists and dicts, or arrays by their paths, without what is not listed."""
-
-    def listed(parts: Sequence[str], whole: bool) -> bool:
-        fitting = (it for it in _PATHS if all(map(fnmatch.fnmatchcase, parts, it)))
-        return any(len(it) <= len(parts) or not whole for it in fitting)
-
-    if listed(path, whole=True):
-        return content
-    if isinstance(content, list | tuple):
-        return [only_allowed(it, (*path, "*")) for it in content]
-    # Only an array's name is a whole path. A column's may hold a slash too.
-    paths = {name: (*path, name) if path else tuple(name.split("/")) for name in content}
-    return {
-        name: None if it is None else only_allowed(it, paths[name])
-        for name, it in content.items()
-        if listed(paths[name], whole=not isinstance(it, Mapping | list | tuple | None))
-    }
-
-
-def shareable_notices(notices: Sequence[Notice]) -> list[Notice]:
-    kept = [it for it in notices if it.category.removesuffix("Warning") in _ALLOWED_WARNINGS]
-    return kept + [Notice("TableWarning", _WITHHELD)] * (len(kept) < len(notices))
+    return all(name == "compact" for name in learners)
 
 
 def _round_end(extreme: float, unit: float) -> float:
@@ -113,13 +51,6 @@ def safe_range(values: Floats) -> tuple[float, float]:
         low if counts[0] >= CROWD else 0.0 - _round_end(-low, unit),
         high if counts[-1] >= CROWD else _round_end(high, unit),
     )
-
-
-def column_ranges(matrix: Floats, hidden: bool) -> Floats:
-    """2 x columns."""
-    if hidden:
-        return np.array([safe_range(column) for column in matrix.T]).T.copy()
-    return np.array([np.fmin.reduce(matrix), np.fmax.reduce(matrix)])
 
 
 _rounding = contextvars.ContextVar("rounding", default=True)
@@ -166,31 +97,22 @@ def coarse_directions(directions: Floats) -> Floats:
     return _to_grid(directions, _power_of_two(np.abs(directions).max(axis=0) / 8))
 
 
-def published_visit(visit: Any, followup_mean: Floats) -> Any:
-    """The same forecasts from coarse summaries, which the learner's intercept makes up for."""
-    stage, people = visit.stage, visit.subjects
-    before = coarse_mean(stage.baseline_mean, stage.baseline_spread, people)
-    after = coarse_mean(followup_mean, stage.followup_spread, people)
-    a = before - after @ stage.B
-    level = np.where(np.abs(stage.level) > 1e-9 * stage.followup_spread, stage.level, 0)
-    coarse = replace(
-        stage,
-        a=a,
-        level=_to_grid(level, _power_of_two(stage.followup_spread / 8)),
-        baseline_mean=before,
-        baseline_spread=coarse_spread(stage.baseline_spread, people),
-        followup_spread=coarse_spread(stage.followup_spread, people),
+def invertible(correlation: Floats) -> Floats:
+    """Rounding and noise may have cost it its inverse."""
+    lift = max(0.0, 0.02 - np.linalg.eigvalsh(correlation)[0])
+    return np.asarray((correlation + lift * np.eye(len(correlation))) / (1 + lift))
+
+
+def published_imputer(imputer: Any, answers: Floats, bounds: Floats) -> Any:
+    constant = np.fmax.reduce(answers) == np.fmin.reduce(answers)
+    mean = np.where(constant, imputer.mean, coarse_mean(imputer.mean, imputer.spread, len(answers)))
+    return replace(
+        imputer,
+        mean=np.clip(mean, *bounds),
+        spread=coarse_spread(imputer.spread, len(answers)),
+        correlation=invertible(noisy_correlation(imputer.correlation, answers)),
+        bounds=bounds,
     )
-    learner = replace(visit.learner, intercept=visit.learner.intercept + a - stage.a)
-    return replace(visit, stage=coarse, learner=learner)
-
-
-def published_recipe(recipe: Any, item_bounds: Floats, people: int) -> Any:
-    imputer, layout = recipe.imputer, recipe.layout
-    mean = np.clip(coarse_mean(imputer.mean, imputer.spread, people), *item_bounds)
-    spread = coarse_spread(imputer.spread, people)
-    imputer = replace(imputer, mean=mean, spread=spread, bounds=item_bounds)
-    return replace(recipe, imputer=imputer, layout=without_ids(layout))
 
 
 def without_ids(layout: Any) -> Any:
@@ -218,28 +140,21 @@ def published_distribution(distribution: Any, scale: Any) -> Any:
 def rest_on_many(features: Floats) -> Bools:
     """The effect of a column that is alike for all but a few is those few's own answers."""
     counts = (np.unique(it[~np.isnan(it)], return_counts=True)[1] for it in features.T)
-    return np.array([it.sum() - it.max(initial=0) >= LEAST_GROUP for it in counts])
+    return np.array([it.sum() - it.max(initial=0) >= LEAST for it in counts])
 
 
-def published_gaussian(gaussian: Any, values: Floats) -> Any:
+def published_gaussian(gaussian: Any, values: Floats, noisy: bool) -> Any:
     """A rare column's correlations would be its few people's answers."""
     people, shown = (~np.isnan(values)).sum(axis=0), rest_on_many(values)
-    correlation = _to_grid(gaussian.correlation, np.float64(1 / 32)) * np.outer(shown, shown)
+    correlation = noisy_correlation(gaussian.correlation, values) if noisy else gaussian.correlation
+    correlation = _to_grid(correlation, np.float64(1 / 32)) * np.outer(shown, shown)
     np.fill_diagonal(correlation, 1)
-    # Rounding may have cost it its inverse.
-    lift = max(0.0, 0.02 - np.linalg.eigvalsh(correlation)[0])
     return replace(
         gaussian,
         mean=coarse_mean(gaussian.mean, gaussian.spread, people),
         spread=coarse_spread(gaussian.spread, int(people.max())),
-        correlation=(correlation + lift * np.eye(len(shown))) / (1 + lift),
+        correlation=invertible(correlation),
     )
-
-
-def published_drivers(fields: Floats) -> Floats:
-    """Effects, and then what goes with them. The effects' grid is an eighth of their errors."""
-    effects = _to_grid(fields[0], _power_of_two(fields[1] / 8))
-    return np.array([effects, *coarse_figures(fields[1:])])
 
 
 def published_quantiles(quantiles: Floats, values: Floats) -> Floats:
@@ -248,28 +163,3 @@ def published_quantiles(quantiles: Floats, values: Floats) -> Floats:
         return quantiles
     coarse = coarse_mean(quantiles, values.std(axis=0), min(len(values), 32))
     return np.clip(coarse, *safe_range(values))
-
-
-def warn_of_small_groups(where: str, covariates: Floats, names: Sequence[str], people: int) -> None:
-    advice = "before you share the model"
-    if people < LEAST_COHORT:
-        warn(
-            PrivacyWarning,
-            f"{where}: {counted(people, 'subject')} are too few to hide any of them, since "
-            "one who took part is forecast better than one who did not. Ask whoever governs the "
-            f"data {advice}",
-        )
-    families: dict[str, list[int]] = {}
-    for column, name in enumerate(names):
-        families.setdefault(name.partition("=")[0], []).append(column)
-    for name, columns in families.items():
-        values = covariates[:, columns]
-        sizes = np.unique(values[~np.isnan(values).any(axis=1)], axis=0, return_counts=True)[1]
-        is_grouping = len(columns) > 1 or len(sizes) <= MOST_RATINGS
-        if is_grouping and sizes.min(initial=LEAST_GROUP) < LEAST_GROUP:
-            warn(
-                PrivacyWarning,
-                f"{where}: a level of {name!r} has fewer than {LEAST_GROUP} subjects, whose "
-                "answers its forecasts may reveal. Merge it with another, or leave the covariate "
-                f"out, {advice}",
-            )

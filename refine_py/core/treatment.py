@@ -70,6 +70,12 @@ class Treatment:
     visits: tuple[Effects, ...]
     # The sites that the errors are clustered by, if any.
     clusters: int = 0
+    # Where forecasts use `protected_effects`, the exact ones. A file does not hold these.
+    exact: tuple[Effects, ...] | None = None
+
+    @property
+    def estimated(self) -> Treatment:
+        return replace(self, visits=self.exact or self.visits, exact=None)
 
     def arm_of(self, baseline: Floats) -> Ints:
         """-1 for a row that is in no arm."""
@@ -276,7 +282,7 @@ def _centres(cohort: Cohort, visit: Visit, options: Options) -> tuple[Ints, Floa
         )
     columns = np.array(cohort.columns.x_idx)[positions]
     everyone = standardize(cohort.baseline[:, columns])
-    if privacy.is_publishable([options.learner]):
+    if cohort.is_protected:
         return columns, privacy.coarse_mean(everyone.mean, everyone.spread, len(cohort.baseline))
     return columns, everyone.mean
 

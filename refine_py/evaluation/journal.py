@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from refine_py.base.file_kinds import Kind
-from refine_py.base.files import PathLike, naming_failures, replacing
+from refine_py.base.access import Access
+from refine_py.base.files import Guard, PathLike, naming_failures
 from refine_py.base.locks import locked
+from refine_py.base.outputs import Kind
 from refine_py.core.options import Options
 from refine_py.errors import InputError
 from refine_py.evaluation.trial import Outcome
@@ -52,10 +53,10 @@ class Journal:
                 f"{self.path} cannot be resumed ({error}); use another folder"
             ) from error
 
-    def start(self, run: dict[str, Any]) -> None:
+    def start(self, run: dict[str, Any], access: Access) -> None:
         """Begin this run, or check that it is the one already begun."""
         if self.run is None:
-            with replacing(self.path, Kind.JOURNAL) as scratch:
+            with Guard(access=access).replacing(self.path, Kind.JOURNAL) as scratch:
                 scratch.write_text(json.dumps({"format": FORMAT, "run": run}) + "\n")
             return
         if changed := [name for name, value in run.items() if self.run.get(name) != value]:
@@ -63,6 +64,7 @@ class Journal:
                 f"{self.path.parent} holds an evaluation with other {' and '.join(changed)}, which "
                 "cannot be resumed with these; use another folder, or delete that one"
             )
+        access.restrict(self.path)
         os.truncate(self.path, self._whole_bytes)
 
     def add(self, outcome: Outcome) -> None:

@@ -19,12 +19,13 @@ def refine(draw: Draw, options: Options) -> Iterator[Forecast]:
     fit = fit_cohort(
         training_cohort(draw.cohort, options), options, draw.seed, 1, with_errors=False
     )
+    direct = predict(fit, draw.new, 1) if fit.is_shareable else []
     for number, stabilized in enumerate(predict(fit, draw.new, 1, decode=False)):
-        visit = fit.visits[number]
-        attributions = Products(stabilized, visit.stage.beta)
-        yield Forecast(
-            fit.treated(number, visit.stage.decode(stabilized), draw.new), attributions, stabilized
+        stage = fit.visits[number].needed_coefficients()
+        forecasts = (
+            direct[number] if direct else fit.treated(number, stage.decode(stabilized), draw.new)
         )
+        yield Forecast(forecasts, Products(stabilized, stage.beta), stabilized)
 
 
 def ridge_regression(draw: Draw) -> Iterator[Forecast]:

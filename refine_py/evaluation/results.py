@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 import pandas as pd
 
-from refine_py.base.file_kinds import Kind
-from refine_py.base.files import PathLike, replacing_all
+from refine_py.base.access import OWNER, Access
+from refine_py.base.files import Guard, PathLike
+from refine_py.base.outputs import Kind
 from refine_py.base.wording import Message, counted, marked
 from refine_py.core.codebook import Codebook
 from refine_py.errors import Notice
@@ -60,6 +61,22 @@ class Evaluation:
     _participants: Participants | None = field(default=None, repr=False)
     _notices: tuple[Notice, ...] = field(default=(), repr=False)
     _options: str = field(default="", repr=False)
+    _access: Access = field(default=OWNER, repr=False)
+    # By visit, why its scores may not be shared.
+    _withheld: dict[str, str] | None = field(default=None, repr=False)
+
+    @property
+    def withheld(self) -> dict[str, str]:
+        """The visits that the page and the plots leave out, each with the reason."""
+        return dict(self._withheld or {})
+
+    @property
+    def shareable(self) -> Evaluation:
+        """Without those visits, and without the failures' own words, which may quote the data."""
+        results = self.results[~self.results["visit"].isin(self.withheld)]
+        if results.empty:
+            results = self.results.assign(**dict.fromkeys(self._metrics, math.nan))
+        return replace(self, results=results, failures=self.failures.assign(error=""))
 
     @property
     def participants(self) -> Participants | None:
@@ -181,13 +198,15 @@ class Evaluation:
         """
         return self.failures["method"].value_counts().reindex(self.methods, fill_value=0)
 
-    def write(self, folder: PathLike) -> None:
-        """Write results.csv, summary.csv and failures.csv.
+    def write(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write results.csv, summary.csv and failures.csv. They are exact, so participants' data.
 
         Parameters
         ----------
         folder : str or Path
             Where to put them. It is made if need be.
+        overwrite : bool, default False
+            Replace files of these names even if refine-py did not write them, or they were changed.
 
         Examples
         --------
@@ -196,10 +215,13 @@ class Evaluation:
         >>> result = rp.evaluate(study, "refine,ridge", resamples=2, ntree=20, seed=1, n_jobs=1)
         >>> result.write("scores")
         """
-        tables = {"results": self.results, "summary": self.summary(), "failures": self.failures}
-        with replacing_all({Path(folder, f"{name}.csv"): Kind.TABLE for name in tables}) as files:
-            for table, scratch in zip(tables.values(), files, strict=True):
-                write_csv(table, scratch)
+        outputs = table_outputs(Path(folder))
+        with Guard(overwrite, access=self._access).replacing_all(outputs) as scratches:
+            for table, path in zip(self._tables(), outputs, strict=True):
+                write_csv(table, scratches[path])
+
+    def _tables(self) -> list[pd.DataFrame]:
+        return [self.results, self.summary(), self.failures]
 
     def __str__(self) -> str:
         table = self.overview().assign(failed=self.failure_counts())
@@ -212,6 +234,12 @@ class Evaluation:
         ]
         lines += [f"Not run: {name}: {reason}" for name, reason in self.missing.items()]
         return Message("\n".join(lines))
+
+
+def table_outputs(folder: Path) -> dict[Path, Kind]:
+    return {
+        folder / f"{name}.csv": Kind.EVALUATION_TABLE for name in ("results", "summary", "failures")
+    }
 
 
 def collect(

@@ -6,28 +6,35 @@ import contextlib
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from refine_py.api.docstrings import with_shared_parameters
 from refine_py.api.subjects import as_study
 from refine_py.base import limits
 from refine_py.base.checks import LARGEST_R_INTEGER, as_count
-from refine_py.base.files import PathLike
+from refine_py.base.files import Guard, PathLike
+from refine_py.base.ledger import claim
 from refine_py.base.progress import watcher
 from refine_py.base.r_random import resolve_seed
 from refine_py.base.threads import thread_count
 from refine_py.base.wording import counted, listing, option
+from refine_py.core.disclosure import Reason, basis_of, dominated
 from refine_py.core.events import Events, resolve_events
 from refine_py.core.learners.forest import engine_versions
+from refine_py.core.missing.gaussian import standardize_known
 from refine_py.core.options import Options, fit_options
-from refine_py.core.totals import Totals, TotalScore, resolve_totals
+from refine_py.core.totals import Totals, TotalScore, resolve_totals, with_totals
 from refine_py.core.treatment import in_comparable_arms
 from refine_py.errors import EvaluationWarning, InputError, collect_notices, warn
 from refine_py.evaluation.catalogue import Entry, choose_methods
 from refine_py.evaluation.dispatch import run_locally, run_on_cluster
 from refine_py.evaluation.interface import Method
 from refine_py.evaluation.journal import Journal, described, digest, journal_in
-from refine_py.evaluation.results import Evaluation, collect
-from refine_py.evaluation.trial import Trial
+from refine_py.evaluation.results import Evaluation, collect, table_outputs
+from refine_py.evaluation.trial import Outcome, Trial
+from refine_py.tables.files.csv_output import csv_text
 from refine_py.tables.participants import account_steps, participants_of
 from refine_py.tables.study import Study
 
@@ -44,6 +51,7 @@ def evaluate(
     scheduler: str | None = None,
     totals: Totals | None = None,
     events: Events | None = None,
+    overwrite: bool = False,
     **options: object,
 ) -> Evaluation:
     """Compare REFINE with other methods on your study, by the paper's protocol.
@@ -73,6 +81,8 @@ def evaluate(
         As for `refine_fit`. Each gets a further score, such as "phq: r2".
     events : dict, optional
         As for `refine_fit`. They are not scored, since most methods give no probability.
+    overwrite : bool, default False
+        Replace the tables in `out` even if refine-py did not write them, or they were changed.
     **options
         Options of `refine_fit`, such as `ntree` or `learner`, for REFINE and its variants.
 
@@ -115,7 +125,16 @@ def evaluate(
         engine_versions(forest)
         entries, missing = choose_methods(methods, refine_options)
         with journal_in(out) as journal:
-            settings = refine_options, scores, resamples, seed, journal, workers, scheduler
+            settings = (
+                refine_options,
+                scores,
+                resamples,
+                seed,
+                journal,
+                workers,
+                scheduler,
+                overwrite,
+            )
             found = _run(study, entries, missing, *settings)
     departures = refine_options.departures()
     return replace(
@@ -130,6 +149,28 @@ def evaluate(
     )
 
 
+def _withheld_visits(study: Study, totals: tuple[TotalScore, ...]) -> dict[str, str]:
+    """Each score is of a total, or is a mean over the items."""
+    found = {}
+    for visit in study.cohort.visits:
+        values, count = with_totals(visit.real, visit.items, totals), len(visit.items)
+        reasons = basis_of(values, visit.rows).reason
+        shares = np.nansum(standardize_known(visit.real).values ** 2, axis=1, keepdims=True)
+        of_items = max(reasons[:count].min(), Reason.DOMINATED * dominated(shares)[0])
+        if reason := reasons[count:].max(initial=of_items):
+            found[visit.label] = Reason(reason).text
+    return found
+
+
+def _claim_tables(evaluation: Evaluation, folder: Path) -> None:
+    """Tables that say just what the journal does are ours, even in a folder that was copied
+    without its list of files, or that is older than such lists."""
+    for (path, kind), table in zip(
+        table_outputs(folder).items(), evaluation._tables(), strict=True
+    ):
+        claim(path, kind, csv_text(table).encode())
+
+
 def _run(
     study: Study,
     entries: dict[str, Entry],
@@ -141,17 +182,36 @@ def _run(
     journal: Journal | None,
     workers: int,
     scheduler: str | None,
+    overwrite: bool,
 ) -> Evaluation:
     if seed is None and journal and journal.run:
         seed = journal.run.get("seed")
     stream, number = resolve_seed(seed)
     if number is None:
         raise InputError("evaluate needs a whole number as its seed")
+    access = study.records.access
+
+    def gathered(outcomes: Sequence[Outcome]) -> Evaluation:
+        found = collect(
+            outcomes, list(entries), study.visits, missing, number, [it.name for it in totals]
+        )
+        withheld = _withheld_visits(study, totals)
+        return replace(
+            found, _codebook=study.recipe.layout.codebook, _access=access, _withheld=withheld
+        )
+
     if journal:
         run = {"seed": number, "resamples": resamples, "methods": list(entries)}
         # Among the options, so that a release which scores no totals does not resume it.
         scored = "".join(f" total {it.name!r}: {it.weights} + {it.offset}" for it in totals)
-        journal.start(run | {"data": digest(study), "options": described(options) + scored})
+        run |= {"data": digest(study), "options": described(options) + scored}
+        folder = journal.path.parent
+        if journal.run is not None:
+            journal.start(run, access)
+            _claim_tables(gathered(journal.outcomes), folder)
+        Guard(overwrite).check(table_outputs(folder))
+        if journal.run is None:
+            journal.start(run, access)
     if missing:
         warn(EvaluationWarning, f"not installed, so not run: {listing(missing)}")
 
@@ -180,12 +240,9 @@ def _run(
                     journal.add(outcome)
                 watcher().advance(1)
     finally:
-        evaluation = collect(
-            outcomes, list(entries), study.visits, missing, number, [it.name for it in totals]
-        )
-        evaluation = replace(evaluation, _codebook=study.recipe.layout.codebook)
+        evaluation = gathered(outcomes)
         if journal and outcomes:
-            evaluation.write(journal.path.parent)
+            evaluation.write(journal.path.parent, overwrite=overwrite)
     for name, count in evaluation.failure_counts().items():
         if count:
             warn(EvaluationWarning, f"{name} failed on {count} of {counted(resamples, 'resample')}")

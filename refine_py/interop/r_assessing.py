@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike
 
 from refine_py.api.functions import refine_fit
 from refine_py.api.model import RefineModel
+from refine_py.api.saving import model_bytes
 from refine_py.base.arrays import Floats, Ints
-from refine_py.base.file_kinds import Kind
-from refine_py.base.files import replacing
+from refine_py.base.files import Guard
+from refine_py.base.outputs import Kind
 from refine_py.base.r_random import Stream
 from refine_py.base.rds import RList
 from refine_py.base.wording import spell
@@ -26,9 +27,8 @@ from refine_py.errors import (
     RankDeficientWarning,
     UnstableInverseWarning,
 )
-from refine_py.interop.r_model import learner_fields
+from refine_py.interop.r_model import visit_fields
 from refine_py.model_file.reading import read_model
-from refine_py.model_file.writing import write_model
 
 
 class _ForestSeeds:
@@ -68,7 +68,18 @@ def _fit(study: RList, options: RList, labels: RList, seeds: ArrayLike, n_jobs: 
     )
 
 
-def fit_learners(stream: Stream, study: RList, options: RList, labels: RList, n_jobs: int) -> RList:
+def fit_learners(
+    stream: Stream,
+    study: RList,
+    options: RList,
+    labels: RList,
+    n_jobs: int,
+    knows_decoded: bool = False,
+) -> RList:
+    if options.get("learner") == "compact" and not knows_decoded:
+        raise InputError(
+            "this refinepy is too old for the compact learner; run `refine-py r-package` again"
+        )
     forest = fit_options(options).forest
     seeds = np.array([forest.draw_seed(stream) for _ in study["followups"]], dtype=np.float64)
     # The linear stage has given its warnings already.
@@ -76,11 +87,7 @@ def fit_learners(stream: Stream, study: RList, options: RList, labels: RList, n_
         for kind in (RankDeficientWarning, UnstableInverseWarning, LostLevelWarning):
             warnings.simplefilter("ignore", kind)
         model = _fit(study, options, labels, seeds, n_jobs)
-    learners = [
-        learner_fields(visit.learner, model.p_in, model.dX) | {"n": visit.subjects}
-        for visit in model.fits
-    ]
-    # A compact model rounds a, and its learner makes up for that.
+    learners = [visit_fields(visit, model.columns) for visit in model.fits]
     return {"learners": learners, "seeds": seeds, "a_list": model.a_list}
 
 
@@ -91,14 +98,12 @@ def assess(
     # Its warnings go into the file, and so into the report. The script has had them.
     with warnings.catch_warnings(action="ignore"):
         model = _fit(study, options, labels, seeds, n_jobs)
-    model.assess()
-    write_model(model._fit, model._table, model._assessed, content := io.BytesIO())
-    return bytearray(content.getvalue())
+    return bytearray(model_bytes(*model._parts, whole=True))
 
 
 def _opened(content: bytes) -> RefineModel:
     model = RefineModel(*read_model(io.BytesIO(content), "the model"))
-    if model.accuracies is None:
+    if model.accuracies is None and not model._assessed.is_only_shared:
         raise InputError("this model's file was saved without its accuracy; fit it again")
     return model
 
@@ -134,10 +139,10 @@ def tell_of(stream: Stream, content: bytes, what: str, **arguments: Any) -> Any:
     return _columns(model.summary().assign(explanation=said).reset_index())
 
 
-def report(stream: Stream, content: bytes, path: str) -> None:
+def report(stream: Stream, content: bytes, path: str, overwrite: bool = False) -> None:
     # Only a report needs the pages' libraries.
     from refine_py.report import model_report
 
     page = model_report(_opened(content), reword=lambda text: spell(text, "r"))
-    with replacing(path, Kind.MODEL_REPORT) as scratch:
+    with Guard(overwrite).replacing(path, Kind.MODEL_REPORT) as scratch:
         scratch.write_text(page, encoding="utf-8")

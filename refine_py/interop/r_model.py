@@ -54,6 +54,13 @@ def learner_fields(learner: Learner, columns: int, targets: int) -> RList:
     return fields | {"tag": learner.tag}
 
 
+def visit_fields(visit: VisitModel, columns: Columns) -> RList:
+    """A protected learner is marked as `decoded`, since it forecasts the answers itself."""
+    targets = len(visit.items if visit.is_protected else columns.items)
+    fields = learner_fields(visit.learner, len(columns.names), targets) | {"n": visit.subjects}
+    return fields | ({"decoded": 1} if visit.is_protected else {})
+
+
 def learner_from_r(h_model: RList) -> Learner:
     """From the original's entry of `h_models_list`, or from one of ours."""
     width, targets = (int(integers(h_model[name])[0]) for name in ("p", "dY"))
@@ -142,9 +149,18 @@ def fit_from_r(
     shape, visits = (len(columns.names), len(columns.items)), []
     for number, label in enumerate(_labels(fit, labels, len(h_models))):
         h_model = h_models[number]
-        if tuple(integers([h_model["p"], h_model["dY"]])) != shape:
+        width, targets = integers([h_model["p"], h_model["dY"]]).tolist()
+        is_decoded, level = "decoded" in h_model, h_model.get("level")
+        if width != shape[0] or not (
+            0 < targets <= limits.ITEMS if is_decoded else targets == shape[1]
+        ):
             raise ModelFileError("a forest does not match the model's columns")
-        stage = _stage(fit, number, shape[1], h_model.get("level"))
+        if is_decoded:
+            stage = LinearStage.passing(
+                np.zeros(targets) if level is None else _floats(level, targets), None
+            )
+        else:
+            stage = _stage(fit, number, shape[1], level)
         answers = stage.beta.shape[1]
         asked = (
             _usable(names_on("beta_list", number, 1), answers)
@@ -153,7 +169,9 @@ def fit_from_r(
         )
         learner = learner_from_r(h_model)
         grown = h_model["rf"]["forest"] if isinstance(h_model.get("rf"), Mapping) else h_model
-        visits.append(VisitModel(label, asked, int(integers(grown["n"])[0]), stage, learner))
+        visits.append(
+            VisitModel(label, asked, int(integers(grown["n"])[0]), stage, learner, is_decoded)
+        )
     return Fit(
         columns=columns,
         visits=tuple(visits),

@@ -14,6 +14,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from refine_py.base.files import resolved
 from refine_py.base.wording import flag
 from refine_py.errors import InputError, MissingExtraError, RefineError
 from refine_py.interop.r_program import run_code, run_program
@@ -115,7 +116,7 @@ def _has_original(library: Path) -> bool:
 
 def install_package(library: Path | None, alias: bool = False) -> Installation:
     own, searched = _r_libraries()
-    target = (library or own).resolve()
+    target = resolved(library or own)
     if alias and _has_original(target):
         raise InputError(
             f"{target} holds the author's package REFINE, which the alias would overwrite. Name "

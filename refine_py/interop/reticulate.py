@@ -19,8 +19,7 @@ from numpy.typing import ArrayLike
 from refine_py.api.matrices import make_cohort, split_columns
 from refine_py.api.simulate import generate_synthetic_data
 from refine_py.base.arrays import Floats, Integers, Ints, as_matrix
-from refine_py.base.file_kinds import Kind
-from refine_py.base.files import replacing
+from refine_py.base.files import Guard
 from refine_py.base.names import as_names
 from refine_py.base.r_linalg import pinv_svd
 from refine_py.base.r_random import Stream
@@ -38,7 +37,7 @@ from refine_py.core.linear.stage import LinearStage, fit_linear_stages
 from refine_py.core.options import RF_PARAMS, ForestOptions, fit_options
 from refine_py.core.predicting import predict, warn_incomplete, warn_known_faults
 from refine_py.errors import InputError, RefineError, RefineWarning, warn
-from refine_py.interop.r_model import fit_from_r, learner_fields, learner_from_r
+from refine_py.interop.r_model import fit_from_r, learner_fields, learner_from_r, visit_fields
 
 R_SOURCES = sorted(map(str, Path(__file__).parent.glob("refinepy/R/*.R")))
 
@@ -74,8 +73,10 @@ def _linear_fields(stages: Sequence[LinearStage], columns: Columns) -> RList:
 
 def _model_fields(fit: Fit) -> RList:
     shape = len(fit.columns.names), len(fit.columns.items)
-    learners = [learner_fields(it.learner, *shape) | {"n": it.subjects} for it in fit.visits]
+    learners = [visit_fields(visit, fit.columns) for visit in fit.visits]
     linear = _linear_fields([visit.stage for visit in fit.visits], fit.columns)
+    if fit.is_shareable:
+        linear["B_list"] = [np.full((len(visit.items), shape[1]), np.nan) for visit in fit.visits]
     return linear | {"h_models_list": learners, "p_in": shape[0], "dX": shape[1]}
 
 
@@ -182,17 +183,27 @@ def _read(stream: Stream, content: bytes, name: str) -> RList:
 
 
 def _write(
-    stream: Stream, path: str, model: RList, dimnames: RList, names: Any, visits: Any
+    stream: Stream,
+    path: str,
+    model: RList,
+    dimnames: RList,
+    names: Any,
+    visits: Any,
+    overwrite: bool = False,
 ) -> None:
     from refine_py.api.model import RefineModel
     from refine_py.tables.study import TableFacts
 
     fit = fit_from_r(model, dimnames, as_names(names), as_names(visits))
-    RefineModel(fit, TableFacts(), Assessments(None)).save(path)
+    RefineModel(fit, TableFacts(), Assessments(None)).save(path, overwrite=overwrite)
 
 
-def _write_bytes(stream: Stream, path: str, content: bytes) -> None:
-    with replacing(path, Kind.MODEL) as scratch:
+def _write_bytes(stream: Stream, path: str, content: bytes, overwrite: bool = False) -> None:
+    from refine_py.api.saving import kind_of_model
+    from refine_py.model_file.reading import read_model
+
+    kind = kind_of_model(read_model(io.BytesIO(content), path)[0])
+    with Guard(overwrite).replacing(path, kind) as scratch:
         scratch.write_bytes(content)
 
 

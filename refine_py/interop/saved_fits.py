@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from refine_py.api.model import RefineModel
+from refine_py.base.access import access_of
 from refine_py.base.files import PathLike
 from refine_py.base.names import Names, as_names
 from refine_py.base.rds import RValue, plain, read_r_file
@@ -79,7 +80,7 @@ def _converted(file: Path, place: str, saved: RValue, names: Names, visits: Name
             if field in ("B_list", "beta_list") and matrices is not None
         }
         fit = fit_from_r(plain(saved), dimnames, as_names(names), as_names(visits))
-    return RefineModel(fit, TableFacts(), Assessments(None))
+    return RefineModel(fit, TableFacts(access=access_of([file])), Assessments(None))
 
 
 def read_r_model(

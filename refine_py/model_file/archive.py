@@ -19,7 +19,7 @@ from refine_py.core.learners.forest.sizes import SMALLER
 from refine_py.errors import ModelFileError
 
 MANIFEST = "model.json"
-DEFLATED_BYTES = 8192
+DEFLATED_BYTES, DEFLATED_TABLE_BYTES = 8192, 1 << 19
 MANIFEST_BYTES = 16 << 20
 # Only small arrays are compressed, so a true model never nears this.
 MOST_EXPANSION = 50
@@ -51,7 +51,9 @@ def write_archive(stream: IO[bytes], manifest: str, arrays: Mapping[str, ArrayLi
         for name, array in arrays.items():
             member = zipfile.ZipInfo(f"{name}.npy")
             # The trees would take long to deflate, and gain little.
-            if np.asarray(array).nbytes <= DEFLATED_BYTES:
+            if sizes[name] <= (
+                DEFLATED_TABLE_BYTES if name.startswith("shared/") else DEFLATED_BYTES
+            ):
                 member.compress_type = zipfile.ZIP_DEFLATED
             with archive.open(member, "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, np.asarray(array, order="C"), (1, 0), False)

@@ -79,6 +79,7 @@ def restored_outlook(
             read(f"events/{place}/calibration", "f", 2, None),
         )
         for place, (event, _) in enumerate(events_at(fit, visit))
+        if has(f"events/{place}/scores") or not visit.is_protected
     }
     known = len(EVENT_SCORES), len(EVENT_SCORES + FURTHER_EVENT_SCORES)
     if any(len(it.scores) not in known for it in checks.values()):

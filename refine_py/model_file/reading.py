@@ -44,6 +44,7 @@ from refine_py.model_file.schema import (
     TreatmentEntry,
     VisitEntry,
 )
+from refine_py.model_file.tables import restored_tables
 from refine_py.tables.accounting import Account
 from refine_py.tables.description import Description
 from refine_py.tables.imputation import Imputer
@@ -96,12 +97,25 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
     for number, entry in enumerate(manifest.visits):
         read = functools.partial(_visit_array, archive, number, entry)
         shape = len(columns.items), len(entry.items)
+        has = functools.partial(_has_array, archive, number)
         stored = StoredLearner(
-            len(columns.names), len(columns.items), read("used_columns", "i", None), read,
-            functools.partial(_has_array, archive, number),
-        )  # fmt: skip
-        stage, learner = _stage(entry, read, *shape), restore_learner(entry.learner, stored)
-        fits.append(VisitModel(entry.label, entry.items, entry.subjects, stage, learner))
+            len(columns.names),
+            shape[entry.is_protected],
+            read("used_columns", "i", None),
+            read,
+            has,
+        )
+        learner = restore_learner(entry.learner, stored)
+        about = entry.label, entry.items, entry.subjects
+        if not entry.is_protected:
+            fits.append(VisitModel(*about, _stage(entry, read, *shape), learner))
+        elif entry.learner != "compact":
+            raise ModelFileError("only a compact model can be shareable")
+        else:
+            spread = read("direct/spread", "f", shape[1]) if has("direct/spread") else None
+            direct = LinearStage.passing(read("direct/level", "f", shape[1]), spread)
+            stage = _stage(entry, read, *shape) if has("B") else None
+            fits.append(VisitModel(*about, direct, learner, True, stage))
         if manifest.has_accuracy:
             width = len(entry.items) + len(scores_at(scores, entry.items))
             measures = read("measures", "f", len(MEASURES), width, finite=False)
@@ -178,6 +192,8 @@ def assemble(manifest: Manifest, archive: Arrays) -> tuple[Fit, TableFacts, Asse
         assessed.item_drivers = [restored_drivers(read, fit, it, "items") for read, it in visits]
     if manifest.has_drivers and scores:
         assessed.total_drivers = [restored_drivers(read, fit, it, "totals") for read, it in visits]
+    if manifest.shared is not None:
+        assessed.shared = restored_tables(manifest.shared, archive.array, fit)
     if manifest.terms is not None:
         if len(manifest.terms) != len(columns.names):
             raise ModelFileError("its terms do not match its columns")

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, StrictBool
 
 from refine_py.base import limits
 
 KIND = "refine-py model"
-FORMAT = 3
+FORMAT = 4
 
 
 class Entry(BaseModel):
@@ -72,6 +72,8 @@ class VisitEntry(Entry):
     # The subjects at baseline, if some were not used here. Before format 3, if most were not.
     enrolled: int | None = None
     last_seen: LastSeenEntry | None = None
+    # Whether its learner is a protected one, which forecasts the answers itself.
+    is_protected: bool = False
 
 
 class LinearOptionsEntry(Entry):
@@ -114,6 +116,7 @@ class WarningEntry(Entry):
     category: str
     message: str
     visit: str | None = None
+    shareable: bool = False
 
 
 class ShapingEntry(Entry):
@@ -174,6 +177,14 @@ class AccountEntry(Entry):
     blamed: dict[str, int]
 
 
+class TableEntry(Entry):
+    """A table that passed the disclosure gate."""
+
+    names: tuple[str, ...]
+    keys: int = Field(ge=0)
+    labels: dict[int, tuple[StrictBool | str, ...]]
+
+
 class Manifest(Entry):
     kind: str
     format: int
@@ -201,3 +212,4 @@ class Manifest(Entry):
     has_drivers: bool = False
     # The term of each column, if there is a background to explain forecasts from.
     terms: tuple[str, ...] | None = None
+    shared: dict[str, TableEntry] | None = None

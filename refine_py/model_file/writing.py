@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
 from refine_py.base.wording import marked, option
-from refine_py.core import privacy
 from refine_py.core.assessment.cache import Assessments
 from refine_py.core.cohort import Cohort
 from refine_py.core.fit import Fit
@@ -28,6 +27,8 @@ from refine_py.model_file.schema import (
     LinearOptionsEntry,
     Manifest,
 )
+from refine_py.model_file.sharing import only_shareable, shareable_parts
+from refine_py.model_file.tables import stored_tables
 from refine_py.tables.study import TableFacts
 
 
@@ -43,13 +44,21 @@ def check_savable(fit: Fit) -> None:
 def check_room(cohort: Cohort, options: Options) -> None:
     """Before a fit that is meant for a file."""
     of_trees, items = total_size(cohort.visits, options).in_file, len(cohort.columns.items)
-    check_model_size(of_trees + sum(100 * items * len(it.items) for it in cohort.visits), of_trees)
+    check_model_size(of_trees + sum(200 * items * len(it.items) for it in cohort.visits), of_trees)
 
 
-def write_model(fit: Fit, table: TableFacts, assessed: Assessments, stream: IO[bytes]) -> None:
-    """What is written is first put through the reader's checks, so that it will open again."""
+def write_model(
+    fit: Fit, table: TableFacts, assessed: Assessments, stream: IO[bytes], whole: bool = False
+) -> None:
+    """What is written is first put through the reader's checks, so that it will open again.
+
+    With `whole`, which is never for a file, a compact model keeps its exact figures.
+    """
     try:
-        manifest, arrays = _contents(fit, table, assessed)
+        if fit.is_shareable and not whole:
+            manifest, arrays = only_shareable(*_contents(*shareable_parts(fit, table, assessed)))
+        else:
+            manifest, arrays = _contents(fit, table, assessed)
         assemble(manifest, Unwritten(arrays))
     except (ModelFileError, ValidationError) as error:
         cause = marked(error) if isinstance(error, ModelFileError) else first_fault(error)
@@ -66,10 +75,13 @@ def _contents(
     arrays: dict[str, ArrayLike] = {}
     visits = []
     for number, visit in enumerate(fit.visits):
-        stage, learner = visit.stage, visit.learner
-        own = _fields(stage, "B", "a", "beta", "level")
-        if stage.baseline_mean is not None:
+        stage, learner, own = visit.coefficients, visit.learner, dict[str, Any]()
+        if stage is not None:
+            own |= _fields(stage, "B", "a", "beta", "level")
+        if stage is not None and stage.baseline_mean is not None:
             own |= _fields(stage, "baseline_mean", "baseline_spread", "followup_spread")
+        if visit.is_protected:
+            own |= {"direct/level": visit.stage.level, "direct/spread": visit.stage.followup_spread}
         own |= {"used_columns": learner.used_columns} | learner._arrays()
         if assessed.accuracies:
             own |= _fields(assessed.accuracies[number], "measures", "half_widths", "further")
@@ -92,11 +104,11 @@ def _contents(
             own |= {f"effects/{k}": it for k, it in vars(fit.treatment.visits[number]).items()}
         visits.append(
             {
-                **_fields(visit, "label", "items", "subjects"),
+                **_fields(visit, "label", "items", "subjects", "is_protected"),
                 "learner": learner.tag,
                 "forest_weight": own.pop("forest_weight", None),
-                "prior_share": stage.prior_share,
-                "has_moments": stage.baseline_mean is not None,
+                "prior_share": stage.prior_share if stage else 0.0,
+                "has_moments": stage is not None and stage.baseline_mean is not None,
                 "uncertainty": uncertainty,
                 "outlook": outlook,
                 "enrolled": dropout and dropout.enrolled,
@@ -117,6 +129,7 @@ def _contents(
     if table.recipe is not None:
         imputer = _fields(table.recipe.imputer, "mean", "spread", "correlation", "bounds")
         arrays |= {f"imputer/{name}": array for name, array in imputer.items()}
+    arrays |= stored_tables(assessed.shared or {})
     manifest = Manifest.model_validate(
         {
             "kind": KIND,
@@ -134,17 +147,15 @@ def _contents(
             "columns": fit.columns.names,
             "visits": visits,
             "totals": fit.scores,
-            "warnings": privacy.shareable_notices(fit.notices) if fit.publishable else fit.notices,
+            "warnings": fit.notices,
             "cautions": assessed.cautions,
             "sites": assessed.sites and assessed.sites.names,
             "has_drivers": bool(assessed.item_drivers),
             "terms": background and background.terms,
             "has_accuracy": bool(assessed.accuracies),
+            "shared": assessed.shared,
         }
     )
-    if fit.publishable:
-        manifest = Manifest.model_validate(privacy.only_allowed(manifest.model_dump()))
-        arrays = privacy.only_allowed(arrays)
     return manifest, arrays
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 from dataclasses import asdict
 
 from refine_py.api.description import ModelDescription
+from refine_py.api.held_out_tables import ALL_ITEMS
 from refine_py.api.model import RefineModel
-from refine_py.api.summaries import REMAKE
 from refine_py.base.wording import marked, spell
-from refine_py.errors import LostLevelWarning, NoSplitWarning, PrivacyWarning, warn
+from refine_py.errors import CautionWarning, LostLevelWarning, NoSplitWarning, PrivacyWarning, warn
 from refine_py.report.charts import distinct
 from refine_py.report.rendering import render
+from refine_py.report.tables import reasons_in
+from refine_py.tables.figures import for_a_page
 from refine_py.tables.participants import USED
 
 LEVEL = 0.9
@@ -34,7 +36,8 @@ def calculator(
     Parameters
     ----------
     model : RefineModel
-        Fitted with `learner="compact"`. A forest is refused, since it holds participants' answers.
+        Fitted with `learner="compact"`. A forest is refused, since it holds participants' answers,
+        and so is a compact model of version 0.2.0 or earlier.
     title : str, default "Forecast calculator"
         The page's heading.
     about : str, optional
@@ -63,9 +66,18 @@ def calculator(
     for notice in described.warnings:
         if notice.category == PrivacyWarning.__name__:
             warn(PrivacyWarning, marked(notice.message))
-    if REMAKE in described.cautions:
-        warn(PrivacyWarning, REMAKE)
     broken = {it.visit for it in described.warnings if it.category in FAULTS}
+    scores = {
+        name: described.shareable[name]
+        for name in ("accuracy", "events")
+        if name in described.shareable
+    }
+    # The terminal and the report have the others, which are for the analyst.
+    limits = [
+        it.message
+        for it in described.warnings
+        if it.category == CautionWarning.__name__ and "the compact model" in it.message
+    ]
     flow = described.participants.flow
     return render(
         "calculator.html",
@@ -75,5 +87,9 @@ def calculator(
         numbers=described.numbers | numbers | {"level": LEVEL},
         started=flow["count"][(flow["visit"] == described.baseline) & (flow["step"] == USED)].sum(),
         cautions=[spell(it, "python") for it in described.cautions],
+        limits=[f"At {text}." for text in limits],
+        scores={name: for_a_page(figures) for name, figures in scores.items()},
+        all_items=ALL_ITEMS,
+        withheld=reasons_in(scores.values()),
         broken=[described.wording.visit(it) for it in described.visits if it in broken],
     )

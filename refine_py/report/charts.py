@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from refine_py.base.arrays import Floats
+from refine_py.base.arrays import Floats, Ints
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#666666"
@@ -39,7 +39,7 @@ class Series(NamedTuple):
     y: Numbers
     colour: str
     label: str = ""
-    # One of MARKERS; "<"; "ring"; or "." for a cloud of faint points.
+    # One of MARKERS, "<" or "ring".
     marker: str = ""
     line: Literal["", "-", "--"] = "-"
     bars: Bars | None = None
@@ -59,8 +59,9 @@ class Cells(NamedTuple):
     values: Floats
     opacity: Floats | float
     label: str
-    # Whether each value that is not 0 is written in its cell.
+    # Whether each value that is not 0 is written in its cell, and with how many decimals.
     numbered: bool = False
+    decimals: Ints | int = 2
 
     @property
     def limit(self) -> float:
@@ -72,7 +73,10 @@ class Cells(NamedTuple):
         for row, column in np.argwhere(self.values).tolist() if self.numbered else ():
             value = float(self.values[row, column])
             colour = "#ffffff" if abs(value) > 0.6 * self.limit else "#1c1c1c"
-            found.append((column, row, f"{value:.2f}".replace("0.", ".", abs(value) < 1), colour))
+            decimals = max(int(np.broadcast_to(self.decimals, self.values.shape)[row, column]), 0)
+            found.append(
+                (column, row, f"{value:.{decimals}f}".replace("0.", ".", abs(value) < 1), colour)
+            )
         return found
 
     def colours(self) -> Floats:
@@ -93,6 +97,8 @@ class Chart(NamedTuple):
     ynames: Sequence[str] = ()
     title: str = ""
     log_x: bool = False
+    # Why it shows nothing, if all that it would show is withheld.
+    withheld: str = ""
 
 
 def shortened(text: str, most: int = LONGEST_LABEL) -> str:

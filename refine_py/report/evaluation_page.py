@@ -51,7 +51,7 @@ def _scores(evaluation: Evaluation, differences: bool) -> Table:
 
 
 def evaluation_report(evaluation: Evaluation, command: str | None = None) -> str:
-    """Make the report on an evaluation.
+    """Make the report on an evaluation. It is shareable.
 
     Parameters
     ----------
@@ -73,6 +73,7 @@ def evaluation_report(evaluation: Evaluation, command: str | None = None) -> str
     >>> "<h2>Means over all visits</h2>" in rp.report.evaluation_report(result)
     True
     """
+    evaluation = evaluation.shareable
     compared = REFERENCE in evaluation.methods and len(evaluation.methods) > 1
     model = f"REFINE with {evaluation.options}" if evaluation.options else "REFINE"
     return render(

@@ -47,7 +47,7 @@ def plot_metric(
     'forward correlation'
     """
     chosen = evaluation.methods if methods is None else methods
-    return draw(metric_chart(evaluation, metric, chosen), ax)
+    return draw(metric_chart(evaluation.shareable, metric, chosen), ax)
 
 
 def plot_pareto(
@@ -77,7 +77,9 @@ def plot_pareto(
     >>> rp.report.plot_pareto(result).get_ylabel()
     'backward correlation'
     """
-    return draw(pareto_chart(evaluation, evaluation.methods if methods is None else methods), ax)
+    return draw(
+        pareto_chart(evaluation.shareable, evaluation.methods if methods is None else methods), ax
+    )
 
 
 def plot_evaluation(evaluation: Evaluation, *, figure: Figure | None = None) -> dict[str, Axes]:
@@ -109,7 +111,7 @@ def plot_evaluation(evaluation: Evaluation, *, figure: Figure | None = None) -> 
 
         figure = pyplot.figure(figsize=(11, 9.5), layout="constrained")
     axes = figure.subplot_mosaic([["a", "b", "c"], ["d", "e", "key"], ["f", "g", "h"]])
-    key, charts, handles = axes.pop("key"), panels(evaluation), dict[str, Artist]()
+    key, charts, handles = axes.pop("key"), panels(evaluation.shareable), dict[str, Artist]()
     for letter, ax in axes.items():
         ax.set_visible(letter in charts)
         if letter in charts:

@@ -9,6 +9,7 @@ from refine_py.api.held_out_tables import ALL_ITEMS
 from refine_py.api.validation import SMALL_GROUP, Validation
 from refine_py.base.wording import spell
 from refine_py.core.codebook import Codebook
+from refine_py.core.disclosure import Figures
 from refine_py.report.charts import PALETTE, Chart
 from refine_py.report.model_charts import calibration_chart
 from refine_py.report.participant_tables import about
@@ -24,13 +25,14 @@ from refine_py.report.tables import (
     visit_in,
     visit_title,
 )
+from refine_py.tables.figures import for_a_page, numbers, rows_where
 from refine_py.tables.groups import EVERYONE
 
 # Up to this many items, each gets a chart of its own.
 MOST_CHARTED = 10
 _SCORES = {
     "R²": score("r2"),
-    "Bias": measure("bias", like="mae"),
+    "Bias": measure("bias"),
     "Error": measure("mae"),
     "Slope": score("slope"),
     "Coverage": score("coverage", form=".0%"),
@@ -57,21 +59,20 @@ def _group_name(validation: Validation, name: str) -> str:
     return name if text == name else f"{text} ({name})"
 
 
-def _charts(validation: Validation, rows: pd.DataFrame) -> list[Chart]:
+def _charts(validation: Validation, figures: Figures) -> list[Chart]:
     """One visit's, with a line for each group if there are any."""
-    model, charts = validation.model, []
+    model, charts, rows = validation.model, [], numbers(figures)
     groups = [it for it in rows["group"].unique() if it != EVERYONE] or [EVERYONE]
     leading = [*model.totals, *model.events, POOLED]
     names = list(
         dict.fromkeys([*leading, *(rows["item"] if len(model.items) <= MOST_CHARTED else ())])
     )
     for name in names if len(groups) <= len(PALETTE) else leading:
-        own = rows[rows["item"] == name]
         for start in range(0, len(groups), len(PALETTE)):
             lines = {
                 _group_name(validation, group) if validation.by else "observed": bands
                 for group in groups[start : start + len(PALETTE)]
-                if len(bands := own[own["group"] == group])
+                if len((bands := rows_where(figures, item=name, group=group)).values)
             }
             if lines:
                 charts.append(
@@ -81,7 +82,7 @@ def _charts(validation: Validation, rows: pd.DataFrame) -> list[Chart]:
 
 
 def external_report(validation: Validation, command: str | None = None) -> str:
-    """Make the report on a model's validation. It names no subject.
+    """Make the report on a model's validation. It is shareable.
 
     Parameters
     ----------
@@ -103,11 +104,12 @@ def external_report(validation: Validation, command: str | None = None) -> str:
     >>> "<h2>Calibration</h2>" in rp.report.external_report(found)
     True
     """
-    model, table, groups = validation.model, validation.table, {}
+    model, shared, groups = validation.model, validation.shareable, {}
+    table, bands = for_a_page(shared["scores"]).reset_index(), shared["calibration"]
     wording, is_event = model.wording, table["item"].isin(model.events)
     leads, everyone = table["item"].isin([*model.totals, ALL_ITEMS]), table["group"] == EVERYONE
     for name, rows in table[~everyone].groupby("group", sort=False):
-        least, own = rows["subjects"][rows["item"] == ALL_ITEMS].min(), table["group"] == name
+        least, own = int(min(rows["subjects"][rows["item"] == ALL_ITEMS])), table["group"] == name
         groups[_group_name(validation, name)] = {
             "least": least,
             "is_small": least < SMALL_GROUP,
@@ -121,14 +123,14 @@ def external_report(validation: Validation, command: str | None = None) -> str:
         validation=validation,
         about=about(
             validation.participants, wording, model.options, validation.warnings,
-            lambda text: spell(text, "terminal" if command else "python"),
+            lambda text: spell(text, "terminal" if command else "python"), shared.values(),
         ),
         overall=_table(overall, _SCORES, wording),
         events=_table(table[everyone & is_event], _EVENT_SCORES, wording),
         groups=groups,
         calibration={
-            visit_title(wording, label): _charts(validation, rows)
-            for label, rows in validation.calibration.groupby("visit", sort=False)
+            visit_title(wording, label): _charts(validation, rows_where(bands, visit=label))
+            for label in table["visit"].unique()
         },
         command=command,
     )  # fmt: skip

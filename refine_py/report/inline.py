@@ -27,11 +27,8 @@ from refine_py.report.charts import (
 LETTER, LINE = 6.8, 16
 # In all, which a phone has room for; and the least between the axes.
 WIDTH, LEAST_WIDTH = 360, 190
-# Overlapping points darken only if they are in different paths.
-CLOUD_LAYERS = 12
-# From a point's centre. Some PDF readers do not draw a stroke of no length.
+# From a point's centre.
 SHAPES = {
-    ".": "h.1",
     "o": "m-3.4 0a3.4 3.4 0 1 0 6.8 0a3.4 3.4 0 1 0-6.8 0z",
     "ring": "m-8 0a8 8 0 1 0 16 0a8 8 0 1 0-16 0z",
     "s": "m-3.2-3.2h6.4v6.4h-6.4z",
@@ -140,8 +137,7 @@ def laid_out(chart: Chart) -> dict[str, Any]:
     x, drawn = _Axis(chart.xnames, ends, width, flip=False, log=chart.log_x), []
     for series in chart.series:
         across, up = x.pixels(series.x), y.pixels(series.y)
-        layers = CLOUD_LAYERS if series.marker == "." else 1
-        dots = [_marks(across[k::layers], up[k::layers], series.marker) for k in range(layers)]
+        dots = _marks(across, up, series.marker)
         drawn.append((series, _path(across, up) if series.line else "", _bars(series, x, y), dots))
     bands = [
         (it, _path(x.pixels([*it.x, *it.x[::-1]]), y.pixels([*it.low, *it.high[::-1]])))

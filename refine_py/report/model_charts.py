@@ -8,10 +8,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from refine_py.api.calibration_tables import POOLED, bands, pooled
+from refine_py.api.calibration_tables import POOLED
 from refine_py.api.description import ModelDescription
 from refine_py.api.held_out_tables import ALL_ITEMS
 from refine_py.core.assessment.drivers import Between
+from refine_py.core.disclosure import Figures, Reason
 from refine_py.errors import InputError
 from refine_py.report.charts import (
     BLUE,
@@ -30,32 +31,47 @@ from refine_py.report.charts import (
     shortened,
     worded,
 )
+from refine_py.tables.figures import numbers, rows_where
 
 FADED = 0.15
-MOST_POINTS = 3000
 LOWEST_R2 = -1.0
 MOST_NUMBERED = 22
 
 
-def _needed(table: pd.DataFrame | None, what: str) -> pd.DataFrame:
-    if table is None:
+def _needed(model: ModelDescription, name: str, what: str) -> Figures:
+    if (figures := model.shareable.get(name)) is None:
         raise InputError(
             f"{what} needs the training data, which this model does not hold; fit it again"
         )
-    return table
+    return figures
 
 
-def beta_chart(model: ModelDescription, label: str, standardized: bool = True) -> Chart:
-    visit = model.visits[label]
+def withheld_chart(what: str, reason: int) -> Chart:
+    return Chart("", "", withheld=f"{what} is withheld, because {Reason(reason).text}.")
+
+
+def beta_chart(
+    model: ModelDescription, label: str, standardized: bool = True, exact: bool = False
+) -> Chart:
+    visit, figures = model.visits[label], rows_where(_needed(model, "beta", "beta"), visit=label)
+    assert visit.beta is not None
+    assert visit.standardized is not None
     standardized = standardized and bool(np.isfinite(visit.standardized).all())
+    values = visit.standardized if standardized else visit.beta
+    if not exact and figures.reasons.any():
+        return withheld_chart("Beta's heat map", figures.reasons.max())
+    if not exact:
+        values = (
+            numbers(figures)["standardized" if standardized else "beta"]
+            .to_numpy()
+            .reshape(values.shape)
+        )
     supported, name = False, "standardised beta" if standardized else "beta"
     if visit.uncertainty is None:
         name += ", not assessed"
     else:
         supported = visit.uncertainty.supported
-    cells = Cells(
-        visit.standardized if standardized else visit.beta, np.where(supported, 1.0, FADED), name
-    )
+    cells = Cells(values, np.where(supported, 1.0, FADED), name)
     across, down = (worded(it, model.wording.title) for it in (visit.items, model.items))
     return Chart(
         "follow-up item", "stabilised baseline item", cells=cells, xnames=across, ynames=down
@@ -63,23 +79,28 @@ def beta_chart(model: ModelDescription, label: str, standardized: bool = True) -
 
 
 def drivers_chart(model: ModelDescription, label: str, between: Between) -> Chart:
-    table = model.drivers[between].table
-    if label not in table.index.get_level_values("visit"):
+    figures = rows_where(_needed(model, f"drivers/{between}", "this plot"), visit=label)
+    if not len(figures.values):
         raise InputError(f"visit {label} has no total")
-    table = table.loc[label]
+    table = numbers(figures).droplevel("visit")
+    if table["detectable"].isna().all() and figures.reasons.any():
+        return withheld_chart("The heat map of drivers", figures.reasons.max())
     sources, targets = (table.index.unique(it) for it in ("source", "target"))
-    sizes, supported, p = (
-        table[it].to_numpy().reshape(-1, len(targets)) for it in ("standardized", "supported", "p")
+    sizes, supported, tested = (
+        table[it].to_numpy().reshape(-1, len(targets))
+        for it in ("standardized", "supported", "detectable")
     )
+    decimals = figures.decimals[:, figures.names.index("standardized")].reshape(sizes.shape)
     # A text covariate may have dozens of columns, which would crowd out the items.
     rows = sources.isin([*model.items, *model.totals])
     rows |= supported.any(axis=1) | ~rows.any()
     few = len(targets) <= MOST_NUMBERED and rows.sum() <= MOST_LABELS
     cells = Cells(
         np.where(supported, sizes, 0)[rows],
-        np.isfinite(p[rows]) * 1.0,
+        np.isfinite(tested[rows]) * 1.0,
         "supported effect (SD)",
         few,
+        decimals[rows],
     )
     across, down = (worded(list(it), model.wording.title) for it in (targets, sources[rows]))
     later = f"at visit {shortened(model.wording.visit(label))}"
@@ -87,7 +108,7 @@ def drivers_chart(model: ModelDescription, label: str, between: Between) -> Char
 
 
 def accuracy_chart(model: ModelDescription) -> Chart:
-    means = _needed(model.accuracy, "held-out accuracy").xs(ALL_ITEMS, level="item")
+    means = numbers(_needed(model, "accuracy", "held-out accuracy")).xs(ALL_ITEMS, level="item")
     places, bars = np.arange(len(means)), Bars([means["r2_lower"], means["r2_upper"]])
     series = [
         Series([0, places[-1]], [0, 0], GREY),
@@ -99,7 +120,7 @@ def accuracy_chart(model: ModelDescription) -> Chart:
 
 
 def item_accuracy_chart(model: ModelDescription, label: str) -> Chart:
-    table = _needed(model.accuracy, "held-out accuracy").loc[label].iloc[:-1]
+    table = numbers(_needed(model, "accuracy", "held-out accuracy")).loc[label].iloc[:-1]
     rows, ends = np.arange(len(table)), table[["r2_lower", "r2_upper"]].clip(lower=LOWEST_R2)
     series = [Series([0, 0], [-0.5, len(rows) - 0.5], GREY)]
     for column, mark in (
@@ -122,47 +143,39 @@ def _banded(found: pd.DataFrame, colour: str, label: str, marker: str = "o") -> 
 
 
 def observed_chart(model: ModelDescription, label: str) -> Chart:
-    """Every held-out answer, in one cloud."""
-    if label not in model.held_out:
-        _needed(None, "this plot")
-    answers, forecasts = (it[:, : len(model.visits[label].items)] for it in model.held_out[label])
-    known = np.isfinite(answers + forecasts)
-    values, unit = np.unique(answers[known]), ""
-    if answers.shape[1] > 1:
-        (answers, forecasts), unit = pooled(answers, forecasts), " (standard score)"
-    generator, jitter = (
-        np.random.default_rng(0),
-        0.18 * (len(values) <= 12 and not (values % 1).any()),
-    )
-    shown = generator.permutation(known.sum())[:MOST_POINTS]
-    heights = answers[known][shown] + generator.uniform(-jitter, jitter, len(shown))
+    """The mean answer in each band of the held-out forecast."""
+    items = model.visits[label].items
+    name, unit = (POOLED, " (standard score)") if len(items) > 1 else (items[0], "")
+    figures = rows_where(_needed(model, "calibration", "this plot"), visit=label, item=name)
+    if (found := numbers(figures))["observed"].isna().all():
+        return withheld_chart(
+            "The chart of answers against forecasts", figures.reasons.max(initial=Reason.ALIKE)
+        )
     series = [
-        Series(forecasts[known][shown], heights, BLUE, marker=".", line=""),
-        diagonal(forecasts[known], "perfect forecast"),
-        _banded(bands(answers, forecasts), ORANGE, "mean answer"),
+        diagonal(found[["forecast", "observed"]].to_numpy().ravel(), "perfect forecast"),
+        _banded(found, ORANGE, "mean answer"),
     ]
     return Chart("held-out forecast" + unit, "answer" + unit, series)
 
 
-def calibration_chart(lines: Mapping[str, pd.DataFrame], title: str, is_event: bool) -> Chart:
-    """From the rows of a `calibration` table, for each line."""
-    means = np.concatenate(
-        [[], *(it[end] for it in lines.values() for end in ("forecast", "observed"))]
-    )
+def calibration_chart(lines: Mapping[str, Figures], title: str, is_event: bool) -> Chart:
+    """From the rows of a calibration table, for each line."""
+    title = "items, in standard scores" if title == POOLED else title
+    tables = {name: numbers(figures).dropna(subset="observed") for name, figures in lines.items()}
+    tables = {name: table for name, table in tables.items() if len(table)}
+    if not tables:
+        reason = max((figures.reasons.max(initial=0) for figures in lines.values()), default=0)
+        return withheld_chart(f"The calibration of {title}", reason or Reason.UNKNOWN)
+    means = np.concatenate([it[end] for it in tables.values() for end in ("forecast", "observed")])
     series = [diagonal([0, 1] if is_event else means, "perfect")]
-    looks = zip(distinct(list(lines)), itertools.cycle(PALETTE), itertools.cycle(MARKERS))
+    looks = zip(distinct(list(tables)), itertools.cycle(PALETTE), itertools.cycle(MARKERS))
     series += [
         _banded(it, colour, name, marker)
-        for it, (name, colour, marker) in zip(lines.values(), looks, strict=True)
+        for it, (name, colour, marker) in zip(tables.values(), looks, strict=True)
     ]
     if is_event:
         return Chart("probability", "share who had it", series, title=title)
-    return Chart(
-        "forecast",
-        "mean answer",
-        series,
-        title="items, in standard scores" if title == POOLED else title,
-    )
+    return Chart("forecast", "mean answer", series, title=title)
 
 
 def course_chart(model: ModelDescription, course: pd.DataFrame, level: float) -> Chart:

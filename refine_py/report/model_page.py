@@ -8,11 +8,13 @@ import pandas as pd
 
 from refine_py.api.description import ModelDescription
 from refine_py.api.driver_tables import ASSOCIATIONS
+from refine_py.api.dropout_tables import by_visit_and_title
 from refine_py.api.held_out_tables import ALL_ITEMS
 from refine_py.api.model import RefineModel
+from refine_py.api.sharing import SMALL_SITES
 from refine_py.base.progress import watcher
-from refine_py.base.wording import figure
 from refine_py.core.assessment.drivers import Between
+from refine_py.core.disclosure import LEAST
 from refine_py.report.charts import Chart
 from refine_py.report.model_charts import (
     accuracy_chart,
@@ -35,6 +37,7 @@ from refine_py.report.tables import (
     visit_in,
     visit_title,
 )
+from refine_py.tables.figures import for_a_page, rows_where
 
 MOST_SITE_ROWS, MOST_DRIVER_ROWS = 300, 20
 _SCORES = {
@@ -48,21 +51,27 @@ _SCORES = {
 }
 
 
+def _shown(model: ModelDescription, name: str) -> pd.DataFrame | None:
+    return for_a_page(model.shareable[name]) if name in model.shareable else None
+
+
 def _overview(model: ModelDescription) -> Table:
     """What each visit rests on."""
-    found = (
-        model.drivers["items"].strongest
-        if model.drivers
-        else pd.DataFrame(index=pd.Index([], name="visit"))
-    )
-    drivers = found.groupby("visit").size()
+    found = model.shareable_drivers.get("items")
+    drivers = found.strongest.groupby("visit").size() if found else {}
     cells = {
         "Subjects": count("subjects"),
-        "Verdict on beta": lambda row: row.get("verdict", "not assessed"),
-        "Supported drivers": lambda row: str(drivers.get(row["visit"], 0)) * bool(model.drivers),
+        "Verdict on beta": lambda row: row.get(
+            "verdict", "not assessed" if "beta" in model.shareable else ""
+        ),
+        "Supported drivers": lambda row: (
+            str(drivers.get(row["visit"], 0))
+            if found and found.table["detectable"].notna().any()
+            else ""
+        ),
     }
     return table_of(
-        model.summary,
+        model.summary.filter(["subjects", "verdict"]),
         "Visit",
         lambda row: beside(model.wording.visit(row["visit"]), row["visit"]),
         cells,
@@ -80,9 +89,11 @@ def _accuracy(model: ModelDescription, accuracy: pd.DataFrame) -> Table:
     return table_of(rows, "Of", column_in(model.wording), _SCORES, visit_in(model.wording))
 
 
-def _visit_section(model: ModelDescription, label: str) -> dict[str, object]:
-    charts, table = [observed_chart] if model.held_out else [], None
-    if model.accuracy is not None:
+def _visit_section(
+    model: ModelDescription, label: str, accuracy: pd.DataFrame | None
+) -> dict[str, object]:
+    charts, table = [observed_chart] if "calibration" in model.shareable else [], None
+    if accuracy is not None:
         cells = {
             name: _SCORES[name] for name in ("Held-out R²", "Carry-forward R²", "Regression R²")
         }
@@ -90,31 +101,33 @@ def _visit_section(model: ModelDescription, label: str) -> dict[str, object]:
             "Correlation": score("correlation"),
             "Carry-forward correlation": score("carry_forward_correlation"),
         }
-        cells |= {"Answers": count("subjects"), "Bias": measure("bias", like="half_width")}
+        cells |= {"Answers": count("subjects"), "Bias": measure("bias")}
         cells |= {name: _SCORES[name] for name in ("Slope", "Coverage")}
         cells["90% of answers are within"] = measure("half_width")
-        table = table_of(
-            model.accuracy.loc[label].iloc[:-1], "Item", column_in(model.wording), cells
-        )
+        table = table_of(accuracy.loc[label].iloc[:-1], "Item", column_in(model.wording), cells)
         charts.insert(0, item_accuracy_chart)
     watcher().advance(1)
     return {
         "title": visit_title(model.wording, label),
         "visit": model.visits[label],
-        "beta": beta_chart(model, label),
+        "beta": "beta" in model.shareable and beta_chart(model, label),
         "charts": [chart(model, label) for chart in charts],
         "accuracy": table,
     }
 
 
 def _driver_section(model: ModelDescription, between: Between) -> dict[str, object]:
-    found, title = model.drivers[between], model.wording.title
+    found, title = model.shareable_drivers[between], model.wording.title
     shown = found.table["supported"].groupby("visit", sort=False).any()
     cells = {
         "In standard deviations": score("standardized"),
         "Effect of one unit": measure("effect", ""),
     }
-    rows = found.strongest[:MOST_DRIVER_ROWS].reset_index()
+    figures, leading = (
+        model.shareable[f"drivers/{between}"],
+        found.strongest.index[:MOST_DRIVER_ROWS],
+    )
+    rows = for_a_page(rows_where(figures, supported=True)).loc[leading].reset_index()
     return {
         "found": found,
         "is_cut": len(found.strongest) > MOST_DRIVER_ROWS,
@@ -134,8 +147,11 @@ def _driver_section(model: ModelDescription, between: Between) -> dict[str, obje
 
 
 def _sites(model: ModelDescription, sites: pd.DataFrame) -> Table:
-    rows = _leading(model, sites.reset_index())
+    rows = _leading(model, sites.drop(SMALL_SITES, level="site", errors="ignore").reset_index())
     cells = {"R²": score("r2"), "Subjects": count("subjects"), "Bias": measure("bias")}
+    notes = ["The first sites only"] * (len(rows) > MOST_SITE_ROWS)
+    if SMALL_SITES in sites.index:
+        notes.append(f"Sites with fewer than {LEAST} subjects are withheld")
     return table_of(
         rows[:MOST_SITE_ROWS],
         "Site",
@@ -144,7 +160,7 @@ def _sites(model: ModelDescription, sites: pd.DataFrame) -> Table:
         lambda row: (
             f"{visit_title(model.wording, row['visit'])}: {model.wording.title(row['item'])}"
         ),
-        "The first sites only" * (len(rows) > MOST_SITE_ROWS),
+        ". ".join(notes),
     )
 
 
@@ -168,9 +184,11 @@ def _events(model: ModelDescription, events: pd.DataFrame) -> Table:
 
 
 def _calibration(model: ModelDescription, name: str) -> Chart:
-    rows = model.calibration[model.calibration["item"] == name]
     lines = {
-        visit_title(model.wording, label): it for label, it in rows.groupby("visit", sort=False)
+        visit_title(model.wording, label): rows_where(
+            model.shareable["calibration"], visit=label, item=name
+        )
+        for label in model.visits
     }
     return calibration_chart(lines, name, name in model.events)
 
@@ -189,12 +207,11 @@ def _effects(model: ModelDescription, effects: pd.DataFrame) -> Table:
 
 
 def _dropout(model: ModelDescription, title: str, found: pd.DataFrame) -> Table:
-    def text(value: float | int | str, row: pd.Series, column: str) -> str:
-        size = None if column == "gap" or "gap" not in row else row.iloc[:2].abs().max()
-        return figure(value, size or 1) if isinstance(value, float) else str(value)
-
     rows = [
-        [beside(model.wording.title(name), name), *(text(row[it], row, it) for it in found)]
+        [
+            beside(model.wording.title(name), name),
+            *(format(row[it], "%" if it == "share" else "f") for it in found),
+        ]
         for name, row in found.iterrows()
     ]
     return Table("Of", [it.capitalize() for it in found], {"": rows}, title)
@@ -203,7 +220,7 @@ def _dropout(model: ModelDescription, title: str, found: pd.DataFrame) -> Table:
 def model_report(
     model: RefineModel, command: str | None = None, reword: Callable[[str], str] = str
 ) -> str:
-    """Make the report on a fitted model. It names no subject.
+    """Make the report on a fitted model. It is shareable.
 
     Parameters
     ----------
@@ -231,33 +248,44 @@ def model_report(
 
 
 def model_page(model: ModelDescription, command: str | None, reword: Callable[[str], str]) -> str:
-    accuracy, effects, events, sites = (
-        model.accuracy,
-        model.effects,
-        model.event_accuracy,
-        model.site_accuracy,
+    accuracy, effects, events, sites, dropout = (
+        _shown(model, name) for name in ("accuracy", "effects", "events", "sites", "dropout")
     )
     watcher().begin("Drawing the report", len(model.visits))
-    calibrated = set(model.calibration["item"])
+    calibrated = [*model.totals, *model.events] if "calibration" in model.shareable else []
+    charts = {name: _calibration(model, name) for name in calibrated}
     return render(
         "model.html",
         model=model,
-        about=about(model.participants, model.wording, model.options, model.warnings, reword),
+        about=about(
+            model.participants,
+            model.wording,
+            model.options,
+            model.warnings,
+            reword,
+            model.shareable.values(),
+        ),
         overview=_overview(model),
         accuracy=accuracy is not None and (_accuracy(model, accuracy), accuracy_chart(model)),
-        totals=[_calibration(model, it) for it in model.totals if it in calibrated],
-        drivers=[_driver_section(model, it) for it in model.drivers],
+        totals=[chart for name, chart in charts.items() if name in model.totals],
+        drivers=[_driver_section(model, it) for it in model.shareable_drivers],
         associations=ASSOCIATIONS,
         sites=sites is not None and _sites(model, sites),
         events=events is not None
-        and (_events(model, events), [_calibration(model, it) for it in model.events]),
+        and (
+            _events(model, events),
+            [chart for name, chart in charts.items() if name in model.events],
+        ),
         effects=effects is not None
         and [_effects(model, it) for it in (_leading(model, effects), effects)],
         dropout={
             visit_title(model.wording, label): [_dropout(model, *it) for it in tables.items()]
-            for label, tables in model.dropout.items()
+            for label, tables in (
+                by_visit_and_title(dropout) if dropout is not None else {}
+            ).items()
         },
-        sections=[_visit_section(model, label) for label in model.visits],
+        sections=[_visit_section(model, label, accuracy) for label in model.visits],
+        reference=effects is not None and effects["reference"].iloc[0],
         command=command,
         reword=reword,
     )

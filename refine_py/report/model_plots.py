@@ -1,4 +1,7 @@
-"""Plots of a fitted model. Each draws on `ax`, or on new axes, and returns them."""
+"""Plots of a fitted model. Each draws on `ax`, or on new axes, and returns them.
+
+Like the pages' charts they are shareable, except for one patient's forecast.
+"""
 
 from __future__ import annotations
 
@@ -61,7 +64,12 @@ def plot_drivers(
 
 
 def plot_beta(
-    model: RefineModel, visit: str | int, *, standardized: bool = True, ax: Axes | None = None
+    model: RefineModel,
+    visit: str | int,
+    *,
+    standardized: bool = True,
+    exact: bool = False,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw a visit's beta as a heat map. An entry is faded unless its interval excludes zero.
 
@@ -75,6 +83,9 @@ def plot_beta(
         The label of a visit, as in `model.visits`.
     standardized : bool, default True
         Show beta in standard deviations of the two items, and not in their own units.
+    exact : bool, default False
+        Draw beta as it is, and not rounded or withheld for sharing. The picture is then
+        participants' data.
     ax : Axes, optional
         Where to draw; by default, on a new figure.
 
@@ -90,7 +101,12 @@ def plot_beta(
     >>> model = rp.refine_fit(study, ntree=50, seed=1)
     >>> rp.report.plot_beta(model, visit=4).figure.savefig("beta.png")
     """
-    return draw(beta_chart(model.describe(), _label(model, visit), standardized), ax)
+    # It says why if there is none.
+    model.fits[model.visit_number(visit)].needed_coefficients()
+    chart = beta_chart(model.describe(), _label(model, visit), standardized, exact)
+    if chart.withheld:
+        chart = chart._replace(withheld=f"{chart.withheld} To see it yourself, pass exact=True.")
+    return draw(chart, ax)
 
 
 def plot_accuracy(model: RefineModel, *, ax: Axes | None = None) -> Axes:
@@ -148,12 +164,12 @@ def plot_item_accuracy(model: RefineModel, visit: str | int, *, ax: Axes | None 
 
 
 def plot_observed(model: RefineModel, visit: str | int, *, ax: Axes | None = None) -> Axes:
-    """Draw a visit's answers against their held-out forecasts, each item about its own mean.
+    """Draw the mean answer in each band of the held-out forecast, each item about its own mean.
 
     Parameters
     ----------
     model : RefineModel
-        Freshly fitted, since a saved model does not hold the answers.
+        A fitted model.
     visit : str or int
         The label of a visit, as in `model.visits`.
     ax : Axes, optional
@@ -185,7 +201,7 @@ def plot_forecast(
     update: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw one patient's baseline, answers so far, forecasts and bands.
+    """Draw one patient's baseline, answers so far, forecasts and bands. It is that patient's data.
 
     Parameters
     ----------

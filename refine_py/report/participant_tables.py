@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 
-from refine_py.base.wording import figure
 from refine_py.core.codebook import Codebook
-from refine_py.core.privacy import CROWD
+from refine_py.core.disclosure import LEAST, Figures, shareable_notices
 from refine_py.errors import Notice
-from refine_py.report.tables import Table, beside, column_list, count, table_of
-from refine_py.tables.participants import ROWS, SUBJECTS, USED, Participants
+from refine_py.report.tables import Table, beside, column_list, count, reasons_in, table_of
+from refine_py.tables.baseline import SUBJECTS
+from refine_py.tables.figures import for_a_page
+from refine_py.tables.participants import ROWS, USED, Participants
 
 # Each kind of warning, for a reader who has not seen the command.
 HEADLINES = {
@@ -42,35 +43,30 @@ def _flow(flow: pd.DataFrame, wording: Codebook) -> Table:
     )
 
 
-def _baseline(found: pd.DataFrame, wording: Codebook) -> Table:
-    """The figures of a very small group would be its members' own."""
-    sizes, rows = found.loc[SUBJECTS, "n"].to_numpy(), []
+def _baseline(figures: Figures, wording: Codebook) -> Table:
+    found = for_a_page(figures)
+    sizes, rows = found.loc[SUBJECTS, "n"].to_numpy(float), []
     for name, own in found.drop(SUBJECTS, level="variable").groupby("variable", sort=False):
-        own, title = own.droplevel("variable"), beside(wording.title(name), name)
-        known, lines = sizes - own.loc["missing"].to_numpy(), dict[str, Iterable[str]]()
+        own, title = own.droplevel("variable"), wording.title(name)
+        missing = own.loc["missing"].to_numpy(float)
         if "mean" in own.index:
-            size = np.fmax.reduce(own.loc["sd"].to_numpy(), initial=0)
             pairs = zip(own.loc["mean"], own.loc["sd"], strict=True)
-            lines[title] = [f"{figure(mean, size)} ({figure(sd, size)})" for mean, sd in pairs]
-        for level, counts in own.filter(regex="^n: ", axis=0).iterrows():
-            shares = zip(counts, counts / np.maximum(known, 1), strict=True)
-            lines[f"{wording.title(name)}: {level[3:]}"] = [
-                f"{n:,.0f} ({it:.0%})" for n, it in shares
-            ]
-        rows += [
-            [
-                label,
-                *(
-                    it if enough else "too few"
-                    for it, enough in zip(texts, known >= CROWD, strict=True)
-                ),
-            ]
-            for label, texts in lines.items()
-        ]
-        if own.loc["missing"].any():
             rows.append(
-                [f"{wording.title(name)}: missing", *map("{:,.0f}".format, own.loc["missing"])]
+                [
+                    beside(title, name),
+                    *(f"{mean:f}" if mean.reason else f"{mean:f} ({sd:f})" for mean, sd in pairs),
+                ]
             )
+        for level, counts in own.filter(regex="^n: ", axis=0).iterrows():
+            shares = zip(counts, np.maximum(sizes - missing, 1), strict=True)
+            rows.append(
+                [
+                    f"{title}: {level[3:]}",
+                    *(f"{n:f}" if n.reason else f"{n:f} ({n / known:.0%})" for n, known in shares),
+                ]
+            )
+        if missing.any():
+            rows.append([f"{title}: missing", *map("{:,.0f}".format, missing)])
     headings = [f"{name}\nn = {size:,.0f}" for name, size in zip(found, sizes, strict=True)]
     return Table(
         "Variable", headings, {"": rows}, "Mean (SD) or count (%), of all with a baseline row"
@@ -95,19 +91,23 @@ def _missing(found: pd.DataFrame, wording: Codebook) -> Table | None:
 
 def about(
     participants: Participants | None, wording: Codebook, model: str, warnings: Iterable[Notice],
-    reword: Callable[[str], str],
+    reword: Callable[[str], str], tables: Iterable[Figures] = (),
 ) -> dict[str, object]:  # fmt: skip
-    """For `about.html`."""
+    """For `parts.html`. `tables` are the others on the page."""
     said: dict[str, dict[str, None]] = {}
-    for notice in warnings:
+    for notice in shareable_notices(warnings):
         said.setdefault(HEADLINES.get(notice.category, "Note"), {})[reword(notice.message)] = None
     found: dict[str, object] = {"facts": {"Model": model}, "warnings": said}
+    found["withheld"] = reasons_in(
+        [*tables, participants.shareable_baseline if participants else None]
+    )
+    found["least"] = LEAST
     if participants is None:
         return found | dict.fromkeys(("flow", "baseline", "missing"))
     facts = {"Data": participants.source, "Model": model}
     facts[f"Items ({len(participants.items)})"] = column_list(wording, participants.items)
     facts["Covariates"] = column_list(wording, participants.covariates)
-    baseline, missing = participants.baseline, participants.missing
+    baseline, missing = participants.shareable_baseline, participants.missing
     return found | {
         "facts": {name: text for name, text in facts.items() if text},
         "flow": _flow(participants.flow, wording),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,6 +39,10 @@ def label_ticks(axis: Axis, labels: Sequence[str], room: int = 40) -> None:
 
 def draw(chart: Chart, ax: Axes | None, legend: bool = True) -> Axes:
     ax = ready(ax)
+    if chart.withheld:
+        text = textwrap.fill(chart.withheld, 50)
+        ax.text(0.5, 0.5, text, ha="center", va="center", transform=ax.transAxes)
+        ax.set(xticks=[], yticks=[])
     if (cells := chart.cells) is not None:
         colours = LinearSegmentedColormap.from_list("diverging", DIVERGING / 255)
         ax.imshow(cells.colours(), interpolation="none", aspect="auto")
@@ -52,9 +57,6 @@ def draw(chart: Chart, ax: Axes | None, legend: bool = True) -> Axes:
         if bars is not None:
             lines, at = (ax.hlines, y) if bars.across else (ax.vlines, x)
             lines(at, *bars.ends, color=colour, alpha=0.55, linewidth=1)
-        if marker == ".":
-            ax.scatter(x, y, s=7, color=colour, alpha=0.25, linewidths=0, rasterized=True)
-            continue
         look: dict[str, Any] = {"marker": marker, "markersize": 5, "linestyle": line or "none"}
         look |= {"marker": "o", "markersize": 14, "fillstyle": "none"} if marker == "ring" else {}
         ax.plot(x, y, color=colour, label=literal(label), linewidth=1.5 if marker else 0.8, **look)

@@ -11,6 +11,8 @@ import pandas as pd
 
 from refine_py.base.wording import figure
 from refine_py.core.codebook import Codebook
+from refine_py.core.disclosure import Figures, Reason
+from refine_py.tables.figures import Figure
 
 # Beside its labels, A4 has room for this many. Further ones go into a table below.
 MOST_COLUMNS = 7
@@ -52,11 +54,13 @@ def score(name: str, interval: str | None = None, form: str = "z.2f") -> Cell:
     return _with_interval(name, interval, lambda it, _: number(it, form))
 
 
-def measure(name: str, interval: str | None = None, like: str | None = None) -> Cell:
-    """The same in the item's own units, with the digits that suit them or the column `like`."""
+def measure(name: str, interval: str | None = None) -> Cell:
+    """The same in the item's own units, with the digits that suit them."""
 
     def digits(value: float, row: Row) -> str:
-        sizes = [row[it] for it in _names(like or name, None if like else interval) if it in row]
+        if isinstance(value, Figure):
+            return format(value)
+        sizes = [row[it] for it in _names(name, interval) if it in row]
         return figure(value, float(np.fmax.reduce(np.abs([0, *sizes]))))
 
     return _with_interval(name, interval, digits)
@@ -67,7 +71,13 @@ def count(name: str) -> Cell:
 
 
 def number(value: float, form: str = "z.2f") -> str:
-    return format(value, form) if math.isfinite(value) else "n/a"
+    return format(value, form) if math.isfinite(value) or isinstance(value, Figure) else "n/a"
+
+
+def reasons_in(tables: Iterable[Figures | None]) -> dict[str, str]:
+    """By its mark, each reason for which one of their figures is withheld."""
+    found = {reason for table in tables if table for reason in np.unique(table.reasons).tolist()}
+    return dict(sorted((Reason(it).mark, Reason(it).text) for it in found - {Reason.NONE}))
 
 
 def _names(name: str, interval: str | None) -> list[str]:

@@ -10,19 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from refine_py.base.arrays import Bools
-from refine_py.base.names import select
-from refine_py.base.wording import option
 from refine_py.core.codebook import Codebook
-from refine_py.core.totals import TotalScore, output_names, with_totals
+from refine_py.core.disclosure import Figures
+from refine_py.core.totals import TotalScore
 from refine_py.tables.accounting import Account
-from refine_py.tables.groups import EVERYONE, named_groups
+from refine_py.tables.baseline import baseline_table, shareable_baseline
 from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.rows import PassedOver, is_missing
 
-SUBJECTS = "(subjects)"
-# A covariate with no more numbers than this is counted, and not averaged.
-MOST_LEVELS = 6
 ROWS, LEFT_OUT, USED = "rows read", "left out: ", "used"
 # A visit, a reason and a number of rows.
 Tally = tuple[str, str, int]
@@ -30,7 +25,7 @@ Tally = tuple[str, str, int]
 
 @dataclass(frozen=True, eq=False)
 class Participants:
-    """Whom a model, a validation or an evaluation is about. It holds no ids.
+    """Whom a model, a validation or an evaluation is about. `baseline` is exact, and has no ids.
 
     Attributes
     ----------
@@ -44,6 +39,8 @@ class Participants:
         As from `Study.describe`. A saved model holds neither this nor the next.
     missing : DataFrame or None
         `visit`, `variable`, the `subjects` who have a row there, and how many are `missing`.
+    shareable_baseline
+        Internal: `baseline` as the pages show it.
 
     Examples
     --------
@@ -59,6 +56,7 @@ class Participants:
     flow: pd.DataFrame
     baseline: pd.DataFrame | None = None
     missing: pd.DataFrame | None = None
+    shareable_baseline: Figures | None = None
 
 
 def tallied(passed_over: Iterable[PassedOver]) -> tuple[Tally, ...]:
@@ -91,52 +89,6 @@ def account_steps(accounts: Sequence[Account]) -> dict[str, dict[str, int]]:
     }
 
 
-def _described(
-    name: str, values: pd.Series, groups: Mapping[str, Bools], levels: Mapping[str, Bools]
-) -> dict[tuple[str, str], list[float]]:
-    if levels:
-        found = {
-            f"n: {k}": [(it & rows).sum() for rows in groups.values()] for k, it in levels.items()
-        }
-    else:
-        own = (values[rows].astype(float).describe() for rows in groups.values())
-        table = pd.concat(own, axis=1).rename(
-            {"std": "sd", "25%": "q1", "50%": "median", "75%": "q3"}
-        )
-        found = {it: table.loc[it].tolist() for it in ("mean", "sd", "median", "q1", "q3")}
-    found["missing"] = [is_missing(values.to_numpy())[rows].sum() for rows in groups.values()]
-    return {(name, statistic): it for statistic, it in found.items()}
-
-
-def baseline_table(
-    records: Records, codebook: Codebook, by: str | None = None, scores: Sequence[TotalScore] = ()
-) -> pd.DataFrame:
-    layout, columns = records.layout, dict(records.covariates)
-    if records.sites is not None:
-        columns.setdefault(layout.site or "", records.sites)
-    groups = {EVERYONE: np.ones(len(records.keys), dtype=bool)}
-    answers = with_totals(records.answers, layout.items, scores).T
-    measures = dict(zip(output_names(layout.items, scores), answers, strict=True))
-    if by is not None:
-        by = select([by], [*columns, *layout.items], option("by", ...), "the study")[0]
-        members = named_groups(columns.pop(by) if by in columns else measures[by], by)
-        worded = {codebook.choice(by, name): it for name, it in members.items()}
-        groups |= worded if len(worded) == len(members) and EVERYONE not in worded else members
-    rows = {(SUBJECTS, "n"): [it.sum() for it in groups.values()]}
-    for name, values in columns.items():
-        distinct, levels = pd.unique(values[~is_missing(values)]), dict[str, Bools]()
-        if values.dtype == object or len(distinct) <= max(MOST_LEVELS, len(codebook[name].words)):
-            for level, members_of in named_groups(values, name, most=None).items():
-                if not is_missing(values[members_of]).all():
-                    text = codebook.choice(name, level)
-                    levels[level if text in levels else text] = members_of
-        rows |= _described(name, pd.Series(values, dtype=values.dtype), groups, levels)
-    for name in sorted(measures, key=lambda it: it in layout.items):
-        rows |= _described(name, pd.Series(measures[name]), groups, {})
-    index = pd.MultiIndex.from_tuples(list(rows), names=["variable", "statistic"])
-    return pd.DataFrame(list(rows.values()), index, list(groups), dtype=float)
-
-
 def missing_table(records: Records) -> pd.DataFrame:
     layout = records.layout
     blanks = {layout.baseline: dict(zip(layout.items, np.isnan(records.answers).T, strict=True))}
@@ -150,7 +102,7 @@ def missing_table(records: Records) -> pd.DataFrame:
 
 def participants_of(
     records: Records, steps: Mapping[str, Mapping[str, int]], codebook: Codebook,
-    by: str | None = None, scores: Sequence[TotalScore] = (),
+    by: str | None = None, scores: Sequence[TotalScore] = (), by_arm: bool = False,
 ) -> Participants:  # fmt: skip
     return Participants(
         records.source,
@@ -159,4 +111,5 @@ def participants_of(
         flow_table(steps, tallied(records.passed_over)),
         baseline_table(records, codebook, by, scores),
         missing_table(records),
+        shareable_baseline(records, codebook, by, scores, by_arm),
     )

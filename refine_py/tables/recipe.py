@@ -101,7 +101,11 @@ def learn_levels(name: str, values: Column) -> tuple[str, ...]:
                 "groups, rename them so that they differ in more than letter case",
             )
     if len(spelling) < 2:
-        warn(TableWarning, f"covariate {name!r} is the same for every subject and is not used")
+        warn(
+            TableWarning,
+            f"covariate {name!r} is the same for every subject and is not used",
+            shareable=True,
+        )
     return tuple(spelling[key][0] for key in sorted(spelling))
 
 

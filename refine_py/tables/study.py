@@ -9,6 +9,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
+from refine_py.base.access import OWNER, Access
 from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.checks import check_choice
 from refine_py.base.wording import counted, listing, option
@@ -16,11 +17,12 @@ from refine_py.core.cohort import Cohort, Visit
 from refine_py.errors import DroppedRowsWarning, Notice, TableWarning, warn
 from refine_py.tables.accounting import Account, Ledger, accounting_table, remedies
 from refine_py.tables.arguments import Incomplete
+from refine_py.tables.baseline import baseline_table
 from refine_py.tables.files.dictionaries import codebook_table
 from refine_py.tables.imputation import learn_imputer
 from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.rows import is_missing, shown
-from refine_py.tables.participants import Tally, baseline_table, tallied
+from refine_py.tables.participants import Tally, tallied
 from refine_py.tables.recipe import Preprocessing, learn_levels
 
 
@@ -32,9 +34,11 @@ class TableFacts:
     accounts: tuple[Account, ...] = ()
     source: str = ""
     passed_over: tuple[Tally, ...] = ()
-    # Neither is ever saved: the rows as read, and the name of the model's own file.
+    # These are never saved: the rows as read, the name of the model's own file, and who may read
+    # the files that it came from.
     records: Records | None = None
     file: str = ""
+    access: Access = OWNER
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +172,12 @@ class Study:
     def _facts(self) -> TableFacts:
         records = self.records
         return TableFacts(
-            self.recipe, self.accounts, records.source, tallied(records.passed_over), records
+            self.recipe,
+            self.accounts,
+            records.source,
+            tallied(records.passed_over),
+            records,
+            access=records.access,
         )
 
     def __str__(self) -> str:
@@ -257,7 +266,11 @@ def prepare(
     )
     sites = None if sites is None else sites[subjects]
     if sites is not None and len(set(sites)) < 2:
-        warn(TableWarning, f"{layout.site!r} is the same for every subject, so no site is left out")
+        warn(
+            TableWarning,
+            f"{layout.site!r} is the same for every subject, so no site is left out",
+            shareable=True,
+        )
         sites = None
     cohort = Cohort(
         recipe.columns,

@@ -128,6 +128,7 @@ def _warn_derived_items(cohort: Cohort) -> None:
             f"item {quoted(derived)} repeats or sums other items, as a total score does. It makes "
             "the coefficients unreadable, and counts twice in any total. Leave it out of "
             f"{option('items', ...)}; after a glob, add {example}",
+            shareable=True,
         )
 
 
@@ -162,6 +163,7 @@ def _warn_thin_visits(cohort: Cohort) -> None:
                 f"visit {visit.label} has {counted(len(visit.rows), 'subject')}, but forecasts of "
                 f"{counted(len(visit.items), 'item')} need at least {needed}. Leave it out by "
                 f"listing the other visits in {option('visits', ...)}",
+                shareable=True,
             )
 
 
@@ -218,6 +220,7 @@ def _warn_copied_subjects(records: Records) -> None:
             "covariates as another, at every visit. If they were entered twice, remove the copies, "
             "which flatter every accuracy",
             f"id {listing(ids, 20)}",
+            shareable=True,
         )
 
 

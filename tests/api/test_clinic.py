@@ -148,7 +148,8 @@ def test_an_arms_effect_is_not_shrunk_and_survives_saving(tmp_path, learner):
     fitted = rp.refine_fit(read(table, covariates="age,arm"), ntree=20, seed=1, **options)
     fitted.save(tmp_path / "model")
     model = rp.load_model(tmp_path / "model")
-    assert str(model) == str(fitted)
+    # A compact model's file has its figures as they may be shared.
+    assert (str(model) == str(fitted)) == (learner != "compact")
     asked = {"interval": 0.8, "update": True}
     assert model.predict(table, **asked).equals(fitted.predict(table, **asked))
 
@@ -159,17 +160,29 @@ def test_an_arms_effect_is_not_shrunk_and_survives_saving(tmp_path, learner):
         .loc[last.index]
     )
     ancova = np.linalg.lstsq(design.astype(float), last[ITEMS].sum(axis=1))[0][-2]
-    effect = model.treatment_effects().set_index(["visit", "item", "arm"]).loc["8", "sum", "talk"]
+    effect, saved = (
+        it.treatment_effects().set_index(["visit", "item", "arm"]).loc["8", "sum", "talk"]
+        for it in (fitted, model)
+    )
     assert (effect["effect"], effect["reference"]) == (pytest.approx(ancova), "drug")
+    assert saved["effect"] == pytest.approx(round(ancova, 1) if learner == "compact" else ancova)
     under = (
         model.predict(table.drop(columns="arm"), arm="*")
         .query("week == '8'")
         .set_index(["arm", "id"])["sum"]
     )
-    np.testing.assert_allclose(under["talk"] - under["drug"], ancova)
+    # A compact model's effects have noise, which is small beside their interval.
+    noise = (effect["upper"] - effect["lower"]) / 4 * (learner == "compact")
+    np.testing.assert_allclose(under["talk"] - under["drug"], ancova, atol=noise)
+    assert np.ptp(under["talk"] - under["drug"]) < 1e-9
     own = model.predict(table).query("week == '8'")
     np.testing.assert_allclose(own["sum"], under[list(zip(first["arm"], first.index, strict=True))])
-    parts = model.contributions(table)["8"].groupby("subject").sum()
+    parts = (
+        (fitted if learner == "compact" else model)
+        .contributions(table)["8"]
+        .groupby("subject")
+        .sum()
+    )
     np.testing.assert_allclose(parts, own[ITEMS])
 
 
@@ -257,7 +270,8 @@ def test_the_summary_and_the_report_lead_with_cautions():
     for text in (str(model), rp.report.model_report(model)):
         assert "worse than assuming no change" in text
         assert f"({len(later)} of 200 were used)" in text
-        assert any(f"{later['age'].mean():.{digits}f}" in text for digits in (1, 2))
+    assert f"{later['age'].mean():.2f}" in str(model)
+    assert f"age</th><td>{later['age'].mean():.0f}<" in rp.report.model_report(model)
 
 
 def test_a_verdict_gives_its_true_reason_and_noise_is_folded_away():

@@ -181,7 +181,12 @@ def test_plots_return_axes_and_fade_what_the_data_do_not_support(table, tmp_path
         assert isinstance(ax, Axes)
         assert ax.has_data()
     model.save(tmp_path / "model")
-    assert report.model_report(rp.load_model(tmp_path / "model")).count('<svg role="img"') == 7
+    saved, fresh = (
+        re.findall("<svg.*?</svg>", report.model_report(it), re.DOTALL)
+        for it in (rp.load_model(tmp_path / "model"), model)
+    )
+    assert len(saved) == 9
+    assert saved == fresh
 
 
 def test_windows_shells_may_leave_quotes_and_patterns_to_the_program(table, tmp_path, monkeypatch):

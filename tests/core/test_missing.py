@@ -224,7 +224,7 @@ def test_a_saved_model_forecasts_alike_whoever_else_is_there(gappy, learner, inc
     alone = loaded.predict(gappy[gappy["id"] == 63], incomplete="use", **asked)
     expected = found[found["id"] == "63"].reset_index(drop=True)
     pd.testing.assert_frame_equal(alone, expected, check_exact=True)
-    assert str(loaded) == str(model)
+    assert (str(loaded) == str(model)) == (learner != "compact")
     last = replace(loaded, fits=loaded.fits[1:]).predict(gappy, incomplete="use")
     np.testing.assert_array_equal(last["sum"], model.predict(gappy, incomplete="use")["sum"][240:])
     assert loaded.recalibrate(gappy, incomplete="use").predict(gappy)["sum"].notna().any()

@@ -72,6 +72,24 @@ def test_format_3_keeps_its_codebook_and_its_way_of_reading():
     assert (layout.time, layout.date_format, layout.since) == ("date", "%d/%m/%Y", "first")
 
 
+@pytest.mark.filterwarnings("ignore::refine_py.OutOfRangeWarning")
+def test_a_compact_model_of_format_4_opens_whole_and_holds_no_beta():
+    model = rp.load_model(RELEASED / "format-4-compact.refine")
+    tables = {
+        "forecasts": model.predict(RELEASED / "patients.csv", interval=0.9),
+        "summary": model.summary().join(model.accounting).reset_index(),
+    }
+    for name, found in tables.items():
+        expected = pd.read_csv(
+            RELEASED / f"format-4-compact-{name}.csv", dtype={"visit": str, "week": str}
+        )
+        pd.testing.assert_frame_equal(
+            found.replace("", np.nan), expected, check_dtype=False, rtol=1e-12
+        )
+    with pytest.raises(rp.InputError, match="holds no B, a or beta"):
+        model.coefficients()
+
+
 def test_a_released_compact_model_keeps_its_updates_events_and_arms():
     model, table = (
         rp.load_model(RELEASED / "format-2-compact.refine"),
@@ -121,7 +139,7 @@ def test_a_failed_save_leaves_the_earlier_file(data, tmp_path, monkeypatch):
         raise OSError("disk full")
 
     (tmp_path / "model").write_bytes(SAVED)
-    monkeypatch.setattr(refine_model, "write_model", fail)
+    monkeypatch.setattr(refine_model, "write_assessed", fail)
     with pytest.raises(OSError, match="disk full"):
         rp.refine_fit(**data, ntree=2).save(tmp_path / "model")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [SAVED]

@@ -128,7 +128,7 @@ def test_groups_that_are_tiny_blank_or_called_all(table):
     groups = np.select(
         [table["id"] < 2, table["id"] < 30, table["id"] < 90], ["two", "", "(all)"], "rest"
     )
-    with pytest.warns(rp.CautionWarning, match="figures of 'two' rest on fewer"):
+    with pytest.warns(rp.CautionWarning, match=r"\('two'\) rest on fewer"):
         found = fit(table).validate(table.assign(site=groups), by="site", resamples=20)
     rows = found.table[(found.table["visit"] == "1") & (found.table["item"] == "sum")].set_index(
         "group"
@@ -145,7 +145,9 @@ def test_groups_that_are_tiny_blank_or_called_all(table):
         found.calibration.query("visit == '1' and item == 'sum'").groupby("group")["subjects"].sum()
     )
     assert bands_of.to_dict() == rows["subjects"].to_dict()
-    assert "This group has as few as 2" in rp.report.external_report(found)
+    page = rp.report.external_report(found)
+    assert "<h3>(blank) and small groups</h3>" in page
+    assert not re.search(r"(>|&#39;)two\b", page)
 
 
 def test_spellings_of_a_group_count_as_one_as_they_do_for_the_model(table):

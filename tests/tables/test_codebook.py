@@ -68,7 +68,7 @@ def test_the_pages_and_plots_show_it_as_text(model, table):
         assert "<b>lost" not in page
     assert "Sleep &lt;b&gt;lost" in report
     assert "s84" not in report
-    assert rp.report.plot_beta(model, 4).get_yticklabels()[0].get_text() == "Sleep <b>lost"
+    assert rp.report.plot_item_accuracy(model, 4).get_yticklabels()[0].get_text() == "Sleep <b>lost"
     pyplot.close("all")
     ticks = rp.report.plot_forecast(model, table, "P0001").get_xticklabels()
     assert [it.get_text() for it in ticks] == ["Intake", "One month", "Discharge"]
@@ -192,7 +192,7 @@ def test_checks_draft_is_edited_and_read_back(table, csv, tmp_path, form):
         how = {"sep": ";", "decimal": ","} if form == "semicolons" else {}
         edited.to_csv(path := draft, index=False, **how)
         kept = draft.read_bytes()
-        assert "edits" in run("check", csv, *FLAGS, "--draft-codebook", draft, status=1).err
+        assert "changed since" in run("check", csv, *FLAGS, "--draft-codebook", draft, status=1).err
         assert draft.read_bytes() == kept
     shown = run("check", csv, *FLAGS, "--codebook", path)
     assert not shown.err

@@ -13,7 +13,7 @@ from refine_py.base.arrays import Floats
 from refine_py.base.checks import check_choice
 from refine_py.base.progress import counting, watched_by
 from refine_py.core.assessment import earlier
-from refine_py.core.assessment.accuracy import FURTHER, Accuracy
+from refine_py.core.assessment.accuracy import Accuracy
 from refine_py.core.assessment.drivers import Between, Drivers, find_drivers
 from refine_py.core.assessment.dropout import Dropout, find_dropout
 from refine_py.core.assessment.held_out import HeldOut, held_out_forecasts, held_out_results
@@ -23,12 +23,12 @@ from refine_py.core.assessment.sites import SiteAccuracy, leave_sites_out
 from refine_py.core.assessment.uncertainty import Uncertainty, assess_coefficients
 from refine_py.core.codebook import Codebook, Scale
 from refine_py.core.cohort import Cohort
+from refine_py.core.disclosure import Figures
 from refine_py.core.explaining import Background, make_background
 from refine_py.core.fit import Fit
 from refine_py.core.learners.compact import Compact
 from refine_py.core.missing.blanks import Blanks, learn_blanks
 from refine_py.core.options import Options
-from refine_py.core.privacy import coarse_figures
 from refine_py.core.totals import NAMING_TOTALS
 from refine_py.errors import InputError, collect_notices
 
@@ -51,13 +51,6 @@ def _covariate_scale(fit: Fit, column: int) -> Scale | None:
     return Scale(low, high, high - low if has_two_values else 0.0)
 
 
-def _coarse(found: Accuracy) -> Accuracy:
-    """A half-width is one subject's error, and a bias is a difference of means."""
-    further, bias = np.array(found.further), FURTHER.index("bias")
-    further[bias] = coarse_figures(further[bias], 1)
-    return replace(found, half_widths=coarse_figures(found.half_widths), further=further)
-
-
 @dataclass(eq=False)
 class Assessments:
     # The training data stay in memory, never in a file, so that the rest can wait.
@@ -75,6 +68,8 @@ class Assessments:
     average_patients: Background | None = None
     # For a model whose own fit did not use blanks.
     spare_blanks: Blanks | None = None
+    # The tables that passed the disclosure gate, by name. A compact model's file has no others.
+    shared: dict[str, Figures] | None = None
     # For the refits. It changes no result.
     threads: int = 1
     _forecasts: list[Floats] | None = None
@@ -98,7 +93,25 @@ class Assessments:
     def site_count(self) -> int:
         if self.training is not None and self.training.sites is not None:
             return len(set(self.training.sites))
+        if (stored := self.only_shared("sites")) is not None:
+            return len(stored.labels[0])
         return len(self.sites.names) if self.sites else 0
+
+    @property
+    def is_only_shared(self) -> bool:
+        """Whether it came from a compact model's file, which holds no exact figure."""
+        return bool(self.shared) and self.training is None and self.accuracies is None
+
+    def only_shared(self, name: str) -> Figures | None:
+        return self.shared.get(name) if self.shared and self.is_only_shared else None
+
+    @property
+    def has_sites(self) -> bool:
+        return bool(self.sites or self.only_shared("sites"))
+
+    @property
+    def has_drivers(self) -> bool:
+        return bool(self.item_drivers or self.only_shared("drivers/items"))
 
     def training_data(self, fit: Fit, wanted: str) -> tuple[Cohort, Options]:
         if self.training is None or fit.options is None:
@@ -120,7 +133,7 @@ class Assessments:
 
     def covering_codebook(self, fit: Fit, cohort: Cohort) -> Codebook:
         if self._covering is None:
-            self._covering = fit.codebook.filled(cohort, fit.publishable, covering=True)
+            self._covering = fit.codebook.filled(cohort.taught, fit.is_compact, covering=True)
         return self._covering
 
     def outlook(self, fit: Fit) -> list[VisitDistributions]:
@@ -130,7 +143,7 @@ class Assessments:
         return self.outlooks or []
 
     def _new_outlooks(self, fit: Fit, cohort: Cohort) -> list[VisitDistributions]:
-        hidden = fit.publishable and not self._is_earlier
+        hidden = fit.is_compact and not self._is_earlier
         return learn_outlooks(
             cohort, fit, self.covering_codebook(fit, cohort), self.forecasts(fit), hidden
         )
@@ -155,8 +168,6 @@ class Assessments:
             found = [score_forecasts(it, len(visit.items)) for it, visit in results]
             if self._is_earlier:
                 found = [replace(it, further=None) for it in found]
-            elif fit.publishable:
-                found = list(map(_coarse, found))
             self.accuracies = found
         return self.accuracies
 
@@ -200,7 +211,7 @@ class Assessments:
         if self.average_patients is None:
             if self.training is None:
                 raise InputError(_NOT_STORED.format("average patient to explain a forecast from"))
-            self.average_patients = make_background(self.training, fit)
+            self.average_patients = make_background(self.training.taught, fit)
         return self.average_patients
 
     def blanks(self, fit: Fit) -> Blanks:
@@ -210,13 +221,13 @@ class Assessments:
             if self.training is None:
                 raise InputError(_NOT_STORED.format("way to forecast despite blanks"))
             arms = fit.treatment.columns if fit.treatment else ()
-            self.spare_blanks = learn_blanks(fit.untreated(self.training), arms, fit.publishable)
+            self.spare_blanks = learn_blanks(fit.untreated(self.training), arms, fit.is_compact)
         return self.spare_blanks
 
     def codebook(self, fit: Fit) -> Codebook:
         """With every scale that is known."""
         if self.training is not None:
-            return fit.codebook.filled(self.training, fit.publishable)
+            return fit.codebook.filled(self.training.taught, fit.is_compact)
         # A file of format 1 or 2 has no codebook to hold them.
         scales = {name: _covariate_scale(fit, k) for k, name in enumerate(fit.columns.names)}
         for visit, outlook in zip(fit.visits, self.outlooks or (), strict=False):
@@ -231,7 +242,7 @@ class Assessments:
         """The latest result, unless `settings` ask for another."""
         if self.uncertainties is None or settings:
             cohort, options = self.training_data(fit, "the coefficients' uncertainty")
-            stages = [visit.stage for visit in fit.visits]
+            stages = [visit.needed_coefficients() for visit in fit.visits]
             self.uncertainties = assess_coefficients(
                 fit.untreated(cohort), options.linear, stages, **settings
             )

@@ -9,17 +9,20 @@ shape, nor be the same at every index.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, logit
 
 from refine_py.base.arrays import Bools, Floats
 from refine_py.core.assessment.scales import Scale
+from refine_py.core.disclosure import LEAST
 from refine_py.core.linear.ridge import standardize
+from refine_py.core.noise import generator_for
+from refine_py.core.privacy import MOST_RATINGS
 
 MOST_KNOTS = 24
-# Each knot of a long scale is the mean of at least this many answers, and so is nobody's own.
+# Each knot of a long scale is the mean of at least this many answers.
 ANSWERS_PER_KNOT = 5
 # The index is tabulated in this many bins, so that the cost does not grow with the cohort.
 BINS = 64
@@ -136,8 +139,8 @@ def _index_weights(answers: Floats, forecasts: Floats, baselines: Floats) -> Flo
     return np.array([-parts.mean @ weights, *weights])
 
 
-def _knots(answers: Floats, low: float, high: float, step: float) -> Floats:
-    count = int(np.clip(len(answers) // ANSWERS_PER_KNOT, 1, MOST_KNOTS))
+def _knots(answers: Floats, low: float, high: float, step: float, per_knot: int) -> Floats:
+    count = int(np.clip(len(answers) // per_knot, 1, MOST_KNOTS))
     if step and (high - low) / step < MOST_KNOTS:
         return low + step * np.arange(round((high - low) / step))
     ordered = np.sort(answers)
@@ -224,7 +227,12 @@ def _to_the_ends(
 
 
 def fit_distribution(
-    answers: Floats, forecasts: Floats, baselines: Floats, scale: Scale, real: Bools | None = None
+    answers: Floats,
+    forecasts: Floats,
+    baselines: Floats,
+    scale: Scale,
+    real: Bools | None = None,
+    per_knot: int = ANSWERS_PER_KNOT,
 ) -> Distribution:
     """From subjects x outputs, all held out. Imputed answers are not `real`."""
     known = np.isfinite(forecasts).all(axis=1)
@@ -244,7 +252,7 @@ def fit_distribution(
         y, forecast, baseline = (it[rows, output] for it in (answers, forecasts, baselines))
         weights[output] = _index_weights(y, forecast, baseline)
         index = weights[output] @ [np.ones(len(y)), forecast, np.nan_to_num(baseline)]
-        all_knots.append(knots := _knots(y, low, high, step))
+        all_knots.append(knots := _knots(y, low, high, step, per_knot))
         bins = ((index - index.min()) / (np.ptp(index) or 1) * (BINS - 1)).round().astype(int)
         counts[output] = np.bincount(bins, minlength=BINS)
         centres[output] = np.bincount(bins, index, BINS) / np.maximum(counts[output], 1)
@@ -268,3 +276,41 @@ def fit_distribution(
         )
     knots, intercepts, slopes = lines[:, :, : used.shape[1] + 2]
     return Distribution(weights, knots, intercepts, slopes, corrections, len(answers))
+
+
+def protected_distribution(
+    answers: Floats, forecasts: Floats, baselines: Floats, scale: Scale, real: Bools
+) -> Distribution:
+    """For a compact model. A distribution is a tally, in which one more person would show.
+
+    So for each output, a few rows chosen at random stand in for as many others, and a rating gets
+    one made-up answer. An item that was made constant is given a few on either side.
+    """
+    count, width = answers.shape
+    generator, swapped = generator_for(answers), int(np.sqrt(count) / 2)
+    rows = np.tile(np.arange(count)[:, None], width)
+    for own in rows.T if swapped else ():
+        chosen = generator.choice(count, 2 * swapped, replace=False)
+        own[chosen[:swapped]] = chosen[swapped:]
+    usable = np.asarray(np.isfinite(forecasts).all(axis=1))
+    rows = np.where(usable[rows], rows, np.arange(count)[:, None])[usable]
+    constant = np.asarray(np.fmax.reduce(answers) - np.fmin.reduce(answers) <= scale.hair)
+    own = [np.take_along_axis(it, rows, axis=0) for it in (answers, forecasts, baselines, real)]
+    steps = np.round((scale.high - scale.low) / np.where(scale.step > 0, scale.step, np.nan))
+    for output in np.flatnonzero((steps < MOST_RATINGS) & ~constant & bool(len(rows))):
+        made_up = scale.low[output] + scale.step[output] * generator.integers(steps[output] + 1)
+        own[0][generator.integers(len(rows)), output] = made_up
+    found = fit_distribution(own[0], own[1], own[2], scale, own[3].astype(bool), LEAST)
+    if not found.subjects:
+        return found
+    # Between none and nine people differed.
+    odds = logit(1 - min(LEAST / 2 / count, 0.25))
+    flat = np.where(found.knots >= answers[0, :, None] - scale.hair[:, None], odds, -odds)
+    is_flat = constant[:, None] & ~np.isnan(found.knots)
+    return replace(
+        found,
+        intercepts=np.where(is_flat, flat, found.intercepts),
+        slopes=np.where(is_flat, 0, found.slopes),
+        index=found.index * ~constant[:, None],
+        corrections=found.corrections * ~constant[:, None],
+    )

@@ -11,7 +11,6 @@ from scipy.special import stdtr, stdtrit
 
 from refine_py.base.arrays import Bools, Floats, Ints, alike_columns
 from refine_py.base.blas import one_blas_thread
-from refine_py.core import privacy
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.linear.ridge import standardize
@@ -75,7 +74,7 @@ def _robust_errors(
     return np.sqrt(sum((adjusted[:, rows] @ residuals[rows]) ** 2 for rows in members)), freedom
 
 
-def _regressed(features: Floats, answers: Floats, clusters: Ints | None, hidden: bool) -> Floats:
+def _regressed(features: Floats, answers: Floats, clusters: Ints | None) -> Floats:
     """The first four fields of `Drivers`."""
     found, count = np.full((4, features.shape[1], answers.shape[1]), np.nan), len(features)
     if count <= LEAST_SPARE + 1 or not features.size:
@@ -89,8 +88,6 @@ def _regressed(features: Floats, answers: Floats, clusters: Ints | None, hidden:
     # A column that the others add up to has no effect of its own.
     told_apart = (right**2).sum(axis=0) > 1 - 1e-9
     ratio = x.spread[:, None] / y.spread
-    if hidden:
-        told_apart &= privacy.rest_on_many(features)
     basis = np.column_stack([np.full(count, count**-0.5), left])
     residuals, places = y.values - left @ (left.T @ y.values), np.flatnonzero(told_apart)
     for start in range(0, len(places), _SOURCES_AT_ONCE):
@@ -103,7 +100,7 @@ def _regressed(features: Floats, answers: Floats, clusters: Ints | None, hidden:
         found[1, some] = np.maximum(np.maximum(errors, usual), 1e-9) / ratio[some]
         found[2, some], found[3, some] = freedom[:, None], ratio[some]
     found[:, :, np.ptp(answers, axis=0) == 0] = np.nan
-    return privacy.published_drivers(found) if hidden else found
+    return found
 
 
 def _totals_at_baseline(fit: Fit, items: Floats) -> Floats:
@@ -122,11 +119,18 @@ def _totals_at_baseline(fit: Fit, items: Floats) -> Floats:
     return totals
 
 
-def _at_visit(cohort: Cohort, fit: Fit, visit: Visit, between: Between) -> Drivers:
+def sources_and_targets(
+    cohort: Cohort, fit: Fit, visit: Visit, between: Between
+) -> tuple[Floats, Floats]:
     features, answers, items = cohort.features_at(visit), visit.real, len(fit.columns.items)
     if between == "totals":
         features = np.hstack([_totals_at_baseline(fit, features[:, :items]), features[:, items:]])
         answers = with_totals(answers, visit.items, fit.scores)[:, len(visit.items) :]
+    return features, answers
+
+
+def _at_visit(cohort: Cohort, fit: Fit, visit: Visit, between: Between) -> Drivers:
+    features, answers = sources_and_targets(cohort, fit, visit, between)
     used = np.flatnonzero(np.isfinite(features).any(axis=0))
     known = np.isfinite(answers) & np.isfinite(features[:, used]).all(axis=1, keepdims=True)
     clusters = cohort.sites_at(visit)
@@ -138,7 +142,6 @@ def _at_visit(cohort: Cohort, fit: Fit, visit: Visit, between: Between) -> Drive
             features[rows][:, used],
             answers[rows][:, targets],
             None if clusters is None else clusters[rows],
-            fit.publishable,
         )
     effects, errors, freedom, ratio = found
     return Drivers(effects, errors, freedom, ratio, np.zeros(ratio.shape, bool), known.sum(axis=0))

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from refine_py.base.arrays import Bools, Floats, Ints
-from refine_py.core import privacy
 from refine_py.core.assessment.scores import weighted_mean
 from refine_py.core.cohort import Cohort
 from refine_py.core.fit import Fit
@@ -28,7 +27,7 @@ class LastSeen:
 class Dropout:
     enrolled: int
     # For those who stayed and those who left, the baseline's columns and then its totals. NaN if
-    # either group is too small.
+    # either group is empty.
     means: Floats
     # Their difference in standard deviations.
     gaps: Floats
@@ -37,37 +36,39 @@ class Dropout:
     last_seen: LastSeen | None = None
 
 
-def _compared(values: Floats, stayed: Bools, hidden: bool) -> tuple[Floats, Floats]:
+def _compared(values: Floats, stayed: Bools) -> tuple[Floats, Floats]:
     groups, everyone = np.array([stayed, ~stayed]) * 1.0, np.ones((1, len(values)))
-    sizes = groups @ ~np.isnan(values)
     with np.errstate(all="ignore"):
         means = weighted_mean(groups, values)
-        means[:, sizes.min(axis=0) < (privacy.LEAST_GROUP if hidden else privacy.CROWD)] = np.nan
-        spread = np.sqrt(weighted_mean(everyone, (values - weighted_mean(everyone, values)) ** 2))[
-            0
-        ]
-        if hidden:
-            means = privacy.coarse_mean(means, spread, sizes)
-            spread = privacy.coarse_spread(spread, len(stayed))
-        return means, (means[0] - means[1]) / spread
+        means[:, np.isnan(means).any(axis=0)] = np.nan
+        variance = weighted_mean(everyone, (values - weighted_mean(everyone, values)) ** 2)[0]
+        return means, (means[0] - means[1]) / np.sqrt(variance)
+
+
+def compared_values(cohort: Cohort, fit: Fit, number: int) -> list[tuple[Floats, Bools]]:
+    """At baseline, and at the follow-up before if there is one: the values, and who stayed."""
+    visit, baseline = cohort.visits[number], cohort.real_baseline
+    stayed = np.isin(np.arange(len(baseline)), [*visit.rows, *visit.unused])
+    items = baseline[:, cohort.columns.x_idx]
+    totals = with_totals(items, cohort.columns.items, fit.scores)[:, items.shape[1] :]
+    found = [(np.hstack([baseline, totals]), stayed)]
+    if number:
+        before = cohort.visits[number - 1]
+        found.append((with_totals(before.real, before.items, fit.scores), stayed[before.rows]))
+    return found
 
 
 def find_dropout(cohort: Cohort, fit: Fit, number: int) -> Dropout | None:
     """From a cohort without its absentees. None if every subject was used."""
-    visit, everyone, baseline = cohort.visits[number], len(cohort.baseline), cohort.real_baseline
-    if (stayed := np.isin(np.arange(everyone), visit.rows)).all():
+    baseline = cohort.real_baseline
+    if len(np.unique(cohort.visits[number].rows)) == len(baseline):
         return None
-    stayed[list(visit.unused)] = True
-    items = baseline[:, cohort.columns.x_idx]
-    totals = with_totals(items, cohort.columns.items, fit.scores)[:, items.shape[1] :]
-    arms = fit.treatment.arm_of(baseline) if fit.treatment else np.zeros(everyone, dtype=np.int64)
-    counts = np.array([np.bincount(arms, stayed), np.bincount(arms)], dtype=np.int64)
+    at_baseline, *later = compared_values(cohort, fit, number)
+    arms = fit.treatment.arm_of(baseline) if fit.treatment else np.zeros(len(baseline), np.int64)
+    counts = np.array([np.bincount(arms, at_baseline[1]), np.bincount(arms)], dtype=np.int64)
     last_seen = None
-    if number:
+    if later:
         before = cohort.visits[number - 1]
-        answers = with_totals(before.real, before.items, fit.scores)
         names = tuple(output_names(before.items, fit.scores))
-        found = _compared(answers, stayed[before.rows], fit.publishable)
-        last_seen = LastSeen(before.label, names, *found)
-    at_baseline = _compared(np.hstack([baseline, totals]), stayed, fit.publishable)
-    return Dropout(everyone, *at_baseline, counts, last_seen)
+        last_seen = LastSeen(before.label, names, *_compared(*later[0]))
+    return Dropout(len(baseline), *_compared(*at_baseline), counts, last_seen)

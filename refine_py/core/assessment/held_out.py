@@ -20,8 +20,12 @@ import numpy as np
 from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.progress import watcher
-from refine_py.core.assessment.distribution import fit_distribution
-from refine_py.core.assessment.outlook import VisitDistributions, events_at, taught_answers
+from refine_py.core.assessment.outlook import (
+    VisitDistributions,
+    events_at,
+    learn_distribution,
+    taught_answers,
+)
 from refine_py.core.assessment.regression import regression_forecasts
 from refine_py.core.assessment.scores import weighted_mean
 from refine_py.core.cohort import Cohort, Visit
@@ -30,6 +34,7 @@ from refine_py.core.fitting import fit_visit
 from refine_py.core.folds import cross_fit, fold_numbers
 from refine_py.core.missing.completing import complete_visits
 from refine_py.core.options import Options
+from refine_py.core.publishing import protected_effects
 from refine_py.core.totals import with_totals
 from refine_py.core.treatment import arm_numbers, estimate_effects
 from refine_py.errors import InputError
@@ -97,6 +102,7 @@ def held_out_forecasts(
     roughly: bool = True,
 ) -> list[Floats]:
     """Each visit's items. `folds`, by subject, holds out other groups than `subject_folds`."""
+    cohort = cohort.taught
     # Neither R nor a user's own learner need be safe in threads.
     threads = (
         threads if isinstance(options.learner, str) and options.forest.engine == "python" else 1
@@ -145,6 +151,8 @@ def _forecast_fold(
 ) -> Floats:
     if (arms := fit.treatment) is not None:
         effects = estimate_effects(cohort, training, arms, fit.scores, options, with_errors=False)
+        if cohort.is_protected:
+            effects = protected_effects(cohort, training, arms, effects, fit.scores)
         arms = replace(arms, visits=(effects,))
     shift = added_after(cohort, replace(new, shifts=training.shifts), 0, arms)
     if np.isnan(shift).any():
@@ -154,7 +162,9 @@ def _forecast_fold(
     whole, smaller = fit.visits[number], replace(options, forest=forest)
     is_large = len(np.unique(training.rows[training.came])) >= LARGE_COHORT
     tuning = whole.learner.tuning if roughly and is_large else None
-    fitted = fit_visit(cohort, training, whole.stage, smaller, 1, 1, roughly, tuning)
+    fitted = fit_visit(
+        cohort, training, whole.needed_coefficients(), smaller, 1, 1, roughly, tuning
+    )
     return fitted.stage.decode(fitted.learner.predict(cohort.features_at(new))) + shift
 
 
@@ -172,12 +182,14 @@ def held_out_results(
     scored = functools.partial(with_totals, items=visit.items, scores=fit.scores)
     count = FOLDS if len(visit.rows) < LARGE_COHORT else FEWER_FOLDS
     events = events_at(fit, fit.visits[number])
-    filled, counted = taught_answers(visit, fit.scores)
+    filled, counted = taught_answers(cohort.taught.visits[number], fit.scores)
     # Folds that differ in an event's rate would each be forecast from the opposite one.
     strata = filled[:, events[0][1]] if events else None
     fold, items = apart or (fold_numbers(visit.rows, count, strata), ordinary)
     answers, taught, forecasts = map(scored, (visit.real, ordinary, items))
     baselines = fit.at_baseline(fit.visits[number], cohort.baseline[visit.rows])
+
+    taught_baselines = fit.at_baseline(fit.visits[number], cohort.taught.baseline[visit.rows])
 
     def spread_of(held: Bools) -> Floats:
         # A forecast from the others leans away from one's own answer, since their mean does. That
@@ -186,8 +198,8 @@ def held_out_results(
         middle = weighted_mean(rest[None] * 1.0, taught)
         leaning = ((taught - middle) * filled)[rest].sum(axis=0) < 0
         own, applied = (np.where(leaning, middle + 0 * it, it) for it in (taught, forecasts))
-        known = filled[~held], own[~held], baselines[~held]
-        distribution = fit_distribution(*known, outlook.scale, counted[~held])
+        known = filled[~held], own[~held], taught_baselines[~held], outlook.scale, counted[~held]
+        distribution = learn_distribution(*known, cohort.taught.is_protected)
         new = distribution, applied[held], baselines[held]
         chances = [outlook.chance(event, output, *new) for event, output in events]
         return np.column_stack([*outlook.interval(*new, LEVEL), *chances])

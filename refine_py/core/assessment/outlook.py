@@ -11,15 +11,20 @@ import numpy as np
 from refine_py.base.arrays import Bools, Floats
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.progress import counting
-from refine_py.core.assessment.distribution import Distribution, fit_distribution
+from refine_py.core.assessment.distribution import (
+    Distribution,
+    fit_distribution,
+    protected_distribution,
+)
 from refine_py.core.assessment.scales import Scale, visit_scales
-from refine_py.core.assessment.updating import LEAST_SUBJECTS, fit_update
+from refine_py.core.assessment.updating import LEAST_SUBJECTS, fit_update, noisy_update
 from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.events import Event
 from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.missing.gaussian import Gaussian, learn_gaussian
 from refine_py.core.privacy import published_distribution, published_gaussian
+from refine_py.core.protecting import constant_items, top_coded
 from refine_py.core.totals import TotalScore, with_totals
 
 # A forecast is updated from no further back, or the pairs of visits would be too many.
@@ -102,12 +107,27 @@ def taught_answers(visit: Visit, scores: Sequence[TotalScore]) -> tuple[Floats, 
     return answers, counted
 
 
-def _errors(errors: Floats, hidden: bool) -> Gaussian | None:
+def learn_distribution(
+    answers: Floats,
+    forecasts: Floats,
+    baselines: Floats,
+    scale: Scale,
+    counted: Bools,
+    protected: bool,
+) -> Distribution:
+    if not protected:
+        return fit_distribution(answers, forecasts, baselines, scale, counted)
+    return protected_distribution(answers, forecasts, top_coded(baselines), scale, counted)
+
+
+def _errors(errors: Floats, hidden: bool, protected: bool) -> Gaussian | None:
     if len(errors := errors[np.isfinite(errors).any(axis=1)]) < LEAST_SUBJECTS:
         return None
     found = learn_gaussian(errors)
     # A patient who is on course keeps the forecast.
-    return replace(published_gaussian(found, errors) if hidden else found, mean=0 * found.spread)
+    return replace(
+        published_gaussian(found, errors, protected) if hidden else found, mean=0 * found.spread
+    )
 
 
 @one_blas_thread()
@@ -115,7 +135,8 @@ def learn_outlooks(
     cohort: Cohort, fit: Fit, codebook: Codebook, held_out: Sequence[Floats], hidden: bool
 ) -> list[VisitDistributions]:
     """Their events are yet to be checked."""
-    outlooks = []
+    outlooks, cohort = [], cohort.taught
+    protected = cohort.is_protected
     # By visit and subject; NaN for those who were not there.
     errors = [np.full((len(cohort.baseline), len(visit.items)), np.nan) for visit in cohort.visits]
     scales = visit_scales(cohort.visits, codebook, fit.scores)
@@ -125,6 +146,8 @@ def learn_outlooks(
         (answers, counted), came = taught_answers(visit, fit.scores), visit.came
         baselines = fit.at_baseline(fit.visits[number], cohort.baseline[visit.rows])
         own = visit.values - items
+        if protected:
+            own *= ~constant_items(visit)
         errors[number][visit.rows[came]] = own[came]
         # By the earlier visit, or -1: who counts, and their forecasts.
         taught, slopes = {-1: (np.ones(len(own), dtype=bool), items)}, {}
@@ -134,15 +157,19 @@ def learn_outlooks(
             if len(np.unique(visit.rows[both & came])) >= LEAST_SUBJECTS:
                 same_item = np.equal.outer(cohort.visits[earlier].items, visit.items).astype(float)
                 slopes[earlier], shifts = fit_update(before[both], own[both], same_item)
+                if protected:
+                    slopes[earlier] = noisy_update(slopes[earlier], before[both], own[both])
                 taught[earlier] = both, items[both] + shifts
         found = {
-            k: fit_distribution(answers[rows], scored(it), baselines[rows], scale, counted[rows])
+            k: learn_distribution(
+                answers[rows], scored(it), baselines[rows], scale, counted[rows], protected
+            )
             for k, (rows, it) in taught.items()
         }
         if hidden:
             found = {k: published_distribution(it, scale) for k, it in found.items()}
         updates = {earlier: Update(it, found[earlier]) for earlier, it in slopes.items()}
-        joint = _errors(visit.real - items, hidden) if number + 1 < len(errors) else None
+        joint = _errors(visit.real - items, hidden, protected) if number + 1 < len(errors) else None
         slack = scale.slack(scored(visit.real))
         outlooks.append(VisitDistributions(scale, found[-1], updates, {}, slack, joint))
     return outlooks

@@ -15,6 +15,7 @@ from refine_py.core.assessment.distribution import Distribution
 from refine_py.core.assessment.outlook import VisitDistributions
 from refine_py.core.assessment.scales import Scale
 from refine_py.core.assessment.scores import weighted_mean
+from refine_py.core.disclosure import LEAST
 from refine_py.core.fit import Fit
 from refine_py.core.totals import by_name, with_totals
 from refine_py.errors import InputError
@@ -54,7 +55,7 @@ def _shrunk_mean(errors: Floats, least: int) -> Floats:
 
 def level_shifts(fit: Fit, errors: Sequence[Floats]) -> tuple[list[Floats], int]:
     """What the site differs by, at all visits and then at each; and the number of subjects."""
-    least = privacy.LEAST_GROUP if fit.publishable else LEAST_SUBJECTS
+    least = LEAST if fit.is_compact else LEAST_SUBJECTS
     items = list(dict.fromkeys(item for visit in fit.visits for item in visit.items))
     stacked = np.array(
         [by_name(it, visit.items, items) for it, visit in zip(errors, fit.visits, strict=True)]
@@ -70,8 +71,10 @@ def level_shifts(fit: Fit, errors: Sequence[Floats]) -> tuple[list[Floats], int]
         shift = by_name(common[None], items, visit.items)[0]
         if len(fit.visits) > 1:
             shift = shift + _shrunk_mean(own - shift, least)
-        if fit.publishable and visit.stage.followup_spread is not None:
-            shift = privacy.coarse_mean(shift, visit.stage.followup_spread, max(count, 32))
+        if fit.is_compact and visit.stage.followup_spread is not None:
+            # A quarter of a standard deviation, and more where few came.
+            people = min(max(2 * (~np.isnan(own)).any(axis=1).sum(), 2 * LEAST), 32)
+            shift = privacy.coarse_mean(shift, visit.stage.followup_spread, people)
         shifts.append(shift)
     return shifts, count
 
@@ -167,7 +170,7 @@ def recalibrated_outlook(
 
     def adapted(distribution: Distribution) -> Distribution:
         found = _moved(distribution, scale, slides, shifts, stretch, forecasts, baselines)
-        return privacy.published_distribution(found, wider) if fit.publishable else found
+        return privacy.published_distribution(found, wider) if fit.is_compact else found
 
     wider = Scale(scale.low + slides.clip(max=0), scale.high + slides.clip(min=0), scale.step)
     updates = {

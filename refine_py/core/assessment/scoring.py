@@ -28,11 +28,12 @@ from refine_py.core.assessment.scores import (
     weighted_mean,
 )
 from refine_py.core.cohort import Cohort
+from refine_py.core.disclosure import LEAST
 from refine_py.core.events import no_share_text
 from refine_py.core.fit import Fit
 from refine_py.core.sandwich import standard_errors
 from refine_py.core.totals import output_names, with_totals
-from refine_py.errors import CautionWarning, warn
+from refine_py.errors import WHO, CautionWarning, warn
 
 # Each subject's answers are in the others' forecasts, so held-out scores vary more than those of
 # new patients (Bates, Hastie and Tibshirani, 2024). Simulation gives these factors: one for any
@@ -193,9 +194,14 @@ def warn_of_held_out(cohort: Cohort, fit: Fit, results: Sequence[HeldOut]) -> No
                 f"{it:.2f} under {fit.treatment.arms[k]!r}"
                 for k, it in zip(np.unique(arms), slopes, strict=True)
             )
+            # The caution is shown on pages, where a small arm may have no figure.
+            slopes_text = f"slopes of {listing(each)}, where 1 is right"
+            are_large = np.unique(arms, return_counts=True)[1].min() >= LEAST
             warn(
                 CautionWarning,
-                f"visit {visit.label}: the arms' calibration differs, with slopes of "
-                f"{listing(each)} where 1 is right. The treatment's effect may depend on where "
-                f"a patient starts; allow for that with {option('interaction', True)}",
+                f"visit {visit.label}: the arms' calibration differs"
+                + (f", with {slopes_text}" if are_large else WHO)
+                + ". The treatment's effect may depend on where a patient starts; allow for that "
+                f"with {option('interaction', True)}",
+                "" if are_large else slopes_text,
             )

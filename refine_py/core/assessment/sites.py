@@ -10,7 +10,6 @@ import numpy as np
 from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.progress import watcher
 from refine_py.base.wording import listing
-from refine_py.core import privacy
 from refine_py.core.assessment.accuracy import FURTHER, MEASURES
 from refine_py.core.assessment.held_out import FOLDS, HeldOut, held_out_forecasts, held_out_results
 from refine_py.core.assessment.outlook import VisitDistributions
@@ -64,7 +63,7 @@ def _scores(found: HeldOut, items: int) -> Floats:
 
 
 def score_sites(
-    apart: HeldOut, ordinary: HeldOut, sites: Ints, shown: Sequence[int], items: int, hidden: bool
+    apart: HeldOut, ordinary: HeldOut, sites: Ints, count: int, items: int
 ) -> tuple[Floats, Bools]:
     """One visit's entry of `scores`; and by output, whether the R² there is clearly lower.
 
@@ -86,10 +85,9 @@ def score_sites(
     for name in ("r2_lower", "r2_upper", "carry_forward_r2"):
         together[SITE_SCORES.index(name)] = np.nan
     together[SITE_SCORES.index("r2")] = 1 - theirs
-    scores = np.array([*(_scores(apart.subset(sites == it), items) for it in shown), together])
-    if hidden:
-        few = scores[:, :1] < privacy.LEAST_GROUP
-        scores[:, 1:] = np.where(few, np.nan, privacy.coarse_figures(scores[:, 1:]))
+    scores = np.array(
+        [*(_scores(apart.subset(sites == it), items) for it in range(count)), together]
+    )
     return scores, parted
 
 
@@ -99,8 +97,7 @@ def leave_sites_out(
 ) -> SiteAccuracy:  # fmt: skip
     """`forecasts` and `results` are the ordinary held-out ones."""
     assert cohort.sites is not None
-    names, sites, sizes = np.unique(cohort.sites, return_inverse=True, return_counts=True)
-    shown = np.flatnonzero(sizes >= (privacy.LEAST_GROUP if fit.publishable else 1)).tolist()
+    names, sites = np.unique(cohort.sites, return_inverse=True)
     folds = site_folds(sites)[sites]
     scores, parted = [], []
     for number, items in enumerate(held_out_forecasts(cohort, options, fit, folds, threads)):
@@ -111,7 +108,7 @@ def leave_sites_out(
         )
         apart = held_out_results(cohort, fit, number, *known)
         found, gaps = score_sites(
-            apart, results[number], sites[apart.subjects], shown, len(visit.items), fit.publishable
+            apart, results[number], sites[apart.subjects], len(names), len(visit.items)
         )
         scores.append(found)
         # Of many items, one would often part by luck.
@@ -122,4 +119,4 @@ def leave_sites_out(
             f"at a site that the model has not seen, its R2 at visit {listing(parted)} is clearly "
             "lower than the held-out R2. Report both, and recalibrate the model for a new site",
         )
-    return SiteAccuracy(tuple(names[shown].tolist()), scores)
+    return SiteAccuracy(tuple(names.tolist()), scores)

@@ -6,6 +6,7 @@ import numpy as np
 
 from refine_py.base.arrays import Floats
 from refine_py.core.linear.ridge import best_mix, penalty_by_gcv
+from refine_py.core.noise import coefficient_noise, generator_for
 
 # With fewer subjects at both visits, nothing is learned.
 LEAST_SUBJECTS = 15
@@ -34,3 +35,10 @@ def fit_update(earlier: Floats, later: Floats, same_item: Floats) -> tuple[Float
     held_out = y - (y - x @ slopes) / (1 - left**2 @ (gain * sizes**2))[:, None]
     y_size = np.where(np.isinf(y_size), 0, y_size)
     return slopes * y_size / x_size[:, None], held_out * y_size
+
+
+def noisy_update(slopes: Floats, earlier: Floats, later: Floats) -> Floats:
+    """For a compact model."""
+    scores, size = _scaled(earlier)
+    noise = coefficient_noise(generator_for(earlier, later), scores, later - earlier @ slopes)
+    return np.asarray(slopes + noise / size[:, None])

@@ -46,6 +46,12 @@ class LinearStage:
     followup_spread: Floats | None = None
     prior_share: float = 0.0
 
+    @classmethod
+    def passing(cls, level: Floats, followup_spread: Floats | None) -> LinearStage:
+        """For a learner that forecasts the answers itself."""
+        same = np.eye(len(level))
+        return cls(same, np.zeros(len(level)), same, level, followup_spread=followup_spread)
+
     @one_blas_thread()
     def encode(self, followup: Floats) -> Floats:
         return followup @ self.B + self.a
@@ -87,28 +93,36 @@ def fit_linear_stages(cohort: Cohort, options: LinearOptions) -> list[LinearStag
     return stages
 
 
-def _invert(
-    cohort: Cohort, visit: Visit, estimate: Reconstruction, options: LinearOptions
+def stage_of(
+    cohort: Cohort, visit: Visit, B: Floats, pinv_tol: float | None, prior_share: float
 ) -> LinearStage:
-    B = estimate.B
+    """With the level restored."""
     baseline, followup = standardize(cohort.items_at(visit)), standardize(visit.values)
-    _warn_if_short_of_rank(cohort, visit, B, baseline.values)
-    beta = pinv_svd(B, options.pinv_tol)
-    # Decoding as muY + (h - muX) beta is R's decoding plus this, which is 0 where B beta = I.
-    lost = followup.mean - followup.mean @ B @ beta
-    restore = options.intercept == "restore"
-    if not restore and options.decoder == "inverse":
-        _warn_if_level_lost(visit, lost, np.abs(followup.mean) + followup.spread)
+    beta = pinv_svd(B, pinv_tol)
     return LinearStage(
         B=B,
         a=baseline.mean - followup.mean @ B,
         beta=beta,
-        level=lost if restore else np.zeros_like(lost),
+        # Decoding as muY + (h - muX) beta is R's decoding plus this, which is 0 where B beta = I.
+        level=followup.mean - followup.mean @ B @ beta,
         baseline_mean=baseline.mean,
         baseline_spread=baseline.spread,
         followup_spread=followup.spread,
-        prior_share=estimate.prior_share,
+        prior_share=prior_share,
     )
+
+
+def _invert(
+    cohort: Cohort, visit: Visit, estimate: Reconstruction, options: LinearOptions
+) -> LinearStage:
+    _warn_if_short_of_rank(cohort, visit, estimate.B)
+    stage = stage_of(cohort, visit, estimate.B, options.pinv_tol, estimate.prior_share)
+    if options.intercept == "restore":
+        return stage
+    if options.decoder == "inverse":
+        followup = standardize(visit.values)
+        _warn_if_level_lost(visit, stage.level, np.abs(followup.mean) + followup.spread)
+    return replace(stage, level=np.zeros_like(stage.level))
 
 
 def _warn_if_derived(visit: Visit) -> None:
@@ -121,11 +135,12 @@ def _warn_if_derived(visit: Visit) -> None:
         )
 
 
-def _warn_if_short_of_rank(cohort: Cohort, visit: Visit, B: Floats, centred: Floats) -> None:
+def _warn_if_short_of_rank(cohort: Cohort, visit: Visit, B: Floats) -> None:
     rank = len(independent_columns(B))
     if rank == min(B.shape):
         return
     cause = "Look for constant or repeated items, or too few subjects"
+    centred = standardize(cohort.items_at(visit)).values
     redundant = np.delete(cohort.columns.items, independent_columns(centred))
     if len(redundant) and len(centred) > B.shape[1]:
         cause = f"Baseline item {quoted(redundant)} is constant, or repeats or sums other items"

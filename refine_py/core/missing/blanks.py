@@ -12,6 +12,7 @@ from refine_py.base.blas import one_blas_thread
 from refine_py.core import privacy
 from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Cohort, Columns, Visit
+from refine_py.core.disclosure import LEAST
 from refine_py.core.missing.gaussian import (
     Gaussian,
     leading_component,
@@ -19,6 +20,8 @@ from refine_py.core.missing.gaussian import (
     standardize_known,
 )
 from refine_py.core.missing.regression import Block, regress
+from refine_py.core.noise import coefficient_noise, generator_for
+from refine_py.core.protecting import constant_items, safe_features
 
 # This many blank items count half as much as any number of them.
 HALF_COUNT = 2
@@ -86,7 +89,7 @@ def learn_shifts(cohort: Cohort, visit: Visit, errors: Floats, hidden: bool) -> 
     """Each sign's effect in turn, on the `errors` that the baseline's answers leave."""
     own = signs(np.isnan(cohort.real_baseline[visit.rows]), cohort.columns)
     shifts, marked = np.zeros((own.shape[1], len(visit.items))), (own > 0).sum(axis=0)
-    common = np.flatnonzero((marked >= privacy.LEAST_GROUP) & privacy.rest_on_many(own))
+    common = np.flatnonzero((marked >= LEAST) & privacy.rest_on_many(own))
     spread = standardize_known(errors).spread
     known, errors = ~np.isnan(errors), np.nan_to_num(errors / spread)
     factor = leading_component(errors)
@@ -100,7 +103,12 @@ def learn_shifts(cohort: Cohort, visit: Visit, errors: Floats, hidden: bool) -> 
         kept = factor * _beyond_luck(shared, of_shared @ of_shared, len(common) if sign else 1)
         noise = ((influence - np.outer(of_shared, factor)) ** 2).sum(axis=0)
         kept += _beyond_luck(slopes - shared * factor, noise, len(common) * len(slopes))
-        kept *= (known & (own[:, [sign]] > 0)).sum(axis=0) >= privacy.CROWD
+        people = (known & (own[:, [sign]] > 0)).sum(axis=0)
+        kept *= (
+            (people >= LEAST) & ~constant_items(visit)
+            if cohort.is_protected
+            else people >= privacy.CROWD
+        )
         errors -= centred * kept
         shifts[sign] = kept * spread
     return privacy.coarse_figures(shifts, 1) if hidden else shifts
@@ -112,10 +120,22 @@ def learn_filling(cohort: Cohort, arm_columns: Sequence[int], hidden: bool) -> B
     values = cohort.real_baseline.copy()
     values[:, list(arm_columns)] = np.nan
     gaussian, codebook = learn_gaussian(values), Codebook()
-    scales = (codebook[""].given(it, hidden).scale or (np.nan,) * 3 for it in values.T)
+    scales = (
+        codebook[""].given(own, hidden, safe=cohort.seen(name)).scale or (np.nan,) * 3
+        for name, own in zip(cohort.columns.names, values.T, strict=True)
+    )
     if hidden:
-        gaussian = privacy.published_gaussian(gaussian, values)
+        gaussian = privacy.published_gaussian(gaussian, values, cohort.is_protected)
     return Blanks(gaussian, np.array(list(scales)).T.copy())
+
+
+def _protected_slopes(cohort: Cohort, visit: Visit, slopes: Floats) -> Floats:
+    """They only mend the rounding of a filled-in answer, so they can bear much noise."""
+    scores = np.nan_to_num(standardize_known(safe_features(cohort, visit)).values)
+    errors = visit.values - scores @ np.nan_to_num(slopes)
+    generator = generator_for(scores, visit.values)
+    noisy = slopes + coefficient_noise(generator, scores, errors - np.nanmean(errors, axis=0), 0.25)
+    return np.where(np.outer(scores.any(axis=0), ~constant_items(visit)), noisy, 0)
 
 
 @one_blas_thread()
@@ -127,6 +147,8 @@ def learn_blanks(cohort: Cohort, arm_columns: Sequence[int], hidden: bool) -> Bl
     spread, slopes, shifts = standardize_known(cohort.baseline).spread, [], []
     for visit in cohort.visits:
         found = regress(visit.values, visit.items, visit.rows, everyone, blocks).slopes
+        if cohort.is_protected:
+            found = _protected_slopes(cohort, visit, found)
         found = np.nan_to_num(found[np.argsort(cohort.columns.learner_order)] / spread[:, None])
         if hidden:
             shown = privacy.rest_on_many(cohort.real_baseline[visit.rows])

@@ -24,6 +24,7 @@ from refine_py.core.missing.blanks import baseline_blocks, learn_shifts, signs
 from refine_py.core.missing.gaussian import leading_component
 from refine_py.core.missing.regression import Block, Regression, regress
 from refine_py.core.options import ForestOptions, Options
+from refine_py.core.protecting import constant_items
 from refine_py.errors import InputError, silenced
 
 # Those further back act through the later ones.
@@ -69,7 +70,7 @@ def _with_shifts_and_bends(
     straight = regress(visit.values, visit.items, visit.rows, groups, blocks)
     expected = straight.expected(groups, blocks)[visit.rows]
     if cohort.uses_blanks:
-        hidden = privacy.is_publishable([options.learner])
+        hidden = privacy.is_compact([options.learner])
         shifts = learn_shifts(cohort, visit, visit.values - expected, hidden)
     if share_filled >= LEAST_FILLED and len(visit.rows) >= LEAST_FOR_BENDS:
         features = np.hstack([it.scores for it in blocks])
@@ -138,6 +139,9 @@ def complete_visits(
 
         rows = np.append(visit.rows, np.flatnonzero(absent))
         expected = np.clip(expected + shift, *np.transpose([ends[it] for it in visit.items]))
+        if cohort.is_protected:
+            constant = constant_items(visit)
+            expected[:, constant] = drawn[:, constant] = np.fmax.reduce(visit.values[:, constant])
         expected, drawn = (
             np.where(np.isnan(real), it[rows], real) for it in (expected, drawn + shift)
         )

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from r_reference import author, pin
-from refine_py.base.files import file_digest
+from refine_py.base.ledger import file_digest
 from refine_py.base.wording import counted, flag, for_shell, listing
 from refine_py.errors import RefineError
 from refine_py.interop.r_package import code_digest

@@ -10,6 +10,8 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from refine_py.base.ledger import LEDGER
+
 # Past these, files are linked instead of copied.
 MOST_BYTES = 1 << 30
 MOST_FILES = 5_000
@@ -68,7 +70,11 @@ class Snapshot:
             within = Path(parent).relative_to(root)
             folders[:] = [it for it in folders if within / it not in self._passed_over]
             for name in names:
-                if not (path := Path(parent, name)).is_symlink() and path.is_file():
+                if (
+                    name != LEDGER
+                    and not (path := Path(parent, name)).is_symlink()
+                    and path.is_file()
+                ):
                     status = path.stat()
                     found[within / name] = status.st_size, status.st_mtime_ns, status.st_ino
         return found

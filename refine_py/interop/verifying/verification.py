@@ -15,7 +15,7 @@ from typing import Any
 from r_reference import author
 from r_reference.errors import BridgeUnavailableError
 from refine_py.api.functions import load_kernels
-from refine_py.base.files import file_digest
+from refine_py.base.ledger import file_digest
 from refine_py.base.progress import watcher
 from refine_py.base.wording import counted, listing
 from refine_py.errors import MissingExtraError

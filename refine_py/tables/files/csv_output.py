@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pandas as pd
 
 # Text that has the apostrophe already gets another, so that no two texts become one.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
-_NUMBER = re.compile(r"[+-]?\d+\.?\d*")
+_NUMBER = re.compile(r"[+-]?\d+\.?\d*(e[+-]\d+)?")
 
 
 def _as_text(cell: object) -> object:
@@ -19,7 +20,12 @@ def _as_text(cell: object) -> object:
     return f"'{cell}" if risky else cell
 
 
-def write_csv(table: pd.DataFrame, path: Path, **how: str) -> None:
+def csv_text(table: pd.DataFrame) -> str:
+    write_csv(table, text := io.StringIO())
+    return text.getvalue()
+
+
+def write_csv(table: pd.DataFrame, path: Path | io.StringIO, **how: str) -> None:
     """UTF-8, with every digit of each number."""
     safe = table.copy(deep=False)
     for place, dtype in enumerate(table.dtypes):

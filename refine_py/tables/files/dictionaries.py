@@ -51,7 +51,11 @@ def read_dictionary(source: Any, file: Description) -> dict[str, Variable]:
         )
     is_redcap, found = "type" in columns, dict[str, Variable]()
     if not is_redcap and (others := set(sheet.columns) - {*columns.values(), "role", "seen", ""}):
-        warn(TableWarning, f"{sheet.name}: column {quoted(sorted(others))} is not read")
+        warn(
+            TableWarning,
+            f"{sheet.name}: column {quoted(sorted(others))} is not read",
+            shareable=True,
+        )
     cells = zip(*(texts(sheet.frame[it]) for it in columns.values()), strict=True)
     for line, values in zip(sheet.frame.index, cells, strict=True):
         # A draft has an apostrophe before what a spreadsheet would take for a formula.

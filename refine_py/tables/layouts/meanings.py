@@ -60,7 +60,11 @@ def stated_variables(
     # A whole project's dictionary has many rows that this table does not need.
     if layout.dictionary and (mistyped or not claims or 0 < len(strays) <= len(lacking)):
         rows = quoted(dict.fromkeys(mistyped) or strays or layout.dictionary)
-        warn(TableWarning, f"the codebook has no row for {quoted(sorted(lacking))}; it has {rows}")
+        warn(
+            TableWarning,
+            f"the codebook has no row for {quoted(sorted(lacking))}; it has {rows}",
+            shareable=True,
+        )
     return found
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from refine_py.base.access import access_of
 from refine_py.base.arrays import Texts
 from refine_py.base.wording import counted, listing, option
 from refine_py.core.codebook import Variable
@@ -95,7 +96,12 @@ def read_records(data: Any, asked: Description, needs: Needs | None = None) -> R
         visits=(), categorical=(), pattern=None, covariates_file=None, dictionary={},
     )  # fmt: skip
     source = listing(dict.fromkeys(it.name for it in (*sheets, second) if it), 20) + filtered
-    records = replace(records, layout=layout, passed_over=tuple(passed_over), source=source)
+    access = access_of(
+        [*labelled_sources(data).values(), *([asked.covariates_file] if second else [])]
+    )
+    records = replace(
+        records, layout=layout, passed_over=tuple(passed_over), source=source, access=access
+    )
     warn_outside_scales(records)
     return records
 
@@ -127,6 +133,7 @@ def _sites(values: Texts, column: str) -> Texts:
         warn(
             TableWarning,
             f"{column!r} is blank for {counted(blank, 'subject')}, who count as one site",
+            shareable=True,
         )
     return pd.Series(names).map({it: spelling[level_key(it)] for it in set(names)}).to_numpy(object)
 

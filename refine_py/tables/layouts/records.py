@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from refine_py.base.access import OWNER, Access
 from refine_py.base.arrays import Bools, Column, Floats, Texts
 from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.core.cohort import Visit
@@ -30,6 +31,7 @@ class Records:
     sites: Texts | None = None
     # The names of the tables that were read.
     source: str = ""
+    access: Access = OWNER
 
     def answers_by_item(self) -> dict[str, Floats]:
         """Each item's answers at all visits."""
@@ -65,6 +67,7 @@ def _warn_if_both_spellings(rows: Rows, shared: Bools) -> None:
             f"{quoted(labels)} are read as one visit, yet some subjects have answers under each. "
             "If they are different visits, give them names that differ by more than spacing, "
             "hyphens or zeros",
+            shareable=True,
         )
 
 
@@ -91,5 +94,6 @@ def with_followups(records: Records, baseline: Rows, rows: Rows, labels: Sequenc
             f"{counted(len(lost), 'subject')} with follow-up but no baseline row left out; "
             f"ids are compared as text, so check their spelling{doubt}",
             f"id {listing(lost)}",
+            shareable=True,
         )
     return replace(records, visits=tuple(visits), without_baseline=strays)

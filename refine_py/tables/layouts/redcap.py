@@ -39,6 +39,7 @@ def without_status(items: Sequence[str], wanted: Sequence[str]) -> list[str]:
             TableWarning,
             f"{quoted(status)} is a form's status, and is not taken as an item; if it is one, "
             f"name it in full in {option('items', ...)}",
+            shareable=True,
         )
     return [item for item in items if item not in status]
 
@@ -52,6 +53,7 @@ def warn_of_bookkeeping(items: Sequence[str], wanted: Sequence[str]) -> None:
             TableWarning,
             f"{quoted(found)} is taken as an item, but is named like a form's status, date or "
             f"count. Leave it out of {option('items', ...)}; or, if it is an item, name it in full",
+            shareable=True,
         )
 
 
@@ -104,6 +106,7 @@ def without_unfilled_forms(
                 TableWarning,
                 f"{counted(int(unfilled.sum()), 'form')} with no box ticked, which {status!r} "
                 f"marks as incomplete, count as not filled in ({place})",
+                shareable=True,
             )
             values = values | {name: np.where(unfilled, np.nan, values[name]) for name in boxes}
     return values

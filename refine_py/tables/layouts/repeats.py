@@ -84,7 +84,7 @@ def without_repeats(rows: Rows, baseline: str, keep: str | None, hint: str) -> t
             f"{option('id', ...)} if ids repeat across sites or studies"
         )
     lost = counted(int(repeats.sum()), "repeated row")
-    warn(TableWarning, f"{lost} left out, keeping the {keep} of each", ids)
+    warn(TableWarning, f"{lost} left out, keeping the {keep} of each", ids, shareable=True)
     return rows.take(~repeats), rows.take(repeats)
 
 
@@ -98,7 +98,7 @@ def lookup_covariates(
         ids = f"id {listing(shown(baseline.keys[absent]))}"
         if absent.all():
             raise InputError(f"{cause} ({ids}); its ids look like {listing(shown(other.keys), 3)}")
-        warn(TableWarning, cause, ids)
+        warn(TableWarning, cause, ids, shareable=True)
     return {name: _by_subject(baseline, other, name, source, keep) for name in other.covariates}
 
 

@@ -64,6 +64,7 @@ def with_own_ids(layout: Description, sheet: Sheet) -> Description:
             TableWarning,
             f"the table has no column {quoted(layout.id)}, so subjects are numbered by row; "
             f"pass {option('id', ...)} if it has another name",
+            shareable=True,
         )
     return replace(layout, id=())
 
@@ -186,7 +187,11 @@ def _paired(found: Sequence[str], needed: Sequence[str], argument: str) -> dict[
             f"{quoted(found, 25)}. List the table's in the model's order"
         )
     pairs = (f"{it!r} as {name!r}" for name, it in in_turn.items() if name not in same)
-    warn(TableWarning, f"the model's {argument} are matched by their order: {listing(pairs, 25)}")
+    warn(
+        TableWarning,
+        f"the model's {argument} are matched by their order: {listing(pairs, 25)}",
+        shareable=True,
+    )
     return in_turn
 
 

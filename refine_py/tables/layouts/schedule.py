@@ -47,7 +47,11 @@ def visits_for_fit(rows: Rows, layout: Description) -> list[str]:
             remedy = f"leave it out of {option('items', ...)}"
             raise InputError(f"item {unasked} is empty at baseline; {remedy}")
         if unasked:
-            warn(TableWarning, f"visit {label}: nobody has item {unasked}, so it is not forecast")
+            warn(
+                TableWarning,
+                f"visit {label}: nobody has item {unasked}, so it is not forecast",
+                shareable=True,
+            )
     return order
 
 
@@ -78,7 +82,11 @@ def models_baseline(
             f"{option('baseline', ...)}"
         )
     if needs.visits:
-        warn(TableWarning, f"{found[0]!r} is taken as the model's baseline, {wanted!r}")
+        warn(
+            TableWarning,
+            f"{found[0]!r} is taken as the model's baseline, {wanted!r}",
+            shareable=True,
+        )
     return found[0]
 
 
@@ -103,4 +111,4 @@ def visits_for_model(rows: Rows, layout: Description, needs: Needs) -> list[str]
 def warn_of_unknown_visits(unknown: Sequence[str], known: Sequence[str]) -> None:
     if unknown:
         cause = f"visit {quoted(unknown)} is not among the model's ({quoted(known, 20)})"
-        warn(TableWarning, f"{cause}, and is not used")
+        warn(TableWarning, f"{cause}, and is not used", shareable=True)

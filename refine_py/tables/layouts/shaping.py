@@ -13,6 +13,7 @@ from refine_py.base.arrays import Bools, Ints
 from refine_py.base.names import Index, as_names, folded, matches, select
 from refine_py.base.wording import by_front, counted, flag, option, quoted
 from refine_py.core.codebook import Variable
+from refine_py.core.privacy import without_ids
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.description import Description
 from refine_py.tables.files.cells import CellReader
@@ -62,7 +63,7 @@ def _chosen(sheet: Sheet, layout: Description) -> Sheet:
         )
         if not kept.any():
             raise InputError(message)
-        warn(TableWarning, message)
+        warn(TableWarning, message, shareable=without_ids(layout).where == layout.where)
     return sheet.rows(kept)
 
 
@@ -167,7 +168,11 @@ class _ByItem:
         repeats = (cell.duplicated(layout.keep or "first") & answered).to_numpy()
         if layout.keep and repeats.any():
             lost = counted(int(repeats.sum()), "repeated answer")
-            warn(TableWarning, f"{sheet.name}: {lost} left out, keeping the {layout.keep} of each")
+            warn(
+                TableWarning,
+                f"{sheet.name}: {lost} left out, keeping the {layout.keep} of each",
+                shareable=True,
+            )
             answered = answered & ~repeats
         turn = cell.where(answered).groupby(cell.where(answered)).cumcount().fillna(0)
         leading = list(dict.fromkeys([*by, *sheet.matching([*layout.covariates, *further])]))

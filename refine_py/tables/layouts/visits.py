@@ -177,6 +177,7 @@ def warn_if_order_is_in_doubt(
         TableWarning,
         f"by their names the visits run {quoted(order, 20)}, and they are taken so, but {doubt}. "
         f"List them in order of time with {option('visits', ...)}",
+        shareable=True,
     )
 
 
@@ -215,6 +216,7 @@ def order_visits(
                 f"the visits are taken in the order {quoted(chosen, 20)}, with the first as the "
                 f"baseline, but their names give the order {quoted(timely, 20)}. Unless you mean "
                 f"to forecast a visit from a later one, correct {option('visits', ...)}",
+                shareable=True,
             )
         return chosen
     ordered = natural_order(labels)
@@ -234,6 +236,7 @@ def order_visits(
                 f"the names of the visits {quoted(rest, 20)} show no order, so they are taken as "
                 f"the table has them. If that is not their order in time, list them with "
                 f"{option('visits', ...)}",
+                shareable=True,
             )
         return [first, *(natural_order(rest) or rest)]
     if first is None:
@@ -250,5 +253,6 @@ def order_visits(
             TableWarning,
             f"visit {quoted(earlier)} comes before the baseline, {first!r}, and is left out; "
             f"to use it, list the visits in order with {option('visits', ...)}",
+            shareable=True,
         )
     return [first, *later]

@@ -76,6 +76,7 @@ def grid_by_pattern(sheet: Sheet, layout: Description, taken: Sequence[str]) -> 
             f"{column!r} is taken as the item {item!r} at the visit {visit!r}. If the items are "
             f"{quoted(_items(readings[1]).values(), 3)}, pass "
             f"{option('visits', ','.join(natural_order(shorter) or shorter))}",
+            shareable=True,
         )
     grid = _bare_baseline(sheet.name, columns, grid, visits) | grid
     if (gaps := _gaps(grid)) and not visits:
@@ -106,7 +107,11 @@ def _bare_baseline(source: str, columns: Sequence[str], grid: Grid, visits: Sequ
     unfound = [visit for visit in visits if visit_key(visit) not in labels]
     if not bare or (visits and not unfound) or any(map(is_baseline, labels.values())):
         return {}
-    warn(TableWarning, f"{source}: column {quoted(bare, 3)} names no visit, and is the baseline")
+    warn(
+        TableWarning,
+        f"{source}: column {quoted(bare, 3)} names no visit, and is the baseline",
+        shareable=True,
+    )
     return {column: (items[folded(column)], [*unfound, "baseline"][0]) for column in bare}
 
 

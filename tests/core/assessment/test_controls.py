@@ -1,5 +1,7 @@
 """Each printed figure: shuffled data give chance, and the stated value holds for fresh subjects."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -190,7 +192,7 @@ def test_fit_writes_them_and_the_model_file_does_not_hold_them(rng, tmp_path):
     long(*ratings(course(rng, 60)), sex=np.resize(["f", "m"], 60)).to_csv(csv := tmp_path / "s.csv")
     flags = "--id", "id", "--visit", "visit", "--items", "q*", "--covariates", "sex", "--ntree", 20
     shown = run("fit", csv, *flags, "--by", "sex", "--out", tmp_path).out
-    assert "held_out.csv has participants'" in shown
+    assert re.search("Participants' data.*held_out.csv", shown)
     assert "regression's" in shown
     assert "Regression R²" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert len(pd.read_csv(tmp_path / "held_out.csv")) == 60 * 6

@@ -24,6 +24,7 @@ from benchmarks.simulations import (
 )
 from parity_tests.shared import SHARED, needs_shared
 from tests.command import run
+from tests.digits import read_texts, true_to_digits
 from tests.examples import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
@@ -162,12 +163,15 @@ def test_columns_that_cannot_be_told_apart_are_blank_and_spoil_no_other(one_way)
     pd.testing.assert_series_equal(found.dropna(), expected.drop("q2", level="source"))
 
 
-def test_a_compact_model_withholds_the_effect_of_a_few_people(clinical):
+def test_a_compact_models_file_withholds_the_effect_of_a_few_people(clinical, tmp_path):
     table = clinical.assign(rare=clinical["id"] < 3).astype({"rare": int})
-    found = [fit(table, "rare", learner=it, ntree=5).drivers() for it in ("compact", "linear")]
-    assert found[0]["effect"].xs("rare", level="source").isna().all()
-    gaps = (found[0]["effect"] - found[1]["effect"]).abs() / (found[1]["upper"] - found[1]["lower"])
-    assert 0 < gaps.max() < 0.03
+    compact, linear = (fit(table, "rare", learner=it, ntree=5) for it in ("compact", "linear"))
+    pd.testing.assert_frame_equal(compact.drivers(), exact := linear.drivers())
+    compact.save(tmp_path / "model")
+    saved = rp.load_model(tmp_path / "model").drivers()
+    assert saved["effect"].xs("rare", level="source").isna().all()
+    gaps = (saved["effect"] - exact["effect"]).abs() / (exact["upper"] - exact["lower"])
+    assert 0 < gaps.max() < 0.3
 
 
 @needs_shared
@@ -232,12 +236,12 @@ def test_a_saved_model_has_the_same_drivers_and_explanations(clinical, learner, 
     model = fit(clinical, "operation,age", learner=learner)
     model.save(tmp_path / "model.refine")
     loaded = rp.load_model(tmp_path / "model.refine")
-    for ask in (
-        lambda it: it.drivers(),
-        lambda it: it.drivers("totals"),
-        lambda it: it.explain(clinical[:9]),
-    ):
-        pd.testing.assert_frame_equal(ask(loaded), ask(model), check_exact=True)
+    shared = model.describe().shareable_drivers
+    for between in ("items", "totals"):
+        expected = shared[between].table if learner == "compact" else model.drivers(between)
+        pd.testing.assert_frame_equal(loaded.drivers(between), expected, check_exact=True)
+    explained = (it.explain(clinical[:9]) for it in (loaded, model))
+    pd.testing.assert_frame_equal(*explained, check_exact=True)
     ages = loaded._assessed.average_patients.rows[:, -1]
     assert np.isin(ages, clinical["age"]).all() == (learner == "forest")
     assert np.isin(ages, clinical["age"]).any() == (learner == "forest")
@@ -266,8 +270,9 @@ def test_fit_writes_the_drivers_and_predict_the_explanation(clinical, tmp_path):
     flags = "--id id --visit visit --items q* --covariates operation --total sum=q* --ntree 20"
     assert "operation=spine" in run("fit", data, *flags.split(), "--out", tmp_path).out
     model = rp.load_model(saved := tmp_path / "model.refine")
-    for between, rows in pd.read_csv(tmp_path / "drivers.csv").groupby("between"):
-        np.testing.assert_allclose(rows["effect"], model.drivers(between)["effect"])
+    for between, rows in read_texts(tmp_path / "drivers.csv").groupby("between"):
+        assert true_to_digits(rows["effect"], model.drivers(between)["effect"]) > len(rows) / 2
+        assert (rows["effect"] != "")[rows["supported"] == "True"].all()
     files = tmp_path / "forecasts.csv", tmp_path / "parts.csv"
     run("predict", saved, data, "--update", "--out", files[0], "--explain", files[1])
     forecasts, parts = (pd.read_csv(it, index_col=["visit", "id"]) for it in files)

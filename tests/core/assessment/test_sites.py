@@ -1,12 +1,12 @@
 """Leaving sites out, clustered errors, and adapting a model to a new site."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import refine_py as rp
 from benchmarks.simulations import clinic_trial, course, fit, long, on_fresh, ratings
 from tests.command import run
+from tests.digits import read_texts, true_to_digits
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 MEAN = "(mean of items)"
@@ -64,9 +64,12 @@ def test_many_sites_are_grouped_and_kept_in_the_file(rng, tmp_path):
     assert all(it in shown.out for it in ("at a new site", "Small sites"))
     assert "At a new site" in (tmp_path / "report.html").read_text(encoding="utf-8")
     saved = rp.load_model(tmp_path / "model.refine").site_accuracy()
-    np.testing.assert_allclose(saved["bias"], pd.read_csv(tmp_path / "site_accuracy.csv")["bias"])
+    written = read_texts(tmp_path / "site_accuracy.csv")
+    assert written["site"].tolist() == [*["0"] * 4, "(small sites)"]
+    assert true_to_digits(written["r2"][:4], saved["r2"]["0"]) == 4
     assert saved["subjects"].sum() == 4 * 185
-    assert "site_accuracy.csv" in run("fit", csv, *flags).err
+    run("fit", csv, *flags)
+    assert not (tmp_path / "site_accuracy.csv").exists()
     with pytest.raises(rp.InputError, match="site="):
         rp.load_model(tmp_path / "model.refine").site_accuracy()
 

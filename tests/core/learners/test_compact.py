@@ -40,11 +40,14 @@ def test_its_file_holds_no_participants_value(tmp_path):
 
 def test_small_cohorts_and_levels_are_warned_of(table):
     table["site"] = np.where(table["id"] < "P0005", "annex", np.where(table["age"] % 2, "b", "c"))
-    with pytest.warns(rp.PrivacyWarning) as warned:
+    with pytest.warns(rp.RefineWarning) as warned:
         rp.refine_fit(read(table, covariates="sex,site", visits="0,4"), learner="compact", ntree=5)
-    cohort, level = (str(it.message) for it in warned)
-    assert "too few to hide" in cohort
-    assert "a level of 'site' has fewer than 10" in level
+    assert [it.category for it in warned] == [rp.PrivacyWarning]
+    assert "too few to hide" in str(warned[0].message)
+    table["site"] = table["site"].replace("annex", "wing")
+    with pytest.warns(rp.RefineWarning) as warned:
+        rp.refine_fit(read(table, covariates="sex,site", visits="0,4"), learner="compact", ntree=5)
+    assert "does not forecast from 'site=wing'" in str(warned[0].message)
 
 
 def test_a_forest_gets_no_calculator_and_the_advice_works(csv, tmp_path):

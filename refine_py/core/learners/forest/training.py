@@ -159,4 +159,5 @@ def _warn_rounding_ties(Y: Floats, where: str) -> None:
             RoundingTieWarning,
             f"{where}: with a single item of values this large, R breaks tied splits by rounding "
             "error, so its trees may differ from these; to match R, rescale the item to under 100",
+            shareable=True,
         )

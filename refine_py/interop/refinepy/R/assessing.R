@@ -4,7 +4,9 @@ is_as_fitted <- function(model, again) {
   learners <- function(it) lapply(it$h_models_list, function(h) {
     unclass(h)[setdiff(names(h), c("rf", "names", "level"))]
   })
-  parts <- function(it) list(it$a_list, it$beta_list, learners(it), it$x_idx)
+  parts <- function(it) {
+    list(if (!is_decoded(again, 1L)) list(it$a_list, it$beta_list), learners(it), it$x_idx)
+  }
   isTRUE(all.equal(parts(model), parts(again), check.attributes = FALSE))
 }
 
@@ -74,7 +76,7 @@ refine_interval <- function(model, Y0_new, level = 0.9) {
   })
 }
 
-refine_report <- function(model, path) {
-  ask("report", content = assessed(model), path = path.expand(path))
+refine_report <- function(model, path, overwrite = FALSE) {
+  ask("report", content = assessed(model), path = path.expand(path), overwrite = isTRUE(overwrite))
   invisible(path)
 }

@@ -13,16 +13,21 @@ model_from_bytes <- function(content, name) {
   for (k in if (length(items)) seq_along(model$B_list)) {
     dimnames(model$B_list[[k]]) <- list(found$items[[k]], items)
   }
+  for (k in seq_along(model$B_list)) {
+    if (!is_decoded(model, k)) next
+    model$a_list[[k]] <- rep(NA_real_, model$dX)
+    model$beta_list[[k]] <- t(model$B_list[[k]])
+  }
   structure(model, visits = found$visits, levels = found$levels, file = content)
 }
 
-refine_save <- function(model, path, names = NULL, visits = NULL) {
+refine_save <- function(model, path, names = NULL, visits = NULL, overwrite = FALSE) {
   if (!inherits(model, "refine_model")) refuse("model must come from refine_fit or refine_load")
   target <- path.expand(path)
   content <- attr(model, "file")
   if (!is.null(content)) {
     if (is.null(c(names, visits)) && identical(model, model_from_bytes(content, path))) {
-      ask("write_bytes", path = target, content = content)
+      ask("write_bytes", path = target, content = content, overwrite = isTRUE(overwrite))
       return(invisible(path))
     }
     tell("the model has changed, so its accuracy and intervals are not saved", "RefineWarning")
@@ -39,7 +44,7 @@ refine_save <- function(model, path, names = NULL, visits = NULL) {
   })
   ask(
     "write", path = target, model = fields, dimnames = labels, names = as.list(names),
-    visits = as.list(as.character(visits))
+    visits = as.list(as.character(visits)), overwrite = isTRUE(overwrite)
   )
   invisible(path)
 }

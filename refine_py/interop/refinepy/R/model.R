@@ -69,10 +69,9 @@ training_of <- function(study, options, Y0, followups) {
 fit_learners <- function(linear, training, features) {
   found <- ask(
     "fit_learners", study = training$study, options = training$options, labels = training$labels,
-    n_jobs = threads()
+    n_jobs = threads(), knows_decoded = TRUE
   )
   training$seeds <- found$seeds
-  linear$a_list <- found$a_list
   as_model(linear, lapply(found$learners, function(fields) {
     fields$names <- colnames(features)
     structure(c(list(rf = without_rfsrc(training)), fields), class = "refine_h_rf")
@@ -118,6 +117,9 @@ model_rows <- function(model, Y0_new) {
   structure(rows[, columns, drop = FALSE], dimnames = list(NULL, given[columns]))
 }
 
+# A compact learner forecasts the answers itself, so that its file need hold no B, a or beta.
+is_decoded <- function(model, k) !is.null(.subset2(model$h_models_list[[k]], "decoded"))
+
 refine_predict <- function(model, Y0_new) {
   if (!inherits(model, "refine_model")) refuse("model must come from refine_fit or refine_load")
   rows <- model_rows(model, Y0_new)
@@ -125,7 +127,10 @@ refine_predict <- function(model, Y0_new) {
   stabilized <- stabilize(model$h_models_list, rows, labels)
   # Decoding stays in R, so that whatever a script did to the fit's lists has R's meaning.
   lapply(seq_along(stabilized), function(k) {
-    forecasts <- sweep(stabilized[[k]], 2L, model$a_list[[k]]) %*% model$beta_list[[k]]
+    forecasts <- stabilized[[k]]
+    if (!is_decoded(model, k)) {
+      forecasts <- sweep(forecasts, 2L, model$a_list[[k]]) %*% model$beta_list[[k]]
+    }
     level <- .subset2(model$h_models_list[[k]], "level")
     if (is.null(level)) forecasts else sweep(forecasts, 2L, level, "+")
   })

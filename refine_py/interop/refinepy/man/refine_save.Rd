@@ -4,16 +4,18 @@
 \title{Pass a Model Between R and Python}
 \description{
 Writes and reads the \file{.refine} files of refine-py. Such a file holds no ids and no code, but a
-forest's leaves reveal participants' answers: share it only with those who may see the data.
+forest's leaves reveal participants' answers, so only its owner may read it. Only a compact model is
+shareable. Its file holds no B, a or beta, so those are \code{NA} once it is loaded.
 }
 \usage{
-refine_save(model, path, names = NULL, visits = NULL)
+refine_save(model, path, names = NULL, visits = NULL, overwrite = FALSE)
 
 refine_load(path)
 }
 \arguments{
 \item{model}{From \code{\link{refine_fit}}, \code{refine_load} or the original package.}
-\item{path}{The file.}
+\item{path}{The file. Saving replaces only a model file that nobody has changed.}
+\item{overwrite}{Whether to replace whatever file is there.}
 \item{names}{All the columns of \code{Y0}, in order, if it had no column names. Python can then match
   tables by name.}
 \item{visits}{A label for each later visit.}

@@ -25,14 +25,15 @@ refine_explain(model, Y0_new)
 
 refine_interval(model, Y0_new, level = 0.9)
 
-refine_report(model, path)
+refine_report(model, path, overwrite = FALSE)
 }
 \arguments{
 \item{model}{From \code{\link{refine_fit}} or \code{\link{refine_load}}, and not edited since. The
   first call on a fit takes longer, since it fits again and resamples the subjects 500 times.}
 \item{Y0_new}{Baselines, as for \code{\link{refine_predict}}.}
 \item{level}{The share of real answers that the bounds should hold, from 0.5 to 0.99.}
-\item{path}{The HTML file to write. It replaces an earlier report, but no other kind of file.}
+\item{path}{The HTML file to write. It replaces only an earlier report that nobody has changed.}
+\item{overwrite}{Whether to replace whatever file is there.}
 }
 \value{
 \code{refine_verdict} returns a data frame with a row for each visit: its subjects, its mean held-out
@@ -58,7 +59,7 @@ average forecast and each baseline column's part (its Shapley value), and they a
 \code{refine_interval} returns, for each visit, the matrices \code{forecast}, \code{lower} and
 \code{upper}, of subjects by items.
 
-\code{refine_report} writes one page that needs no network and names no subject, and returns
+\code{refine_report} writes one page that needs no network and is shareable, and returns
 \code{path}, invisibly.
 }
 \examples{

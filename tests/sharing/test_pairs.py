@@ -1,0 +1,107 @@
+"""Two studies differ by one person. Their shareable outputs must not tell what that person said."""
+
+import io
+
+import numpy as np
+import pytest
+
+import refine_py as rp
+from benchmarks import differencing
+from benchmarks.differencing import ITEMS, PEOPLE, person_of, ratings, study_with
+from benchmarks.simulations import course, long
+from refine_py.api.saving import model_bytes
+
+pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
+# Thousands of lists are tried on eight people, so luck alone takes the best to about 0.6.
+TELLING = 0.8
+
+
+def compact(table, covariates=None, incomplete="drop", **options):
+    reading = {"covariates": covariates, "incomplete": incomplete}
+    study = rp.read_study(table, id="id", visit="visit", items="q?", **reading)
+    return rp.refine_fit(study, learner="compact", ntree=20, seed=1, **options)
+
+
+def test_no_list_of_figures_differs_by_the_persons_answers():
+    found = differencing.attack(120, 8, 20)
+    assert {kind: it for kind, it in found.items() if it[0] > TELLING} == {}
+
+
+def test_the_same_attack_reads_every_person_from_exact_figures():
+    found = differencing.attack(120, 8, 20, differencing.exact)
+    assert min(found[kind][0] for kind in PEOPLE) > 0.99
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"incomplete": "use", "dropout": "adjust", "treatment": "arm", "interaction": True}],
+)
+def test_a_compact_model_is_the_same_whatever_a_few_said_of_a_rare_symptom(options):
+    answers, forecasts = ratings(np.random.default_rng(1), 120), []
+    answers[:, ::7, 0] = np.nan
+    patients = study_with(ratings(np.random.default_rng(2), 20), None, "").assign(
+        q8=np.arange(60) % 5
+    )
+    for people, answer in ((0, 0), (1, 1), (1, 4), (5, 2)):
+        answers[:, 1 : people + 1, -1] = answer
+        model = compact(
+            study_with(answers, None, "")[:-15], "arm", events={"any": "q8 > 0"}, **options
+        )
+        forecasts.append(model.predict(patients, interval=0.9, update=True))
+        assert forecasts[-1].equals(forecasts[0])
+        assert model.codebook.set_index("name").loc["q8", ["lowest", "highest"]].tolist() == [0, 4]
+    assert (forecasts[0]["q8"] == 0).all()
+    answers[:, 1:10, -1] = 4
+    nine = compact(study_with(answers, None, ""), "arm", **options).predict(patients, update=True)
+    np.testing.assert_allclose(nine["q8"], 10 / 120)
+    assert forecasts[0]["any"].between(0.02, 0.08).all()
+    assert model.predict(patients.assign(q8=0))[ITEMS].equals(model.predict(patients)[ITEMS])
+
+
+@pytest.mark.parametrize("level", ["a", "x"], ids=["the reference", "another"])
+def test_a_rare_level_is_no_predictor(level):
+    def gap(answers):
+        rows[:, 0, :-1] = answers
+        model = compact(table := long(*rows, sex=[level, *np.resize(["f", "m"], 149)]), "sex")
+        own, others = (model.predict(table.assign(sex=it))[ITEMS].mean() for it in (level, "f"))
+        return (own - others).to_numpy()[:-1]
+
+    rows, said = ratings(np.random.default_rng(3), 150), np.resize([0, 4], 8)
+    assert np.abs(gap(said) - gap(4 - said)).max() < 0.05
+
+
+def test_a_symptom_that_is_rare_only_among_those_who_came_is_no_predictor():
+    answers = ratings(np.random.default_rng(4), 150)[:2]
+    answers[0, :20, -1] = 3
+    table = long(*answers).query("visit == 0 or id >= 19")
+    model = compact(table)
+    first, second = (model.predict(table.assign(q8=it), interval=0.9) for it in (0, 3))
+    assert first.equals(second)
+
+
+def test_no_stored_number_moves_with_how_far_out_an_outlier_is():
+    answers, files = 50 + 10 * course(np.random.default_rng(5), 100, 4, 3), []
+    for far in (200, 5000):
+        answers[:, 0, 1] = far
+        model = compact(long(*answers, age=[far, *range(1, 100)]), "age")
+        files.append(np.load(io.BytesIO(model_bytes(*model._parts))))
+    for name in (it for it in files[0].files if not it.startswith(("shared", "model"))):
+        np.testing.assert_array_equal(files[0][name], files[1][name], name)
+
+
+def test_knowing_a_persons_baseline_does_not_give_their_later_answers():
+    rng, pairs = np.random.default_rng(6), []
+    before = compact(study_with(others := ratings(rng, 150)[:2], None, ""))
+    for _ in range(20):
+        person = person_of(rng, "ordinary")[:2]
+        models = before, compact(study_with(others, person, ""))
+        first, second = (rp.refine_predict(it, person[:1])[0][0, :-1] for it in models)
+        pairs.append([second - first, person[1, :-1] - first])
+    assert np.corrcoef(*np.hstack(pairs))[0, 1] < 0.5
+
+
+def test_a_visit_of_fewer_than_ten_is_refused_and_the_advice_works():
+    table = study_with(ratings(np.random.default_rng(7), 40), None, "").query("visit < 2 or id < 9")
+    with pytest.raises(rp.InputError, match=r"visit 2: .* visits="):
+        compact(table)
+    assert compact(table.query("visit < 2")).visits == ["1"]
