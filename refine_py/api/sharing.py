@@ -29,10 +29,10 @@ from refine_py.api.score_gate import (
     score_draft,
 )
 from refine_py.api.summaries import effect_table
-from refine_py.base.arrays import Floats, Ints
+from refine_py.base.arrays import Floats, Ints, alike_columns
 from refine_py.base.wording import option
 from refine_py.core.assessment.cache import Assessments
-from refine_py.core.assessment.drivers import Between, Drivers, sources_and_targets
+from refine_py.core.assessment.drivers import Between, Drivers, pairs, sources_and_targets
 from refine_py.core.assessment.held_out import HeldOut
 from refine_py.core.assessment.scoring import event_checks, score_forecasts
 from refine_py.core.cohort import Cohort
@@ -42,9 +42,12 @@ from refine_py.core.disclosure import (
     Reason,
     basis_of,
     decimals_for,
+    dominant_in_relations,
+    level_columns,
     pooled_groups,
 )
 from refine_py.core.fit import Fit
+from refine_py.core.missing.gaussian import standardize_known
 from refine_py.tables.figures import SCORE, Draft, passed
 from refine_py.tables.recipe import Preprocessing
 
@@ -240,6 +243,29 @@ def _show_estimate(
     )
 
 
+def _of_relations(features: Floats, names: Sequence[str]) -> Ints:
+    """A source's effect rests on what the other sources leave of it, and on its reference level."""
+    reasons = Reason.DOMINATED * dominant_in_relations(features).any(axis=0)
+    for columns in level_columns(features, names):
+        if (features[:, columns].sum(axis=1) == 0).sum() < LEAST:
+            reasons[columns] = Reason.FEW
+    return np.asarray(reasons)
+
+
+def _of_errors(features: Floats, answers: Floats) -> Ints:
+    """Where the baseline gives an answer exactly for all but one, all else on it is that one's."""
+    scores = np.column_stack(
+        [np.ones(len(features)), np.nan_to_num(standardize_known(features).values)]
+    )
+    reasons = np.zeros(answers.shape[1], dtype=np.int64)
+    for rows, targets in alike_columns(np.isfinite(answers)):
+        if rows.sum() >= scores.shape[1] + LEAST:
+            own = answers[rows][:, targets]
+            errors = own - scores[rows] @ np.linalg.lstsq(scores[rows], own)[0]
+            reasons[targets] = basis_of(errors).dominance
+    return reasons
+
+
 def _drivers(
     fit: Fit, found: Sequence[Drivers] | None, cohort: Cohort | None, between: Between
 ) -> list[Draft]:
@@ -257,10 +283,12 @@ def _drivers(
             continue
         seen = cohort.attendees.visits[number]
         real = replace(cohort, baseline=cohort.real_baseline)
-        sources, targets = (
-            basis_of(it, seen.rows) for it in sources_and_targets(real, fit, seen, between)
+        features, answers = sources_and_targets(real, fit, seen, between)
+        sources, targets = basis_of(features, seen.rows), basis_of(answers, seen.rows)
+        reason = np.maximum.outer(
+            np.maximum(sources.reason, _of_relations(features, pairs(fit, visit, between)[0])),
+            np.maximum(targets.reason, _of_errors(features, answers)),
         )
-        reason = np.maximum.outer(sources.reason, targets.reason)
         # A column that is nowhere known has no effect to withhold.
         reason[sources.people == 0] = Reason.NONE
         with np.errstate(all="ignore"):
@@ -291,6 +319,7 @@ def _beta(fit: Fit, cohort: Cohort | None) -> list[Draft]:
             # A compact model's B leaves out the items that it made constant.
             used = np.append(stage.B.any(axis=0), stage.B.any(axis=1)) | (not visit.is_protected)
             reason = Reason(basis_of(values[:, used], seen.rows).reason.max(initial=0))
+            reason = reason or Reason(Reason.DOMINATED * dominant_in_relations(values).any())
         parts = {"beta": stage.beta, "standardized": stage.beta * stage.standardizer()}
         index = pd.MultiIndex.from_product(
             [[visit.label], fit.columns.items, visit.items], names=["visit", "source", "target"]

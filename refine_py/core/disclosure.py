@@ -10,7 +10,7 @@ nobody away. Counts of who took part, came or answered are exact.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
@@ -149,6 +149,38 @@ def basis_of(values: Floats, subjects: Ints | None = None) -> Basis:
         )
     reason[people < LEAST] = Reason.FEW
     return Basis(people, spread, unit, spread_unit, reason)
+
+
+def dominant_in_relations(values: Floats) -> Bools:
+    """Rows x columns: the one or two people who dominate what the other columns leave of each.
+
+    If one item copies another for all but one person, their difference is that person's alone, and
+    so is every coefficient on it. Rows with a blank, and constant columns, have no part in this.
+    """
+    found, known = np.zeros(values.shape, dtype=bool), np.isfinite(values)
+    used = np.asarray(known.any(axis=0))
+    rows = known[:, used].all(axis=1)
+    if rows.any():
+        used[used] = np.ptp(values[rows][:, used], axis=0) > 0
+    if not used.any() or rows.sum() < used.sum() + LEAST:
+        return found
+    scores = values[rows][:, used] - values[rows][:, used].mean(axis=0)
+    scores /= np.abs(scores).max(axis=0)
+    scores /= np.linalg.norm(scores, axis=0)
+    precision = np.linalg.inv(scores.T @ scores + 1e-10 * np.eye(used.sum()))
+    squares = (scores @ precision / np.diag(precision)) ** 2
+    sums = squares.sum(axis=0)
+    found[np.ix_(rows, used)] = (squares > sums / 4) & dominated(squares) & (sums > 1e-9)
+    return found
+
+
+def level_columns(matrix: Floats, names: Sequence[str]) -> list[list[int]]:
+    """Each text covariate's 0/1 columns. Its reference level has none."""
+    families: dict[str, list[int]] = {}
+    for column, (name, own) in enumerate(zip(names, matrix.T, strict=False)):
+        if "=" in name and np.isin(own[~np.isnan(own)], (0, 1)).all():
+            families.setdefault(name.partition("=")[0], []).append(column)
+    return list(families.values())
 
 
 def pooled_groups(groups: Mapping[str, Bools]) -> dict[str, Bools]:

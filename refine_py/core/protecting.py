@@ -17,7 +17,13 @@ from refine_py.base.arrays import Bools, Floats
 from refine_py.base.wording import counted, option, quoted
 from refine_py.core.codebook import Scale, scale_seen
 from refine_py.core.cohort import Cohort, Visit
-from refine_py.core.disclosure import LEAST, differing, dominated
+from refine_py.core.disclosure import (
+    LEAST,
+    differing,
+    dominant_in_relations,
+    dominated,
+    level_columns,
+)
 from refine_py.errors import CautionWarning, InputError, PrivacyWarning, about_visit, warn
 
 # Below this, a participant's pull on the forecasts can often be told.
@@ -77,11 +83,8 @@ def safe_ranges(matrix: Floats) -> Floats:
 
 def _without_rare_levels(matrix: Floats, names: Sequence[str]) -> Floats:
     """A text covariate's reference has no column, so its being rare shows only in the others."""
-    matrix, families = matrix.copy(), dict[str, list[int]]()
-    for column, name in enumerate(names):
-        if "=" in name and np.isin(matrix[:, column][~np.isnan(matrix[:, column])], (0, 1)).all():
-            families.setdefault(name.partition("=")[0], []).append(column)
-    for columns in families.values():
+    matrix = matrix.copy()
+    for columns in level_columns(matrix, names):
         sizes = np.nansum(matrix[:, columns], axis=0)
         rare = np.array(columns)[sizes < LEAST]
         matrix[:, rare] *= 0
@@ -117,9 +120,11 @@ def _medians(values: Floats) -> Floats:
 
 
 def _protected(values: Floats, real: Floats, far_out: Bools) -> Floats:
-    """Those who are `far_out` get typical answers. Blanks stay blank."""
+    """Those who are `far_out` get the others' medians. Blanks stay blank."""
     low, high = safe_ranges(real)
-    values = np.where(far_out[:, None] & ~np.isnan(values), _medians(real), values)
+    replaced = far_out[:, None] & ~np.isnan(values)
+    typical = _medians(np.where(replaced, np.nan, values))
+    values = np.where(replaced, np.where(np.isnan(typical), low, typical), values)
     # An item whose every answer was filled in has no range.
     return np.clip(values, np.nan_to_num(low, nan=-np.inf), np.nan_to_num(high, nan=np.inf))
 
@@ -186,21 +191,46 @@ def _protected_visit(visit: Visit, far_out: Bools, ranges: Mapping[str, Sequence
     return replace(safe, offsets=np.round(differ / LEAST) * LEAST / len(real) * steps)
 
 
+def _refuse_too_few(cohort: Cohort, visit: Visit) -> None:
+    """Even a constant would be those few people's answer."""
+    rows, rule = (
+        np.unique(visit.rows),
+        (
+            f"visit {visit.label}: a compact model may hold nothing that rests on fewer than "
+            f"{LEAST} people"
+        ),
+    )
+    if len(rows) < LEAST:
+        raise InputError(
+            f"{rule}, and this visit has {len(rows)}. Leave it out with {option('visits', ...)}, "
+            "or use another learner"
+        )
+    counts = np.isfinite(np.hstack([cohort.real_baseline[rows], _once_each(visit)])).sum(axis=0)
+    names = np.array([*(cohort.terms or cohort.columns.names), *visit.items])
+    if sparse := list(dict.fromkeys(names[(counts > 0) & (counts < LEAST)].tolist())):
+        raise InputError(
+            f"{rule}, and fewer of those who came have a value of {quoted(sparse)}, there or at "
+            f"baseline. Leave that out of {option('items', ...)} or {option('covariates', ...)}, "
+            f"leave the visit out with {option('visits', ...)}, or use another learner"
+        )
+
+
 def protected(cohort: Cohort, arm_columns: Sequence[int]) -> Cohort:
     """Before any blank is filled in. The arms stay as they are."""
     for visit in cohort.visits:
-        if (people := len(np.unique(visit.rows))) < LEAST:
-            raise InputError(
-                f"visit {visit.label}: a compact model may hold nothing that rests on fewer than "
-                f"{LEAST} people, and this visit has {people}. Leave it out with "
-                f"{option('visits', ...)}, or use another learner"
-            )
+        _refuse_too_few(cohort, visit)
     real, items = cohort.real_baseline, cohort.columns.x_idx
     far_out = _far_out(real[:, items])
     for visit in cohort.visits:
         far_out[visit.rows[_far_out(visit.real)]] = True
     pooled = _without_rare_levels(cohort.baseline, cohort.columns.names)
     baseline = _protected(pooled, np.where(np.isnan(real), np.nan, pooled), np.zeros_like(far_out))
+    # Top-coding comes first, or a rare symptom alone would count as such a relation.
+    before = np.where(np.isnan(real), np.nan, baseline)
+    far_out |= dominant_in_relations(before).any(axis=1)
+    for visit in cohort.visits:
+        both = np.hstack([before[visit.rows], top_coded(visit.real)])
+        far_out[visit.rows[dominant_in_relations(both).any(axis=1)]] = True
     baseline[:, items] = _protected(cohort.baseline[:, items], real[:, items], far_out)
     baseline[:, list(arm_columns)] = cohort.baseline[:, list(arm_columns)]
     ranges = _ranges(cohort)

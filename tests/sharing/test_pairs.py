@@ -53,7 +53,8 @@ def test_a_compact_model_is_the_same_whatever_a_few_said_of_a_rare_symptom(optio
     assert (forecasts[0]["q8"] == 0).all()
     answers[:, 1:10, -1] = 4
     nine = compact(study_with(answers, None, ""), "arm", **options).predict(patients, update=True)
-    np.testing.assert_allclose(nine["q8"], 10 / 120)
+    # Without blanks, 102 of the 120 people are left.
+    np.testing.assert_allclose(nine["q8"], 10 / (120 if options else 102))
     assert forecasts[0]["any"].between(0.02, 0.08).all()
     assert model.predict(patients.assign(q8=0))[ITEMS].equals(model.predict(patients)[ITEMS])
 
@@ -105,3 +106,47 @@ def test_a_visit_of_fewer_than_ten_is_refused_and_the_advice_works():
     with pytest.raises(rp.InputError, match=r"visit 2: .* visits="):
         compact(table)
     assert compact(table.query("visit < 2")).visits == ["1"]
+
+
+@pytest.mark.parametrize("copied", [(1, 7), (0, 8)], ids=["another item", "its own baseline"])
+def test_the_one_person_for_whom_an_item_is_no_copy_leaves_no_trace(copied):
+    rng, forecasts = np.random.default_rng(8), []
+    answers = ratings(rng, 200)[:2]
+    answers[0, :, 8] = rng.integers(0, 5, 200)
+    answers[1, :, 8] = answers[copied[0], :, copied[1]]
+    for own in (0, 4):
+        answers[0, 0, :7] = np.resize([own, 4 - own], 7)
+        answers[copied[0], 0, copied[1]], answers[1, 0, 8] = 0, 4
+        model = compact(long(*answers))
+        forecasts.append(rp.refine_predict(model, answers[0, 1:])[0])
+    np.testing.assert_array_equal(*forecasts)
+    forest = rp.refine_fit(
+        rp.read_study(long(*answers), id="id", visit="visit", items="q?"), ntree=5
+    )
+    assert "heat map is withheld" in rp.report.model_report(forest)
+    shown = (
+        forest.describe().shareable_drivers["items"].table["detectable"].xs("q8", level="target")
+    )
+    assert shown.isna().all() == (copied == (0, 8))
+
+
+def test_no_driver_is_shown_against_a_reference_level_of_a_few_people():
+    table = long(*ratings(np.random.default_rng(9), 400)[:2], sex=["a"] * 6 + ["f", "m"] * 197)
+    study = rp.read_study(table, id="id", visit="visit", items="q0,q1", covariates="sex")
+    shown = rp.refine_fit(study, ntree=5).describe().shareable_drivers["items"].table["detectable"]
+    assert shown.isna().groupby("source").all().to_dict() == {
+        "q0": False,
+        "q1": False,
+        "sex=f": True,
+        "sex=m": True,
+    }
+
+
+@pytest.mark.parametrize("visit", [0, 1])
+def test_an_item_that_a_few_answered_is_refused_since_its_constant_would_be_theirs(visit):
+    answers = ratings(np.random.default_rng(10), 100)[:2]
+    answers[visit, 10:, 3] = np.nan
+    assert compact(long(*answers), incomplete="use").visits == ["1"]
+    answers[visit, 9, 3] = np.nan
+    with pytest.raises(rp.InputError, match=r"a value of 'q3', .* items="):
+        compact(long(*answers), incomplete="use")
