@@ -17,7 +17,7 @@ import refine_py as rp
 from benchmarks.known_truth import trial
 from benchmarks.markdown import print_table
 from benchmarks.public_studies import STUDIES, TOTALS, load_study, split
-from refine_py.core.assessment.prognosis import prognoses
+from refine_py.core.forecasting.forecasts import forecast_visits
 from refine_py.core.totals import with_totals
 from refine_py.evaluation.metrics import mean_r2
 
@@ -47,14 +47,20 @@ def one_split(study: rp.Study, name: str, seed: int) -> tuple[list[Any], list[An
     later = [np.full((len(new), len(test.items)), np.nan) for test in tests]
     for table, test in zip(later, tests, strict=True):
         table[test.rows] = test.values
-    known = model._fit, model._assessed, new, rp.refine_predict(model, new), LEVEL
+    known = model._model, new, rp.refine_predict(model, new), LEVEL
     answers, events, gains = [], [], []
     visits = zip(
-        tests, training.cohort.visits, prognoses(*known), prognoses(*known, later), strict=True
+        tests,
+        training.cohort.visits,
+        forecast_visits(*known),
+        forecast_visits(*known, later),
+        strict=True,
     )
     for number, (test, seen, plain, updated) in enumerate(visits):
         rows, items = test.rows, len(test.items)
-        truth, taught = (with_totals(it.values, it.items, model.scores) for it in (test, seen))
+        truth, taught = (
+            with_totals(it.values, it.items, model._model.totals) for it in (test, seen)
+        )
         forest = RandomForestQuantileRegressor(
             TREES, min_samples_leaf=5, max_features="sqrt", max_samples_leaf=None, random_state=seed
         )
@@ -86,8 +92,8 @@ def one_split(study: rp.Study, name: str, seed: int) -> tuple[list[Any], list[An
                 for it in (updated, plain)
             )
             gains.append(after - before)
-        start = model._fit.at_baseline(model.fits[number], X)[:, -1]
-        for event in model._fit.events:
+        start = model._model.at_baseline(model._model.visits[number], X)[:, -1]
+        for event in model._model.events:
             taught_events = event.happened(taught[:, -1], start, 1e-9)
             logistic = np.full(len(rows), taught_events.mean())
             if taught_events.std():

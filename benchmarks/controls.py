@@ -13,7 +13,7 @@ import pandas as pd
 import refine_py as rp
 from benchmarks.markdown import print_table
 from benchmarks.simulations import clinic_trial, course, fit, long, on_fresh, ratings
-from refine_py.api.held_out_tables import ALL_ITEMS
+from refine_py.results.held_out_tables import ALL_ITEMS
 
 STUDIES, FRESH = 200, 3000
 

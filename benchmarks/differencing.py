@@ -107,7 +107,7 @@ def lists_in(folder: Path, is_shareable: Callable[[Path], bool]) -> Lists:
             found |= dict(lists_in_table(path.name, table))
         elif path.suffix == ".refine":
             with np.load(path) as file:
-                for name in (it for it in file.files if it.startswith(("vis", "b", "imp"))):
+                for name in (it for it in file.files if it.startswith("model/")):
                     found |= dict(lists_in_array(name, file[name].astype(float)))
         elif path.name == "calculator.html":
             numbers = re.search(r'id="model">(.*?)</', path.read_text(encoding="utf-8"))

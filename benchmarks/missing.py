@@ -61,7 +61,7 @@ def _one_removal(rng, table, reading, share, worst):
 def on_public_studies(folder: Path) -> None:
     rows = []
     for name in STUDIES:
-        layout, table = load_study(folder, name).recipe.layout, pd.read_csv(folder / f"{name}.csv")
+        layout, table = load_study(folder, name).recipe.spec, pd.read_csv(folder / f"{name}.csv")
         reading = {"id": "id", "visit": "visit", "items": list(layout.items)}
         reading["covariates"] = list(layout.covariates)
         for share, worst in ((0.1, False), (0.2, True)):

@@ -25,7 +25,7 @@ def share_read_back(path: Path, study: Study) -> float:
         for side in (it.reshape(-1, it.shape[-1]), it.reshape(len(it), -1).T)
         if it.size
     ]
-    visits = list(zip(study.cohort.visits, model.fits, strict=True))
+    visits = list(zip(study.cohort.visits, model._model.visits, strict=True))
     tried = [(np.arange(len(study.ids)), study.cohort.baseline[:, model.x_idx], None)]
     tried += [(visit.rows, visit.values, fit.stage) for visit, fit in visits]
     for rows, answers, stage in tried:

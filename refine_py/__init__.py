@@ -28,7 +28,6 @@ from refine_py.errors import (
     TableWarning,
     UnstableInverseWarning,
 )
-from refine_py.released import serve_old_modules
 from refine_py.version import __version__
 
 if TYPE_CHECKING:
@@ -49,18 +48,20 @@ if TYPE_CHECKING:
     from refine_py.base.r_random import RRandom
     from refine_py.core.totals import Total
     from refine_py.evaluation import evaluate
+    from refine_py.model_file.migrations.dumps import load_dump
     from refine_py.tables.study import Study
 
 # Each name is imported on first use, so that the command line starts without NumPy or Numba.
 _HOMES = {
-    "api.estimator": "RefineRegressor",
+    "api.estimator": "RefineRegressor _unpickled_estimator",
     "api.scoring": "forward_correlation_scorer",
     "evaluation": "evaluate",
     "api.functions": "refine_fit refine_fit_B refine_fit_h_rf refine_predict refine_predict_h_rf "
     "refine_split_baseline",
     "base.r_linalg": "pinv_svd",
     "base.r_random": "RRandom",
-    "api.model": "RefineModel load_model",
+    "api.model": "RefineModel load_model _unpickled_model",
+    "model_file.migrations.dumps": "load_dump",
     "api.simulate": "generate_synthetic_data simulate_study",
     "api.studies": "read_study",
     "tables.study": "Study",
@@ -97,6 +98,7 @@ __all__ = [
     "evaluate",
     "forward_correlation_scorer",
     "generate_synthetic_data",
+    "load_dump",
     "load_model",
     "pinv_svd",
     "read_study",
@@ -108,9 +110,6 @@ __all__ = [
     "refine_split_baseline",
     "simulate_study",
 ]  # fmt: skip
-
-
-serve_old_modules()
 
 
 def __getattr__(name: str) -> Any:

@@ -8,8 +8,8 @@ import importlib
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from types import FrameType, ModuleType
 
 from refine_py.base.wording import Message, marked, spell
@@ -133,14 +133,6 @@ class Notice:
     visit: str | None = None
     # Whether its text is known to quote no cell and no figure of the data.
     shareable: bool = False
-
-
-def with_visits(notices: Iterable[Notice], labels: Sequence[str]) -> tuple[Notice, ...]:
-    """The first two releases named a notice's visit only in its text."""
-    return tuple(
-        replace(it, visit=next((k for k in labels if it.message.startswith(f"visit {k}: ")), None))
-        for it in notices
-    )
 
 
 _notices: contextvars.ContextVar[list[Notice] | None] = contextvars.ContextVar(

@@ -18,7 +18,7 @@ from refine_py.core.learners.forest import packing
 with atheris.instrument_imports(include=["refine_py"]):
     import refine_py as rp
     from refine_py.interop import read_r_model
-    from refine_py.model_file.reading import read_model
+    from refine_py.model_file.files import read_model
     from tests.interop.test_rds import WHOLE
 
 from tests.model_file.test_model_file import PACKED, RELEASED, SAVED, members
@@ -27,6 +27,7 @@ MODELS = [
     members(SAVED),
     members(PACKED),
     members((RELEASED / "format-2-compact.refine").read_bytes()),
+    members((RELEASED / "format-4.refine").read_bytes()),
     members((RELEASED / "format-4-compact.refine").read_bytes()),
 ]
 
@@ -36,9 +37,9 @@ def forecast(model):
     rows = np.random.default_rng(0).uniform(-1, 5, (9, model.p_in))
     for some in (rows, rows[:1]):
         assert len(rp.refine_predict(model, some)) == len(model.visits)
-    if model.accuracies:
+    if model._model.has_intervals:
         with contextlib.suppress(rp.InputError):
-            model.predict(rows, interval=0.9, update=bool(model._assessed.outlooks))
+            model.predict(rows, interval=0.9, update=bool(model._model.distributions))
 
 
 def model_file(data, folder):
@@ -55,7 +56,7 @@ def model_file(data, folder):
         for name, content in contents.items():
             archive.writestr(name, content)
     with contextlib.suppress(rp.ModelFileError):
-        forecast(rp.RefineModel(*read_model(stream, "model")))
+        forecast(rp.RefineModel(read_model(stream, "model")))
 
 
 def r_file(data, folder):
@@ -70,7 +71,7 @@ def main(target, *flags):
     warnings.simplefilter("ignore")
     for function in (packing.checked_trees, packing.from_leaf_values):
         atheris.instrument_func(function)
-    forecast(rp.RefineModel(*read_model(io.BytesIO(PACKED), "model")))
+    forecast(rp.RefineModel(read_model(io.BytesIO(PACKED), "model")))
     with tempfile.TemporaryDirectory() as name:
         (corpus := Path(name, "corpus")).mkdir()
         if target is r_file:

@@ -10,9 +10,9 @@ from matplotlib import pyplot
 import r_reference
 import refine_py as rp
 from refine_py.api.functions import BaselineSplit, LinearFit
-from refine_py.api.validation import Validation
-from refine_py.core.assessment.uncertainty import Uncertainty
+from refine_py.core.diagnostics.uncertainty import Uncertainty
 from refine_py.core.learners.forest.fitted import Forest
+from refine_py.results.validation import Validation
 
 PACKAGES = rp, rp.evaluation, rp.interop, rp.report, r_reference
 RETURNED = BaselineSplit, LinearFit, Uncertainty, Forest, Validation

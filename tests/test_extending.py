@@ -1,4 +1,4 @@
-"""A new learner and a new option, each added to a copy of the package in the promised places."""
+"""A new learner, option and figure, each added to a copy of the package in the promised places."""
 
 import json
 import shutil
@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 
 import refine_py
-from refine_py.model_file.schema import FORMAT
+from refine_py.model_file.files import FORMAT
 from tests.released import stored
 from tests.released.dump import released_objects
 from tests.studies import FLAGS
@@ -16,26 +16,32 @@ from tests.studies import FLAGS
 MEAN = """
 from dataclasses import dataclass
 import numpy as np
+from typing import Annotated
+from refine_py.base.arrays import Floats, Ints
+from refine_py.base.stored import private
 from refine_py.core.learners.interface import Learner
 
 @dataclass(frozen=True)
 class Mean(Learner):
     tag = "mean"
-    used_columns: object
-    level: object
+    used_columns: Annotated[Ints, private("used")]
+    level: Annotated[Floats, private("targets")]
     held_out = None
 
     def predict(self, X, threads=1):
         return np.tile(self.level, (len(X), 1))
 
-    def _arrays(self):
-        return {"mean": self.level}
+STORED = Mean
 
 def fit(training):
     return Mean(np.arange(0), training.task.Y.mean(axis=0) * training.options.gain)
+"""
+FIGURE = """
 
-def restore(stored):
-    return Mean(stored.used_columns, stored.array("mean", "f", stored.targets))
+    @cached_property
+    def worst(self) -> Annotated[list[Floats] | None, private("visits", "outputs")]:
+        found = self.training and self.training.held_out
+        return found and [abs(own.answers - own.forecasts).max(axis=0) for own in found]
 """
 LAST_ARGUMENT = "totals: Totals | None = None,"
 EDITS = [
@@ -47,12 +53,23 @@ EDITS = [
     ),
     ("api/functions.py", LAST_ARGUMENT, " gain: float = 1.0,"),
     ("api/estimator.py", LAST_ARGUMENT, " gain: float = 1.0,"),
+    (
+        "core/diagnostics/diagnostics.py",
+        "import annotations",
+        "\nfrom refine_py.base.arrays import Floats",
+    ),
+    (
+        "core/diagnostics/diagnostics.py",
+        "replace(training.model, extras=training), training)",
+        FIGURE,
+    ),
 ]
 SCRIPT = """
-import shutil, joblib, refine_py as rp
+import shutil, refine_py as rp
 model = rp.load_model("run/model.refine")
 print(model.describe_options(), model.predict(STUDY)["item01"].nunique())
-old = joblib.load(OBJECTS)
+print([own.shape for own in model._diagnostics.worst])
+old = rp.load_dump(OBJECTS)
 print(old["estimator"].get_params()["gain"], old["forest"].describe_options())
 print("Stretches." in rp.RefineRegressor.__doc__)
 shutil.copy(RELEASE + "/defaults.jsonl", "progress.jsonl")
@@ -81,11 +98,13 @@ def test_they_reach_the_flags_the_help_the_file_and_the_journal(tmp_path):
     python("-m", "refine_py", "fit", stored.STUDY, *FLAGS, *flags)
     with zipfile.ZipFile(tmp_path / "run" / "model.refine") as archive:
         manifest = json.loads(archive.read("model.json"))
-    assert (manifest["format"], manifest["options"]["others"]) == (FORMAT, {"gain": 2})
+    departures = manifest["model"]["options"]["departures"]
+    assert (manifest["format"], departures) == (FORMAT, {"learner": "mean", "gain": 2})
     paths = f"STUDY, RELEASE = {str(stored.STUDY)!r}, {str(stored.HERE / '0.1.0')!r}"
     paths += f"\nOBJECTS = {str(released_objects())!r}"
     assert python("-c", paths + SCRIPT).splitlines() == [
         "mean, gain 2.0, seed 1 2",
+        "[(3,), (3,)]",
         "1.0 forest, 3 trees, seed 1",
         "True",
         "8",

@@ -19,7 +19,7 @@ from refine_py.base import limits
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.ledger import LEDGER
 from refine_py.cli import modelling
-from refine_py.core.assessment import uncertainty
+from refine_py.core.diagnostics import uncertainty
 from refine_py.evaluation import own_methods
 from tests.command import run
 from tests.studies import FLAGS, read

@@ -2,9 +2,11 @@
 
 import ast
 import graphlib
+import io
 import re
 import subprocess
 import sys
+import tokenize
 from pathlib import Path
 
 import pytest
@@ -14,13 +16,15 @@ import refine_py
 ROOT = Path(__file__).parents[1]
 # A module belongs to the longest name here that it starts with, and imports no later one.
 LAYERS = [
-    "version released base.wording errors base",
+    "version base.wording errors base",
     "core.learners.registry core.rfsrc core.option_checks core.options",
-    "core.cohort core.folds core.sandwich core.disclosure core.noise core.privacy core.codebook",
-    "core.totals core.protecting",
-    "core.linear core.learners core.missing core core.assessment",
-    "tables.arguments tables.description tables.files tables.layouts tables",
-    "model_file api interop evaluation report",
+    "core.cohort core.folds core.sandwich core.scores core.disclosure core.noise core.privacy",
+    "core.codebook core.totals core.protecting core.linear core.learners core.missing core",
+    "tables.arguments tables.spec tables.files tables.layouts tables",
+    "core.forecasting core.publishing core.fitting core.diagnostics",
+    "model_file.migrations model_file inputs results api interop evaluation report",
+    # An old pickle may hold anything.
+    "model_file.migrations.dumps",
     # The fronts: R's, and the terminal's.
     "interop.r_assessing interop.reticulate cli __main__",
 ]
@@ -68,6 +72,28 @@ def test_no_modules_import_each_other():
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
 
 
+def test_the_imports_inside_functions_are_seen():
+    assert "refine_py.cli.demo" in imports(MODULES["refine_py.cli.commands"])
+
+
+def test_only_the_migrations_know_an_earlier_release():
+    # The others may name one only in a message for the user.
+    pattern = r"meta_path|__setstate__|earlier release|first release|released\b|format [123]\b"
+    allowed = {"core.learners.forest.fitted": {"__setstate__"}}
+    for module, path in MODULES.items():
+        if "migrations" not in module:
+            tokens = tokenize.generate_tokens(io.StringIO(path.read_text("utf-8")).readline)
+            code = " ".join(t.string for t in tokens if t.type in (tokenize.NAME, tokenize.COMMENT))
+            found = set(re.findall(pattern, code, re.I))
+            assert found <= allowed.get(module.removeprefix("refine_py."), set()), module
+
+
+def test_no_variable_is_called_it():
+    for module, path in MODULES.items():
+        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        assert "it" not in {getattr(node, "id", None) for node in nodes}, module
+
+
 def test_the_core_stands_apart_from_pandas_and_the_tables():
     core = [module for module in MODULES if module.startswith(("refine_py.core", "refine_py.base"))]
     # Only the door through which a data frame comes in may ask for pandas.
@@ -80,7 +106,7 @@ def test_the_core_stands_apart_from_pandas_and_the_tables():
 def test_the_tables_know_nothing_of_the_model():
     loaded = loaded_by("-c", "import refine_py.tables.study, refine_py.tables.layouts.reader")
     assert "refine_py.tables.recipe" in loaded
-    assert not loaded & {"refine_py.core.fit", "numba"}
+    assert not loaded & {"refine_py.core.forecasting.model", "numba"}
 
 
 def test_the_bridge_is_an_independent_witness():

@@ -29,12 +29,12 @@ def side_by_side(table, items, arm, total, folder):
     options = {"treatment": arm, "totals": {"total": total}, "learner": "linear"}
     models = [rp.refine_fit(study, dropout=it, **options) for it in ("adjust", "ignore")]
     cohort, count = study.cohort, len(study.items)
-    start = with_totals(cohort.baseline[:, :count], study.items, models[0].scores)[:, -1]
-    arms = models[0]._fit.treatment.arm_of(cohort.baseline)
+    start = with_totals(cohort.baseline[:, :count], study.items, models[0]._model.totals)[:, -1]
+    arms = models[0]._model.treatment.arm_of(cohort.baseline)
     rows = (
         pd.DataFrame(
             {"id": it.rows, "visit": k, "start": start[it.rows], "arm": arms[it.rows]}
-        ).assign(total=with_totals(it.values, it.items, models[0].scores)[:, -1])
+        ).assign(total=with_totals(it.values, it.items, models[0]._model.totals)[:, -1])
         for k, it in enumerate(cohort.visits, 1)
     )
     pd.concat(rows).sort_values(["id", "visit"]).to_csv(folder / "totals.csv")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 import pandas as pd
@@ -13,26 +13,17 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from refine_py.api.docstrings import with_shared_parameters
-from refine_py.api.estimator_input import (
-    Blocks,
-    as_records,
-    covariate_names,
-    followup_visits,
-    text_columns,
-    visit_blocks,
-)
-from refine_py.api.explanations import contribution_table
 from refine_py.api.functions import refine_fit
-from refine_py.api.matrices import ColumnChoice
 from refine_py.api.model import RefineModel
 from refine_py.api.scoring import in_order_of, mean_over_columns
 from refine_py.base.arrays import Floats, Matrix, as_pandas, is_frame
 from refine_py.base.checks import LARGEST_R_INTEGER
 from refine_py.base.r_random import Seed
 from refine_py.base.wording import listing
-from refine_py.core.assessment.accuracy import r_squared
+from refine_py.core.diagnostics.accuracy import r_squared
 from refine_py.core.events import Events
-from refine_py.core.fit import VisitModel
+from refine_py.core.forecasting.model import VisitModel
+from refine_py.core.forecasting.predicting import predict
 from refine_py.core.learners.registry import LearnerName
 from refine_py.core.linear.stage import LinearStage
 from refine_py.core.option_checks import Regressor
@@ -46,11 +37,21 @@ from refine_py.core.options import (
     ReconstructionName,
     SampleType,
 )
-from refine_py.core.predicting import predict
 from refine_py.core.totals import Totals
 from refine_py.errors import InputError
+from refine_py.inputs.estimator import (
+    Blocks,
+    as_records,
+    covariate_names,
+    followup_visits,
+    text_columns,
+    visit_blocks,
+)
+from refine_py.inputs.matrices import ColumnChoice
+from refine_py.inputs.subjects import baselines, recipe_of
+from refine_py.results.explanations import contribution_table
 from refine_py.tables.arguments import Incomplete
-from refine_py.tables.description import Description
+from refine_py.tables.spec import TableSpec
 from refine_py.tables.study import Study, prepare
 
 
@@ -116,9 +117,10 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             if name != "self":
                 setattr(self, name, value)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # One that an earlier release stored lacks the options that came later.
-        super().__setstate__(RefineRegressor().get_params() | state)
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if type(self) is not RefineRegressor:
+            return super().__reduce_ex__(protocol)
+        return _unpickled_estimator, (), self.__getstate__()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -176,7 +178,7 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         visits = followup_visits(answers, blocks, items)
         records = as_records(
             table,
-            Description(tuple(items), covariates, baseline="baseline"),
+            TableSpec(tuple(items), covariates, baseline="baseline"),
             text_columns(table),
             visits,
         )
@@ -218,19 +220,19 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _baseline(self, X: Any) -> Floats:
         check_is_fitted(self)
-        recipe = self.model_.recipe
+        recipe = recipe_of(self.model_._model)
         if isinstance(X, Study):
-            return self.model_._baselines(X)
+            return baselines(X, self.model_._model)
         table = self._table(X, reset=False)
-        if not set(recipe.layout.covariates) <= set(table):
+        if not set(recipe.spec.covariates) <= set(table):
             # It was fitted on a study, whose Y0 has its text covariates encoded already.
-            return self.model_._baselines(table)
-        records = as_records(table, recipe.layout, list(recipe.levels))
+            return baselines(table, self.model_._model)
+        records = as_records(table, recipe.spec, list(recipe.levels))
         return recipe.encode(records, impute=recipe.incomplete == "impute")
 
     def _forecast(self, X: Any, decode: bool) -> list[Floats]:
         baseline = self._baseline(X)
-        return predict(self.model_._fit, baseline, self.n_jobs, decode)
+        return predict(self.model_._model, baseline, self.n_jobs, decode)
 
     def predict(self, X: Study | Matrix) -> pd.DataFrame | pd.Series | Floats:
         """Forecast every visit's answers.
@@ -372,7 +374,7 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """
         baseline = self._baseline(X)
         subjects = range(len(baseline)) if _index(X) is None else _index(X).to_flat_index()
-        table = contribution_table(self.model_._fit, baseline, subjects, self.n_jobs)
+        table = contribution_table(self.model_._model, baseline, subjects, self.n_jobs)
         table = table.iloc[:, np.argsort(np.concatenate(self._y_positions))]
         return table if self._y_columns is None else table.set_axis(self._y_columns, axis=1)
 
@@ -380,32 +382,35 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self, table: Callable[[VisitModel, LinearStage], pd.DataFrame | pd.Series]
     ) -> dict[str, pd.DataFrame]:
         check_is_fitted(self)
-        return {fit.label: table(fit, fit.needed_coefficients()) for fit in self.model_.fits}
+        return {
+            visit.label: table(visit, visit.needed_coefficients())
+            for visit in self.model_._model.visits
+        }
 
     @property
     def B_(self) -> dict[str, pd.DataFrame]:
         """By visit, the weights that reconstruct baseline items from follow-up items (rows)."""
         return self._by_visit(
-            lambda fit, stage: pd.DataFrame(stage.B, fit.items, self.model_.items)
+            lambda visit, stage: pd.DataFrame(stage.B, visit.items, self.model_.items)
         )
 
     @property
     def beta_(self) -> dict[str, pd.DataFrame]:
         """By visit, the matrix that takes stabilised baseline items (rows) to follow-up items."""
         return self._by_visit(
-            lambda fit, stage: pd.DataFrame(stage.beta, self.model_.items, fit.items)
+            lambda visit, stage: pd.DataFrame(stage.beta, self.model_.items, visit.items)
         )
 
     @property
     def a_(self) -> dict[str, pd.Series]:
         """By visit, the reconstruction's intercept, for each baseline item."""
-        return self._by_visit(lambda fit, stage: pd.Series(stage.a, self.model_.items))
+        return self._by_visit(lambda visit, stage: pd.Series(stage.a, self.model_.items))
 
     @property
     def intercept_(self) -> dict[str, pd.Series]:
         """By visit: the forecast is `stabilize(X)[visit] @ beta_[visit] + intercept_[visit]`."""
         return self._by_visit(
-            lambda fit, stage: pd.Series(stage.level - stage.a @ stage.beta, fit.items)
+            lambda visit, stage: pd.Series(stage.level - stage.a @ stage.beta, visit.items)
         )
 
 
@@ -413,3 +418,11 @@ def _index(X: Any) -> Any:
     if isinstance(X, Study):
         return pd.Index(X.ids, name="id")
     return X.index if isinstance(X, pd.DataFrame) else None
+
+
+def _unpickled_estimator() -> RefineRegressor:
+    return RefineRegressor()
+
+
+# Pickles name this function at the top of the package, and no class, so that classes may move.
+_unpickled_estimator.__module__ = "refine_py"

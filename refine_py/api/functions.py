@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,19 +10,16 @@ from typing import Any
 import numpy as np
 
 from refine_py.api.docstrings import with_shared_parameters
-from refine_py.api.matrices import ColumnChoice, Followups, IndexBase, make_cohort, split_columns
 from refine_py.api.model import RefineModel
-from refine_py.api.subjects import Baselines
-from refine_py.base.arrays import Floats, Ints, Matrix, column_names, is_frame
+from refine_py.base.arrays import Floats, Ints, Matrix, column_names
 from refine_py.base.progress import watched_by
 from refine_py.base.r_random import Seed, resolve_seed
 from refine_py.base.threads import thread_count
 from refine_py.base.wording import counted, positions
-from refine_py.core.assessment.cache import Assessments
-from refine_py.core.cohort import Cohort, Columns
-from refine_py.core.events import Events, resolve_events
-from refine_py.core.fit import for_learners
-from refine_py.core.fitting import fit_cohort
+from refine_py.core.cohort import Columns
+from refine_py.core.diagnostics.diagnostics import Diagnostics
+from refine_py.core.events import Events
+from refine_py.core.forecasting.predicting import predict
 from refine_py.core.learners.forest import grow
 from refine_py.core.learners.forest.fitted import Forest
 from refine_py.core.learners.registry import LearnerName
@@ -41,22 +37,17 @@ from refine_py.core.options import (
     SampleType,
     options_among,
 )
-from refine_py.core.predicting import predict
-from refine_py.core.preparing import training_cohort
-from refine_py.core.privacy import published_imputer, without_ids
-from refine_py.core.publishing import warn_of_small_arms
-from refine_py.core.totals import Totals, resolve_totals
-from refine_py.core.treatment import Treatment, warn_of_empty_arms
+from refine_py.core.preparing import for_learners, training_cohort
+from refine_py.core.totals import Totals
 from refine_py.errors import (
-    CautionWarning,
     InputError,
     MissingForecastWarning,
-    collect_notices,
     warn,
 )
-from refine_py.tables.imputation import learn_imputer
-from refine_py.tables.recipe import Preprocessing, recipe_for
-from refine_py.tables.study import Study, TableFacts
+from refine_py.inputs.matrices import ColumnChoice, Followups, IndexBase, split_columns
+from refine_py.inputs.subjects import Baselines, baselines
+from refine_py.inputs.training import given_cohort, trained
+from refine_py.tables.study import Study
 
 
 class _Fields(Mapping[str, Any]):
@@ -124,31 +115,6 @@ class LinearFit(_Fields):
     z_idx: Ints
 
 
-def named_arms(treatment: Treatment, recipe: Preprocessing | None, cohort: Cohort) -> Treatment:
-    """Under the table's own names, in which it also warns of any that a visit lacks."""
-    if recipe is not None:
-        treatment = replace(treatment, arms=recipe.group_names(treatment.name, treatment.arms))
-    warn_of_empty_arms(treatment, [it.label for it in cohort.visits], CautionWarning)
-    if cohort.protected is not None:
-        warn_of_small_arms(cohort, treatment)
-    return treatment
-
-
-def training_input(
-    Y0: Study | Matrix, followups: Followups | None, z_idx: ColumnChoice, index_base: int
-) -> tuple[Cohort, TableFacts]:
-    if isinstance(Y0, Study):
-        if followups is not None or z_idx is not None:
-            raise InputError("a study holds its own followups and z_idx; pass the study alone")
-        return Y0.cohort, Y0._facts
-    if followups is None and (is_frame(Y0) or isinstance(Y0, str | os.PathLike)):
-        raise InputError(
-            "a table does not say which columns are its ids, visits and items; name them in "
-            "read_study and pass the study, or give followups"
-        )
-    return make_cohort(Y0, followups, z_idx, index_base), TableFacts()
-
-
 @with_shared_parameters
 def refine_fit(
     Y0: Study | Matrix,
@@ -203,31 +169,12 @@ def refine_fit(
     (3, 3)
     """
     options = options_among(locals())
-    cohort, table = training_input(Y0, followups, z_idx, index_base)
-    layout = (table.recipe or recipe_for(cohort.columns)).layout
-    scores, codebook = resolve_totals(totals, cohort, layout.codebook)
-    notices = Y0.notices if isinstance(Y0, Study) else ()
-    named_events = resolve_events(events, cohort, scores, layout.key_names)
-    with collect_notices() as more:
-        cohort = training_cohort(cohort, options)
-    fit = fit_cohort(cohort, options, seed, n_jobs, scores, (*notices, *more), named_events)
-    fit = replace(fit, codebook=codebook)
-    if table.recipe is not None:
-        table = replace(
-            table, recipe=replace(table.recipe, layout=replace(layout, codebook=codebook))
-        )
-    if fit.treatment is not None:
-        with collect_notices() as more:
-            arms = named_arms(fit.treatment, table.recipe, cohort)
-        fit = replace(fit, treatment=arms, notices=(*fit.notices, *more))
-    if fit.is_shareable and table.recipe and fit.bounds is not None:
-        answers = cohort.taught.real_baseline[:, cohort.columns.x_idx]
-        imputer = published_imputer(
-            learn_imputer(answers), answers, fit.bounds[:, cohort.columns.x_idx]
-        )
-        recipe = replace(table.recipe, imputer=imputer, layout=without_ids(table.recipe.layout))
-        table = replace(table, recipe=recipe, source="")
-    return RefineModel(fit, table, Assessments(cohort, threads=thread_count(n_jobs)))
+    cohort, study = (
+        given_cohort(Y0, followups, z_idx, index_base),
+        Y0 if isinstance(Y0, Study) else None,
+    )
+    training = trained(cohort, study, options, totals, events, seed, n_jobs)
+    return RefineModel(Diagnostics.of_fit(training))
 
 
 @with_shared_parameters
@@ -260,7 +207,7 @@ def refine_predict(
         raise InputError(
             f"model must come from refine_fit or load_model, not {type(model).__name__}"
         )
-    forecasts = predict(model._fit, model._baselines(Y0_new), n_jobs)
+    forecasts = predict(model._model, baselines(Y0_new, model._model), n_jobs)
     _draw_as_r_does(seed, len(forecasts))
     return forecasts
 
@@ -296,7 +243,7 @@ def refine_split_baseline(
     [[40.0], [55.0]]
     """
     if isinstance(Y0, Study):
-        cohort = training_input(Y0, None, z_idx, index_base)[0]
+        cohort = given_cohort(Y0, None, z_idx, index_base)
         baseline, columns = cohort.baseline, cohort.columns
     else:
         baseline, columns = split_columns(Y0, z_idx, index_base)
@@ -334,7 +281,7 @@ def refine_fit_B(
     [1.0, 1.0, 1.0]
     """
     options = options_among(locals())
-    cohort = training_cohort(training_input(Y0, followups, z_idx, index_base)[0], options)
+    cohort = training_cohort(given_cohort(Y0, followups, z_idx, index_base), options)
     stages = fit_linear_stages(for_learners(cohort, None), options.linear)
     return LinearFit(
         [stage.B for stage in stages],

@@ -3,76 +3,66 @@
 from __future__ import annotations
 
 import copy
-import io
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, SupportsIndex, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from refine_py.api.description import ModelDescription
 from refine_py.api.docstrings import with_reading_arguments, with_shared_parameters
-from refine_py.api.driver_tables import driver_cautions, model_drivers
-from refine_py.api.equations import equation_table
-from refine_py.api.explanations import contribution_table, explanation_table
-from refine_py.api.forecasts import (
-    forecast_table,
-    interval_tables,
-    treatment_of,
-    under_arms,
+from refine_py.base.access import ANYONE, access_of
+from refine_py.base.arrays import Floats, Ints
+from refine_py.base.files import Guard, PathLike, resolved
+from refine_py.base.ledger import settle
+from refine_py.base.names import Names
+from refine_py.base.wording import counted, listing
+from refine_py.core.diagnostics.diagnostics import Diagnostics
+from refine_py.core.diagnostics.drivers import Between
+from refine_py.core.diagnostics.uncertainty import Uncertainty
+from refine_py.core.forecasting.predicting import predict
+from refine_py.core.learners.interface import Learner
+from refine_py.errors import CautionWarning, Notice, collect_notices, warn
+from refine_py.inputs.patients import Followed, Patients, read_patients
+from refine_py.inputs.subjects import Baselines, baselines, recipe_of
+from refine_py.model_file.files import (
+    check_savable,
+    content_of,
+    from_content,
+    kind_of_model,
+    read_model,
+    write_model,
 )
-from refine_py.api.held_out_tables import (
-    ALL_ITEMS,
-    accuracy_table,
+from refine_py.results.description import ModelDescription
+from refine_py.results.driver_tables import driver_cautions, model_drivers
+from refine_py.results.equations import equation_table
+from refine_py.results.explanations import contribution_table, explanation_table
+from refine_py.results.forecasts import forecast_table, interval_tables, treatment_of, under_arms
+from refine_py.results.held_out_tables import (
     grouped_table,
     held_out_table,
     model_events,
+    output_accuracy,
     site_table,
 )
-from refine_py.api.model_fields import NAMES, ModelFields
-from refine_py.api.patients import Followed, Patients, read_patients
-from refine_py.api.recalibrating import recalibrated
-from refine_py.api.saving import kind_of_model, model_bytes, write_assessed
-from refine_py.api.subjects import Baselines, baselines
-from refine_py.api.summaries import (
+from refine_py.results.recalibrating import adapted_to
+from refine_py.results.sharing import shared_tables
+from refine_py.results.summaries import (
     coefficient_table,
     model_effects,
     options_text,
     summary_table,
     summary_text,
 )
-from refine_py.api.validation import Validation, validate
-from refine_py.base.access import ANYONE, OWNER, access_of
-from refine_py.base.arrays import Floats, Ints
-from refine_py.base.files import Guard, PathLike, resolved
-from refine_py.base.ledger import settle
-from refine_py.base.names import Names
-from refine_py.base.wording import counted, listing, quoted
-from refine_py.core.assessment.accuracy import FURTHER, MEASURES
-from refine_py.core.assessment.cache import Assessments
-from refine_py.core.assessment.drivers import Between
-from refine_py.core.assessment.uncertainty import Uncertainty
-from refine_py.core.cohort import Columns
-from refine_py.core.fit import Fit, VisitModel
-from refine_py.core.learners.interface import Learner
-from refine_py.core.options import Options
-from refine_py.core.predicting import predict
-from refine_py.core.privacy import without_ids
-from refine_py.errors import CautionWarning, InputError, collect_notices, warn
-from refine_py.model_file.reading import read_model
-from refine_py.model_file.writing import check_savable
+from refine_py.results.validating import validate
+from refine_py.results.validation import Validation
 from refine_py.tables.accounting import accounting_table
 from refine_py.tables.arguments import ReadingArguments
-from refine_py.tables.figures import numbers
 from refine_py.tables.files.dictionaries import codebook_table
 from refine_py.tables.layouts.rows import shown
-from refine_py.tables.recipe import recipe_for
-from refine_py.tables.study import TableFacts
 
 
-class RefineModel(ModelFields):
+class RefineModel:
     """A fitted REFINE model, from `refine_fit`, `load_model` or `interop.read_r_model`.
 
     For each later visit it predicts the *stabilised* baseline, which is the part of each baseline
@@ -82,11 +72,8 @@ class RefineModel(ModelFields):
 
     Parameters
     ----------
-    fit, table, assessed
-        Internal: the frozen fit, what is known of its table, and the cache of its assessments.
-    *values, **fields
-        In place of those, a model's own fields, such as `columns` and `fits`. For a changed copy,
-        use `dataclasses.replace(model, fits=model.fits[:1])`.
+    diagnostics
+        Internal: the model's figures, which know the model and any training data.
 
     Examples
     --------
@@ -97,95 +84,94 @@ class RefineModel(ModelFields):
     <RefineModel: 3 items, 2 covariates, visits 4, 8>
     """
 
-    def __init__(
-        self,
-        fit: Fit | Columns | None = None,
-        table: TableFacts | Sequence[VisitModel] | None = None,
-        assessed: Assessments | Options | None = None,
-        *values: object,
-        **fields: object,
-    ) -> None:
-        if isinstance(fit, Fit):
-            self._fit, self._table, self._assessed = fit, table, assessed  # type: ignore[assignment]
-        else:
-            leading = zip(NAMES, (fit, table, assessed, *values), strict=False)
-            self._from_fields({name: it for name, it in leading if it is not None} | fields)
+    def __init__(self, diagnostics: Diagnostics) -> None:
+        self._model, self._diagnostics = diagnostics.model, diagnostics
 
     @property
     def B_list(self) -> list[Floats]:
         """The weights that reconstruct baseline items (columns) from follow-up items (rows)."""
-        return [visit.needed_coefficients().B for visit in self._fit.visits]
+        return [visit.needed_coefficients().B for visit in self._model.visits]
 
     @property
     def a_list(self) -> list[Floats]:
         """That reconstruction's intercept, for each baseline item."""
-        return [visit.needed_coefficients().a for visit in self._fit.visits]
+        return [visit.needed_coefficients().a for visit in self._model.visits]
 
     @property
     def beta_list(self) -> list[Floats]:
         """B's inverse, which takes stabilised items (rows) to follow-up items (columns)."""
-        return [visit.needed_coefficients().beta for visit in self._fit.visits]
+        return [visit.needed_coefficients().beta for visit in self._model.visits]
 
     @property
     def h_models_list(self) -> list[Learner]:
         """The forests, or other learners, that predict the stabilised items."""
-        return [visit.learner for visit in self._fit.visits]
+        return [visit.learner for visit in self._model.visits]
 
     @property
     def x_idx(self) -> Ints:
         """The baseline's columns that are items."""
-        return np.array(self._fit.columns.x_idx, dtype=np.int64)
+        return np.array(self._model.columns.x_idx, dtype=np.int64)
 
     @property
     def z_idx(self) -> Ints:
         """The baseline's columns that are covariates."""
-        return np.array(self._fit.columns.z_idx, dtype=np.int64)
+        return np.array(self._model.columns.z_idx, dtype=np.int64)
 
     @property
     def p_in(self) -> int:
         """The number of baseline columns."""
-        return len(self._fit.columns.names)
+        return len(self._model.columns.names)
 
     @property
     def dX(self) -> int:
         """The number of baseline items."""
-        return len(self._fit.columns.items)
+        return len(self._model.columns.items)
 
     @property
     def visits(self) -> list[str]:
         """The labels of the visits that it forecasts."""
-        return [visit.label for visit in self._fit.visits]
+        return [visit.label for visit in self._model.visits]
 
     @property
     def items(self) -> list[str]:
         """The names of the baseline items."""
-        return list(self._fit.columns.items)
+        return list(self._model.columns.items)
+
+    @property
+    def seed(self) -> int | None:
+        """The number that reproduces the fit, if one does."""
+        return self._model.seed
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The versions of the software that fitted it."""
+        return self._model.versions
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        """The warnings of reading and fitting, each with its `category`, `message` and `visit`."""
+        return self._model.notices
 
     @property
     def accounting(self) -> pd.DataFrame:
         """Who was used at each visit; empty unless the model was fitted from a table."""
-        return accounting_table(self._table.accounts)
+        return accounting_table(self._model.accounts)
 
     @property
     def codebook(self) -> pd.DataFrame:
         """Each column's wording, choices and scale, as the pages and plots show them."""
-        recipe = self.recipe or recipe_for(self.columns)
-        visits = [recipe.layout.baseline, *self.visits]
-        return codebook_table(
-            self._assessed.codebook(self._fit), recipe.layout, recipe.levels, visits
-        )
+        recipe = recipe_of(self._model)
+        visits = [recipe.spec.baseline, *self.visits]
+        return codebook_table(self._model.scaled_codebook, recipe.spec, recipe.levels, visits)
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        # A compact model is made to be passed on, so its pickle holds just what its file does.
-        if self._fit.is_shareable:
-            return _unpickled, (model_bytes(*self._parts),)
-        return super().__reduce_ex__(protocol)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled_model, (self._content(),)
 
     def __copy__(self) -> RefineModel:
-        return RefineModel(*self._parts)
+        return RefineModel(self._diagnostics)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> RefineModel:
-        return RefineModel(*copy.deepcopy(self._parts, memo))
+        return RefineModel(copy.deepcopy(self._diagnostics, memo))
 
     def __repr__(self) -> str:
         size = f"{counted(self.dX, 'item')}, {counted(len(self.z_idx), 'covariate')}"
@@ -193,7 +179,7 @@ class RefineModel(ModelFields):
 
     def __str__(self) -> str:
         self.assess()
-        return summary_text(self._fit, self._table, self._assessed)
+        return summary_text(self._diagnostics)
 
     @with_shared_parameters
     @with_reading_arguments()
@@ -244,9 +230,7 @@ class RefineModel(ModelFields):
         ['id', 'week', 'item01', 'item02']
         """
         patients = self._patients(data, reading, update, arm)
-        return forecast_table(
-            self._fit, self._assessed, patients, interval, update, n_jobs, bounded
-        )
+        return forecast_table(self._model, patients, interval, update, n_jobs, bounded)
 
     @with_shared_parameters
     @with_reading_arguments()
@@ -296,10 +280,10 @@ class RefineModel(ModelFields):
         """
         by = by or reading.get("site")
         # The model's own cautions are not those of this study.
-        self._assessed.outlook(self._fit)
+        _ = self._model.distributions
         with collect_notices() as notices:
-            patients = read_patients(data, self._fit, self.recipe, reading, later=True, by=by)
-            found = validate(*self._parts, patients, by, interval, update, resamples, seed, n_jobs)
+            patients = read_patients(data, self._model, reading, later=True, by=by)
+            found = validate(self._model, patients, by, interval, update, resamples, seed, n_jobs)
         return replace(found, _notices=tuple(notices))
 
     @with_shared_parameters
@@ -331,19 +315,8 @@ class RefineModel(ModelFields):
         >>> model.recalibrate(rp.simulate_study(30, 3, seed=2)).describe_options()
         'forest, 50 trees, seed 1, recalibrated on 29 patients'
         """
-        patients = read_patients(data, self._fit, self.recipe, reading, later=True)
-        fit, assessed = recalibrated(self._fit, self._assessed, patients, n_jobs)
-        access = self._table.access & (patients.records.access if patients.records else OWNER)
-        adapted = RefineModel(
-            fit, replace(self._table, records=None, file="", access=access), assessed
-        )
-        if self.recipe is not None:
-            where = self.recipe.reading({"where": reading.get("where")}).where
-            layout = replace(self.recipe.layout, where=where, codebook=fit.codebook)
-            adapted.recipe = replace(
-                self.recipe, layout=without_ids(layout) if fit.is_compact else layout
-            )
-        return adapted
+        patients = read_patients(data, self._model, reading, later=True)
+        return RefineModel(adapted_to(patients, self._diagnostics, reading.get("where"), n_jobs))
 
     def treatment_effects(self, level: float = 0.95) -> pd.DataFrame:
         """How much each arm differs from the first, after adjusting for the baseline.
@@ -370,7 +343,7 @@ class RefineModel(ModelFields):
         >>> rp.refine_fit(study, ntree=50, treatment="sex").treatment_effects()["arm"].tolist()
         ['male', 'male']
         """
-        return model_effects(self._fit, self._assessed, treatment_of(self._fit), level)
+        return model_effects(self._diagnostics, treatment_of(self._model), level)
 
     def event_accuracy(self, by: str | None = None) -> pd.DataFrame:
         """How good the events' probabilities are for subjects who were held out of training.
@@ -395,8 +368,8 @@ class RefineModel(ModelFields):
         ['rate', 'probability', 'brier', 'auc', 'bias', 'slope', 'subjects']
         """
         if by is not None:
-            return grouped_table(self._fit, self._assessed, self.recipe, by, of_events=True)
-        return model_events(self._fit, self._assessed)
+            return grouped_table(self._diagnostics, by, of_events=True)
+        return model_events(self._diagnostics)
 
     def drivers(self, between: Between = "items") -> pd.DataFrame:
         """The effect of each baseline item and covariate on each later item, given the others.
@@ -425,9 +398,9 @@ class RefineModel(ModelFields):
         >>> bool(rp.refine_fit(study, ntree=50).drivers().supported["4", "item01", "item01"])
         True
         """
-        table = model_drivers(self._fit, self._assessed, between)
+        table = model_drivers(self._diagnostics, between)
         for text in driver_cautions(
-            self._fit, self._assessed, table, between, self._assessed.is_only_shared
+            self._diagnostics, table, between, self._diagnostics.is_rounded
         ):
             warn(CautionWarning, text)
         return table.drop(columns="own")
@@ -474,7 +447,7 @@ class RefineModel(ModelFields):
         ['(average)', 'item01', 'item02', 'sex']
         """
         patients = self._patients(data, reading, update, arm)
-        return explanation_table(self._fit, self._assessed, patients, update, n_jobs, bounded)
+        return explanation_table(self._model, patients, update, n_jobs, bounded)
 
     @with_shared_parameters
     def contributions(self, data: Baselines, *, n_jobs: int | None = -1) -> pd.DataFrame:
@@ -501,19 +474,14 @@ class RefineModel(ModelFields):
         >>> list(rp.refine_fit(study, ntree=50).contributions(study).loc["P0001"].index)
         ['(average)', 'item01', 'item02']
         """
-        patients = read_patients(data, self._fit, self.recipe, {})
-        return contribution_table(self._fit, patients.baseline, shown(patients.keys), n_jobs)
+        patients = read_patients(data, self._model, {})
+        return contribution_table(self._model, patients.baseline, shown(patients.keys), n_jobs)
 
     def _patients(
         self, data: Followed, reading: ReadingArguments, update: bool, arm: Names
     ) -> Patients:
-        patients = read_patients(
-            data, self._fit, self.recipe, reading, later=update, any_arm=arm is not None
-        )
-        return patients if arm is None else under_arms(self._fit, patients, arm)
-
-    def _baselines(self, data: Baselines) -> Floats:
-        return baselines(data, self._fit.columns, self._table.recipe)
+        patients = read_patients(data, self._model, reading, later=update, any_arm=arm is not None)
+        return patients if arm is None else under_arms(self._model, patients, arm)
 
     @with_shared_parameters
     def predict_interval(
@@ -538,7 +506,7 @@ class RefineModel(ModelFields):
         >>> rp.refine_fit(**data, ntree=50).predict_interval(data["Y0"])[0]["upper"].shape
         (100, 3)
         """
-        return interval_tables(self._fit, self._assessed, self._baselines(Y0_new), level, n_jobs)
+        return interval_tables(self._model, baselines(Y0_new, self._model), level, n_jobs)
 
     @with_shared_parameters
     def stabilize(self, Y0_new: Baselines, *, n_jobs: int | None = -1) -> list[Floats]:
@@ -560,7 +528,7 @@ class RefineModel(ModelFields):
         >>> rp.refine_fit(**data, ntree=50).stabilize(data["Y0"])[0].shape
         (100, 3)
         """
-        return predict(self._fit, self._baselines(Y0_new), n_jobs, decode=False)
+        return predict(self._model, baselines(Y0_new, self._model), n_jobs, decode=False)
 
     def summary(self) -> pd.DataFrame:
         """How good the model is at each visit.
@@ -580,7 +548,7 @@ class RefineModel(ModelFields):
         [80, 60]
         """
         self.assess()
-        return summary_table(self._fit, self._assessed)
+        return summary_table(self._diagnostics)
 
     def accuracy(self, by: str | None = None) -> pd.DataFrame:
         """How well each item and total is forecast for subjects who were held out of training.
@@ -608,10 +576,8 @@ class RefineModel(ModelFields):
         ['correlation', 'r2', 'carry_forward_correlation', 'carry_forward_r2']
         """
         if by is not None:
-            return grouped_table(self._fit, self._assessed, self.recipe, by, of_events=False)
-        if (stored := self._assessed.only_shared("accuracy")) is not None:
-            return numbers(stored)[[*MEASURES, *FURTHER]].drop(ALL_ITEMS, level="item")
-        return accuracy_table(self._fit, self._assessed.accuracy(self._fit))
+            return grouped_table(self._diagnostics, by, of_events=False)
+        return output_accuracy(self._diagnostics)
 
     def held_out(self) -> pd.DataFrame:
         """Each training subject's forecasts by a model that did not see them, beside their answers.
@@ -632,7 +598,7 @@ class RefineModel(ModelFields):
         >>> list(rp.refine_fit(study, ntree=50).held_out())
         ['observed', 'forecast', 'lower', 'upper']
         """
-        return held_out_table(self._fit, self._assessed)
+        return held_out_table(self._diagnostics)
 
     def site_accuracy(self) -> pd.DataFrame:
         """How well each site is forecast by a model that was fitted without it.
@@ -654,7 +620,7 @@ class RefineModel(ModelFields):
         >>> rp.refine_fit(study, ntree=50, seed=1).site_accuracy().index[0]
         ('female', '4', 'item01')
         """
-        return site_table(self._fit, self._assessed)
+        return site_table(self._diagnostics)
 
     def coefficients(self) -> pd.DataFrame:
         """Beta as a long table, with how repeatable each entry is.
@@ -676,7 +642,7 @@ class RefineModel(ModelFields):
         [0.95]
         """
         self.assess()
-        return coefficient_table(self._fit, self._assessed)
+        return coefficient_table(self._diagnostics)
 
     def uncertainty(
         self, resamples: int | None = None, level: float | None = None, seed: int | None = None
@@ -709,45 +675,22 @@ class RefineModel(ModelFields):
         """
         settings = {"resamples": resamples, "level": level, "seed": seed}
         given = {name: value for name, value in settings.items() if value is not None}
-        return dict(zip(self.visits, self._assessed.uncertainty(self._fit, **given), strict=False))
-
-    def interval_half_widths(self, level: float) -> list[Floats]:
-        """How far from their forecasts a given share of the held-out answers lie.
-
-        A model of file format 1 has these as its intervals, for every patient alike.
-
-        Parameters
-        ----------
-        level : float
-            The share of answers, from 0.5 to 0.99.
-
-        Returns
-        -------
-        list of array
-            For each visit, a width for each item and then each total. It is infinite where there
-            were too few subjects for the level.
-
-        Examples
-        --------
-        >>> import refine_py as rp
-        >>> model = rp.refine_fit(**rp.generate_synthetic_data(100, 3, 1, 2, seed=1), ntree=50)
-        >>> model.interval_half_widths(0.9)[0].shape
-        (3,)
-        """
-        return [found.half_width(level) for found in self._assessed.accuracy(self._fit)]
+        found = None if given else self._diagnostics.uncertainty
+        found = self._diagnostics.resample(**given) if found is None else found
+        return dict(zip(self.visits, found, strict=False))
 
     def assess(self) -> None:
-        """Work out the accuracy and the verdicts now, if the training data are still at hand.
+        """Work out the accuracy and the verdicts now, and not when they are first asked for.
 
         Examples
         --------
         >>> import refine_py as rp
         >>> model = rp.refine_fit(**rp.generate_synthetic_data(100, 3, 1, 2, seed=1), ntree=50)
         >>> model.assess()
-        >>> len(model.uncertainties)
+        >>> len(model.summary())
         2
         """
-        self._assessed.complete(self._fit)
+        self._diagnostics.complete()
 
     def describe(self) -> ModelDescription:
         """All that the pages and plots show of the model, with what a paper needs.
@@ -764,7 +707,7 @@ class RefineModel(ModelFields):
         >>> list(rp.refine_fit(study, ntree=50).describe().participants.flow)
         ['visit', 'step', 'count']
         """
-        return ModelDescription(*self._parts)
+        return ModelDescription(self._diagnostics)
 
     def equation(self) -> pd.DataFrame:
         """A compact model's whole equation, from which anyone can work out a forecast.
@@ -785,7 +728,7 @@ class RefineModel(ModelFields):
         >>> rp.refine_fit(study, learner="compact", ntree=20).equation().index[0]
         ('4', 'constant', '1')
         """
-        return equation_table(self._fit)
+        return equation_table(self._model)
 
     def describe_options(self) -> str:
         """How the model was fitted, in a few words.
@@ -802,31 +745,7 @@ class RefineModel(ModelFields):
         >>> rp.refine_fit(**data, ntree=50, intercept="restore", seed=7).describe_options()
         'forest, 50 trees, intercept restore, seed 7'
         """
-        return options_text(self._fit)
-
-    def visit_number(self, visit: str | int) -> int:
-        """Find a visit's place in the model's lists.
-
-        Parameters
-        ----------
-        visit : str or int
-            Its label, as in `visits`.
-
-        Returns
-        -------
-        int
-            Counted from 0.
-
-        Examples
-        --------
-        >>> import refine_py as rp
-        >>> study = rp.read_study(rp.simulate_study(100), id="id", visit="week", items="item*")
-        >>> rp.refine_fit(study, ntree=50).visit_number(8)
-        1
-        """
-        if str(visit) not in self.visits:
-            raise InputError(f"there is no visit {visit!r}; the visits are {quoted(self.visits)}")
-        return self.visits.index(str(visit))
+        return options_text(self._model)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model file, with its verdicts and intervals. Every later release opens it.
@@ -848,19 +767,28 @@ class RefineModel(ModelFields):
         >>> model = rp.refine_fit(**rp.generate_synthetic_data(100, 3, 1, 2, seed=1), ntree=50)
         >>> model.save("model.refine")
         """
-        check_savable(self._fit)
-        guard = Guard(overwrite, access=self._table.access)
-        with guard.replacing(path, kind_of_model(self._fit)) as scratch:
+        check_savable(self._model)
+        guard = Guard(overwrite, access=self._model.access)
+        with guard.replacing(path, kind_of_model(self._model)) as scratch:
             self._write(scratch)
+
+    def _content(self, whole: bool = False) -> dict[str, Any]:
+        # The gate needs the training data, which the content will not have.
+        if self._diagnostics.training is not None:
+            shared_tables(self._diagnostics)
+        return content_of(self._diagnostics, whole)
 
     def _write(self, path: Path) -> None:
         with path.open("wb") as stream:
-            write_assessed(*self._parts, stream)
+            write_model(self._content(), stream)
 
 
-def _unpickled(content: bytes) -> RefineModel:
-    """Stored pickles name this function."""
-    return RefineModel(*read_model(io.BytesIO(content), "the pickled model"))
+def _unpickled_model(content: dict[str, Any]) -> RefineModel:
+    return RefineModel(from_content(content, is_trusted=True))
+
+
+# Pickles name this function at the top of the package, and no class, so that classes may move.
+_unpickled_model.__module__ = "refine_py"
 
 
 def load_model(path: PathLike) -> RefineModel:
@@ -885,6 +813,7 @@ def load_model(path: PathLike) -> RefineModel:
     """
     settle(resolved(path).parent)
     with open(path, "rb") as stream:
-        fit, table, assessed = read_model(stream, str(path))
-    access = ANYONE if fit.is_shareable else access_of([path])
-    return RefineModel(fit, replace(table, file=Path(path).name, access=access), assessed)
+        found = read_model(stream, str(path))
+    access = ANYONE if found.model.is_shareable else access_of([path])
+    found.model = replace(found.model, file=Path(path).name, access=access)
+    return RefineModel(found)

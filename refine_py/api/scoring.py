@@ -12,7 +12,7 @@ from sklearn.metrics import make_scorer
 
 from refine_py.base.arrays import Floats, Matrix, as_matrix
 from refine_py.base.wording import listing
-from refine_py.core.assessment.accuracy import correlations, defined_mean
+from refine_py.core.diagnostics.accuracy import correlations, defined_mean
 from refine_py.errors import InputError, TableWarning, warn
 
 

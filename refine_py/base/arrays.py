@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,8 +24,6 @@ Array = NDArray[Any]
 Column = Array
 # A mask or positions.
 Selection = NDArray[np.bool_] | Integers
-# `read(name, kind, *shape, finite=True)`, which checks all three; see `Archive.array`.
-ArrayReader = Callable[..., Array]
 # R's missing integer, which reticulate hands over as this number.
 NA_INTEGER = -(2**31)
 

@@ -56,14 +56,6 @@ class RRandom:
         check_choice("kind", kind, get_args(GeneratorKind))
         self._generator = Twister(int(seed)) if kind == "Mersenne-Twister" else Lecuyer(int(seed))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_twister" in state:
-            # From 0.1.0.
-            self._generator = Twister(0)
-            self._generator.bits = state["_twister"]
-        else:
-            self._generator = state["_generator"]
-
     @property
     def state(self) -> list[int]:
         """R's `.Random.seed[-1]`: a position and 624 signed words, or L'Ecuyer-CMRG's six."""

@@ -9,10 +9,7 @@ from typing import Any
 import pandas as pd
 
 from refine_py import report
-from refine_py.api.explanations import by_term, explanation_table
-from refine_py.api.forecasts import forecast_table
 from refine_py.api.model import load_model
-from refine_py.api.saving import kind_of_model
 from refine_py.base.access import OWNER
 from refine_py.base.files import Guard, resolved
 from refine_py.base.names import as_names
@@ -25,6 +22,9 @@ from refine_py.cli.result_tables import VALIDATION_TABLES, validation_tables
 from refine_py.cli.terminal import show, working
 from refine_py.core.totals import with_totals
 from refine_py.errors import InputError, silenced
+from refine_py.model_file.files import kind_of_model
+from refine_py.results.explanations import by_term, explanation_table
+from refine_py.results.forecasts import forecast_table
 
 VALIDATION = {f"{it}.csv": Kind.VALIDATION_TABLE for it in VALIDATION_TABLES}
 VALIDATION["validation.html"] = Kind.VALIDATION_REPORT
@@ -51,13 +51,13 @@ def predict(
     with working():
         loaded = load_model(model)
         patients = loaded._patients(sources(data), reading(table, all_rows), update, arm)
-        known = loaded._fit, loaded._assessed, patients
-        settings = update, n_jobs, bounded
-        tables = [forecasts := forecast_table(*known, interval, *settings)]
+        known = loaded._model, patients
+        tables = [forecasts := forecast_table(*known, interval, update, n_jobs, bounded)]
         if explain:
             with silenced():
-                tables.append(by_term(explanation_table(*known, *settings), loaded._fit, patients))
-        access = loaded._table.access & (patients.records.access if patients.records else OWNER)
+                parts = explanation_table(*known, update, n_jobs, bounded)
+                tables.append(by_term(parts, *known))
+        access = loaded._model.access & (patients.records.access if patients.records else OWNER)
         with replace(guard, access=access).replacing_all(outputs) as scratch:
             for found, path in zip(tables, outputs, strict=True):
                 write_table(found, scratch[path], outputs[path])
@@ -82,7 +82,9 @@ def validate(
     with working():
         loaded = load_model(model)
         found = loaded.validate(sources(data), **options, **reading(table, all_rows))
-        ids = as_names(table.id) or (loaded.recipe.layout.id if loaded.recipe else ("id",))
+        ids = as_names(table.id) or (
+            recipe.spec.id if (recipe := loaded._model.recipe) else ("id",)
+        )
         with guard.replacing_all(paths) as scratch:
             *files, page = paths
             for own, path in zip(validation_tables(found), files, strict=True):
@@ -109,17 +111,16 @@ def recalibrate(
         after.save(out, overwrite=overwrite)
     shifts = {
         old.label: pd.Series(
-            with_totals(new.stage.level[None], old.items, before.scores)[0]
-            - with_totals(old.stage.level[None], old.items, before.scores)[0],
-            before._fit.outputs(old),
+            with_totals(new.stage.level[None], old.items, before._model.totals)[0]
+            - with_totals(old.stage.level[None], old.items, before._model.totals)[0],
+            before._model.outputs(old),
         )
-        for old, new in zip(before.fits, after.fits, strict=True)
+        for old, new in zip(before._model.visits, after._model.visits, strict=True)
     }
     added = pd.DataFrame(shifts).rename_axis(columns="visit")
     show(f"Added to each forecast\n{added.to_string(float_format='{:+z.3g}'.format, na_rep='-')}")
-    show(
-        f"\nWrote {out}: {after.describe_options()}\n{classes_of({out: kind_of_model(after._fit)})}"
-    )
+    kind = classes_of({out: kind_of_model(after._model)})
+    show(f"\nWrote {out}: {after.describe_options()}\n{kind}")
 
 
 def calculator(model: Path, out: Path, title: str, about: str | None, overwrite: bool) -> None:

@@ -12,7 +12,6 @@ import typer
 
 from refine_py import interop
 from refine_py.api.functions import load_kernels
-from refine_py.api.saving import kind_of_model
 from refine_py.base.access import access_of
 from refine_py.base.files import Guard, resolved
 from refine_py.base.ledger import file_digest
@@ -27,6 +26,7 @@ from refine_py.interop.comparison import BridgeError, diagnose
 from refine_py.interop.r_package import install_package, write_tarball
 from refine_py.interop.verifying.keeping import RECORDS, staging
 from refine_py.interop.verifying.verification import Request, verify
+from refine_py.model_file.files import kind_of_model
 from refine_py.tables.files.csv_output import write_csv
 
 DISAGREEMENT = 3
@@ -125,7 +125,7 @@ def convert(
         numbered = [model.with_stem(f"{model.stem}-{k + 1}") for k in range(len(fits))]
         files = numbered if len(fits) > 1 else [model]
         outputs = {
-            file: kind_of_model(it._fit) for file, it in zip(files, fits.values(), strict=True)
+            file: kind_of_model(it._model) for file, it in zip(files, fits.values(), strict=True)
         }
         guard = Guard(overwrite, [rds], access_of([rds]))
         with warning_of_leftovers(files), guard.replacing_all(outputs) as scratches:

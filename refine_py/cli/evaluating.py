@@ -53,7 +53,7 @@ def evaluate(
             **options.options(),
         )
         page = evaluation_report(
-            result, this_command(seed is not None, result.seed, study.recipe.layout.id)
+            result, this_command(seed is not None, result.seed, study.recipe.spec.id)
         )
         with guard.replacing(report, Kind.EVALUATION_REPORT) as scratch:
             scratch.write_text(page, encoding="utf-8")

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from refine_py.api.functions import named_arms, refine_fit
-from refine_py.api.held_out_tables import group_members
+from refine_py.api.functions import refine_fit
 from refine_py.api.model import RefineModel
 from refine_py.base.files import Guard, Outputs
 from refine_py.base.outputs import Kind
@@ -27,15 +26,17 @@ from refine_py.cli.outputs import (
 from refine_py.cli.overview import overview
 from refine_py.cli.result_tables import FIT_TABLES, fit_table
 from refine_py.cli.terminal import in_flags, show, working
-from refine_py.core.assessment.uncertainty import checked_resamples
+from refine_py.core.diagnostics.uncertainty import checked_resamples
 from refine_py.core.events import resolve_events
 from refine_py.core.options import Options, fit_options
 from refine_py.core.preparing import training_cohort
 from refine_py.core.totals import resolve_totals
 from refine_py.core.treatment import estimate_treatment, in_comparable_arms
 from refine_py.errors import CautionWarning, LongRunWarning, silenced
-from refine_py.model_file.writing import check_room
+from refine_py.inputs.training import named_arms
+from refine_py.model_file.files import check_room
 from refine_py.report.model_page import model_page
+from refine_py.results.held_out_tables import group_members
 from refine_py.tables.files.csv_output import write_csv
 from refine_py.tables.study import Study
 
@@ -118,16 +119,15 @@ def check(
     with working():
         checked = fit_options(options.options())
         study = study_from(data, table, options)
-        cohort, keys = study.cohort, study.recipe.layout.key_names
-        scores, codebook = resolve_totals(
-            totals_from(totals, study), cohort, study.recipe.layout.codebook
+        cohort, keys = study.cohort, study.recipe.spec.key_names
+        resolved, codebook = resolve_totals(
+            totals_from(totals, study), cohort, study.recipe.spec.codebook
         )
-        layout = replace(study.recipe.layout, codebook=codebook)
-        study = replace(study, recipe=replace(study.recipe, layout=layout))
-        resolve_events(named(totals.event or [], "--event"), cohort, scores, keys)
+        study = replace(study, recipe=study.recipe.with_spec(codebook=codebook))
+        resolve_events(named(totals.event or [], "--event"), cohort, resolved, keys)
         if checked.treatment is not None:
             cohort = training_cohort(cohort, checked)
-            named_arms(estimate_treatment(cohort, checked, scores, False), study.recipe, cohort)
+            named_arms(estimate_treatment(cohort, checked, resolved, False), study.recipe, cohort)
     show(overview(study))
     given_warnings = f"See the {counted(len(study.notices), 'warning')} above."
     show(f"\n{given_warnings if study.notices else 'Nothing looks suspect.'}")
@@ -156,7 +156,7 @@ def fit(
     guard.check(dict([next(iter(fit_outputs(out).items()))]))
     with working():
         study = study_from(data, table, options)
-        scores = totals_from(totals, study)
+        asked = totals_from(totals, study)
         if by is not None:
             group_members(study.cohort, study.recipe, by)
         checked = fit_options(options.options())
@@ -169,7 +169,7 @@ def fit(
             study,
             seed=seed,
             n_jobs=n_jobs,
-            totals=scores,
+            totals=asked,
             events=named(totals.event or [], "--event"),
             **options.options(),
         )
@@ -177,7 +177,7 @@ def fit(
         warnings.simplefilter("ignore", CautionWarning)
         if has_verdict:
             _assess(model, resamples)
-        command = command or this_command(seed is not None, model.seed, study.recipe.layout.id)
+        command = command or this_command(seed is not None, model.seed, study.recipe.spec.id)
         _write_fit(model, study, outputs, replace(guard, access=study.records.access), command, by)
     if len(study.left_out) or study.accounting["imputed"].any():
         show(f"{study}\n")

@@ -69,8 +69,8 @@ def _left_out(study: Study) -> dict[str, str]:
 
 
 def overview(study: Study) -> str:
-    records, layout = study.records, study.recipe.layout
-    codebook = layout.codebook.filled(study.cohort)
+    records, spec = study.records, study.recipe.spec
+    codebook = spec.codebook.filled(study.cohort)
     answers = {
         item: _worded(item, _values(values, codebook[item]), codebook)
         for item, values in records.answers_by_item().items()
@@ -85,13 +85,13 @@ def overview(study: Study) -> str:
     baseline, *visits = (
         it + _beside(it, codebook.visit(it)) for it in (study.baseline, *study.visits)
     )
-    origin = "each subject's first" if layout.screened is not None else layout.since
+    origin = "each subject's first" if spec.screened is not None else spec.since
     return "\n".join(
         [
-            f"Subjects:  {len(study.ids):,}, by {listing(layout.id) or 'row number'}",
+            f"Subjects:  {len(study.ids):,}, by {listing(spec.id) or 'row number'}",
             f"Baseline:  {baseline}",
             f"Forecasts: {listing(visits, len(visits))}",
-            *([f"Times:     {layout.time}, counted from {origin}"] if origin else []),
+            *([f"Times:     {spec.time}, counted from {origin}"] if origin else []),
             f"\n{counted(len(answers), 'item')}, with their answers at all visits",
             *_aligned(answers),
             "\nCovariates",

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import pandas as pd
 
-from refine_py.api.description import ModelDescription
-from refine_py.api.held_out_tables import ALL_ITEMS
 from refine_py.api.model import RefineModel
-from refine_py.api.sharing import shared_groups
-from refine_py.api.validation import Validation
 from refine_py.base.outputs import Kind
 from refine_py.core.disclosure import IN_FULL, Figures
+from refine_py.results.description import ModelDescription
+from refine_py.results.held_out_tables import ALL_ITEMS
+from refine_py.results.sharing import shared_groups
+from refine_py.results.validation import Validation
 from refine_py.tables.figures import Draft, counts_alone, passed, rows_except, stacked, without
 from refine_py.tables.participants import Participants
 from refine_py.tables.study import Study
@@ -44,7 +44,7 @@ def fit_table(
         case "held_out":
             return model.held_out()
         case "accuracy" if by is not None:
-            return shared_groups(model._fit, model._assessed, study.recipe, by)
+            return shared_groups(model._diagnostics, by)
         case "accuracy":
             return without(rows_except(shared["accuracy"], item=ALL_ITEMS), "half_width", "site_r2")
         case "drivers":

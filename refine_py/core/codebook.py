@@ -18,7 +18,7 @@ VISITS = "(visits)"
 # A table may have been imputed before, so this share of the answers is enough to show the steps.
 ON_THE_STEPS = 0.9
 # Within this share of a step, a value is on it: 33.3 is a third of 100.
-HAIR = 0.004
+TOLERANCE = 0.004
 MOST_STEPS = 10_000
 # s84, VAR00012, Q3_1, 17b.
 _ONLY_A_CODE = re.compile(r"[\W_]*([^\W\d_]{1,4}[\W_]?)?\d[\d\W_]*[^\W\d_]?|[\W_]*")
@@ -51,7 +51,7 @@ def common_step(sizes: Iterable[float]) -> float:
     # A few values rule out nearly all counts, and the rest are tried on those that are left.
     for some in np.split(shares[np.argsort(np.arange(len(shares)) % 7)], 4 ** np.arange(1, 12)):
         places = np.outer(counts, some)
-        counts = counts[(np.abs(places - np.round(places)) <= HAIR).all(axis=1)]
+        counts = counts[(np.abs(places - np.round(places)) <= TOLERANCE).all(axis=1)]
     return float(f"{parts[-1] / counts[0]:.14g}") if len(counts) else 0.0
 
 
@@ -108,13 +108,13 @@ class Variable:
         # R's NA is a NaN that NumPy warns of in a sum.
         values = np.where(np.isnan(values), np.nan, values)
         # Files round, and some keep only seven digits.
-        hair = HAIR * step if step else 1e-6 * np.abs(values)
-        found = (values + hair < (-np.inf if low is None else low)) | (
-            values - hair > (np.inf if high is None else high)
+        tolerance = TOLERANCE * step if step else 1e-6 * np.abs(values)
+        found = (values + tolerance < (-np.inf if low is None else low)) | (
+            values - tolerance > (np.inf if high is None else high)
         )
         if step:
             steps = (values - (low or 0)) / step
-            found |= np.abs(steps - np.round(steps)) > HAIR
+            found |= np.abs(steps - np.round(steps)) > TOLERANCE
         return found
 
     def allows(self, values: Floats) -> bool:
@@ -133,8 +133,8 @@ class Variable:
         if not len(answers := answers[np.isfinite(answers)]):
             return self
         if safe:
-            further = np.array(safe)
-            answers = np.append(answers.clip(min(safe), max(safe)), further[~self.outside(further)])
+            extra = np.array(safe)
+            answers = np.append(answers.clip(min(safe), max(safe)), extra[~self.outside(extra)])
         low, high, step = seen = scale_seen(answers, hidden and not safe)
         least, most, own_step = self.declared
         offered = {round(it, 9) for it in self.offered}
@@ -157,7 +157,7 @@ class Variable:
             high = seen.high if covering and answers.max() > most else most
         if own_step is not None and not (covering and self.outside(answers).any()):
             count = round((high - low) / own_step) if own_step else 0
-            fits = count and abs((high - low) / own_step - count) <= HAIR
+            fits = count and abs((high - low) / own_step - count) <= TOLERANCE
             step = float(f"{(high - low) / count:.14g}") if fits else own_step
         return replace(self, scale=Scale(min(low, high), max(low, high), step))
 

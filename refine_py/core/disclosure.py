@@ -13,11 +13,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from refine_py.base.arrays import Bools, Floats, Ints
+from refine_py.base.stored import shareable
 from refine_py.errors import Notice
 
 LEAST = 10
@@ -62,18 +64,18 @@ _REASONS = {
 
 @dataclass(frozen=True, eq=False)
 class Figures:
-    """A table that has passed the gate. Each array is rows x `names`."""
+    """A table that has passed the gate."""
 
-    names: tuple[str, ...]
+    names: Annotated[tuple[str, ...], shareable("width")]
     # The first this many columns identify a row.
-    keys: int
+    keys: Annotated[int, shareable()]
     # By the place of each column of texts or flags, whose values are places in this list.
-    labels: Mapping[int, tuple[str | bool, ...]]
+    labels: Annotated[Mapping[int, tuple[str | bool, ...]], shareable()]
     # Rounded already, and NaN where there is none.
-    values: Floats
+    values: Annotated[Floats, shareable("rows", "width", finite=False)]
     # Negative for tens, hundreds, and so on.
-    decimals: Ints
-    reasons: Ints
+    decimals: Annotated[Ints, shareable("rows", "width")]
+    reasons: Annotated[Ints, shareable("rows", "width")]
 
 
 @dataclass(frozen=True)

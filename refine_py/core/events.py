@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal, cast
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from refine_py.core.totals import TotalScore, output_names
 from refine_py.errors import InputError
 
 Events = Mapping[str, str]
+Relation = Literal["<", "<=", "=", ">=", ">"]
 _FORM = re.compile(r"\s*([^<>=]+?)\s*(<=|>=|==?|<|>)\s*([+-]?(?:\d+\.?\d*|\.\d+))\s*(%?)\s*")
 
 
@@ -24,7 +26,7 @@ class Event:
     name: str
     # An item or a total.
     output: str
-    relation: str
+    relation: Relation
     value: float
     # Whether the value is a percentage of the patient's own baseline.
     relative: bool
@@ -32,25 +34,25 @@ class Event:
     def __str__(self) -> str:
         return f"{self.output} {self.relation} {self.value:g}{'% of baseline' * self.relative}"
 
-    def ends(self, baseline: Floats, hair: float) -> tuple[Floats, Floats]:
+    def ends(self, baseline: Floats, tolerance: float) -> tuple[Floats, Floats]:
         """For each patient, the event is an answer above the first and up to the second.
 
-        An answer within `hair` of the limit is on it. A share of 0 or less has no meaning.
+        An answer within `tolerance` of the limit is on it. A share of 0 or less has no meaning.
         """
         limit, far = np.full(len(baseline), self.value), np.full(len(baseline), np.inf)
         if self.relative:
             limit = np.where(baseline > 0, baseline * self.value / 100, np.nan)
         return {
-            "<": (-far, limit - hair),
-            "<=": (-far, limit + hair),
-            "=": (limit - hair, limit + hair),
-            ">=": (limit - hair, far),
-            ">": (limit + hair, far),
+            "<": (-far, limit - tolerance),
+            "<=": (-far, limit + tolerance),
+            "=": (limit - tolerance, limit + tolerance),
+            ">=": (limit - tolerance, far),
+            ">": (limit + tolerance, far),
         }[self.relation]
 
-    def happened(self, answers: Floats, baseline: Floats, hair: float) -> Floats:
+    def happened(self, answers: Floats, baseline: Floats, tolerance: float) -> Floats:
         """1 or 0, and NaN where that cannot be told."""
-        low, high = self.ends(baseline, hair)
+        low, high = self.ends(baseline, tolerance)
         return np.where(
             np.isnan(answers + low.clip(0, 0) + high.clip(0, 0)),
             np.nan,
@@ -76,12 +78,12 @@ def check_event_names(keys: Sequence[str], outputs: Sequence[str], events: Seque
 
 
 def resolve_events(
-    events: Events | None, cohort: Cohort, scores: Sequence[TotalScore], keys: Sequence[str]
+    events: Events | None, cohort: Cohort, totals: Sequence[TotalScore], keys: Sequence[str]
 ) -> tuple[Event, ...]:
     if not isinstance(events, Mapping | None):
         raise InputError('events must be a mapping, such as {"remission": "phq < 5"}')
     outputs = list(
-        dict.fromkeys(it for visit in cohort.visits for it in output_names(visit.items, scores))
+        dict.fromkeys(it for visit in cohort.visits for it in output_names(visit.items, totals))
     )
     check_event_names(keys, outputs, [str(name) for name in events or ()])
     found = []
@@ -96,16 +98,16 @@ def resolve_events(
             raise InputError(
                 f"the event {name!r} is about {parts[1]!r}, which is not one item or total"
                 f"{nearest(parts[1], outputs)} The totals are "
-                f"{quoted(it.name for it in scores) or 'none'}"
+                f"{quoted(it.name for it in totals) or 'none'}"
             )
         event = Event(
             str(name),
             outputs[places[0]],
-            parts[2].replace("==", "="),
+            cast(Relation, parts[2].replace("==", "=")),
             float(parts[3]),
             bool(parts[4]),
         )
-        if event.relative and event.output not in output_names(cohort.columns.items, scores):
+        if event.relative and event.output not in output_names(cohort.columns.items, totals):
             raise InputError(
                 f"the event {name!r} needs a baseline value, and {event.output!r} has none"
             )

@@ -13,10 +13,9 @@ from refine_py.base.arrays import check_memory
 from refine_py.base.progress import watcher
 from refine_py.base.r_random import Seed, resolve_seed
 from refine_py.base.threads import thread_count
-from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.events import Event
-from refine_py.core.fit import Fit, VisitModel, for_learners
+from refine_py.core.forecasting.model import Model, VisitModel
 from refine_py.core.learners.forest import engine_versions
 from refine_py.core.learners.forest.sizes import SMALLER, total_size
 from refine_py.core.learners.interface import TrainingSet, fit_learner
@@ -25,6 +24,7 @@ from refine_py.core.linear.stage import LinearStage, fit_linear_stages
 from refine_py.core.missing.blanks import learn_blanks
 from refine_py.core.missing.leaving import warn_of_informed_leaving
 from refine_py.core.options import Options
+from refine_py.core.preparing import for_learners
 from refine_py.core.protecting import column_ranges, safe_features, warn_of_limits
 from refine_py.core.publishing import (
     protected_stages,
@@ -43,11 +43,11 @@ def fit_cohort(
     options: Options,
     seed: Seed,
     n_jobs: int | None,
-    scores: tuple[TotalScore, ...] = (),
+    totals: tuple[TotalScore, ...] = (),
     earlier_notices: tuple[Notice, ...] = (),
     events: tuple[Event, ...] = (),
     with_errors: bool = True,
-) -> Fit:
+) -> Model:
     """From a `training_cohort`."""
     threads = thread_count(n_jobs)
     versions = current_versions() | engine_versions(options.forest)
@@ -57,7 +57,7 @@ def fit_cohort(
     arms = arm_columns(cohort.columns, options.treatment)[1]
     with collect_notices() as notices:
         if options.treatment is not None:
-            treatment = estimate_treatment(exact, options, scores, with_errors)
+            treatment = estimate_treatment(exact, options, totals, with_errors)
         if options.dropout == "ignore":
             warn_of_informed_leaving(exact)
         if not cohort.is_protected:
@@ -65,7 +65,7 @@ def fit_cohort(
         else:
             warn_of_limits(cohort, arms)
             plain, treatment = (
-                protected_treatment(cohort, treatment, scores, options)
+                protected_treatment(cohort, treatment, totals, options)
                 if treatment
                 else (None, None)
             )
@@ -78,19 +78,17 @@ def fit_cohort(
             fit_visit(cohort, visit, stage, options, options.forest.draw_seed(stream), threads)
             for visit, stage in zip(cohort.visits, stages, strict=True)
         )
-    return Fit(
+    return Model(
         columns=cohort.columns,
         visits=visits,
         options=options,
         seed=seed_number,
         versions=versions,
         notices=(*earlier_notices, *notices),
-        scores=scores,
+        totals=totals,
         bounds=column_ranges(cohort),
         events=events,
         treatment=treatment,
-        codebook=Codebook(),
-        recalibrations=(),
         blanks=learn_blanks(cohort.attendees, arms, cohort.is_protected)
         if cohort.uses_blanks
         else None,

@@ -10,16 +10,17 @@ import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from refine_py.base import limits
 from refine_py.base.checks import LARGEST_R_INTEGER, as_count, check_choice
-from refine_py.base.wording import by_front, listing, nearest, option
+from refine_py.base.stored import Sizes, private, shareable
+from refine_py.base.wording import by_front, listing, marked, nearest, option
 from refine_py.core import option_checks as checks
 from refine_py.core import rfsrc
 from refine_py.core.learners.registry import LearnerName
 from refine_py.core.option_checks import Check, Regressor
-from refine_py.errors import InputError
+from refine_py.errors import InputError, ModelFileError
 
 Bootstrap = Literal["by.root", "none", "by.user"]
 SampleType = Literal["swr", "swor"]
@@ -260,6 +261,35 @@ class Options:
         return {
             name: it for name, it in self.by_name().items() if not DECLARED[name].is_default(it)
         }
+
+    def _stored(self) -> "StoredOptions":
+        recorded = self.recorded()
+        departures = {
+            name: recorded[name] for name in self.departures() if recorded[name] is not None
+        }
+        return StoredOptions(departures, None if isinstance(self.learner, str) else self.learner)
+
+    @staticmethod
+    def _stored_class(tag: object) -> type:
+        return StoredOptions
+
+
+@dataclass(frozen=True)
+class StoredOptions:
+    """Only the departures, so that a new option does not change the file's format."""
+
+    departures: Annotated[dict[str, Any], shareable()]
+    # The user's own, which only a pickle can hold.
+    learner: Annotated[object | None, private()]
+
+    def _restored(self, sizes: Sizes) -> Options:
+        own = {} if self.learner is None else {"learner": self.learner}
+        try:
+            return fit_options(self.departures | own)
+        except InputError as error:
+            raise ModelFileError(
+                f"its options are damaged, or need a newer release of refine-py: {marked(error)}"
+            ) from error
 
 
 @dataclass(frozen=True)

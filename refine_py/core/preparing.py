@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from refine_py.base.arrays import Floats
 from refine_py.core import privacy
-from refine_py.core.cohort import Cohort
-from refine_py.core.missing.blanks import learn_filling
+from refine_py.core.cohort import Cohort, Visit
+from refine_py.core.missing.blanks import learn_filling, signs
 from refine_py.core.missing.completing import complete_visits
 from refine_py.core.options import Options
 from refine_py.core.protecting import protected
-from refine_py.core.treatment import arm_columns, arm_numbers, in_comparable_arms
+from refine_py.core.treatment import Treatment, arm_columns, arm_numbers, in_comparable_arms
 
 
 def training_cohort(cohort: Cohort, options: Options) -> Cohort:
@@ -37,3 +38,24 @@ def _completed(cohort: Cohort, options: Options) -> Cohort:
     if has_blanks or (has_absentees and options.dropout == "adjust"):
         cohort = complete_visits(cohort, options, arm_numbers(cohort, options))
     return cohort
+
+
+def added_after(cohort: Cohort, visit: Visit, number: int, arms: Treatment | None) -> Floats:
+    """What the arm and the blanks of a visit's rows add, which a learner would shrink."""
+    found = np.zeros(visit.values.shape)
+    if arms is not None:
+        found += arms.shift(number, cohort.baseline[visit.rows], len(visit.items))
+    if visit.shifts is not None:
+        found += signs(np.isnan(cohort.real_baseline[visit.rows]), cohort.columns) @ visit.shifts
+    return found
+
+
+def for_learners(cohort: Cohort, arms: Treatment | None) -> Cohort:
+    """The answers as they would have been in the reference arm, and with no blank at baseline."""
+    if arms is None and not cohort.is_completed:
+        return cohort
+    visits = (
+        replace(it, values=it.values - added_after(cohort, it, number, arms))
+        for number, it in enumerate(cohort.visits)
+    )
+    return replace(cohort, visits=tuple(visits))

@@ -6,10 +6,8 @@ summary of people is rounded too coarsely for that.
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -53,21 +51,7 @@ def safe_range(values: Floats) -> tuple[float, float]:
     )
 
 
-_rounding = contextvars.ContextVar("rounding", default=True)
-
-
-@contextlib.contextmanager
-def unrounded() -> Iterator[None]:
-    """For fits that are not kept, and must give an earlier release's numbers."""
-    token = _rounding.set(False)
-    try:
-        yield
-    finally:
-        _rounding.reset(token)
-
-
 def _to_grid(values: Floats, grid: Floats | float) -> Floats:
-    grid = grid * _rounding.get()
     return np.where(grid > 0, np.round(values / np.where(grid > 0, grid, 1)) * grid, values) + 0.0
 
 
@@ -77,7 +61,7 @@ def _power_of_two(values: Floats, per_octave: int = 1) -> Floats:
 
 
 def coarse_spread(spread: Floats, people: int) -> Floats:
-    return _power_of_two(spread, int(np.clip(people // 12, 1, 8))) if _rounding.get() else spread
+    return _power_of_two(spread, int(np.clip(people // 12, 1, 8)))
 
 
 def coarse_mean(mean: Floats, spread: Floats, people: int | Floats) -> Floats:
@@ -115,12 +99,10 @@ def published_imputer(imputer: Any, answers: Floats, bounds: Floats) -> Any:
     )
 
 
-def without_ids(layout: Any) -> Any:
+def without_ids(spec: Any) -> Any:
     """A filter on the ids would list them."""
-    ids = {name.casefold() for name in layout.id[-1:]}
-    return replace(
-        layout, where={k: it for k, it in layout.where.items() if k.casefold() not in ids}
-    )
+    ids = {name.casefold() for name in spec.id[-1:]}
+    return replace(spec, where={k: it for k, it in spec.where.items() if k.casefold() not in ids})
 
 
 def published_distribution(distribution: Any, scale: Any) -> Any:

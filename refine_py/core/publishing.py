@@ -13,12 +13,12 @@ from refine_py.base.blas import one_blas_thread
 from refine_py.base.wording import quoted
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.disclosure import LEAST, differing
-from refine_py.core.fit import VisitModel
+from refine_py.core.forecasting.model import VisitModel
 from refine_py.core.learners.compact import Compact
 from refine_py.core.learners.task import Task, filled_features
 from refine_py.core.linear.reconstruction import least_squares, reconstruct
 from refine_py.core.linear.ridge import standardize
-from refine_py.core.linear.stage import LinearStage, stage_of
+from refine_py.core.linear.stage import DirectStage, LinearStage, stage_of
 from refine_py.core.missing.gaussian import standardize_known
 from refine_py.core.noise import STRENGTH, coefficient_noise, generator_for, like_errors
 from refine_py.core.options import LinearOptions, Options
@@ -101,10 +101,9 @@ def protected_visit(
     spread = coarse_spread(standardize(visit.values[visit.came]).spread, fitted.subjects)
     return replace(
         fitted,
-        stage=LinearStage.passing(np.zeros(len(spread)), spread),
+        coefficients=reconstruction,
         learner=replace(direct, slopes=slopes, intercept=intercept),
-        is_protected=True,
-        reconstruction=reconstruction,
+        direct=DirectStage(np.zeros(len(spread)), spread),
     )
 
 
@@ -119,7 +118,7 @@ def protected_effects(
     visit: Visit,
     treatment: Treatment,
     effects: Effects,
-    scores: Sequence[TotalScore],
+    totals: Sequence[TotalScore],
 ) -> Effects:
     """Those that forecasts use. They count from the largest arm, which a small one is taken for."""
     members, width = _answered(cohort, visit, treatment), len(visit.items)
@@ -128,35 +127,39 @@ def protected_effects(
     shown[anchor] = False
     generator, answers = generator_for(visit.real), standardize_known(visit.real)
     errors, absent = answers.values * answers.spread, np.isnan(effects.estimates[:, :1])
-    pull = STRENGTH / np.maximum(sizes, 1)
+    # Like the mean, an arm's effect is not shrunk. Its standard error is still far larger.
+    pull = 2 * STRENGTH / np.maximum(sizes, 1)
 
     def noisy(values: Floats, shown: Floats, unit: Floats | float) -> Floats:
         noise = like_errors(generator, errors, len(sizes)) * pull / unit
         return np.where(absent, np.nan, np.where(shown, values - values[anchor] + noise, 0))
 
-    estimates = noisy(effects.estimates[:, :width], shown, 1.0) @ total_weights(visit.items, scores)
+    estimates = noisy(effects.estimates[:, :width], shown, 1.0) @ total_weights(visit.items, totals)
     unknown = np.full(estimates.shape, np.nan)
-    found = replace(effects, estimates=estimates, errors=unknown, freedom=unknown[:, 0])
+    found = replace(effects, estimates=estimates, errors=unknown, degrees_of_freedom=unknown[:, 0])
     if effects.slopes is None:
         return found
     starts = cohort.baseline[visit.rows][:, effects.columns]
     varied = np.array([differing(starts[rows > 0]) >= LEAST for rows in members.T])
     slopes = noisy(effects.slopes, shown & varied & varied[anchor], standardize(starts).spread)
     return replace(
-        found, slopes=slopes, slope_errors=unknown[:, :width], slope_freedom=unknown[:, :width]
+        found,
+        slopes=slopes,
+        slope_errors=unknown[:, :width],
+        slope_degrees_of_freedom=unknown[:, :width],
     )
 
 
 def protected_treatment(
-    cohort: Cohort, exact: Treatment, scores: Sequence[TotalScore], options: Options
+    cohort: Cohort, exact: Treatment, totals: Sequence[TotalScore], options: Options
 ) -> tuple[Treatment, Treatment]:
     """The protected cohort's effects as they are, and as forecasts use them."""
     plain = tuple(
-        estimate_effects(cohort, visit, exact, scores, options, with_errors=False)
+        estimate_effects(cohort, visit, exact, totals, options, with_errors=False)
         for visit in cohort.visits
     )
     used = tuple(
-        protected_effects(cohort, visit, exact, effects, scores)
+        protected_effects(cohort, visit, exact, effects, totals)
         for visit, effects in zip(cohort.visits, plain, strict=True)
     )
     return replace(exact, visits=plain), replace(exact, visits=used, exact=exact.visits)

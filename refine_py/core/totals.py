@@ -69,7 +69,7 @@ def resolve_totals(
         raise InputError('totals must be a mapping, such as {"cesd": Total("cesd*")}')
     items = list(dict.fromkeys(item for visit in cohort.visits for item in visit.items))
     known = codebook.filled(cohort, covering=True) if totals else codebook
-    scores = []
+    resolved = []
     for name, given in (totals or {}).items():
         total = given if isinstance(given, Total) else Total(given)
         if name in items:
@@ -105,8 +105,8 @@ def resolve_totals(
             )
         share = 1 / len(summed) if total.mean else 1.0
         weights = {item: -share if item in flipped else share for item in summed}
-        scores.append(TotalScore(str(name), weights, share * offset))
-    return tuple(scores), codebook
+        resolved.append(TotalScore(str(name), weights, share * offset))
+    return tuple(resolved), codebook
 
 
 def _checked_scale(scale: Sequence[float]) -> tuple[float, float]:
@@ -123,30 +123,32 @@ def _reach(cohort: Cohort, item: str) -> tuple[float, float]:
     return float(np.nanmin(answers)), float(np.nanmax(answers))
 
 
-def scores_at(scores: Sequence[TotalScore], items: Sequence[str]) -> list[TotalScore]:
+def totals_at(totals: Sequence[TotalScore], items: Sequence[str]) -> list[TotalScore]:
     """The totals whose items are all asked at a visit."""
-    return [score for score in scores if score.weights.keys() <= set(items)]
+    return [total for total in totals if total.weights.keys() <= set(items)]
 
 
-def with_totals(answers: Floats, items: Sequence[str], scores: Sequence[TotalScore]) -> Floats:
-    """The answers with a further column for each of `scores_at`."""
+def with_totals(answers: Floats, items: Sequence[str], totals: Sequence[TotalScore]) -> Floats:
+    """The answers with one more column for each of `totals_at`."""
     columns = []
-    for score in scores_at(scores, items):
-        weights = np.array([score.weights.get(item, 0.0) for item in items])
+    for total in totals_at(totals, items):
+        weights = np.array([total.weights.get(item, 0.0) for item in items])
         # A missing answer spoils only the totals that it is part of.
-        columns.append(np.where(weights, answers * weights, 0).sum(axis=1) + score.offset)
+        columns.append(np.where(weights, answers * weights, 0).sum(axis=1) + total.offset)
     return np.column_stack([answers, *columns])
 
 
-def total_weights(items: Sequence[str], scores: Sequence[TotalScore]) -> Floats:
+def total_weights(items: Sequence[str], totals: Sequence[TotalScore]) -> Floats:
     """Items x the columns of `with_totals`, for differences, in which the offsets cancel."""
-    totals = [[it.weights.get(item, 0.0) for item in items] for it in scores_at(scores, items)]
-    return np.column_stack([np.eye(len(items)), *totals])
+    weights = [
+        [total.weights.get(item, 0.0) for item in items] for total in totals_at(totals, items)
+    ]
+    return np.column_stack([np.eye(len(items)), *weights])
 
 
-def output_names(items: Sequence[str], scores: Sequence[TotalScore]) -> list[str]:
+def output_names(items: Sequence[str], totals: Sequence[TotalScore]) -> list[str]:
     """The columns of `with_totals`."""
-    return [*items, *(score.name for score in scores_at(scores, items))]
+    return [*items, *(total.name for total in totals_at(totals, items))]
 
 
 def by_name(values: Floats, names: Sequence[str], wanted: Sequence[str]) -> Floats:
@@ -156,7 +158,3 @@ def by_name(values: Floats, names: Sequence[str], wanted: Sequence[str]) -> Floa
     places = {name: place for place, name in enumerate(names)}
     padded = np.column_stack([values, np.full(len(values), np.nan)])
     return padded[:, [places.get(name, -1) for name in wanted]]
-
-
-# Its name in the pickles of earlier releases.
-Score = TotalScore

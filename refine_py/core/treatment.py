@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 import scipy.linalg
@@ -13,6 +14,7 @@ from refine_py.base.arrays import Floats, Ints, alike_columns
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.names import matches
 from refine_py.base.progress import watcher
+from refine_py.base.stored import Sizes, private, require, shareable
 from refine_py.base.wording import counted, listing, nearest, option, quoted
 from refine_py.core import privacy
 from refine_py.core.cohort import Cohort, Columns, Visit
@@ -44,34 +46,50 @@ class Effects:
     An arm that was not there is NaN. If that is the first, the others count from the next.
     """
 
-    estimates: Floats
-    errors: Floats
-    # Degrees of freedom, by arm.
-    freedom: Floats
+    estimates: Annotated[Floats, shareable("arms", "outputs", finite=False)]
+    errors: Annotated[Floats, shareable("arms", "outputs", finite=False)]
+    degrees_of_freedom: Annotated[Floats, shareable("arms", finite=False)]
     # With an interaction, arms x items: what each point of an item's baseline above its centre
     # adds to the effect, which is that at the centre.
-    slopes: Floats | None = None
-    slope_errors: Floats | None = None
-    slope_freedom: Floats | None = None
-    centres: Floats | None = None
+    slopes: Annotated[Floats | None, shareable("arms", "items", finite=False)] = None
+    slope_errors: Annotated[Floats | None, shareable("arms", "items", finite=False)] = None
+    slope_degrees_of_freedom: Annotated[Floats | None, shareable("arms", "items", finite=False)] = (
+        None
+    )
+    centres: Annotated[Floats | None, shareable("items")] = None
     # Each item's column in the baseline, if it has an interaction.
-    columns: Ints | None = None
-    # The real answers behind each item and total. Earlier releases did not count them.
-    subjects: Ints | None = None
+    columns: Annotated[Ints | None, shareable("items")] = None
+    # The real answers behind each item and total, if they were counted.
+    subjects: Annotated[Ints | None, shareable("outputs")] = None
+
+    def _check(self, sizes: Sizes) -> None:
+        parts = self.slope_errors, self.slope_degrees_of_freedom, self.centres, self.columns
+        is_whole = all((part is None) == (self.slopes is None) for part in parts)
+        require(is_whole, "an interaction is incomplete")
+        require(
+            self.columns is None or np.isin(self.columns, sizes["model"].columns.x_idx).all(),
+            "an arm's effect varies with a column that is no item",
+        )
 
 
 @dataclass(frozen=True)
 class Treatment:
-    name: str
-    arms: tuple[str, ...]
+    name: Annotated[str, shareable()]
+    arms: Annotated[tuple[str, ...], shareable()]
     # Its columns in the baseline, and each arm's values there.
-    columns: tuple[int, ...]
-    codes: Floats
-    visits: tuple[Effects, ...]
+    columns: Annotated[tuple[int, ...], shareable("arm_columns")]
+    codes: Annotated[Floats, shareable("arms", "arm_columns")]
+    visits: Annotated[tuple[Effects, ...], shareable("visits")]
     # The sites that the errors are clustered by, if any.
-    clusters: int = 0
-    # Where forecasts use `protected_effects`, the exact ones. A file does not hold these.
-    exact: tuple[Effects, ...] | None = None
+    clusters: Annotated[int, shareable()] = 0
+    # Where forecasts use `protected_effects`, the exact ones.
+    exact: Annotated[tuple[Effects, ...] | None, private("visits")] = None
+
+    def _check(self, sizes: Sizes) -> None:
+        require(
+            self.arms[1:] and self.columns and {*self.columns} <= {*sizes["model"].columns.z_idx},
+            "its treatment is not among its covariates",
+        )
 
     @property
     def estimated(self) -> Treatment:
@@ -165,16 +183,18 @@ def _not_comparable(visit: Visit, name: str, sizes: Floats) -> InputError:
 
 
 def estimate_treatment(
-    cohort: Cohort, options: Options, scores: Sequence[TotalScore], with_errors: bool = True
+    cohort: Cohort, options: Options, totals: Sequence[TotalScore], with_errors: bool = True
 ) -> Treatment:
     treatment = find_arms(cohort, options.treatment or "")
-    effects = [estimate_effects(cohort, it, treatment, scores, options) for it in cohort.visits]
+    effects = [estimate_effects(cohort, it, treatment, totals, options) for it in cohort.visits]
     if with_errors and not all(it.came.all() for it in cohort.visits):
-        effects = _with_jackknife(cohort, options, scores, treatment, effects)
+        effects = _with_jackknife(cohort, options, totals, treatment, effects)
     if lone := [
         it.label
         for it, own in zip(cohort.visits, effects, strict=True)
-        if np.isnan(own.freedom[np.isfinite(own.estimates[:, 0] + own.estimates[0, 0])]).any()
+        if np.isnan(
+            own.degrees_of_freedom[np.isfinite(own.estimates[:, 0] + own.estimates[0, 0])]
+        ).any()
     ]:
         warn(
             CautionWarning,
@@ -199,7 +219,7 @@ def warn_of_empty_arms(
 
 
 def _with_jackknife(
-    cohort: Cohort, options: Options, scores: Sequence[TotalScore], treatment: Treatment,
+    cohort: Cohort, options: Options, totals: Sequence[TotalScore], treatment: Treatment,
     effects: Sequence[Effects],
 ) -> list[Effects]:  # fmt: skip
     """Absentees' answers are only estimates, so the errors come from making them again without
@@ -216,7 +236,7 @@ def _with_jackknife(
             rest = complete_visits(cohort, options, arms, group != left_out, relearn=False)
             again.append(
                 [
-                    estimate_effects(rest, it, treatment, scores, options, False)
+                    estimate_effects(rest, it, treatment, totals, options, False)
                     for it in rest.visits
                 ]
             )
@@ -231,37 +251,37 @@ def _with_jackknife(
     found = list(effects)
     for number in (k for k, it in enumerate(cohort.visits) if not it.came.all()):
         own, spare = errors(number, "estimates"), min(count, cohort.visits[number].came.sum()) - 1
-        freedom = np.where(np.isnan(own[:, 0]), np.nan, spare)
-        found[number] = replace(found[number], errors=own, freedom=freedom)
+        degrees_of_freedom = np.where(np.isnan(own[:, 0]), np.nan, spare)
+        found[number] = replace(found[number], errors=own, degrees_of_freedom=degrees_of_freedom)
         if options.interaction:
             own = errors(number, "slopes")
-            found[number] = replace(found[number], slope_errors=own, slope_freedom=spare + 0 * own)
+            found[number] = replace(
+                found[number], slope_errors=own, slope_degrees_of_freedom=spare + 0 * own
+            )
     return found
 
 
 def _adjusters(
-    cohort: Cohort, visit: Visit, treatment: Treatment, scores: Sequence[TotalScore]
+    cohort: Cohort, visit: Visit, treatment: Treatment, totals: Sequence[TotalScore]
 ) -> Floats:
     """The same for every item, so that the effect on a total is the sum of those on its items."""
     items = cohort.items_at(visit)
-    totals = with_totals(items, cohort.columns.items, scores)[:, items.shape[1] :]
-    if not totals.size:
-        totals = standardize(items).values.mean(axis=1, keepdims=True)
+    sums = with_totals(items, cohort.columns.items, totals)[:, items.shape[1] :]
+    if not sums.size:
+        sums = standardize(items).values.mean(axis=1, keepdims=True)
     others = cohort.baseline[visit.rows][
         :, [k for k in cohort.columns.z_idx if k not in treatment.columns]
     ]
     known = np.isfinite(others)
     means = np.where(known, others, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
     roomy = len(items) >= SUBJECTS_PER_COLUMN * len(cohort.columns.names)
-    return standardize(
-        np.hstack([items if roomy else totals, np.where(known, others, means)])
-    ).values
+    return standardize(np.hstack([items if roomy else sums, np.where(known, others, means)])).values
 
 
 def _regressed(
     rest: Floats, terms: Floats, answers: Floats, clusters: Ints | None, with_errors: bool
 ) -> tuple[Floats, Floats, Floats]:
-    """The terms' coefficients beside an orthonormal `rest`; each row's influence; and freedom."""
+    """The terms' coefficients beside an orthonormal `rest`, each row's influence, and their df."""
     contrasts = terms - rest @ (rest.T @ terms)
     weights = np.asarray(np.linalg.pinv(contrasts, 1e-9), dtype=np.float64)
     estimates = weights @ answers
@@ -270,8 +290,8 @@ def _regressed(
     residuals = answers - rest @ (rest.T @ answers) - contrasts @ estimates
     basis = np.hstack([rest, scipy.linalg.orth(contrasts, 1e-9)])
     with np.errstate(invalid="ignore"):
-        adjusted, freedom = sandwich_weights(basis, weights, clusters)
-    return estimates, adjusted.T[:, :, None] * residuals[:, None], freedom
+        adjusted, degrees_of_freedom = sandwich_weights(basis, weights, clusters)
+    return estimates, adjusted.T[:, :, None] * residuals[:, None], degrees_of_freedom
 
 
 def _centres(cohort: Cohort, visit: Visit, options: Options) -> tuple[Ints, Floats]:
@@ -289,7 +309,7 @@ def _centres(cohort: Cohort, visit: Visit, options: Options) -> tuple[Ints, Floa
 
 @one_blas_thread()
 def estimate_effects(
-    cohort: Cohort, visit: Visit, treatment: Treatment, scores: Sequence[TotalScore],
+    cohort: Cohort, visit: Visit, treatment: Treatment, totals: Sequence[TotalScore],
     options: Options, with_errors: bool = True,
 ) -> Effects:  # fmt: skip
     """By analysis of covariance, with errors that hold where the arms differ in size and spread.
@@ -299,7 +319,7 @@ def estimate_effects(
     arms = np.eye(len(treatment.arms))[treatment.arm_of(cohort.baseline[visit.rows])]
     present, answers = arms.any(axis=0), visit.real if visit.came.all() else visit.values
     arms, count, width = arms[:, present], int(present.sum()) - 1, len(visit.items)
-    adjusters = np.column_stack([np.ones(len(arms)), _adjusters(cohort, visit, treatment, scores)])
+    adjusters = np.column_stack([np.ones(len(arms)), _adjusters(cohort, visit, treatment, totals)])
     clusters, known = cohort.sites_at(visit) if with_errors else None, ~np.isnan(answers)
     columns, centres, parts = None, None, alike_columns(known)
     if options.interaction:
@@ -307,7 +327,7 @@ def estimate_effects(
         starts = cohort.baseline[visit.rows][:, columns] - centres
         parts = [(known[:, item], np.array([item])) for item in range(width)]
     # The other arms' effects, and then their interactions, by item.
-    found, freedom = np.zeros((2, count * (1 + options.interaction), width))
+    found, degrees_of_freedom = np.zeros((2, count * (1 + options.interaction), width))
     influence, least_spare = np.zeros((len(arms) * with_errors, *found.shape)), len(arms)
     for rows, items in parts:
         rest, terms = scipy.linalg.orth(adjusters[rows], 1e-8), arms[rows, 1:]
@@ -324,7 +344,7 @@ def estimate_effects(
         if count:
             sites = None if clusters is None else clusters[rows]
             own = _regressed(rest, terms, answers[rows][:, items], sites, with_errors)
-            found[:, items], freedom[:, items] = own[0], own[2][:, None]
+            found[:, items], degrees_of_freedom[:, items] = own[0], own[2][:, None]
             influence[np.ix_(rows[: len(influence)], np.arange(len(found)), items)] = own[1]
         least_spare = min(least_spare, spare)
 
@@ -334,11 +354,11 @@ def estimate_effects(
         return whole
 
     # A total's effect, and each subject's influence on it, are the sums of its items'.
-    sums = total_weights(visit.items, scores)
+    sums = total_weights(visit.items, totals)
     effects = Effects(
         by_arm(found[:count] @ sums),
         by_arm(standard_errors(influence[:, :count] @ sums, clusters)),
-        by_arm(freedom[:count].min(axis=1), least_spare),
+        by_arm(degrees_of_freedom[:count].min(axis=1), least_spare),
         subjects=(~np.isnan(visit.real) @ (sums != 0)).sum(axis=0),
     )
     if not options.interaction:
@@ -347,7 +367,7 @@ def estimate_effects(
         effects,
         slopes=by_arm(found[count:]),
         slope_errors=by_arm(standard_errors(influence[:, count:], clusters)),
-        slope_freedom=by_arm(freedom[count:]),
+        slope_degrees_of_freedom=by_arm(degrees_of_freedom[count:]),
         centres=centres,
         columns=columns,
     )

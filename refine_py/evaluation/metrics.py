@@ -9,7 +9,7 @@ import numpy as np
 
 from refine_py.base.arrays import Floats, Ints
 from refine_py.base.r_linalg import column_means
-from refine_py.core.assessment.accuracy import correlations, defined_mean, r_squared
+from refine_py.core.diagnostics.accuracy import correlations, defined_mean, r_squared
 from refine_py.core.linear.ridge import choose_penalty, ridge, standardize
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from refine_py.core.fitting import fit_cohort
+from refine_py.core.forecasting.predicting import predict
 from refine_py.core.linear.ridge import choose_penalty, ridge, standardize
 from refine_py.core.options import Options
-from refine_py.core.predicting import predict
 from refine_py.core.preparing import training_cohort
 from refine_py.errors import InputError
 from refine_py.evaluation.interface import Draw, Forecast, Products

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from refine_py.api.docstrings import with_shared_parameters
-from refine_py.api.subjects import as_study
 from refine_py.base import limits
 from refine_py.base.checks import LARGEST_R_INTEGER, as_count
 from refine_py.base.files import Guard, PathLike
@@ -34,6 +33,7 @@ from refine_py.evaluation.interface import Method
 from refine_py.evaluation.journal import Journal, described, digest, journal_in
 from refine_py.evaluation.results import Evaluation, collect, table_outputs
 from refine_py.evaluation.trial import Outcome, Trial
+from refine_py.inputs.subjects import as_study
 from refine_py.tables.files.csv_output import csv_text
 from refine_py.tables.participants import account_steps, participants_of
 from refine_py.tables.study import Study
@@ -112,10 +112,10 @@ def evaluate(
     if refine_options.treatment is not None and study.cohort.uses_blanks:
         # Filling in the blanks must not guess an arm.
         in_comparable_arms(replace(study.cohort, uses_blanks=False), refine_options)
-    layout = study.recipe.layout
+    spec = study.recipe.spec
     with collect_notices() as notices:
-        scores = resolve_totals(totals, study.cohort, layout.codebook)[0]
-        if resolve_events(events, study.cohort, scores, layout.key_names):
+        resolved = resolve_totals(totals, study.cohort, spec.codebook)[0]
+        if resolve_events(events, study.cohort, resolved, spec.key_names):
             warn(
                 EvaluationWarning,
                 "events are not scored here, since most methods give no probability; a fit scores "
@@ -127,7 +127,7 @@ def evaluate(
         with journal_in(out) as journal:
             settings = (
                 refine_options,
-                scores,
+                resolved,
                 resamples,
                 seed,
                 journal,
@@ -140,7 +140,7 @@ def evaluate(
     return replace(
         found,
         _participants=participants_of(
-            study.records, account_steps(study.accounts), layout.codebook, None, scores
+            study.records, account_steps(study.accounts), spec.codebook, None, resolved
         ),
         _notices=(*study.notices, *notices),
         _options=", ".join(
@@ -197,7 +197,7 @@ def _run(
         )
         withheld = _withheld_visits(study, totals)
         return replace(
-            found, _codebook=study.recipe.layout.codebook, _access=access, _withheld=withheld
+            found, _codebook=study.recipe.spec.codebook, _access=access, _withheld=withheld
         )
 
     if journal:

@@ -19,7 +19,7 @@ from refine_py.core.linear.ridge import standardize
 from refine_py.core.missing.blanks import learn_filling
 from refine_py.core.options import Options
 from refine_py.core.preparing import training_cohort
-from refine_py.core.totals import TotalScore, scores_at, with_totals
+from refine_py.core.totals import TotalScore, totals_at, with_totals
 from refine_py.errors import InputError, silenced
 from refine_py.evaluation import metrics
 from refine_py.evaluation.catalogue import Entry
@@ -113,7 +113,7 @@ def _scores(
 
 
 def _total_r2(forecast: Forecast, held: Visit, total: TotalScore) -> float:
-    if len(held.rows) < LEAST_HELD_OUT or not scores_at([total], held.items):
+    if len(held.rows) < LEAST_HELD_OUT or not totals_at([total], held.items):
         return math.nan
     both = held.values, np.asarray(forecast.prediction)[held.rows]
     return metrics.mean_r2(*(with_totals(it, held.items, [total])[:, -1:] for it in both))

@@ -15,14 +15,15 @@ import pandas as pd
 
 import r_reference
 from refine_py.api.docstrings import with_shared_parameters
-from refine_py.api.functions import load_kernels, refine_fit, refine_predict, training_input
-from refine_py.api.matrices import ColumnChoice, Followups, IndexBase
-from refine_py.api.subjects import Baselines, baselines
+from refine_py.api.functions import load_kernels, refine_fit, refine_predict
 from refine_py.base.arrays import Floats, Matrix
 from refine_py.base.r_random import RRandom, resolve_seed
 from refine_py.base.wording import nearest, option
 from refine_py.core.options import declared_in, fit_options
 from refine_py.errors import InputError, RankDeficientWarning, UnstableInverseWarning
+from refine_py.inputs.matrices import ColumnChoice, Followups, IndexBase
+from refine_py.inputs.subjects import Baselines, baseline_matrix
+from refine_py.inputs.training import given_cohort
 from refine_py.interop.record import TOLERANCE, Check, array_digest, make_record
 from refine_py.tables.study import Study
 
@@ -89,8 +90,7 @@ def _checks(table: pd.DataFrame) -> list[Check]:
             ("same_warnings", "the warnings"),
             ("same_stream", "the random stream"),
         ):
-            # A table from the first release has the stream only within its verdict.
-            same = row.get(column, row["agrees"])
+            same = row[column]
             checks.append(Check(f"visit {visit}: {name}", 0 if same else math.inf))
     return checks
 
@@ -206,13 +206,14 @@ def compare(
             f"R has no option {min(unknown)!r}{nearest(min(unknown), R_OPTIONS)} It has "
             f"{', '.join(R_OPTIONS)}"
         )
-    cohort, facts = training_input(Y0, followups, z_idx, index_base)
+    cohort = given_cohort(Y0, followups, z_idx, index_base)
     if cohort.uses_blanks:
         raise InputError(
             f"R has nothing like {option('incomplete', 'use')}, so there is nothing to compare "
             f"with; read the study with {option('incomplete', 'drop')}"
         )
-    new = cohort.baseline if Y0_new is None else baselines(Y0_new, cohort.columns, facts.recipe)
+    recipe = Y0.recipe if isinstance(Y0, Study) else None
+    new = cohort.baseline if Y0_new is None else baseline_matrix(Y0_new, cohort.columns, recipe)
     number = resolve_seed(seed)[1]
     if number is None:
         raise InputError("compare needs a whole number as its seed")

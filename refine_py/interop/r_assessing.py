@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 
 from refine_py.api.functions import refine_fit
 from refine_py.api.model import RefineModel
-from refine_py.api.saving import model_bytes
 from refine_py.base.arrays import Floats, Ints
 from refine_py.base.files import Guard
 from refine_py.base.outputs import Kind
@@ -28,7 +27,7 @@ from refine_py.errors import (
     UnstableInverseWarning,
 )
 from refine_py.interop.r_model import visit_fields
-from refine_py.model_file.reading import read_model
+from refine_py.model_file.files import read_model, write_model
 
 
 class _ForestSeeds:
@@ -87,7 +86,7 @@ def fit_learners(
         for kind in (RankDeficientWarning, UnstableInverseWarning, LostLevelWarning):
             warnings.simplefilter("ignore", kind)
         model = _fit(study, options, labels, seeds, n_jobs)
-    learners = [visit_fields(visit, model.columns) for visit in model.fits]
+    learners = [visit_fields(visit, model._model.columns) for visit in model._model.visits]
     return {"learners": learners, "seeds": seeds, "a_list": model.a_list}
 
 
@@ -98,14 +97,15 @@ def assess(
     # Its warnings go into the file, and so into the report. The script has had them.
     with warnings.catch_warnings(action="ignore"):
         model = _fit(study, options, labels, seeds, n_jobs)
-    return bytearray(model_bytes(*model._parts, whole=True))
+    write_model(model._content(whole=True), file := io.BytesIO())
+    return bytearray(file.getvalue())
 
 
 def _opened(content: bytes) -> RefineModel:
-    model = RefineModel(*read_model(io.BytesIO(content), "the model"))
-    if model.accuracies is None and not model._assessed.is_only_shared:
+    found = read_model(io.BytesIO(content), "the model")
+    if found.accuracy is None and not found.is_rounded:
         raise InputError("this model's file was saved without its accuracy; fit it again")
-    return model
+    return RefineModel(found)
 
 
 def _columns(table: pd.DataFrame) -> Mapping[str, Any]:
@@ -133,9 +133,9 @@ def tell_of(stream: Stream, content: bytes, what: str, **arguments: Any) -> Any:
         return _columns(model.accuracy().reset_index())
     if what == "coefficients":
         return _columns(model.coefficients())
-    if not model.uncertainties:
+    if not (verdicts := model._diagnostics.uncertainty):
         raise InputError("this model was fitted without a verdict on its coefficients")
-    said = [spell(it.explanation, "r") for it in model.uncertainties]
+    said = [spell(it.explanation, "r") for it in verdicts]
     return _columns(model.summary().assign(explanation=said).reset_index())
 
 

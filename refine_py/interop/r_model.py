@@ -1,4 +1,4 @@
-"""Between R's list of a fit and our own `Fit`."""
+"""Between R's list of a fit and our own `Model`."""
 
 from __future__ import annotations
 
@@ -12,16 +12,18 @@ from refine_py.base import limits
 from refine_py.base.arrays import Floats
 from refine_py.base.r_linalg import pinv_svd
 from refine_py.base.rds import RList
+from refine_py.base.stored import Sizes, declared
 from refine_py.base.wording import counted, option
-from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Columns, unnamed_items
-from refine_py.core.fit import Fit, VisitModel
 from refine_py.core.fitting import current_versions
+from refine_py.core.forecasting.model import Model, VisitModel
 from refine_py.core.learners.forest.fitted import Forest
 from refine_py.core.learners.forest.from_r import converted_forest, integers
-from refine_py.core.learners.interface import Learner, StoredLearner, restore_learner
-from refine_py.core.linear.stage import LinearStage
+from refine_py.core.learners.interface import Learner
+from refine_py.core.linear.stage import DirectStage, LinearStage
 from refine_py.errors import InputError, ModelFileError, RefineWarning, warn
+from refine_py.model_file.content import read, written
+from refine_py.model_file.migrations.forests import upgraded_trees
 
 
 def _floats(values: ArrayLike, *shape: int) -> Floats:
@@ -41,13 +43,38 @@ def _entries(listed: Any) -> list[Any]:
     return list(listed.values() if isinstance(listed, Mapping) else listed)
 
 
+def _vectors(content: Mapping[str, Any]) -> RList:
+    """Those of a learner's parts stand beside its own."""
+    found: RList = {}
+    for name, part in content.items():
+        if isinstance(part, Mapping):
+            found |= _vectors(part)
+        elif name != "tag":
+            kind = np.float64 if np.asarray(part).dtype.kind == "f" else np.int32
+            found[name] = np.array(part, kind).ravel()
+    return found
+
+
+def _content(tag: str, vectors: Mapping[str, Any], sizes: Sizes) -> dict[str, Any]:
+    """The way back, for which each vector takes its declared shape."""
+    content: dict[str, Any] = {"tag": tag}
+    for name, (kind, storage) in declared(Learner._stored_class(tag)).items():
+        if hasattr(kind, "tag"):
+            content[name] = _content(kind.tag, vectors, sizes)
+            continue
+        shape = [axis if isinstance(axis, int) else sizes.get(axis, -1) for axis in storage.shape]
+        values = np.reshape(
+            vectors[name] if kind in (Floats, float) else integers(vectors[name]), shape
+        )
+        content[name] = (
+            values.astype(np.float64) if kind == Floats else values if shape else values.item()
+        )
+    return content
+
+
 def learner_fields(learner: Learner, columns: int, targets: int) -> RList:
     """A learner as the plain vectors that an entry of R's `h_models_list` keeps."""
-    used = learner.used_columns.astype(np.int32)
-    fields = {"p": columns, "dY": targets, "used_columns": used}
-    for name, values in learner._arrays().items():
-        kind = np.float64 if np.asarray(values).dtype.kind == "f" else np.int32
-        fields[name] = np.array(values, kind).ravel()
+    fields = {"p": columns, "dY": targets} | _vectors(written(learner, Learner))
     if isinstance(learner, Forest):
         # So that R can compare trees without Python.
         return fields | {"thresholds": learner.split_thresholds}
@@ -70,15 +97,15 @@ def learner_from_r(h_model: RList) -> Learner:
             raise ModelFileError("it was fitted with forest=FALSE, so R cannot predict from it")
         return converted_forest(forest, width, targets)[0]
 
-    def array(name: str, kind: str, *shape: int | None, finite: bool = True) -> Any:
-        values = np.array(h_model[name], dtype=np.float64).reshape([it or -1 for it in shape])
-        if finite and not np.isfinite(values).all():
-            raise ModelFileError(f"{name} holds values that are not finite")
-        return values.astype(np.int64) if "i" in kind else values
-
-    used = integers(h_model["used_columns"])
+    indices = {
+        name: integers(h_model[name])
+        for name in ("used_columns", "split_columns")
+        if name in h_model
+    }
+    sizes = {"columns": width, "targets": targets, "used": len(indices["used_columns"])}
     tag = str(np.ravel(h_model.get("tag", "forest"))[0])
-    return restore_learner(tag, StoredLearner(width, targets, used, array, h_model.__contains__))
+    content = _content(tag, upgraded_trees(h_model | indices, targets), sizes)
+    return read(content, Learner, "its learner", sizes)
 
 
 def _columns(fit: RList, item_names: Any, names: Sequence[str]) -> Columns:
@@ -135,7 +162,7 @@ def fit_from_r(
     dimnames: Mapping[str, Sequence[Any]],
     names: Sequence[str] = (),
     labels: Sequence[str] = (),
-) -> Fit:
+) -> Model:
     """`dimnames` has, for B_list and beta_list, each visit's row names and column names."""
 
     def names_on(field: str, number: int, axis: int) -> Any:
@@ -155,13 +182,14 @@ def fit_from_r(
             0 < targets <= limits.ITEMS if is_decoded else targets == shape[1]
         ):
             raise ModelFileError("a forest does not match the model's columns")
+        stage, direct, answers = None, None, targets
         if is_decoded:
-            stage = LinearStage.passing(
+            direct = DirectStage(
                 np.zeros(targets) if level is None else _floats(level, targets), None
             )
         else:
             stage = _stage(fit, number, shape[1], level)
-        answers = stage.beta.shape[1]
+            answers = stage.beta.shape[1]
         asked = (
             _usable(names_on("beta_list", number, 1), answers)
             or _usable(names_on("B_list", number, 0), answers)
@@ -170,20 +198,6 @@ def fit_from_r(
         learner = learner_from_r(h_model)
         grown = h_model["rf"]["forest"] if isinstance(h_model.get("rf"), Mapping) else h_model
         visits.append(
-            VisitModel(label, asked, int(integers(grown["n"])[0]), stage, learner, is_decoded)
+            VisitModel(label, asked, int(integers(grown["n"])[0]), stage, learner, direct)
         )
-    return Fit(
-        columns=columns,
-        visits=tuple(visits),
-        options=None,
-        seed=None,
-        versions=current_versions(),
-        notices=(),
-        scores=(),
-        bounds=None,
-        events=(),
-        treatment=None,
-        codebook=Codebook(),
-        recalibrations=(),
-        blanks=None,
-    )
+    return Model(columns, tuple(visits), current_versions())

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from refine_py.api.matrices import make_cohort, split_columns
 from refine_py.api.simulate import generate_synthetic_data
 from refine_py.base.arrays import Floats, Integers, Ints, as_matrix
 from refine_py.base.files import Guard
@@ -26,17 +25,16 @@ from refine_py.base.r_random import Stream
 from refine_py.base.rds import RList
 from refine_py.base.threads import thread_count
 from refine_py.base.wording import nearest, spell
-from refine_py.core.assessment.cache import Assessments
 from refine_py.core.cohort import Columns
-from refine_py.core.fit import Fit
-from refine_py.core.fitting import fit_cohort
+from refine_py.core.forecasting.model import Model
+from refine_py.core.forecasting.predicting import warn_incomplete, warn_known_faults
 from refine_py.core.learners.forest import grow
 from refine_py.core.learners.forest.from_r import integers
 from refine_py.core.learners.task import paired_task
 from refine_py.core.linear.stage import LinearStage, fit_linear_stages
 from refine_py.core.options import RF_PARAMS, ForestOptions, fit_options
-from refine_py.core.predicting import predict, warn_incomplete, warn_known_faults
 from refine_py.errors import InputError, RefineError, RefineWarning, warn
+from refine_py.inputs.matrices import make_cohort, split_columns
 from refine_py.interop.r_model import fit_from_r, learner_fields, learner_from_r, visit_fields
 
 R_SOURCES = sorted(map(str, Path(__file__).parent.glob("refinepy/R/*.R")))
@@ -71,7 +69,7 @@ def _linear_fields(stages: Sequence[LinearStage], columns: Columns) -> RList:
     return lists | _column_fields(columns)
 
 
-def _model_fields(fit: Fit) -> RList:
+def _model_fields(fit: Model) -> RList:
     shape = len(fit.columns.names), len(fit.columns.items)
     learners = [visit_fields(visit, fit.columns) for visit in fit.visits]
     linear = _linear_fields([visit.stage for visit in fit.visits], fit.columns)
@@ -161,9 +159,9 @@ def _simulate(stream: Stream, **arguments: Any) -> RList:
 
 
 def _read(stream: Stream, content: bytes, name: str) -> RList:
-    from refine_py.model_file.reading import read_model
+    from refine_py.model_file.files import read_model
 
-    fit, table, _ = read_model(io.BytesIO(content), name)
+    fit = read_model(io.BytesIO(content), name).model
     if fit.treatment is not None:
         raise InputError(
             f"{name} has treatment effects, which an R fit has no place for; use refine-py predict"
@@ -178,7 +176,7 @@ def _read(stream: Stream, content: bytes, name: str) -> RList:
         "model": model,
         "visits": [visit.label for visit in fit.visits],
         "items": [list(visit.items) for visit in fit.visits],
-        "levels": {k: list(it) for k, it in table.recipe.levels.items()} if table.recipe else {},
+        "levels": {k: list(it) for k, it in fit.recipe.levels.items()} if fit.recipe else {},
     }
 
 
@@ -192,17 +190,16 @@ def _write(
     overwrite: bool = False,
 ) -> None:
     from refine_py.api.model import RefineModel
-    from refine_py.tables.study import TableFacts
+    from refine_py.core.diagnostics.diagnostics import Diagnostics
 
     fit = fit_from_r(model, dimnames, as_names(names), as_names(visits))
-    RefineModel(fit, TableFacts(), Assessments(None)).save(path, overwrite=overwrite)
+    RefineModel(Diagnostics(fit)).save(path, overwrite=overwrite)
 
 
 def _write_bytes(stream: Stream, path: str, content: bytes, overwrite: bool = False) -> None:
-    from refine_py.api.saving import kind_of_model
-    from refine_py.model_file.reading import read_model
+    from refine_py.model_file.files import kind_of_model, read_model
 
-    kind = kind_of_model(read_model(io.BytesIO(content), path)[0])
+    kind = kind_of_model(read_model(io.BytesIO(content), path).model)
     with Guard(overwrite).replacing(path, kind) as scratch:
         scratch.write_bytes(content)
 
@@ -216,40 +213,6 @@ def _with_pandas(name: str) -> Callable[..., Any]:
     return action
 
 
-# The next four serve the R file that the first release wrote.
-
-
-def _fit(
-    stream: Stream,
-    Y0: Floats,
-    followups: Sequence[RList],
-    z_idx: Floats | None,
-    n_jobs: int,
-    **options: Any,
-) -> RList:
-    cohort = make_cohort(Y0, followups, z_idx, index_base=1)
-    return _model_fields(fit_cohort(cohort, fit_options(options), stream, n_jobs))
-
-
-def _fit_forest(stream: Stream, X: Floats, Y: Floats, n_jobs: int, **options: Any) -> RList:
-    own = fit_options(options).forest
-    task = paired_task(X, Y, own.na_action, None, "forest")
-    forest = grow(task, own, own.draw_seed(stream), thread_count(n_jobs))
-    return learner_fields(forest, X.shape[1], Y.shape[1]) | {"n": len(X)}
-
-
-def _predict(stream: Stream, model: RList, Y0_new: Floats, n_jobs: int) -> list[Floats]:
-    fit = fit_from_r(model, {})
-    forecasts = predict(fit, fit.columns.match(Y0_new, "Y0_new"), n_jobs)
-    stream.runif(len(forecasts))
-    return forecasts
-
-
-def _predict_forest(stream: Stream, h_model: RList, X_new: Floats, n_jobs: int) -> Floats:
-    names = [f"x{column + 1}" for column in range(X_new.shape[1])]
-    return _stabilize(stream, [h_model], X_new, names, n_jobs)[0]
-
-
 _ACTIONS: dict[str, Callable[..., Any]] = {
     "fit_linear": _fit_linear,
     "grow": _grow,
@@ -261,10 +224,6 @@ _ACTIONS: dict[str, Callable[..., Any]] = {
     "write": _write,
     "write_bytes": _write_bytes,
     **{name: _with_pandas(name) for name in ("fit_learners", "assess", "tell_of", "report")},
-    "fit": _fit,
-    "fit_forest": _fit_forest,
-    "predict": _predict,
-    "predict_forest": _predict_forest,
 }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,9 @@ from refine_py.base.files import PathLike
 from refine_py.base.names import Names, as_names
 from refine_py.base.rds import RValue, plain, read_r_file
 from refine_py.base.wording import by_front, counted, marked, option, quoted
-from refine_py.core.assessment.cache import Assessments
+from refine_py.core.diagnostics.diagnostics import Diagnostics
 from refine_py.errors import InputError, ModelFileError
 from refine_py.interop.r_model import fit_from_r
-from refine_py.tables.study import TableFacts
 
 # What indexing and reshaping raise when a field is absent or has another form.
 MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError)
@@ -80,7 +80,7 @@ def _converted(file: Path, place: str, saved: RValue, names: Names, visits: Name
             if field in ("B_list", "beta_list") and matrices is not None
         }
         fit = fit_from_r(plain(saved), dimnames, as_names(names), as_names(visits))
-    return RefineModel(fit, TableFacts(access=access_of([file])), Assessments(None))
+    return RefineModel(Diagnostics(replace(fit, access=access_of([file]))))
 
 
 def read_r_model(

@@ -1,1 +1,1 @@
-"""The model file: a ZIP of plain arrays, and of the JSON that `schema` describes."""
+"""The model file and the pickle: a model as plain content, and that content in a ZIP."""

@@ -1,19 +1,25 @@
-"""The container: named arrays and one JSON text in a ZIP, read without trusting its sizes."""
+"""The container: a model's content as one JSON text and its arrays in a ZIP.
+
+The JSON has null in an array's place, and the array's member is named by the path to that place.
+No size in a file is trusted.
+"""
 
 from __future__ import annotations
 
 import io
+import json
 import math
 import re
 import zipfile
-from collections.abc import Mapping
-from typing import IO
+from collections.abc import Callable, Mapping
+from typing import IO, Any
+from urllib.parse import quote
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from refine_py.base import limits
 from refine_py.base.arrays import Array
+from refine_py.base.stored import require
 from refine_py.base.wording import in_bytes
 from refine_py.core.learners.forest.sizes import SMALLER
 from refine_py.errors import ModelFileError
@@ -23,7 +29,6 @@ DEFLATED_BYTES, DEFLATED_TABLE_BYTES = 8192, 1 << 19
 MANIFEST_BYTES = 16 << 20
 # Only small arrays are compressed, so a true model never nears this.
 MOST_EXPANSION = 50
-_TYPES = {"f": np.float64, "i": np.int64, "b": np.bool_}
 
 
 def check_model_size(size: int, of_trees: int) -> None:
@@ -35,12 +40,37 @@ def check_model_size(size: int, of_trees: int) -> None:
         )
 
 
-def write_archive(stream: IO[bytes], manifest: str, arrays: Mapping[str, ArrayLike]) -> None:
-    sizes = {name: np.asarray(it).nbytes for name, it in arrays.items()}
-    of_trees = sum(it for name, it in sizes.items() if re.search("/(leaf|split)_", name))
-    of_manifest = len(manifest.encode())
-    check_model_size(sum(sizes.values()) + 1024 * len(sizes) + of_manifest, of_trees)
-    if of_manifest > MANIFEST_BYTES:
+def _with_leaves(node: Any, change: Callable[[str, Any], Any], path: str = "") -> Any:
+    if isinstance(node, dict):
+        return {
+            key: _with_leaves(part, change, f"{path}{quote(key, safe='')}/")
+            for key, part in node.items()
+        }
+    if isinstance(node, list):
+        return [_with_leaves(part, change, f"{path}{place}/") for place, part in enumerate(node)]
+    return change(path[:-1], node)
+
+
+def with_arrays(manifest: Any, arrays: Mapping[str, Array]) -> Any:
+    return _with_leaves(manifest, lambda path, leaf: arrays.get(path) if leaf is None else leaf)
+
+
+def write_archive(stream: IO[bytes], content: dict[str, Any]) -> None:
+    arrays: dict[str, Array] = {}
+
+    def set_aside(path: str, leaf: Any) -> Any:
+        if not isinstance(leaf, np.ndarray):
+            return leaf
+        arrays[path] = leaf
+        return None
+
+    manifest = json.dumps(_with_leaves(content, set_aside), indent=1, ensure_ascii=False).encode()
+    of_trees = sum(
+        array.nbytes for path, array in arrays.items() if re.search("/(leaf|split)_", path)
+    )
+    size = sum(array.nbytes + 1024 for array in arrays.values())
+    check_model_size(size + len(manifest), of_trees)
+    if len(manifest) > MANIFEST_BYTES:
         raise ModelFileError(
             f"the model's names, labels and warnings take over {in_bytes(MANIFEST_BYTES)}; "
             "use fewer or shorter ones"
@@ -48,56 +78,16 @@ def write_archive(stream: IO[bytes], manifest: str, arrays: Mapping[str, ArrayLi
     with zipfile.ZipFile(stream, "w") as archive:
         # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
         archive.writestr(zipfile.ZipInfo(MANIFEST), manifest)
-        for name, array in arrays.items():
-            member = zipfile.ZipInfo(f"{name}.npy")
+        for path, array in arrays.items():
+            member = zipfile.ZipInfo(f"{path}.npy")
             # The trees would take long to deflate, and gain little.
-            if sizes[name] <= (
-                DEFLATED_TABLE_BYTES if name.startswith("shared/") else DEFLATED_BYTES
-            ):
+            if array.nbytes <= (DEFLATED_TABLE_BYTES if "/tables/" in path else DEFLATED_BYTES):
                 member.compress_type = zipfile.ZIP_DEFLATED
             with archive.open(member, "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, np.asarray(array, order="C"), (1, 0), False)
 
 
-class Arrays:
-    """Named arrays, of which each is checked as it is taken."""
-
-    def has(self, name: str) -> bool:
-        raise NotImplementedError
-
-    def _stored(self, name: str) -> Array:
-        raise NotImplementedError
-
-    def array(self, name: str, kind: str, *shape: int | None, finite: bool = True) -> Array:
-        """An array of floats ("f"), integers ("i") or booleans ("b"). None is any length.
-
-        With "iu", integers stay as narrow as they were stored.
-        """
-        array = self._stored(name)
-        right_shape = array.ndim == len(shape) and all(
-            wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
-        )
-        if array.dtype.kind not in kind or not right_shape:
-            raise ModelFileError(
-                f"{name} has the wrong shape or type: {array.shape}, {array.dtype}"
-            )
-        if finite and kind == "f" and not np.isfinite(array).all():
-            raise ModelFileError(f"{name} holds values that are not finite")
-        return array if kind == "iu" else array.astype(_TYPES[kind])
-
-
-class Unwritten(Arrays):
-    def __init__(self, arrays: Mapping[str, ArrayLike]) -> None:
-        self._arrays = arrays
-
-    def has(self, name: str) -> bool:
-        return name in self._arrays
-
-    def _stored(self, name: str) -> Array:
-        return np.asarray(self._arrays[name])
-
-
-class Archive(Arrays):
+class Archive:
     def __init__(self, stream: IO[bytes]) -> None:
         size = stream.seek(0, io.SEEK_END)
         self._zip = zipfile.ZipFile(stream)
@@ -106,29 +96,28 @@ class Archive(Arrays):
             raise ModelFileError(f"it is too large: it would unpack to {unpacked:,} bytes")
 
     def _read(self, name: str, most: int) -> bytes:
-        if name not in self._zip.NameToInfo:
-            raise ModelFileError(f"it lacks {name}")
+        require(name in self._zip.NameToInfo, f"it lacks {name}")
         member = self._zip.getinfo(name)
-        if member.file_size > most:
-            raise ModelFileError(f"{name} is too large")
-        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise ModelFileError(f"{name} is compressed in a way that no release writes")
+        require(member.file_size <= most, f"{name} is too large")
+        is_known = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+        require(is_known, f"{name} is compressed in a way that no release writes")
         with self._zip.open(member) as file:
             return file.read(member.file_size)
 
-    def has(self, name: str) -> bool:
-        return f"{name}.npy" in self._zip.NameToInfo
+    def manifest(self) -> Any:
+        return json.loads(self._read(MANIFEST, MANIFEST_BYTES))
 
-    def manifest(self) -> bytes:
-        return self._read(MANIFEST, MANIFEST_BYTES)
+    def arrays(self) -> dict[str, Array]:
+        paths = (name[:-4] for name in self._zip.NameToInfo if name.endswith(".npy"))
+        return {path: self._array(path) for path in paths}
 
-    def _stored(self, name: str) -> Array:
-        content = self._read(f"{name}.npy", limits.MODEL_BYTES)
+    def _array(self, path: str) -> Array:
+        content = self._read(f"{path}.npy", limits.MODEL_BYTES)
         header = io.BytesIO(content)
         np.lib.format.read_magic(header)
         shape, fortran, dtype = np.lib.format.read_array_header_1_0(header)
         if dtype.kind not in "fiub" or fortran:
-            raise ModelFileError(f"{name} has the wrong shape or type: {shape}, {dtype}")
-        if math.prod(shape) * dtype.itemsize != len(content) - header.tell():
-            raise ModelFileError(f"{name} is not as long as it claims")
+            raise ModelFileError(f"{path} has the wrong shape or type: {shape}, {dtype}")
+        size = math.prod(shape) * dtype.itemsize
+        require(size == len(content) - header.tell(), f"{path} is not as long as it claims")
         return np.frombuffer(content, dtype, offset=header.tell()).reshape(shape)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import asdict
 
-from refine_py.api.description import ModelDescription
-from refine_py.api.held_out_tables import ALL_ITEMS
 from refine_py.api.model import RefineModel
 from refine_py.base.wording import marked, spell
 from refine_py.errors import CautionWarning, LostLevelWarning, NoSplitWarning, PrivacyWarning, warn
 from refine_py.report.charts import distinct
 from refine_py.report.rendering import render
 from refine_py.report.tables import reasons_in
+from refine_py.results.description import ModelDescription
+from refine_py.results.held_out_tables import ALL_ITEMS
 from refine_py.tables.figures import for_a_page
 from refine_py.tables.participants import USED
 

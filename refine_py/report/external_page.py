@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import pandas as pd
 
-from refine_py.api.calibration_tables import POOLED
-from refine_py.api.held_out_tables import ALL_ITEMS
-from refine_py.api.validation import SMALL_GROUP, Validation
 from refine_py.base.wording import spell
 from refine_py.core.codebook import Codebook
 from refine_py.core.disclosure import Figures
@@ -25,6 +22,10 @@ from refine_py.report.tables import (
     visit_in,
     visit_title,
 )
+from refine_py.results.calibration_tables import POOLED
+from refine_py.results.held_out_tables import ALL_ITEMS
+from refine_py.results.validating import SMALL_GROUP
+from refine_py.results.validation import Validation
 from refine_py.tables.figures import for_a_page, numbers, rows_where
 from refine_py.tables.groups import EVERYONE
 

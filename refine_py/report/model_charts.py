@@ -8,10 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from refine_py.api.calibration_tables import POOLED
-from refine_py.api.description import ModelDescription
-from refine_py.api.held_out_tables import ALL_ITEMS
-from refine_py.core.assessment.drivers import Between
+from refine_py.core.diagnostics.drivers import Between
 from refine_py.core.disclosure import Figures, Reason
 from refine_py.errors import InputError
 from refine_py.report.charts import (
@@ -31,6 +28,9 @@ from refine_py.report.charts import (
     shortened,
     worded,
 )
+from refine_py.results.calibration_tables import POOLED
+from refine_py.results.description import ModelDescription
+from refine_py.results.held_out_tables import ALL_ITEMS
 from refine_py.tables.figures import numbers, rows_where
 
 FADED = 0.15

@@ -6,14 +6,9 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from refine_py.api.description import ModelDescription
-from refine_py.api.driver_tables import ASSOCIATIONS
-from refine_py.api.dropout_tables import by_visit_and_title
-from refine_py.api.held_out_tables import ALL_ITEMS
 from refine_py.api.model import RefineModel
-from refine_py.api.sharing import SMALL_SITES
 from refine_py.base.progress import watcher
-from refine_py.core.assessment.drivers import Between
+from refine_py.core.diagnostics.drivers import Between
 from refine_py.core.disclosure import LEAST
 from refine_py.report.charts import Chart
 from refine_py.report.model_charts import (
@@ -37,6 +32,11 @@ from refine_py.report.tables import (
     visit_in,
     visit_title,
 )
+from refine_py.results.description import ModelDescription
+from refine_py.results.driver_tables import ASSOCIATIONS
+from refine_py.results.dropout_tables import by_visit_and_title
+from refine_py.results.held_out_tables import ALL_ITEMS
+from refine_py.results.sharing import SMALL_SITES
 from refine_py.tables.figures import for_a_page, rows_where
 
 MOST_SITE_ROWS, MOST_DRIVER_ROWS = 300, 20

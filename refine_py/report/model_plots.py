@@ -8,9 +8,10 @@ from __future__ import annotations
 from matplotlib.axes import Axes
 
 from refine_py.api.model import RefineModel
-from refine_py.api.patients import Followed
-from refine_py.core.assessment.drivers import Between
-from refine_py.errors import silenced
+from refine_py.base.wording import quoted
+from refine_py.core.diagnostics.drivers import Between
+from refine_py.errors import InputError, silenced
+from refine_py.inputs.patients import Followed
 from refine_py.report.model_charts import (
     accuracy_chart,
     beta_chart,
@@ -23,7 +24,9 @@ from refine_py.report.style import draw
 
 
 def _label(model: RefineModel, visit: str | int) -> str:
-    return model.visits[model.visit_number(visit)]
+    if str(visit) not in model.visits:
+        raise InputError(f"there is no visit {visit!r}; the visits are {quoted(model.visits)}")
+    return str(visit)
 
 
 def plot_drivers(
@@ -102,7 +105,7 @@ def plot_beta(
     >>> rp.report.plot_beta(model, visit=4).figure.savefig("beta.png")
     """
     # It says why if there is none.
-    model.fits[model.visit_number(visit)].needed_coefficients()
+    _ = model.beta_list
     chart = beta_chart(model.describe(), _label(model, visit), standardized, exact)
     if chart.withheld:
         chart = chart._replace(withheld=f"{chart.withheld} To see it yourself, pass exact=True.")

@@ -13,9 +13,9 @@ from refine_py.base.arrays import Bools
 from refine_py.base.wording import by_front, counted, listing, option
 from refine_py.core.cohort import Visit
 from refine_py.errors import InputError
-from refine_py.tables.description import Description
 from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.rows import most_gaps, shown
+from refine_py.tables.spec import TableSpec
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,12 @@ def accounting_table(accounts: tuple[Account, ...]) -> pd.DataFrame:
     return table
 
 
-def remedies(
-    blamed: Collection[str], layout: Description, fillable: bool, usable: bool
-) -> list[str]:
+def remedies(blamed: Collection[str], spec: TableSpec, fillable: bool, usable: bool) -> list[str]:
     """The options that would keep rows which lack these columns."""
     found = [f"{option('incomplete', 'use')} to use every answer"] * usable
     if fillable:
         found.append(f"{option('incomplete', 'impute')} to fill scattered missing items")
-    if any(name in layout.covariates for name in blamed):
+    if any(name in spec.covariates for name in blamed):
         keep = option("na_action", "na.impute")
         both = by_front(
             f"{option('missing_covariates', 'keep')}, and {keep} to the fit,", terminal=keep
@@ -87,7 +85,7 @@ class Ledger:
         self.fillable |= bool(fillable)
         if blamed and self.incomplete == "error":
             who = shown(ids[incomplete & gaps[:, visit.items.index(blamed[0][0])]])
-            kind = "item" if blamed[0][0] in self.records.layout.items else "covariate"
+            kind = "item" if blamed[0][0] in self.records.spec.items else "covariate"
             raise InputError(
                 f"visit {visit.label}: {kind} {blamed[0][0]!r} is missing for "
                 f"{counted(len(who), 'subject')} (ids {listing(who)}); "
@@ -118,7 +116,7 @@ class Ledger:
             blamed=dict(blamed),
         )
         if not account.used:
-            ways = remedies(account.blamed, self.records.layout, bool(fillable), self.lost > 0)
+            ways = remedies(account.blamed, self.records.spec, bool(fillable), self.lost > 0)
             raise InputError(
                 f"visit {visit.label}: no subject can be used: {account.no_baseline} lack a usable "
                 f"baseline, and {account.incomplete} are incomplete "

@@ -43,16 +43,16 @@ class _Variable(NamedTuple):
 
 
 def _parts(
-    records: Records, codebook: Codebook, by: str | None, scores: Sequence[TotalScore]
+    records: Records, codebook: Codebook, by: str | None, totals: Sequence[TotalScore]
 ) -> tuple[dict[str, Bools], list[_Variable]]:
     """The groups of `by`, and the variables."""
-    layout, columns, groups = records.layout, dict(records.covariates), {}
+    spec, columns, groups = records.spec, dict(records.covariates), {}
     if records.sites is not None:
-        columns.setdefault(layout.site or "", records.sites)
-    answers = with_totals(records.answers, layout.items, scores).T
-    measures = dict(zip(output_names(layout.items, scores), answers, strict=True))
+        columns.setdefault(spec.site or "", records.sites)
+    answers = with_totals(records.answers, spec.items, totals).T
+    measures = dict(zip(output_names(spec.items, totals), answers, strict=True))
     if by is not None:
-        by = select([by], [*columns, *layout.items], option("by", ...), "the study")[0]
+        by = select([by], [*columns, *spec.items], option("by", ...), "the study")[0]
         members = named_groups(columns.pop(by) if by in columns else measures[by], by)
         worded = {codebook.choice(by, name): it for name, it in members.items()}
         groups = worded if len(worded) == len(members) and EVERYONE not in worded else members
@@ -65,7 +65,7 @@ def _parts(
                     text = codebook.choice(name, level)
                     levels[level if text in levels else text] = members_of
         variables.append(_Variable(name, values, levels))
-    ordered = sorted(measures, key=lambda name: name in layout.items)
+    ordered = sorted(measures, key=lambda name: name in spec.items)
     return groups, variables + [_Variable(name, measures[name], {}) for name in ordered]
 
 
@@ -104,16 +104,16 @@ def _table(
 
 
 def baseline_table(
-    records: Records, codebook: Codebook, by: str | None = None, scores: Sequence[TotalScore] = ()
+    records: Records, codebook: Codebook, by: str | None = None, totals: Sequence[TotalScore] = ()
 ) -> pd.DataFrame:
-    return _table(*_parts(records, codebook, by, scores))[0]
+    return _table(*_parts(records, codebook, by, totals))[0]
 
 
 def shareable_baseline(
-    records: Records, codebook: Codebook, by: str | None, scores: Sequence[TotalScore], by_arm: bool
+    records: Records, codebook: Codebook, by: str | None, totals: Sequence[TotalScore], by_arm: bool
 ) -> Figures:
     """Small groups and rare levels are pooled. Arms never are, and their sizes stay exact."""
-    groups, variables = _parts(records, codebook, by, scores)
+    groups, variables = _parts(records, codebook, by, totals)
     groups = groups if by_arm else pooled_groups(groups)
     variables = [it._replace(levels=pooled_groups(it.levels)) for it in variables]
     table, members = _table(groups, variables)

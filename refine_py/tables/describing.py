@@ -16,18 +16,18 @@ from refine_py.base.names import as_names
 from refine_py.base.wording import nearest, option, quoted
 from refine_py.errors import InputError
 from refine_py.tables.arguments import ABOUT, Grid, Incomplete, ReadingArguments
-from refine_py.tables.description import Description
 from refine_py.tables.files.dictionaries import read_dictionary
 from refine_py.tables.files.formats import read_list
 from refine_py.tables.files.text import cell_text, level_key
 from refine_py.tables.layouts.times import read_windows
+from refine_py.tables.spec import TableSpec
 
 # Each says where the visits are, and so takes the place of the others.
 _WAYS = ("visit", "pattern", "mapping", "time")
 _CHOICES = {"keep": ("first", "last"), "decimal": (".", ","), "incomplete": get_args(Incomplete)}
 
 
-def describe(arguments: ReadingArguments, model: Description | None = None) -> Description:
+def describe(arguments: ReadingArguments, model: TableSpec | None = None) -> TableSpec:
     """Each argument that is not None overrides what a `model` remembers."""
     if unknown := next((name for name in arguments if name not in ABOUT), None):
         raise TypeError(f"unexpected keyword argument {unknown!r}{nearest(unknown, ABOUT)}")
@@ -36,7 +36,7 @@ def describe(arguments: ReadingArguments, model: Description | None = None) -> D
         check_choice(option(name), given[name], _CHOICES[name])
     # A small table beside the study may be saved like it, or as UTF-8.
     encoding = given.get("encoding", model and model.encoding)
-    beside = Description(encoding=encoding, remembered=frozenset({"encoding"}))
+    beside = TableSpec(encoding=encoding, remembered=frozenset({"encoding"}))
     readers: dict[str, Callable[[Any], Any]] = {
         **dict.fromkeys(("id", "items", "covariates", "categorical", "visits"), as_names),
         "baseline": str,
@@ -59,7 +59,7 @@ def describe(arguments: ReadingArguments, model: Description | None = None) -> D
         )
     cleared: dict[str, Any] = dict.fromkeys(_WAYS[1:] if ways else ())
     remembered = frozenset(ABOUT.keys() - given.keys() if model else ())
-    found = replace(model or Description(), **cleared | given, remembered=remembered)
+    found = replace(model or TableSpec(), **cleared | given, remembered=remembered)
     for pair in (("item_column", "value_column"), ("time", "windows")):
         if given.keys() & set(pair) and not all(getattr(found, name) for name in pair):
             raise InputError(f"{option(pair[0], ...)} and {option(pair[1], ...)} go together")
@@ -83,7 +83,7 @@ def _conditions(where: Any) -> dict[str, tuple[str, ...]]:
     }
 
 
-def _codes(codes: Any, file: Description) -> dict[str, float]:
+def _codes(codes: Any, file: TableSpec) -> dict[str, float]:
     """From `{answer: code}`, the text `answer=code,...`, or a table with those two columns."""
     pairs: Iterable[Any]
     if isinstance(codes, Mapping):
@@ -108,7 +108,7 @@ def _codes(codes: Any, file: Description) -> dict[str, float]:
     return found
 
 
-def _mapping(mapping: Any, file: Description) -> Grid:
+def _mapping(mapping: Any, file: TableSpec) -> Grid:
     if isinstance(mapping, Mapping):
         if not all(isinstance(it, tuple | list) and len(it) == 2 for it in mapping.values()):
             raise InputError("a mapping gives each column a pair: {column: (item, visit)}")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from refine_py.base.arrays import Floats
+from refine_py.base.stored import Sizes, require, shareable
 from refine_py.core.linear.ridge import standardize
 from refine_py.tables.layouts.rows import most_gaps
 
@@ -15,10 +17,13 @@ from refine_py.tables.layouts.rows import most_gaps
 class Imputer:
     """Each missing item's linear regression on the items present, within the training range."""
 
-    mean: Floats
-    spread: Floats
-    correlation: Floats
-    bounds: Floats  # 2 x items
+    mean: Annotated[Floats, shareable("baseline_items")]
+    spread: Annotated[Floats, shareable("baseline_items")]
+    correlation: Annotated[Floats, shareable("baseline_items", "baseline_items")]
+    bounds: Annotated[Floats, shareable(2, "baseline_items")]
+
+    def _check(self, sizes: Sizes) -> None:
+        require((self.spread > 0).all(), "its imputer has an item with no spread")
 
     def fill(self, answers: Floats) -> Floats:
         missing = np.isnan(answers)

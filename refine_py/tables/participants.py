@@ -90,9 +90,9 @@ def account_steps(accounts: Sequence[Account]) -> dict[str, dict[str, int]]:
 
 
 def missing_table(records: Records) -> pd.DataFrame:
-    layout = records.layout
-    blanks = {layout.baseline: dict(zip(layout.items, np.isnan(records.answers).T, strict=True))}
-    blanks[layout.baseline] |= {name: is_missing(it) for name, it in records.covariates.items()}
+    spec = records.spec
+    blanks = {spec.baseline: dict(zip(spec.items, np.isnan(records.answers).T, strict=True))}
+    blanks[spec.baseline] |= {name: is_missing(it) for name, it in records.covariates.items()}
     blanks |= {
         it.label: dict(zip(it.items, np.isnan(it.values).T, strict=True)) for it in records.visits
     }
@@ -102,14 +102,14 @@ def missing_table(records: Records) -> pd.DataFrame:
 
 def participants_of(
     records: Records, steps: Mapping[str, Mapping[str, int]], codebook: Codebook,
-    by: str | None = None, scores: Sequence[TotalScore] = (), by_arm: bool = False,
+    by: str | None = None, totals: Sequence[TotalScore] = (), by_arm: bool = False,
 ) -> Participants:  # fmt: skip
     return Participants(
         records.source,
-        records.layout.items,
-        records.layout.covariates,
+        records.spec.items,
+        records.spec.covariates,
         flow_table(steps, tallied(records.passed_over)),
-        baseline_table(records, codebook, by, scores),
+        baseline_table(records, codebook, by, totals),
         missing_table(records),
-        shareable_baseline(records, codebook, by, scores, by_arm),
+        shareable_baseline(records, codebook, by, totals, by_arm),
     )

@@ -4,53 +4,75 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Annotated, Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from refine_py.base import limits
 from refine_py.base.arrays import Column, Floats
+from refine_py.base.stored import Sizes, require, shareable
 from refine_py.base.wording import quoted
 from refine_py.core.cohort import Columns
 from refine_py.errors import InputError, OutOfRangeWarning, TableWarning, warn
-from refine_py.tables.arguments import ReadingArguments
+from refine_py.tables.arguments import Incomplete, ReadingArguments
 from refine_py.tables.describing import describe
-from refine_py.tables.description import Description
 from refine_py.tables.files.text import level_key
 from refine_py.tables.imputation import Imputer
 from refine_py.tables.layouts.records import Records
+from refine_py.tables.spec import TableSpec
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    layout: Description
+    spec: Annotated[TableSpec, shareable()]
     # By text covariate. The first level is the reference and gets no column, as in R.
-    levels: dict[str, tuple[str, ...]]
-    imputer: Imputer | None = None
-    incomplete: str = "drop"
+    levels: Annotated[dict[str, tuple[str, ...]], shareable()]
+    imputer: Annotated[Imputer | None, shareable()] = None
+    incomplete: Annotated[str, shareable()] = "drop"
+
+    def _stored(self) -> Preprocessing:
+        """The model keeps the codebook, and the other fields serve one reading alone."""
+        elsewhere = "codebook", "incomplete", "covariates_file", "dictionary", "remembered"
+        return self.with_spec(**{name: getattr(TableSpec(), name) for name in elsewhere})
+
+    def _check(self, sizes: Sizes) -> None:
+        require(
+            self.columns == sizes["model"].columns and self.incomplete in get_args(Incomplete),
+            "its table layout does not match its columns",
+        )
+        require(self.spec.windows or not self.spec.time, "its times have no windows")
+
+    def _restored(self, sizes: Sizes) -> Preprocessing:
+        return self._stored().with_spec(
+            codebook=sizes["model"].codebook, incomplete=self.incomplete
+        )
+
+    def with_spec(self, **changes: Any) -> Preprocessing:
+        return replace(self, spec=replace(self.spec, **changes))
 
     @property
     def columns(self) -> Columns:
-        names = list(self.layout.items)
-        for name in self.layout.covariates:
+        names = list(self.spec.items)
+        for name in self.spec.covariates:
             levels = self.levels.get(name)
             names += [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
-        return Columns(tuple(names), tuple(range(len(self.layout.items), len(names))), True)
+        return Columns(tuple(names), tuple(range(len(self.spec.items), len(names))), True)
 
     @property
     def terms(self) -> tuple[str, ...]:
         """The item or covariate behind each of the `columns`."""
         widths = {name: len(levels[1:]) for name, levels in self.levels.items()}
-        names = (*self.layout.items, *self.layout.covariates)
+        names = (*self.spec.items, *self.spec.covariates)
         return tuple(name for name in names for _ in range(widths.get(name, 1)))
 
-    def reading(self, arguments: ReadingArguments) -> Description:
+    def reading(self, arguments: ReadingArguments) -> TableSpec:
         """How to read a further table: as this one was, except where the arguments say."""
-        return describe(arguments, replace(self.layout, incomplete=self.incomplete))  # type: ignore[arg-type]
+        return describe(arguments, replace(self.spec, incomplete=self.incomplete))  # type: ignore[arg-type]
 
     def group_names(self, name: str, codes: Sequence[str]) -> tuple[str, ...]:
         """A covariate's levels or else these codes, each under its value label if it has one."""
-        words = replace(self.layout.codebook[name], choices={}).words
+        words = replace(self.spec.codebook[name], choices={}).words
         return tuple(words.get(it, it) for it in self.levels.get(name, codes))
 
     def imputed(self, answers: Floats) -> Floats:
@@ -61,13 +83,13 @@ class Preprocessing:
     def encode(self, records: Records, impute: bool) -> Floats:
         """The baseline matrix: items, then covariates. A level not seen in training is NaN."""
         parts = [self.imputed(records.answers) if impute else records.answers]
-        for name in self.layout.covariates:
+        for name in self.spec.covariates:
             values = records.covariates[name]
             levels = self.levels.get(name)
             parts.append(
                 values[:, None]
                 if levels is None
-                else _dummies(name, values, levels, self.layout.codebook[name].words)
+                else _dummies(name, values, levels, self.spec.codebook[name].words)
             )
         return np.hstack(parts)
 
@@ -75,7 +97,7 @@ class Preprocessing:
 def recipe_for(columns: Columns) -> Preprocessing:
     """The recipe of a model that was fitted on a matrix: every column is a number."""
     covariates = tuple(columns.names[index] for index in columns.z_idx)
-    return Preprocessing(Description(columns.items, covariates, baseline="baseline"), levels={})
+    return Preprocessing(TableSpec(columns.items, covariates, baseline="baseline"), levels={})
 
 
 def learn_levels(name: str, values: Column) -> tuple[str, ...]:
@@ -130,7 +152,3 @@ def _dummies(
         )
     # A last row of NaN serves the missing and the unseen.
     return np.vstack([np.eye(len(levels)), np.full(len(levels), np.nan)])[numbers[codes], 1:]
-
-
-# Its name in the pickles of earlier releases.
-Recipe = Preprocessing

@@ -9,7 +9,6 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from refine_py.base.access import OWNER, Access
 from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.checks import check_choice
 from refine_py.base.wording import counted, listing, option
@@ -22,23 +21,7 @@ from refine_py.tables.files.dictionaries import codebook_table
 from refine_py.tables.imputation import learn_imputer
 from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.rows import is_missing, shown
-from refine_py.tables.participants import Tally, tallied
 from refine_py.tables.recipe import Preprocessing, learn_levels
-
-
-@dataclass(frozen=True)
-class TableFacts:
-    """What a model knows of the table that it was fitted from. For a matrix, nothing."""
-
-    recipe: Preprocessing | None = None
-    accounts: tuple[Account, ...] = ()
-    source: str = ""
-    passed_over: tuple[Tally, ...] = ()
-    # These are never saved: the rows as read, the name of the model's own file, and who may read
-    # the files that it came from.
-    records: Records | None = None
-    file: str = ""
-    access: Access = OWNER
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +66,12 @@ class Study:
     @property
     def items(self) -> list[str]:
         """The names of the questionnaire's items."""
-        return list(self.recipe.layout.items)
+        return list(self.recipe.spec.items)
 
     @property
     def baseline(self) -> str:
         """The label of the visit that forecasts start from."""
-        return self.recipe.layout.baseline
+        return self.recipe.spec.baseline
 
     @property
     def visits(self) -> list[str]:
@@ -137,11 +120,9 @@ class Study:
     @property
     def codebook(self) -> pd.DataFrame:
         """Each column's wording, choices and scale. Edit it, and pass it back as `codebook`."""
-        layout = self.recipe.layout
+        spec = self.recipe.spec
         visits = [self.baseline, *self.visits]
-        return codebook_table(
-            layout.codebook.filled(self.cohort), layout, self.recipe.levels, visits
-        )
+        return codebook_table(spec.codebook.filled(self.cohort), spec, self.recipe.levels, visits)
 
     def describe(self, by: str | None = None) -> pd.DataFrame:
         """The baseline characteristics of everyone who has a baseline row, used or not.
@@ -166,19 +147,7 @@ class Study:
         >>> list(study.describe(by="sex"))
         ['(all)', 'female', 'male']
         """
-        return baseline_table(self.records, self.recipe.layout.codebook, by)
-
-    @property
-    def _facts(self) -> TableFacts:
-        records = self.records
-        return TableFacts(
-            self.recipe,
-            self.accounts,
-            records.source,
-            tallied(records.passed_over),
-            records,
-            access=records.access,
-        )
+        return baseline_table(self.records, self.recipe.spec.codebook, by)
 
     def __str__(self) -> str:
         size = f"{counted(len(self.subjects), 'subject')}, {counted(len(self.items), 'item')}"
@@ -202,7 +171,7 @@ def prepare(
     """Learn the recipe and build the cohort, from all subjects or from a `draw` with repeats."""
     check_choice(option("incomplete"), incomplete, get_args(Incomplete))
     check_choice("missing_covariates", missing_covariates, ("drop", "keep"))
-    layout, impute = records.layout, incomplete == "impute"
+    spec, impute = records.spec, incomplete == "impute"
     copies = np.bincount(
         np.arange(len(records.keys)) if draw is None else draw, minlength=len(records.keys)
     )
@@ -210,14 +179,14 @@ def prepare(
     ledger = Ledger(records, incomplete)
 
     answers = records.answers[drawn]
-    needed = layout.covariates if missing_covariates == "drop" and incomplete != "use" else ()
+    needed = spec.covariates if missing_covariates == "drop" and incomplete != "use" else ()
     gaps = np.column_stack(
         [
             _gaps(_filled(answers, impute), incomplete),
             *(is_missing(records.covariates[n][drawn]) for n in needed),
         ]
     )
-    everyone = Visit(layout.baseline, (*layout.items, *needed), drawn, answers)
+    everyone = Visit(spec.baseline, (*spec.items, *needed), drawn, answers)
     had_gaps = np.isnan(answers).any(axis=1)
     for values in records.covariates.values() if incomplete == "use" else ():
         had_gaps |= is_missing(values[drawn])
@@ -226,7 +195,7 @@ def prepare(
     levels = {
         n: learn_levels(n, values) for n, values in covariates.items() if values.dtype == object
     }
-    recipe = Preprocessing(layout, levels, learn_imputer(answers), incomplete)
+    recipe = Preprocessing(spec, levels, learn_imputer(answers), incomplete)
     used = replace(records, answers=records.answers[subjects], covariates=covariates)
 
     row_of = np.full(len(copies), -1)
@@ -255,12 +224,12 @@ def prepare(
             f"{listing((name for name, _ in blamed.most_common()), 3)}"
             + "".join(
                 f". Pass {remedy}"
-                for remedy in remedies(blamed, layout, ledger.fillable, ledger.lost > 0)
+                for remedy in remedies(blamed, spec, ledger.fillable, ledger.lost > 0)
             ),
         )
     baseline, sites = recipe.encode(used, impute), records.sites
     imputed = (
-        np.pad(np.isnan(used.answers), ((0, 0), (0, baseline.shape[1] - len(layout.items))))
+        np.pad(np.isnan(used.answers), ((0, 0), (0, baseline.shape[1] - len(spec.items))))
         if impute
         else None
     )
@@ -268,7 +237,7 @@ def prepare(
     if sites is not None and len(set(sites)) < 2:
         warn(
             TableWarning,
-            f"{layout.site!r} is the same for every subject, so no site is left out",
+            f"{spec.site!r} is the same for every subject, so no site is left out",
             shareable=True,
         )
         sites = None

@@ -78,7 +78,7 @@ def _negative_codes(answers: Floats, rest: Floats, lowest: float) -> list[float]
 
 
 def _warn_far_values(records: Records) -> None:
-    answers, codebook = records.answers_by_item(), records.layout.codebook
+    answers, codebook = records.answers_by_item(), records.spec.codebook
     found = {item: _far_values(values) for item, values in answers.items()}
     lowest = min((rest[0] for _, rest in found.values() if _is_rating(rest)), default=0)
     for item, (far, rest) in found.items():
@@ -108,7 +108,7 @@ def _warn_far_values(records: Records) -> None:
         for name, far in suspect.items()
     )
     codes = [f"{it:.15g}" for it in sorted({it for far in suspect.values() for it in far})]
-    remedy = option("missing", ",".join([*records.layout.missing, *codes]))
+    remedy = option("missing", ",".join([*records.spec.missing, *codes]))
     warn(
         TableWarning,
         f"values outside their column's scale count as real: {listing(places, 3)}. If they "
@@ -145,7 +145,7 @@ def _warn_shifted_scales(records: Records) -> None:
     ends = _well_used_ends(records.answers)
     for visit in records.visits:
         low, high = _well_used_ends(visit.values)
-        if visit.items == records.layout.items and low - ends[0] == high - ends[1] != 0:
+        if visit.items == records.spec.items and low - ends[0] == high - ends[1] != 0:
             warn(
                 TableWarning,
                 f"the answers run from {ends[0]:g} to {ends[1]:g} at baseline, but from {low:g} to "
@@ -172,7 +172,7 @@ def _warn_missing_codes_as_groups(records: Records) -> None:
     if codes := [
         f"{name}={it}" for name, held in groups.items() for it in sorted(held & _REDCAP_CODES)
     ]:
-        remedy = option("missing", ",".join([*records.layout.missing, *codes]))
+        remedy = option("missing", ",".join([*records.spec.missing, *codes]))
         warn(
             TableWarning,
             f"{listing(codes, 20)} count as groups, but are REDCap's codes for a missing value. If "

@@ -100,7 +100,7 @@ def test_a_partly_answered_visit_is_dropped_with_a_warning_or_imputed(study):
     with pytest.warns(rp.DroppedRowsWarning):
         dropped = regressor().fit(study.Y0, y)
     imputed = regressor(incomplete="impute").fit(study.Y0, y)
-    assert imputed.model_.fits[0].subjects == dropped.model_.fits[0].subjects + 1
+    assert imputed.model_._model.visits[0].subjects == dropped.model_._model.visits[0].subjects + 1
 
 
 def test_unclear_covariates_are_refused(study):

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 import refine_py as rp
+from tests.inside import leaf_values
 
 pytestmark = pytest.mark.filterwarnings("error::refine_py.RefineWarning")
 NAMES = ["sleep", "mood", "guilt", "age", "dose"]
@@ -125,7 +126,7 @@ def test_missing_covariates_are_counted(data):
     data["Y0"][data["followups"][0]["idx0"][:7], 3] = np.nan
     with pytest.warns(rp.DroppedRowsWarning, match="'x4' is missing for 7 subjects.*na.impute"):
         fit(data)
-    assert np.isfinite(fit(data, na_action="na.impute").h_models_list[0].leaf_values).all()
+    assert np.isfinite(leaf_values(fit(data, na_action="na.impute").h_models_list[0])).all()
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])

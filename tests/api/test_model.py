@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import pickle
 import warnings
 
 import numpy as np
@@ -27,20 +28,26 @@ def model(study):
 
 
 def test_the_fit_is_frozen_and_assessing_leaves_it_alone(model):
-    fit = model._fit
+    fit = model._model
     model.assess()
-    assert model._fit is fit
-    assert all(it.default is dataclasses.MISSING for it in dataclasses.fields(fit))
+    assert model._model is fit
     for part, name in ((fit, "seed"), (fit.visits[0], "stage")):
         with pytest.raises(dataclasses.FrozenInstanceError):
             setattr(part, name, None)
 
 
-def test_assigning_to_a_field_changes_that_model_alone(model):
-    bare = copy.copy(model)
-    bare.training, bare.fits = None, model.fits[:1]
-    assert (bare.visits, list(bare.summary())) == (["4"], ["subjects"])
-    assert (model.visits, len(model.accuracy())) == (["4", "8"], 8)
+def test_a_copy_keeps_the_training_data_and_a_pickle_does_not(model):
+    assert copy.copy(model).held_out().equals(copy.deepcopy(model).held_out())
+    with pytest.raises(rp.InputError, match="training data"):
+        pickle.loads(pickle.dumps(model)).held_out()
+
+
+def test_a_bare_fit_and_its_forecasts_do_not_pay_for_the_diagnostics(model, table):
+    model.predict(table)
+    assert not {"forecasts", "distributions"} & vars(model._diagnostics.training).keys()
+    model.predict(table, interval=0.9)
+    assert "distributions" in vars(model._diagnostics.training)
+    assert "accuracy" not in vars(model._diagnostics)
 
 
 @pytest.mark.parametrize(

@@ -99,14 +99,16 @@ def test_the_page_shows_pythons_numbers_with_later_answers_and_another_arm(opene
 
 
 def test_every_items_numbers_are_pythons(opened, model, table):
-    baseline = model.training.baseline
+    baseline = model._diagnostics.training.cohort.baseline
     found = opened(model).evaluate(
         "rows => rows.map(row => forecast(model, row, []))", baseline.tolist()
     )
     forecasts = model.predict(baseline, interval=0.9, bounded=True)
     for number, (_, rows) in enumerate(forecasts.groupby("week", sort=False)):
         for part, end in (("forecast", ""), ("lower", "_lower"), ("upper", "_upper")):
-            expected = rows[[name + end for name in model._fit.outputs(model.fits[number])]]
+            expected = rows[
+                [name + end for name in model._model.outputs(model._model.visits[number])]
+            ]
             np.testing.assert_allclose(
                 [it[number][part] for it in found], expected, rtol=0, atol=1e-9
             )
@@ -179,8 +181,8 @@ def test_an_interaction_thirds_and_a_recalibration_are_pythons_too(opened):
     for part, end in (("forecast", ""), ("lower", "_lower"), ("upper", "_upper")):
         own = expected[[name + end for name in outputs]]
         np.testing.assert_allclose([it[part] for it in found], own, rtol=0, atol=1e-9)
-    chances = np.array([it["chances"] for it in found], dtype=float)
-    np.testing.assert_allclose(chances, expected[["half"]], rtol=0, atol=1e-9)
+    probabilities = np.array([it["probabilities"] for it in found], dtype=float)
+    np.testing.assert_allclose(probabilities, expected[["half"]], rtol=0, atol=1e-9)
 
 
 def assert_every_number_is_pythons(page, model, table):
@@ -195,8 +197,8 @@ def assert_every_number_is_pythons(page, model, table):
         for part, end in (("forecast", ""), ("lower", "_lower"), ("upper", "_upper")):
             expected = rows[[name + end for name in [*model.items, "sum"]]]
             np.testing.assert_allclose([it[number][part] for it in found], expected, atol=1e-9)
-        chances = np.array([it[number]["chances"] for it in found], dtype=float)
-        np.testing.assert_allclose(chances, rows[["half"]], atol=1e-9)
+        probabilities = np.array([it[number]["probabilities"] for it in found], dtype=float)
+        np.testing.assert_allclose(probabilities, rows[["half"]], atol=1e-9)
 
 
 @pytest.fixture(scope="module")
@@ -221,7 +223,7 @@ def forgiving(gappy):
 
 
 def test_blanks_and_an_arm_that_missed_a_visit_give_pythons_numbers(opened, forgiving, gappy):
-    assert forgiving._fit.blanks.shifts[0].any()
+    assert forgiving._model.blanks.shifts[0].any()
     assert_every_number_is_pythons(opened(forgiving), forgiving, gappy)
 
 

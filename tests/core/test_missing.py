@@ -1,7 +1,6 @@
 """Blank answers and dropout, where the truth is known."""
 
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -225,8 +224,6 @@ def test_a_saved_model_forecasts_alike_whoever_else_is_there(gappy, learner, inc
     expected = found[found["id"] == "63"].reset_index(drop=True)
     pd.testing.assert_frame_equal(alone, expected, check_exact=True)
     assert (str(loaded) == str(model)) == (learner != "compact")
-    last = replace(loaded, fits=loaded.fits[1:]).predict(gappy, incomplete="use")
-    np.testing.assert_array_equal(last["sum"], model.predict(gappy, incomplete="use")["sum"][240:])
     assert loaded.recalibrate(gappy, incomplete="use").predict(gappy)["sum"].notna().any()
 
 
@@ -234,7 +231,7 @@ def test_a_compact_model_holds_nothing_of_a_rare_group_or_of_a_few_who_skipped(r
     before, after = course(rng, 200)
     before[:4, 0], after[:4] = np.nan, 5
     table = long(before, after, rare=(np.arange(200) == 9) * 1)
-    blanks = fit(table, "rare", incomplete="use", learner="compact", ntree=5)._fit.blanks
+    blanks = fit(table, "rare", incomplete="use", learner="compact", ntree=5)._model.blanks
     assert not blanks.shifts[0].any()
     assert not blanks.slopes[0][-1].any()
     assert not blanks.columns.correlation[-1, :-1].any()

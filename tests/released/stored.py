@@ -5,7 +5,6 @@ files are never regenerated: the tests open them with the current code and ask t
 Two releases call themselves 0.1.0, so from the second on, a folder has the name of its commit.
 """
 
-import inspect
 import json
 import sys
 import warnings
@@ -14,13 +13,10 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
-import typer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 
-import r_reference
 import refine_py as rp
-from refine_py.cli import app
 from tests.examples import FENCE
 from tests.released import clinic, trial
 
@@ -109,7 +105,7 @@ def answers(thing, name=""):
         found = clinical
     elif isinstance(thing, rp.RefineModel):
         found = {
-            "forecasts": thing.predict(PATIENTS if thing.recipe else new, interval=0.8),
+            "forecasts": thing.predict(PATIENTS if len(thing.accounting) else new, interval=0.8),
             "coefficients": thing.coefficients(),
             "summary": thing.summary().reset_index(),
             "accounting": thing.accounting.reset_index(),
@@ -143,45 +139,6 @@ def answers(thing, name=""):
     }
 
 
-def public_things():
-    """Each public function and class, with a sample of each class where one needs no R."""
-    things = {
-        f"{package.__name__}.{name}": getattr(package, name)
-        for package in (rp, rp.evaluation, rp.interop, rp.report, r_reference)
-        for name in package.__all__
-    }
-    samples = objects()
-    for name in ("forest", "estimator", "study", "bare forest", "linear stage", "split",
-                 "uncertainty", "evaluation"):  # fmt: skip
-        things[name] = samples[name]
-    things["validation"] = samples["forest"].validate(STUDY, resamples=20)
-    return things
-
-
-def surface():
-    """Every public name with its parameters and their defaults, and every command's flags."""
-
-    def parameters(function):
-        found = inspect.signature(function).parameters.values()
-        return [[it.name, it.kind.name, repr(it.default)] for it in found if it.name != "self"]
-
-    names = {}
-    for name, thing in public_things().items():
-        # A model comes from a fit or a file; its constructor takes internal parts.
-        made_by_users = inspect.isclass(thing) and thing is not rp.RefineModel
-        has_signature = made_by_users and not issubclass(thing, Exception)
-        names[name] = parameters(thing) if has_signature or inspect.isfunction(thing) else []
-        kind = thing if inspect.isclass(thing) else type(thing)
-        for member in dir(thing) if kind.__module__.startswith(("refine_py", "r_ref")) else ():
-            if not member.startswith("_"):
-                method = getattr(kind, member, None)
-                ours = inspect.isfunction(method) and not method.__module__.startswith("sklearn")
-                names[f"{name}.{member}"] = parameters(method) if ours else []
-    for name, command in typer.main.get_command(app).commands.items():
-        names |= {f"{name} {flag}": [] for it in command.params for flag in it.opts}
-    return names
-
-
 def record(folder):
     folder.mkdir(exist_ok=True)
     expected = {}
@@ -207,9 +164,8 @@ def record(folder):
         blocks = [it[0] for it in FENCE.finditer(page.read_text()) if it[1] != "text"]
         if page.stem.lower() in PAGES.split():
             (folder / "examples" / page.name.lower()).write_text("\n\n".join(blocks) + "\n")
-    for name, content in {"answers": expected, "surface": surface()}.items():
-        lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
-        (folder / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in expected.items())
+    (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """Programs written against a release keep working, and what they stored opens whole."""
 
 import copy
-import io
+import dataclasses
+import functools
 import json
+import re
 import subprocess
 import sys
-import zipfile
 
 import joblib
 import numpy as np
@@ -13,10 +14,14 @@ import pandas as pd
 import pytest
 
 import refine_py as rp
-from refine_py.model_file.schema import FORMAT
+from refine_py.core.forecasting.model import Extras
+from refine_py.core.options import Options
+from refine_py.model_file.files import FORMAT
+from refine_py.tables.spec import TableSpec
 from tests.examples import run_page
-from tests.released import stored
-from tests.released.dump import COMMITS, released_objects
+from tests.inside import arrays_in, leaf_values, members
+from tests.released import clinic, stored
+from tests.released.dump import COMMITS, ROOT, released_objects
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::refine_py.RefineWarning"),
@@ -42,18 +47,27 @@ CORRECTED = {
 }
 
 
+# Pickled before their intervals and accuracy were worked out, which that release did wrongly.
+UNASSESSED = [("5be1ad7", f"clinical {learner}") for learner in ("linear", "blend", "compact")]
+
+
+def with_one_width(model):
+    """As the first release made its intervals."""
+    widths = [own.half_widths for own in model._diagnostics.accuracy]
+    model._model = dataclasses.replace(model._model, extras=Extras(half_widths=widths))
+    return model
+
+
+@functools.cache
+def dumped(release):
+    return rp.load_dump(released_objects(release))
+
+
 def assert_answers(thing, release, name):
-    twin = copy.deepcopy(thing) if (release, name) == (FIRST, "unfitted") else None
-    found = stored.answers(thing, name)
-    if twin is not None:
+    if (release, name) == (FIRST, "unfitted"):
         # It is fitted now, and so has today's intervals. The release's follow from the same errors.
-        widths = np.concatenate(
-            twin.fit(stored.study().Y0, stored.study().y).model_.interval_half_widths(0.8)
-        )
-        centre = np.array([it for label, it in found["intervals"].items() if "forecast" in label])
-        for side, sign in (("lower", -1), ("upper", 1)):
-            labels = [label for label in found["intervals"] if side in label]
-            found["intervals"] |= dict(zip(labels, centre + sign * widths[:, None], strict=True))
+        with_one_width(thing.fit(stored.study().Y0, stored.study().y).model_)
+    found = stored.answers(thing, name)
     for part, columns in ANSWERS[release][name].items():
         expected = pd.DataFrame(columns).replace(CORRECTED)
         table = pd.DataFrame(found[part])
@@ -65,37 +79,43 @@ def assert_answers(thing, release, name):
 
 @pytest.mark.parametrize(("release", "name"), MODEL_FILES)
 def test_a_model_file_opens_whole_and_is_saved_again_in_the_new_format(release, name, tmp_path):
-    def members(path):
-        with zipfile.ZipFile(path) as archive:
-            return {member: archive.read(member) for member in archive.namelist()}
-
-    model = rp.load_model(stored.HERE / release / name)
+    path = stored.HERE / release / name
+    model = rp.load_model(path)
     assert_answers(model, release, name)
     model.save(tmp_path / name)
     again = rp.load_model(tmp_path / name)
     assert_answers(again, release, name)
-    old, new = members(stored.HERE / release / name), members(tmp_path / name)
-    before, after = (json.loads(it.pop("model.json")) for it in (old, new))
-    for warning in after["warnings"] if before["format"] < 3 else ():
-        assert warning["message"].startswith(
-            f"visit {warning.pop('visit')}: " if "visit" in warning else ""
-        )
-    # The table's layout is now a description and a codebook, which still answer to its fields.
-    was, _ = (it["recipe"] and it["recipe"].pop("layout", None) for it in (before, after))
-    if was:
-        del after["recipe"]["reading"]
-        kept = {name: getattr(again.recipe.layout, name) for name in was}
-        assert json.loads(json.dumps(kept, default=vars)) == was
-    codebook = {"codebook": after.get("codebook", {})}
-    assert codebook | before | {"format": FORMAT} == codebook | after
-    for member, content in old.items():
-        if member not in new:
-            _, number, part = member.removesuffix(".npy").split("/")
-            learner = again.h_models_list[int(number)]
-            found = getattr(getattr(learner, "forest", learner), part.replace("thr", "split_thr"))
-            np.testing.assert_array_equal(found, np.load(io.BytesIO(content)))
-        else:
-            assert new[member] == content
+    assert str(again) == str(model)
+    old, new = (own.read_bytes() for own in (path, tmp_path / name))
+    before, after = (json.loads(members(own)["model.json"]) for own in (old, new))
+    assert after["format"] == FORMAT
+    # Every value of the old file is in the new one, other than its flags and its defaults.
+    lost = (
+        set(values_in(before)) - set(values_in(after)) - {before["format"], None, True, False, -1}
+    )
+    assert lost <= {*values_in(Options().recorded()), *values_in(vars(TableSpec())), "-1"}
+    arrays = list(arrays_in(new).values())
+    for member, array in arrays_in(old).items():
+        if member.endswith(("leaf_values", "thresholds")):
+            learner = again.h_models_list[int(member.split("/")[1])]
+            forest = getattr(learner, "forest", learner)
+            found = leaf_values(forest) if array.ndim == 2 else forest.split_thresholds
+            np.testing.assert_array_equal(found, array)
+            continue
+        for part in array if re.fullmatch(r"visits/\d/scale", member) else [array]:
+            # An event's scores gained three at the end.
+            size = len(part) if member.endswith("/scores") else None
+            assert any(np.array_equal(part, own[:size], equal_nan=True) for own in arrays), member
+
+
+def values_in(node):
+    if not isinstance(node, dict | list | tuple):
+        return [node] if isinstance(node, str | int | float | None) else []
+    return [
+        own
+        for part in (node.values() if isinstance(node, dict) else node)
+        for own in values_in(part)
+    ]
 
 
 @pytest.mark.parametrize("release", COMMITS)
@@ -104,22 +124,53 @@ def test_a_new_fit_gives_the_releases_numbers(name, release):
     model = stored.fit(**stored.FITS[name])
     model.versions["refine-py"] = ANSWERS[release][name]["fitted"]["1"][0]
     if release == FIRST:
-        # Without its own distributions, it falls back on the release's kind of interval.
-        model._assessed.outlooks = []
+        with_one_width(model)
     assert_answers(model, release, name)
 
 
-@pytest.mark.parametrize(("release", "name"), [it for it in STORED if it not in MODEL_FILES])
+@pytest.mark.parametrize(("release", "name"), sorted(set(STORED) - {*MODEL_FILES, *UNASSESSED}))
 def test_a_joblib_dump_opens_whole_and_can_be_dumped_again(release, name, tmp_path):
-    thing = joblib.load(released_objects(release))[name]
+    thing = copy.deepcopy(dumped(release)[name])
     joblib.dump(thing, tmp_path / "again")
     assert_answers(thing, release, name)
     assert_answers(joblib.load(tmp_path / "again", mmap_mode="r"), release, name)
 
 
+@pytest.mark.parametrize(("release", "name"), UNASSESSED)
+def test_what_a_dump_had_yet_to_work_out_is_worked_out_as_today(release, name):
+    found, then = stored.answers(dumped(release)[name], name), ANSWERS[release][name]
+    points = [it for it in then["forecasts"] if it in ("item01", "item02", "sum", "mean")]
+    first_visit = np.array(then["forecasts"]["week"]) == "4"
+    assert len(points) == 4
+    for column in points:
+        ours, theirs = (np.array(own["forecasts"][column])[first_visit] for own in (found, then))
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+    for part in ("coefficients", "effects", "fitted"):
+        expected = pd.DataFrame(then[part])
+        pd.testing.assert_frame_equal(
+            pd.DataFrame(found[part])[list(expected)], expected, rtol=1e-9
+        )
+    # A new compact model is protected, and so is another one.
+    if (learner := name.split()[-1]) != "compact":
+        fresh = rp.refine_fit(stored.study(), ntree=3, seed=1, learner=learner, **clinic.clinical())
+        for part in ("forecasts", "events", "accuracy"):
+            expected = pd.DataFrame(stored.answers(fresh, name)[part])
+            pd.testing.assert_frame_equal(pd.DataFrame(found[part]), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("release", COMMITS)
+def test_a_dumped_model_keeps_its_training_data_and_has_a_report(release):
+    found = dumped(release)
+    assert len(found["forest"].held_out()) == len(stored.fit().held_out())
+    assert "<table" in rp.report.model_report(found["assessed"])
+    assert "<table" in rp.report.evaluation_report(found["evaluation"])
+    if release != FIRST:
+        assert "<table" in rp.report.external_report(found["validation"])
+
+
 @pytest.mark.parametrize("release", COMMITS)
 def test_a_joblib_dump_opens_before_anything_is_imported(release, tmp_path):
-    code = "import joblib, sys; joblib.load(sys.argv[1])['blend'].save(sys.argv[2])"
+    code = "import refine_py, sys; refine_py.load_dump(sys.argv[1])['blend'].save(sys.argv[2])"
     command = [sys.executable, "-c", code, released_objects(release), tmp_path / "model"]
     subprocess.run(command, check=True)
     assert_answers(rp.load_model(tmp_path / "model"), release, "blend.refine")
@@ -150,18 +201,19 @@ def test_the_releases_examples_run(release, page, tmp_path, monkeypatch):
     assert run_page(stored.HERE / release / "examples" / f"{page}.md") > 0
 
 
-@pytest.mark.parametrize("release", COMMITS)
-def test_every_public_name_argument_and_flag_is_still_there(release):
-    current = stored.surface()
-    for name, before in json.loads((stored.HERE / release / "surface.json").read_text()).items():
-        assert name in current
-        positional = [it for it in before if it[1] == "POSITIONAL_OR_KEYWORD"]
-        for old, new in zip(positional, current[name], strict=False):
-            assert old[:2] == new[:2], name
-        now = {it[0]: it[2] for it in current[name]}
-        for argument, _, default in before:
-            required = default == "<class 'inspect._empty'>"
-            assert argument in now, (name, argument)
-            assert required or now[argument] == default, (name, argument)
-        added = [it for it in current[name] if it[0] not in {old[0] for old in before}]
-        assert all(it[2] != "<class 'inspect._empty'>" or "VAR" in it[1] for it in added), name
+def model_members(page):
+    table = page.partition("## The model")[2].partition("\n## ")[0]
+    return {
+        name
+        for row in re.findall(r"^\| (.*?) \|", table, re.M)
+        for name in re.findall(r"`(\w+)", row)
+    } - {"print"}
+
+
+def test_the_model_has_the_members_of_the_manual_and_no_others():
+    released = subprocess.check_output(
+        ["git", "show", f"{[*COMMITS.values()][-1]}:docs/api.md"], cwd=ROOT
+    )
+    documented = model_members((ROOT / "docs" / "api.md").read_text(encoding="utf-8"))
+    assert documented > model_members(released.decode()) > {"B_list", "save"}
+    assert {name for name in dir(stored.fit()) if name[0] != "_"} == documented

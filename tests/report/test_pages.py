@@ -12,9 +12,9 @@ from statsmodels.stats.proportion import proportion_confint
 
 import refine_py as rp
 from benchmarks.simulations import course, fit, long, ratings
-from refine_py.api.calibration_tables import bands, event_bands
 from refine_py.report.charts import distinct
 from refine_py.report.model_charts import item_accuracy_chart
+from refine_py.results.calibration_tables import bands, event_bands
 from tests.command import run
 from tests.examples import ROOT
 

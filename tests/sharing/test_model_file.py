@@ -1,10 +1,11 @@
 """A compact model gives nobody away, from its file or from its page."""
 
-import io
 import itertools
 import json
+import pickle
 import re
-import zipfile
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ from scipy.spatial import KDTree
 
 import refine_py as rp
 from benchmarks.simulations import course, long
-from refine_py.api.saving import model_bytes
-from refine_py.model_file import sharing
+from refine_py.base.arrays import Floats
+from refine_py.base.stored import private, shareable
+from refine_py.model_file.content import written
+from tests.inside import arrays_in, file_of, members
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 COUNT, ITEMS = 140, 10
@@ -39,11 +42,6 @@ def fitted(trial, learner, **options):
     return rp.refine_fit(study, learner=learner, ntree=10, seed=1, **clinical, **options)
 
 
-def members(model):
-    with zipfile.ZipFile(io.BytesIO(model_bytes(*model._parts))) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
 def vectors_in(content):
     """Every row and column that could be a summary of the items, in nested lists or arrays."""
     if isinstance(content, dict):
@@ -63,14 +61,13 @@ def vectors_in(content):
 
 
 def stored_vectors(model, page):
-    arrays = {k: np.load(io.BytesIO(it)) for k, it in members(model).items() if k.endswith("npy")}
-    found = vectors_in(arrays)
+    found = vectors_in(arrays_in(file_of(model)))
     if page:
         found += vectors_in(
             json.loads(re.search(r'id="model">(.*?)</', rp.report.calculator(model))[1])
         )
     # The linear stage's intercept holds the mean answers.
-    stages = [] if page else [it.stage for it in model.fits]
+    stages = [] if page else [it.stage for it in model._model.visits]
     found += [(it.baseline_mean - it.a) @ it.beta for it in stages]
     return np.unique([it for it in found if np.isfinite(it).all()], axis=0)
 
@@ -99,26 +96,34 @@ def test_the_same_subtraction_succeeds_on_a_model_that_is_not_shareable(trial):
 
 def test_no_id_and_no_small_site_is_in_the_file_or_the_page(trial):
     model = fitted(trial, "compact")
-    text = members(model)["model.json"].decode() + rp.report.calculator(model)
+    text = members(file_of(model))["model.json"].decode() + rp.report.calculator(model)
     assert not any(it in text for it in ("SECRET", "lone"))
     assert set(model.site_accuracy().index.get_level_values("site")) == {"a", "b", "lone"}
 
 
-def test_a_field_that_is_not_listed_is_left_out():
-    manifest = {"seed": 1, "new": 2, "visits": [{"label": "4", "mean_age": 3}], "treatment": None}
-    assert sharing.only_allowed(manifest) == {
-        "seed": 1,
-        "visits": [{"label": "4"}],
-        "treatment": None,
-    }
-    arrays = dict.fromkeys(
-        ["visits/0/slopes", "visits/0/B", "visits/0/effects/means", "imputer/new"], np.ones(1)
-    )
-    assert list(sharing.only_allowed(arrays)) == ["visits/0/slopes"]
+@dataclass
+class Summary:
+    __module__ = "refine_py"
+    mean: Annotated[Floats, shareable("items")]
+    extremes: Annotated[Floats, private("items")]
+    undeclared: Floats
 
 
-def test_all_that_a_compact_model_needs_is_listed(trial, monkeypatch):
+def test_only_a_field_that_is_declared_shareable_is_in_a_compact_file():
+    summary = Summary(*np.ones((3, 2)))
+    assert list(written(summary, Summary)) == ["mean", "extremes"]
+    assert list(written(summary, Summary, only_shareable=True)) == ["mean"]
+
+
+def test_a_compact_file_and_pickle_have_all_that_a_forecast_needs_and_no_exact_figure(trial):
     model = fitted(trial, "compact", interaction=True).recalibrate(trial)
-    listed = members(model)
-    monkeypatch.setattr(sharing, "only_allowed", lambda it: it)
-    assert members(model) == listed
+    stored = pickle.loads(pickle.dumps(model))
+    assert file_of(stored) == file_of(model)
+    wanted = {"interval": 0.8, "update": True, "incomplete": "use"}
+    assert stored.predict(trial, **wanted).equals(model.predict(trial, **wanted))
+    content = stored._content(whole=True)
+    assert content["diagnostics"].keys() == {"cautions", "tables", "dropout"}
+    assert "beta" not in content["diagnostics"]["tables"]
+    assert not any(own and "means" in own for own in content["diagnostics"]["dropout"])
+    assert not any("coefficients" in visit for visit in content["model"]["visits"])
+    assert "exact" not in content["model"]["treatment"]

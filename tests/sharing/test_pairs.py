@@ -9,7 +9,7 @@ import refine_py as rp
 from benchmarks import differencing
 from benchmarks.differencing import ITEMS, PEOPLE, person_of, ratings, study_with
 from benchmarks.simulations import course, long
-from refine_py.api.saving import model_bytes
+from tests.inside import file_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 # Thousands of lists are tried on eight people, so luck alone takes the best to about 0.6.
@@ -85,8 +85,8 @@ def test_no_stored_number_moves_with_how_far_out_an_outlier_is():
     for far in (200, 5000):
         answers[:, 0, 1] = far
         model = compact(long(*answers, age=[far, *range(1, 100)]), "age")
-        files.append(np.load(io.BytesIO(model_bytes(*model._parts))))
-    for name in (it for it in files[0].files if not it.startswith(("shared", "model"))):
+        files.append(np.load(io.BytesIO(file_of(model))))
+    for name in (it for it in files[0].files if it.startswith("model/")):
         np.testing.assert_array_equal(files[0][name], files[1][name], name)
 
 

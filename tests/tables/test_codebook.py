@@ -231,5 +231,5 @@ def test_a_mistyped_name_is_named(table):
 def test_a_publishable_model_holds_nobodys_extreme(table, tmp_path):
     table["age"] += np.arange(len(table)) % 90 / 91
     rp.refine_fit(read(table), learner="compact", ntree=5).save(tmp_path / "model")
-    low, high, _ = rp.load_model(tmp_path / "model").recipe.layout.codebook["age"].scale
+    low, high, _ = rp.load_model(tmp_path / "model")._model.recipe.spec.codebook["age"].scale
     assert low < table["age"][:90].min() < table["age"][:90].max() < high

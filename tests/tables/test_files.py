@@ -12,9 +12,9 @@ from openpyxl.chart import BarChart
 
 from refine_py import InputError, TableWarning, simulate_study
 from refine_py.base import limits
-from refine_py.tables.description import Description
 from refine_py.tables.files.formats import open_sheet
 from refine_py.tables.files.sheet import Wanted
+from refine_py.tables.spec import TableSpec
 from tests.studies import assert_same_numbers, read
 from tests.writers import WRITERS
 
@@ -196,7 +196,7 @@ def test_limits(csv, monkeypatch, limit):
 def test_unused_columns_are_not_kept_but_are_offered_in_messages(table, tmp_path, suffix):
     WRITERS[suffix](table.assign(note=1), path := tmp_path / f"study.{suffix}")
     wanted = Wanted(["id"], lambda header: {"id", "age"})
-    assert open_sheet(path, wanted, Description()).columns == ("id", "age")
+    assert open_sheet(path, wanted, TableSpec()).columns == ("id", "age")
     with pytest.raises(InputError, match="did you mean 'note'"):
         read(path, covariates="notes")
     with pytest.raises(InputError, match=r"no column 'who'.*'note'"):

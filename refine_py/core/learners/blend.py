@@ -4,31 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.progress import watched_by
+from refine_py.base.stored import Sizes, private, require
 from refine_py.base.wording import counted
 from refine_py.core.folds import cross_fit, fold_numbers
-from refine_py.core.learners import forest, linear
+from refine_py.core.learners import forest
 from refine_py.core.learners.forest.fitted import Forest
-from refine_py.core.learners.interface import Learner, Share, StoredLearner, TrainingSet
+from refine_py.core.learners.interface import Learner, Share, TrainingSet
 from refine_py.core.learners.linear import Linear
 from refine_py.core.learners.task import filled_features
 from refine_py.core.linear.ridge import aligned_bases, best_mix, choose_penalty, ridge, standardize
 from refine_py.core.options import Options
-from refine_py.errors import InputError, ModelFileError
+from refine_py.errors import InputError
 
 
 @dataclass(eq=False)
 class Blend(Learner):
     tag = "blend"
 
-    forest: Forest
-    linear: Linear
-    forest_weight: float
+    forest: Annotated[Forest, private()]
+    linear: Annotated[Linear, private()]
+    forest_weight: Annotated[float, private()]
     held_out: Floats | None = None
     tuning: Mapping[str, float] | None = None
 
@@ -48,14 +49,19 @@ class Blend(Learner):
 
         return list(map(mixed, self.forest._shares(count)))
 
-    def _arrays(self) -> dict[str, ArrayLike]:
-        return self.forest._arrays() | self.linear._arrays() | {"forest_weight": self.forest_weight}
+    def _check(self, sizes: Sizes) -> None:
+        is_whole = isinstance(self.forest, Forest) and isinstance(self.linear, Linear)
+        require(is_whole, "a blend lacks its forest or its linear part")
+        require(0 <= self.forest_weight <= 1, "a blend's weight is not between 0 and 1")
 
     def _description(self, options: Options) -> str:
         return f"blend, {counted(options.forest.ntree, 'tree')}"
 
     def _remark(self) -> str:
         return f"The forest makes up {self.forest_weight:.0%} of the blend."
+
+
+STORED = Blend
 
 
 def _fit_persistence(training: TrainingSet) -> tuple[Linear, float]:
@@ -125,10 +131,3 @@ def _best_weight(training: TrainingSet, by_forest: Floats, by_linear: Floats) ->
     disagreement = np.vdot(gap[known], gap[known])
     weight = np.vdot(linear_error[known], gap[known]) / disagreement if disagreement else 0.5
     return float(np.clip(weight, 0, 1))
-
-
-def restore(stored: StoredLearner) -> Blend:
-    weight = float(stored.array("forest_weight", "f"))
-    if not 0 <= weight <= 1:
-        raise ModelFileError("a blend's weight is not between 0 and 1")
-    return Blend(forest.restore(stored), linear.restore(stored), weight)

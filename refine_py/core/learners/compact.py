@@ -8,21 +8,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from refine_py.base import limits
 from refine_py.base.arrays import Floats, Ints
 from refine_py.base.blas import one_blas_thread
+from refine_py.base.stored import Sizes, require, shareable
 from refine_py.base.wording import option
 from refine_py.core import privacy
 from refine_py.core.learners import blend
-from refine_py.core.learners.interface import Learner, StoredLearner, TrainingSet
+from refine_py.core.learners.interface import Learner, TrainingSet
 from refine_py.core.learners.task import filled_features
 from refine_py.core.linear.ridge import choose_penalty, ridge, standardize
-from refine_py.errors import ModelFileError
 
 BENDS = (-1.0, 0.0, 1.0)
 COMPONENTS = 3
@@ -39,14 +39,14 @@ REFIT_TREES = 80
 class Compact(Learner):
     tag = "compact"
 
-    used_columns: Ints
-    bounds: Floats  # 2 x used columns
-    mean: Floats
-    spread: Floats
-    # Used columns x the items' leading components.
-    components: Floats
-    slopes: Floats  # a row for each of `terms`
-    intercept: Floats
+    used_columns: Annotated[Ints, shareable("used")]
+    bounds: Annotated[Floats, shareable(2, "used")]
+    mean: Annotated[Floats, shareable("used")]
+    spread: Annotated[Floats, shareable("used")]
+    # The items' leading components.
+    components: Annotated[Floats, shareable("used", "components")]
+    slopes: Annotated[Floats, shareable("terms", "targets")]
+    intercept: Annotated[Floats, shareable("targets")]
     held_out: Floats | None = None
     tuning: Mapping[str, float] | None = None
 
@@ -66,9 +66,17 @@ class Compact(Learner):
     def of_terms(self, terms: Floats) -> Floats:
         return np.einsum("ri,ij->rj", terms, self.slopes) + self.intercept
 
-    def _arrays(self) -> dict[str, ArrayLike]:
-        stored = "bounds", "mean", "spread", "components", "slopes", "intercept"
-        return {name: getattr(self, name) for name in stored}
+    def _check(self, sizes: Sizes) -> None:
+        super()._check(sizes)
+        require(
+            self.components.size and (self.spread > 0).all(),
+            "a compact learner has no component, or a column with no spread",
+        )
+        terms = _term_count(*self.components.shape)
+        require(sizes["terms"] == terms, "a compact learner's slopes do not match its terms")
+
+
+STORED = Compact
 
 
 def _term_count(columns: int, components: int) -> int:
@@ -146,23 +154,4 @@ def _mended(student: Compact, training: TrainingSet) -> Compact:
         slopes=student.slopes + more,
         intercept=student.intercept + level - centre @ more,
         tuning={**(student.tuning or {}), "mend": penalty},
-    )
-
-
-def restore(stored: StoredLearner) -> Compact:
-    used = len(stored.used_columns)
-    components, spread = (
-        stored.array("components", "f", used, None),
-        stored.array("spread", "f", used),
-    )
-    if not components.size or (spread <= 0).any():
-        raise ModelFileError("a compact learner has no component, or a column with no spread")
-    return Compact(
-        stored.used_columns,
-        stored.array("bounds", "f", 2, used),
-        stored.array("mean", "f", used),
-        spread,
-        components,
-        stored.array("slopes", "f", _term_count(*components.shape), stored.targets),
-        stored.array("intercept", "f", stored.targets),
     )

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
 
 from refine_py.base.arrays import Floats, Ints
+from refine_py.base.stored import Sizes, private
 from refine_py.core.learners.interface import Learner, TrainingSet
 from refine_py.core.learners.task import filled_features
-from refine_py.core.option_checks import Regressor
 from refine_py.core.options import Options
+from refine_py.errors import ModelFileError
 
 
 @dataclass(eq=False)
 class External(Learner):
     tag = "external"
 
-    used_columns: Ints
-    regressor: Regressor
-    width: int
+    used_columns: Annotated[Ints, private("used")]
+    regressor: Annotated[Any, private()]
+    width: Annotated[int, private()]
     held_out: Floats | None = None
 
     def predict(self, X: Floats, threads: int = 1) -> Floats:
@@ -30,8 +32,14 @@ class External(Learner):
             result[complete] = self.regressor.predict(used[complete]).reshape(-1, self.width)
         return result
 
+    def _check(self, sizes: Sizes) -> None:
+        raise ModelFileError("a model file holds no scikit-learn learner")
+
     def _description(self, options: Options) -> str:
         return type(options.learner).__name__
+
+
+STORED = External
 
 
 def fit(training: TrainingSet) -> External:

@@ -1,7 +1,8 @@
 """What a learner is given, and what it must be.
 
-A learner is a module of this folder, named in `registry`, with two functions: `fit(training)` and
-`restore(stored)`. Both return its own subclass of `Learner`. `linear` is the shortest example.
+A learner is a module of this folder, named in `registry`. Its `fit(training)` returns its own
+subclass of `Learner`, and its `STORED` is the class that a file holds, whose fields are declared as
+`base/stored` describes. Their shapes may use "targets". `linear` is the shortest example.
 """
 
 from __future__ import annotations
@@ -12,14 +13,12 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import ClassVar
 
-from numpy.typing import ArrayLike
-
-from refine_py.base.arrays import ArrayReader, Floats, Ints
+from refine_py.base.arrays import Floats, Ints
+from refine_py.base.stored import Sizes, require
 from refine_py.core.learners.registry import LEARNERS
 from refine_py.core.learners.task import Task
 from refine_py.core.linear.stage import LinearStage
 from refine_py.core.options import Options
-from refine_py.errors import ModelFileError
 
 # Like `Learner.predict`.
 Share = Callable[[Floats, int], Floats]
@@ -47,17 +46,6 @@ class TrainingSet:
         return self.tuning[name] if self.tuning and name in self.tuning else choose()
 
 
-@dataclass(frozen=True)
-class StoredLearner:
-    """A learner's part of a model file, whose content is not to be trusted."""
-
-    columns: int
-    targets: int
-    used_columns: Ints
-    array: ArrayReader
-    has: Callable[[str], bool]
-
-
 class Learner:
     """A fitted map from a baseline's items and covariates to its stabilised items."""
 
@@ -77,9 +65,14 @@ class Learner:
         """Cheaper predictors whose mean is `predict`. Their number divides `count`."""
         return [self.predict]
 
-    def _arrays(self) -> dict[str, ArrayLike]:
-        """What its module's `restore` needs to find in the file."""
-        raise NotImplementedError
+    @staticmethod
+    def _stored_class(tag: object) -> type:
+        is_known = tag in (*LEARNERS, "external")
+        require(is_known, f"this release has no learner {tag!r}; upgrade refine-py")
+        return _module(str(tag)).STORED
+
+    def _check(self, sizes: Sizes) -> None:
+        check_columns(self.used_columns, sizes)
 
     def _description(self, options: Options) -> str:
         """For a model's summary."""
@@ -95,12 +88,9 @@ def fit_learner(training: TrainingSet) -> Learner:
     return _module(chosen if isinstance(chosen, str) else "external").fit(training)
 
 
-def restore_learner(tag: str, stored: StoredLearner) -> Learner:
-    if ((stored.used_columns < 0) | (stored.used_columns >= stored.columns)).any():
-        raise ModelFileError("a learner uses a column that the model does not have")
-    if tag not in LEARNERS:
-        raise ModelFileError(f"this release has no learner {tag!r}; upgrade refine-py")
-    return _module(tag).restore(stored)
+def check_columns(used: Ints, sizes: Sizes) -> None:
+    known = (used >= 0) & (used < sizes["columns"])
+    require(known.all(), "a learner uses a column that the model does not have")
 
 
 def _module(name: str) -> ModuleType:

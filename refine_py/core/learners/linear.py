@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from refine_py.base.arrays import Floats, Ints
-from refine_py.core.learners.interface import Learner, StoredLearner, TrainingSet
+from refine_py.base.stored import private
+from refine_py.core.learners.interface import Learner, TrainingSet
 from refine_py.core.learners.task import filled_features
 from refine_py.core.linear.ridge import standardize
 
@@ -19,18 +20,18 @@ class Linear(Learner):
 
     tag = "linear"
 
-    used_columns: Ints
-    bounds: Floats  # 2 x used columns
-    slopes: Floats
-    intercept: Floats
+    used_columns: Annotated[Ints, private("used")]
+    bounds: Annotated[Floats, private(2, "used", finite=False)]
+    slopes: Annotated[Floats, private("used", "targets")]
+    intercept: Annotated[Floats, private("targets")]
     held_out: Floats | None = None
 
     def predict(self, X: Floats, threads: int = 1) -> Floats:
         clipped = np.clip(X[:, self.used_columns], *self.bounds, order="C")
         return np.einsum("ri,ij->rj", clipped, self.slopes) + self.intercept
 
-    def _arrays(self) -> dict[str, ArrayLike]:
-        return {"bounds": self.bounds, "slopes": self.slopes, "intercept": self.intercept}
+
+STORED = Linear
 
 
 def fit(training: TrainingSet) -> Linear:
@@ -41,13 +42,3 @@ def fit(training: TrainingSet) -> Linear:
     slopes /= features.spread[:, None]
     unbounded = np.outer([-np.inf, np.inf], np.ones(len(slopes)))
     return Linear(np.flatnonzero(task.usable), unbounded, slopes, mean - features.mean @ slopes)
-
-
-def restore(stored: StoredLearner) -> Linear:
-    used = len(stored.used_columns)
-    return Linear(
-        stored.used_columns,
-        stored.array("bounds", "f", 2, used, finite=False),
-        stored.array("slopes", "f", used, stored.targets),
-        stored.array("intercept", "f", stored.targets),
-    )

@@ -24,8 +24,8 @@ def derived_columns(values: Floats) -> list[int]:
     correlation = scores.T @ scores / rows
     strengths, axes = np.linalg.eigh(correlation[np.ix_(kept, kept)])
     # By chance alone, the weakest direction shrinks by about this factor.
-    chance = (1 - np.sqrt(width / distinct)) ** 2
-    relations = axes[:, strengths < max(LEFT_OVER, chance * LEFT_OVER_IN_MANY_ROWS)]
+    probability = (1 - np.sqrt(width / distinct)) ** 2
+    relations = axes[:, strengths < max(LEFT_OVER, probability * LEFT_OVER_IN_MANY_ROWS)]
     for _ in range(relations.shape[1]):
         # A total weighs more in the relation than any of its parts. Of two copies, the later goes.
         weights = np.round((relations**2).sum(axis=1), 9)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
 from refine_py.base.arrays import Floats
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.r_linalg import column_means, independent_columns, pinv_svd
+from refine_py.base.stored import private, shareable
 from refine_py.base.wording import by_front, listing, option, quoted
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.linear.reconstruction import (
@@ -35,22 +37,16 @@ NEGLIGIBLE_SHIFT = 1e-4
 
 @dataclass(frozen=True)
 class LinearStage:
-    B: Floats
-    a: Floats
-    beta: Floats
+    B: Annotated[Floats, private("items", "baseline_items")]
+    a: Annotated[Floats, private("baseline_items")]
+    beta: Annotated[Floats, private("baseline_items", "items")]
     # Added after decoding. Zero in R.
-    level: Floats
+    level: Annotated[Floats, private("items")]
     # The next three describe the training subjects. R's saved models do not hold them.
-    baseline_mean: Floats | None = None
-    baseline_spread: Floats | None = None
-    followup_spread: Floats | None = None
-    prior_share: float = 0.0
-
-    @classmethod
-    def passing(cls, level: Floats, followup_spread: Floats | None) -> LinearStage:
-        """For a learner that forecasts the answers itself."""
-        same = np.eye(len(level))
-        return cls(same, np.zeros(len(level)), same, level, followup_spread=followup_spread)
+    baseline_mean: Annotated[Floats | None, private("baseline_items")] = None
+    baseline_spread: Annotated[Floats | None, private("baseline_items")] = None
+    followup_spread: Annotated[Floats | None, private("items")] = None
+    prior_share: Annotated[float, private()] = 0.0
 
     @one_blas_thread()
     def encode(self, followup: Floats) -> Floats:
@@ -73,6 +69,18 @@ class LinearStage:
         slopes = np.linalg.lstsq(features.values, followup[known] - mean, rcond=1e-10)[0]
         beta = slopes / features.spread[:, None]
         return replace(self, beta=beta, level=mean - (features.mean - self.a) @ beta)
+
+
+@dataclass(frozen=True)
+class DirectStage:
+    """For a learner that forecasts the answers itself, so that only a level is added."""
+
+    level: Annotated[Floats, shareable("items")]
+    followup_spread: Annotated[Floats | None, shareable("items")]
+
+    def as_linear(self) -> LinearStage:
+        same, zeros = np.eye(len(self.level)), np.zeros(len(self.level))
+        return LinearStage(same, zeros, same, self.level, followup_spread=self.followup_spread)
 
 
 @one_blas_thread()

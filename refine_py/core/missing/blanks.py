@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
 from refine_py.base.arrays import Bools, Floats
 from refine_py.base.blas import one_blas_thread
+from refine_py.base.stored import shareable
 from refine_py.core import privacy
 from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Cohort, Columns, Visit
@@ -29,14 +31,14 @@ HALF_COUNT = 2
 
 @dataclass(frozen=True)
 class Blanks:
-    columns: Gaussian
-    # 3 x columns: the lowest value, the highest and the step. NaN for a column that is never
+    columns: Annotated[Gaussian, shareable(width="columns")]
+    # The lowest value, the highest and the step. NaN for a column that is never
     # filled, as the arm is not.
-    scale: Floats
-    # By visit, columns x items: a linear stand-in for the model.
-    slopes: tuple[Floats, ...] = ()
-    # By visit, `signs` x items: what it says about a patient that they left something blank.
-    shifts: tuple[Floats, ...] = ()
+    scale: Annotated[Floats, shareable(3, "columns", finite=False)]
+    # A linear stand-in for the model.
+    slopes: Annotated[tuple[Floats, ...], shareable("visits", "columns", "items")]
+    # For each of the `signs`, what it says about a patient that they left something blank.
+    shifts: Annotated[tuple[Floats, ...], shareable("visits", "1 + columns", "items")]
 
     def known(self, baseline: Floats) -> Floats:
         """What the blanks are inferred from. One typing error must not run away with them."""
@@ -62,10 +64,6 @@ class Blanks:
         parts = (np.nan_to_num(rounding), self.slopes[number]), (signs, self.shifts[number])
         return np.asarray(sum(np.einsum("ri,ij->rj", *it) for it in parts))
 
-    def of_visits(self, places: Sequence[int]) -> Blanks:
-        slopes, shifts = (tuple(it[k] for k in places) for it in (self.slopes, self.shifts))
-        return replace(self, slopes=slopes, shifts=shifts)
-
 
 def signs(blank: Bools, columns: Columns) -> Floats:
     """How many items are blank, from 0 to 1, and then whether each column is."""
@@ -79,9 +77,9 @@ def baseline_blocks(cohort: Cohort) -> list[Block]:
     return [Block(items, cohort.columns.items), Block(others)]
 
 
-def _beyond_luck(values: Floats, noise: Floats, chances: int) -> Floats:
+def _beyond_luck(values: Floats, noise: Floats, tests: int) -> Floats:
     """Shrunk, and 0 unless they are larger than the largest of as many chance results."""
-    needed = (2 * np.log(chances) + 4) * noise
+    needed = (2 * np.log(tests) + 4) * noise
     return values * np.maximum(1 - needed / np.maximum(values**2, 1e-300), 0)
 
 
@@ -126,7 +124,7 @@ def learn_filling(cohort: Cohort, arm_columns: Sequence[int], hidden: bool) -> B
     )
     if hidden:
         gaussian = privacy.published_gaussian(gaussian, values, cohort.is_protected)
-    return Blanks(gaussian, np.array(list(scales)).T.copy())
+    return Blanks(gaussian, np.array(list(scales)).T.copy(), (), ())
 
 
 def _protected_slopes(cohort: Cohort, visit: Visit, slopes: Floats) -> Floats:

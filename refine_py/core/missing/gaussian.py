@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from refine_py.base.arrays import Floats, Ints
+from refine_py.base.stored import Sizes, require, shareable
 from refine_py.core.linear.ridge import Standardized, standardize
 
 # The EM algorithm stops when the blanks move by less than this, in standard deviations.
@@ -17,9 +19,17 @@ _CELLS_AT_ONCE = 1 << 22
 
 @dataclass(frozen=True)
 class Gaussian:
-    mean: Floats
-    spread: Floats
-    correlation: Floats
+    mean: Annotated[Floats, shareable("width")]
+    spread: Annotated[Floats, shareable("width")]
+    correlation: Annotated[Floats, shareable("width", "width")]
+
+    def _check(self, sizes: Sizes) -> None:
+        matrix = self.correlation
+        is_sound = np.abs(matrix).max() < 2 and np.allclose(matrix, matrix.T)
+        require(
+            (self.spread > 0).all() and is_sound and np.linalg.eigvalsh(matrix)[0] >= 1e-12,
+            "its spreads or correlations are impossible",
+        )
 
     def gaps(self, values: Floats) -> Iterator[tuple[Ints, Ints, Floats, Floats]]:
         """Rows with equally many blanks: their columns, and those's means and covariances."""
@@ -49,7 +59,7 @@ class Gaussian:
             found[rows[:, None], columns] = means
         return found
 
-    def doubt(self, values: Floats, weights: Floats) -> Floats:
+    def blank_variance(self, values: Floats, weights: Floats) -> Floats:
         """The variance that each row's blanks leave in `values @ weights`."""
         found = np.zeros((len(values), weights.shape[1]))
         for rows, columns, _, left in self.gaps(values):

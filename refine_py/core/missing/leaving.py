@@ -44,12 +44,12 @@ def warn_of_informed_leaving(cohort: Cohort) -> None:
         later = np.flatnonzero(np.minimum(left, stayed) >= LEAST_GROUP)
         if not len(later := later[later > number]) or len(np.unique(visit.rows)) < len(visit.rows):
             continue
-        (errors, freedom), gone = _surprises(cohort, visit), missed[later][:, visit.rows]
+        (errors, degrees_of_freedom), gone = _surprises(cohort, visit), missed[later][:, visit.rows]
         centred = gone - gone.mean(axis=1, keepdims=True)
         size, sums = (centred**2).sum(axis=1, keepdims=True), centred @ errors
         # The variance is the larger of the usual one and one that allows for unequal spreads.
-        variance = np.maximum(size, centred**2 @ errors**2) * len(errors) / freedom
-        p = 2 * stdtr(freedom, -np.abs(sums) / np.sqrt(variance))
+        variance = np.maximum(size, centred**2 @ errors**2) * len(errors) / degrees_of_freedom
+        p = 2 * stdtr(degrees_of_freedom, -np.abs(sums) / np.sqrt(variance))
         # Half of the false alarms are allowed to the overall state, and half to the items.
         p *= 2 * np.append(1, np.full(len(visit.items), len(visit.items)))
         least = np.where(np.abs(sums) > CLEAR_GAP * size, p, np.inf).min(axis=1)

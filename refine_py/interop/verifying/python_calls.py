@@ -62,7 +62,7 @@ def _forest(learner: Learner) -> RList:
     """The same sums as values.R takes."""
     if not isinstance(learner, Forest):
         return {}
-    columns, cuts = np.array(learner._arrays()["split_columns"], float), learner.split_thresholds
+    columns, cuts = np.array(learner._stored().split_columns, float), learner.split_thresholds
     finite = np.isfinite(cuts)
     return {
         "trees": [f"{len(columns)} {_weighted(columns + 2):.0f}"],
@@ -104,7 +104,7 @@ _DESCRIBED: dict[str, Description] = {
         "refine_fit_B", _study(it["cohort"]), vars(it["options"]), _linear(stages)
     ),
     "predict": lambda it, found: (
-        ("refine_predict", {"Y0_new": it["baseline"], "model": _model(it["fit"])}, {}, found)
+        ("refine_predict", {"Y0_new": it["baseline"], "model": _model(it["model"])}, {}, found)
         if it["decode"] else None
     ),
     "refine_fit_h_rf": lambda it, forest: (
@@ -153,11 +153,14 @@ def _keep(call: Call) -> None:
 def watch() -> None:
     """Every way to fit or forecast passes through one of these names."""
     # Imported here because the verifier, which only reads the notes, need not load scikit-learn.
-    from refine_py.api import estimator, forecasts, functions, simulate
+    from refine_py.api import estimator, functions, simulate
+    from refine_py.inputs import training
+    from refine_py.results import forecasts
 
     # The first process says that it is, and its workers inherit that.
     main = int(os.environ.setdefault("REFINE_VERIFY_MAIN_PROCESS", str(os.getpid())))
     for name in _DESCRIBED:
-        _noting(simulate if name == "generate_synthetic_data" else functions, name, main)
+        homes = {"generate_synthetic_data": simulate, "fit_cohort": training}
+        _noting(homes.get(name, functions), name, main)
     for module in (estimator, forecasts):
         _noting(module, "predict", main)

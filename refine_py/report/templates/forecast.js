@@ -19,16 +19,16 @@ function inverse(matrix) {
 // Each NaN's expected value, and the variance that they leave in a weighted sum.
 function inferred(gaussian, values) {
   const { mean, spread } = gaussian, blank = values.flatMap((value, j) => (Number.isNaN(value) ? [j] : []));
-  if (!blank.length) return { filled: values, doubt: () => 0 };
+  if (!blank.length) return { filled: values, blankVariance: () => 0 };
   const precision = (gaussian.precision ??= inverse(gaussian.correlation));
   const scores = values.map((value, j) => (value - mean[j]) / spread[j] || 0), filled = [...values];
   const left = inverse(blank.map((i) => blank.map((j) => precision[i][j])));
   times(blank.map((j) => dot(scores, precision[j])), left).forEach((pull, k) => (filled[blank[k]] = mean[blank[k]] - spread[blank[k]] * pull));
-  const doubt = (weights) => {
+  const blankVariance = (weights) => {
     const own = blank.map((j) => weights[j] * spread[j]);
     return dot(times(own, left), own);
   };
-  return { filled, doubt };
+  return { filled, blankVariance };
 }
 
 // A baseline's blanks are NaN. Those that the model cannot fill stay so.
@@ -48,7 +48,7 @@ function withoutBlanks(model, given) {
     filled[j] = clip(value, low[j], high[j]);
     stepped[j] = step[j] ? low[j] + Math.round((filled[j] - low[j]) / step[j]) * step[j] : filled[j];
   });
-  return { filled, stepped, doubt: found.doubt, signs: [count / (count + model.halfCount), ...marks] };
+  return { filled, stepped, blankVariance: found.blankVariance, signs: [count / (count + model.halfCount), ...marks] };
 }
 
 function stabilise(model, learner, baseline) {
@@ -84,8 +84,8 @@ function interpolate(x, y, at) {
   return y[before] + (width > 0 ? (at - x[before]) / width : 0) * (y[after] - y[before]);
 }
 
-// The distribution of one item or total: its interval, and its chance of being up to a limit.
-function spreadOf(model, visit, distribution, output, forecast, baseline, doubt) {
+// The distribution of one item or total: its interval, and its probability of being up to a limit.
+function spreadOf(model, visit, distribution, output, forecast, baseline, blankVariance) {
   const [low, high, step, slack] = ["low", "high", "step", "slack"].map((name) => visit.scale[name]?.[output] ?? 0);
   const [constant, onForecast, onBaseline] = distribution.index[output];
   const index = constant + onForecast * forecast + (onBaseline ? onBaseline * baseline : 0);
@@ -93,7 +93,7 @@ function spreadOf(model, visit, distribution, output, forecast, baseline, doubt)
   let highest = -Infinity;
   const odds = knots.map((_, k) => {
     const slope = distribution.slopes[output][k];
-    const straight = (distribution.intercepts[output][k] - index * slope) / Math.sqrt(1 + (doubt * slope ** 2) / model.logistic);
+    const straight = (distribution.intercepts[output][k] - index * slope) / Math.sqrt(1 + (blankVariance * slope ** 2) / model.logistic);
     const corrections = distribution.corrections[output];
     const leverage = clip(straight, model.grid[0], model.grid.at(-1)) * clip(index, -model.farIndex, model.farIndex);
     highest = Math.max(highest, straight + interpolate(model.grid, corrections, straight) + corrections.at(-1) * leverage);
@@ -116,10 +116,10 @@ function spreadOf(model, visit, distribution, output, forecast, baseline, doubt)
   };
 }
 
-function chanceOf(event, spread, baseline, hair) {
+function probabilityOf(event, spread, baseline, tolerance) {
   if (event.relative && !(baseline > 0)) return null;
   const limit = event.relative ? (baseline * event.value) / 100 : event.value;
-  const below = spread.upTo(limit - hair), upTo = spread.upTo(limit + hair);
+  const below = spread.upTo(limit - tolerance), upTo = spread.upTo(limit + tolerance);
   return { "<": below, "<=": upTo, "=": upTo - below, ">=": 1 - below, ">": 1 - upTo }[event.relation];
 }
 
@@ -158,21 +158,21 @@ function explain(model, visit, baseline, output) {
 
 // The latest whole form, or a later part-filled one if that tells more.
 function bestUpdate(visit, errors, joints) {
-  let best = { source: -1, worth: -Infinity, doubt: () => 0 };
+  let best = { source: -1, worth: -Infinity, blankVariance: () => 0 };
   for (const [earlier, { slopes }] of Object.entries(visit.updates)) {
     const own = errors[earlier], joint = joints[earlier], whole = own.every(Number.isFinite);
     if (!whole && !(joint && own.some(Number.isFinite))) continue;
-    const { filled, doubt } = inferred(joint ?? {}, own), prior = joint && inferred(joint, own.map(() => NaN)).doubt;
+    const { filled, blankVariance } = inferred(joint ?? {}, own), prior = joint && inferred(joint, own.map(() => NaN)).blankVariance;
     const told = (j) => slopes.map((row) => row[j]);
-    const worth = joint ? sum(visit.items.map((_, j) => (prior(told(j)) - doubt(told(j))) / visit.stage.followup_spread[j] ** 2)) : Infinity;
-    if (whole || worth > best.worth) best = { source: Number(earlier), worth, shift: times(filled, slopes), doubt: (weights) => doubt(slopes.map((row) => dot(row, weights))) };
+    const worth = joint ? sum(visit.items.map((_, j) => (prior(told(j)) - blankVariance(told(j))) / visit.stage.followup_spread[j] ** 2)) : Infinity;
+    if (whole || worth > best.worth) best = { source: Number(earlier), worth, shift: times(filled, slopes), blankVariance: (weights) => blankVariance(slopes.map((row) => dot(row, weights))) };
   }
   return best;
 }
 
 // `answers` has each visit's items, if any were given. A blank is NaN.
 function forecast(model, given, answers) {
-  const errors = [], { filled, stepped, doubt, signs } = withoutBlanks(model, given);
+  const errors = [], { filled, stepped, blankVariance, signs } = withoutBlanks(model, given);
   return model.visits.map((visit, number) => {
     let items = fromBaseline(model, visit, filled, NaN, stepped);
     const slopes = signs && model.blanks.slopes[number], observed = answers[number] ?? items.map(() => NaN);
@@ -186,16 +186,16 @@ function forecast(model, given, answers) {
     const spreads = centre.map((value, output) => {
       const weights = weightsOf(model, visit, output), [, onForecast, onBaseline] = distribution.index[output];
       const pull = (name, column) => onForecast * dot(slopes[column], weights) + onBaseline * (weights[visit.items.indexOf(name)] ?? 0);
-      const unsure = (signs ? doubt(model.columns.map(pull)) : 0) + onForecast ** 2 * update.doubt(weights);
-      return spreadOf(model, visit, distribution, output, value, start[output], unsure);
+      const variance = (signs ? blankVariance(model.columns.map(pull)) : 0) + onForecast ** 2 * update.blankVariance(weights);
+      return spreadOf(model, visit, distribution, output, value, start[output], variance);
     });
-    const chances = model.events.map((event) => {
+    const probabilities = model.events.map((event) => {
       const output = visit.outputs.indexOf(event.output), known = output >= 0 && visit.distribution.subjects && !Number.isNaN(centre[output]);
-      return known ? chanceOf(event, spreads[output], start[output], visit.scale.hair[output]) : null;
+      return known ? probabilityOf(event, spreads[output], start[output], visit.scale.tolerance[output]) : null;
     });
     const bounded = withTotals(model, visit, items.map((value, j) => clip(value, visit.scale.low[j], visit.scale.high[j])));
     return {
-      forecast: bounded, start: atBaseline(given), chances, source, filled,
+      forecast: bounded, start: atBaseline(given), probabilities, source, filled,
       lower: spreads.map((it, k) => Math.min(it.lower, bounded[k])),
       upper: spreads.map((it, k) => Math.max(it.upper, bounded[k])),
       given: withTotals(model, visit, observed),

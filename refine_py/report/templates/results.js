@@ -74,8 +74,8 @@ function outputSection(name, found, title) {
 const itemSection = (found) => outputSection(chosen.item, found,
   chooser("item", "Item", outputs.slice(totals.length).map((name) => [name, inFull(titleOf(name), fieldOf(name).column)])));
 
-function inWords(chance) {
-  const count = Math.round(100 * chance);
+function inWords(probability) {
+  const count = Math.round(100 * probability);
   return count < 1 ? "fewer than 1 in 100" : count > 99 ? "more than 99 in 100" : `about ${count} in 100`;
 }
 
@@ -83,7 +83,7 @@ function eventSection(found) {
   const meaning = (it) => `${titleOf(it.output)} ${RELATIONS[it.relation]} ${it.value}${it.relative ? "% of its baseline value" : ""}`;
   return make("section", { id: "events" }, make("h3", {}, "How many patients like this one reach each outcome"),
     model.events.map((event, k) => table([[event.name, make("small", {}, meaning(event))], "Patients"],
-      found.map(({ chances }, number) => [visitName(number), chances[k] === null ? "not known" : figure(chances[k], inWords(chances[k]))]))));
+      found.map(({ probabilities }, number) => [visitName(number), probabilities[k] === null ? "not known" : figure(probabilities[k], inWords(probabilities[k]))]))));
 }
 
 function changeSection(found, blanks) {
@@ -98,7 +98,6 @@ function changeSection(found, blanks) {
 }
 
 function reasons(visit, found, name, blanks) {
-  if (!model.background) return make("p", { id: "why" }, "This model is too old to say which answers its forecasts rest on.");
   const output = visit.outputs.indexOf(name);
   if (Number.isNaN(found.forecast[output])) return null;
   const { average, parts } = explain(model, visit, found.filled, output);

@@ -16,7 +16,6 @@ from refine_py.base.wording import by_front, counted, listing, option
 from refine_py.core.codebook import Variable
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.arguments import CODES
-from refine_py.tables.description import Description
 from refine_py.tables.files.codes import NO_ANSWER, aligned, codes_for, numbers_of
 from refine_py.tables.files.numerals import PLAIN, decimal_mark, is_numeric, read_number
 from refine_py.tables.files.sheet import Sheet
@@ -28,6 +27,7 @@ from refine_py.tables.files.text import (
     texts,
     tidy,
 )
+from refine_py.tables.spec import TableSpec
 
 MOST_MARKS_LISTED = 20
 
@@ -38,24 +38,22 @@ class CellReader:
     def __init__(
         self,
         sheet: Sheet,
-        layout: Description,
+        spec: TableSpec,
         columns: Sequence[str] = (),
         names: Mapping[str, str] = {},
         variables: dict[str, Variable] | None = None,
     ) -> None:
         """`names` has the item or covariate of each column. `variables` learns their codes."""
-        self.sheet, self.layout, self.columns, self.names = sheet, layout, columns, names
+        self.sheet, self.spec, self.columns, self.names = sheet, spec, columns, names
         self.variables = {} if variables is None else variables
-        self.decimal, self.declared_decimal = decimal_mark(sheet, columns, layout)
+        self.decimal, self.declared_decimal = decimal_mark(sheet, columns, spec)
 
     def _variable(self, column: str) -> Variable:
         return self.variables.get(self.names.get(column, column)) or Variable()
 
     def _codes(self, column: str) -> tuple[frozenset[str], list[float]]:
         """The words and the numbers that mean missing in a column."""
-        codes = set(
-            map(tidy, codes_for(self.layout.missing, column, self.names.get(column, column)))
-        )
+        codes = set(map(tidy, codes_for(self.spec.missing, column, self.names.get(column, column))))
         numeric = [float(code) for code in codes if PLAIN.fullmatch(code)]
         numeric += [k for k, it in self.sheet.labels.get(column, {}).items() if tidy(it) in codes]
         numeric += (
@@ -108,7 +106,7 @@ class CellReader:
             words = listing(dict.fromkeys(map(cell_text, cells[other])), 6)
             codes = by_front(f"codes={CODES}", terminal=f"{option('codes')} {CODES}")
             remedy = f"if the answers are words ({words}), give each its number: {codes}"
-            if not self.layout.remembered:
+            if not self.spec.remembered:
                 remedy += f"; and if it is no item, leave it out of {option('items', ...)}"
         # All at once: the words that stand among numbers, in any column.
         parsed = {it: self.parse(it) for it in dict.fromkeys([column, *self.columns])}
@@ -118,7 +116,7 @@ class CellReader:
             if np.isfinite(values).sum() >= unread.sum()
             for word in texts(self.sheet.frame[name][unread])
         ]
-        marks = list(dict.fromkeys([*(self.layout.given("missing") or ()), *marks]))
+        marks = list(dict.fromkeys([*(self.spec.given("missing") or ()), *marks]))
         listable = cell_text(cells.iloc[first]) in marks and len(marks) <= MOST_MARKS_LISTED
         flag = option("missing", ",".join(marks) if listable and "," not in "".join(marks) else ...)
         return InputError(
@@ -131,10 +129,10 @@ class CellReader:
         """Number an ordered factor's levels from 1, unless that contradicts the codes so far."""
         kind, name = self.sheet.frame[column].dtype, self.names.get(column, column)
         variable = self._variable(column)
-        if not getattr(kind, "ordered", False) or (self.layout.codes and name in self.layout.items):
+        if not getattr(kind, "ordered", False) or (self.spec.codes and name in self.spec.items):
             return False
         # A model that learned no codes may be from before a missing level gave up its number.
-        skipped = self._codes(column)[0] if variable.is_factor or not self.layout.remembered else ()
+        skipped = self._codes(column)[0] if variable.is_factor or not self.spec.remembered else ()
         levels = [cell_text(level) for level in kind.categories if tidy(level) not in skipped]
         codes = {level: number + 1.0 for number, level in enumerate(levels)}
         numbered = {level_key(level): code for level, code in codes.items()}
@@ -152,7 +150,7 @@ class CellReader:
     def _aligned(self, column: str, values: Floats) -> Floats:
         variable, name = self._variable(column), self.names.get(column, column)
         if labels := self.sheet.labels.get(column):
-            place, is_fitted = f"{self.sheet.name}: {column!r}", bool(self.layout.remembered)
+            place, is_fitted = f"{self.sheet.name}: {column!r}", bool(self.spec.remembered)
             self.variables[name], values = aligned(variable, labels, values, place, is_fitted)
         elif len(set(variable.codes.values())) < len(variable.codes):
             # `codes` serves several kinds of item. This one's words are those that it holds.

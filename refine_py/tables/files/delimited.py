@@ -19,7 +19,6 @@ import pandas as pd
 from refine_py.base import limits
 from refine_py.base.wording import listing, option
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.description import Description
 from refine_py.tables.files.sheet import (
     HEADER_ROWS,
     Sheet,
@@ -27,23 +26,24 @@ from refine_py.tables.files.sheet import (
     check_rows,
     make_sheet,
 )
+from refine_py.tables.spec import TableSpec
 
 SEPARATORS = (",", ";", "\t", "|")
 
 
-def read_delimited(path: Path, wanted: Wanted, layout: Description) -> Sheet:
+def read_delimited(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
     # A pipe can be read only once.
     piped = None if path.is_file() else path.read_bytes()
     # What a model remembers is for a file that is not UTF-8.
-    encodings = [layout.given("encoding") or "utf-8-sig", layout.encoding]
+    encodings = [spec.given("encoding") or "utf-8-sig", spec.encoding]
     for encoding in dict.fromkeys(filter(None, encodings)):
         try:
             with (
                 path.open("rb") if piped is None else io.BytesIO(piped) as content,
                 io.TextIOWrapper(content, encoding) as text,
             ):
-                return _read(path.name, text, wanted, layout)
+                return _read(path.name, text, wanted, spec)
         except (UnicodeError, LookupError) as error:
             failure = error
         except csv.Error as error:
@@ -90,12 +90,10 @@ def _count_lines(name: str, text: io.TextIOWrapper) -> int:
     return count
 
 
-def _find_header(
-    name: str, top: Sequence[str], wanted: Wanted, layout: Description
-) -> tuple[int, str]:
+def _find_header(name: str, top: Sequence[str], wanted: Wanted, spec: TableSpec) -> tuple[int, str]:
     """The first line and separator under which the most wanted names appear."""
-    usual = () if layout.given("sep") else SEPARATORS
-    separators = dict.fromkeys([*usual, *filter(None, [layout.sep])])
+    usual = () if spec.given("sep") else SEPARATORS
+    separators = dict.fromkeys([*usual, *filter(None, [spec.sep])])
 
     def fit(candidate: tuple[int, str]) -> tuple[int, int]:
         number, sep = candidate
@@ -109,10 +107,10 @@ def _find_header(
     return max(itertools.product(range(len(top)), separators), key=fit)
 
 
-def _read(name: str, text: io.TextIOWrapper, wanted: Wanted, layout: Description) -> Sheet:
+def _read(name: str, text: io.TextIOWrapper, wanted: Wanted, spec: TableSpec) -> Sheet:
     count = _count_lines(name, text)
     top = list(_lines(text, 0, HEADER_ROWS))
-    skipped, sep = _find_header(name, top, wanted, layout)
+    skipped, sep = _find_header(name, top, wanted, spec)
     reader = _split(_lines(text, skipped), sep)
     header = next(reader)
     width = len(header)

@@ -14,11 +14,11 @@ import pandas as pd
 from refine_py.base.wording import option, quoted
 from refine_py.core.codebook import VISITS, Codebook, Variable, code_text, common_step
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.description import Description
 from refine_py.tables.files.formats import open_sheet
 from refine_py.tables.files.numerals import PLAIN
 from refine_py.tables.files.sheet import Wanted
 from refine_py.tables.files.text import cell_text, level_key, means_missing, texts, tidy
+from refine_py.tables.spec import TableSpec
 
 # Each column's name in our table, and then as REDCap's site and its API write it.
 HEADINGS = {
@@ -39,7 +39,7 @@ _TAG = re.compile(
 )
 
 
-def read_dictionary(source: Any, file: Description) -> dict[str, Variable]:
+def read_dictionary(source: Any, file: TableSpec) -> dict[str, Variable]:
     """By the name or glob that each row gives."""
     sheet = open_sheet(source, Wanted(list(itertools.chain(*HEADINGS.values()))), file)
     columns = {role: it[0] for role, names in HEADINGS.items() if (it := sheet.matching(names))}
@@ -128,13 +128,13 @@ def _number(row: Mapping[str, str], column: str, place: str) -> float | None:
 
 def codebook_table(
     codebook: Codebook,
-    layout: Description,
+    spec: TableSpec,
     levels: Mapping[str, Sequence[str]],
     visits: Sequence[str],
 ) -> pd.DataFrame:
     """A measure's range is only what was seen, so it stays out of the columns that declare."""
     rows = []
-    roles = dict.fromkeys(layout.items, "item") | dict.fromkeys(layout.covariates, "covariate")
+    roles = dict.fromkeys(spec.items, "item") | dict.fromkeys(spec.covariates, "covariate")
     for name, role in (roles | {VISITS: "visits"}).items():
         variable, groups = codebook[name], visits if name == VISITS else levels.get(name, ())
         scale, worded = None if groups else variable.scale, variable.words
@@ -148,7 +148,7 @@ def codebook_table(
         choices = _listed(dict.fromkeys(codes, "") | worded)
         seen = f"{scale.low:g} to {scale.high:g}" if scale and not rated else ""
         ends = scale if scale and rated else variable.declared
-        heading = layout.key_names[-1] if name == VISITS else name
+        heading = spec.key_names[-1] if name == VISITS else name
         rows.append((heading, role, wording, choices, *ends, seen))
     columns = ["name", "role", "wording", "choices", "lowest", "highest", "step", "seen"]
     return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[4:7], float))

@@ -11,7 +11,6 @@ from typing import Any
 from refine_py.base import limits
 from refine_py.base.arrays import is_frame
 from refine_py.errors import InputError
-from refine_py.tables.description import Description
 from refine_py.tables.files.delimited import read_delimited
 from refine_py.tables.files.frames import read_arrow, read_frame, read_parquet
 from refine_py.tables.files.r_data import read_r_data
@@ -23,6 +22,7 @@ from refine_py.tables.files.sheet import (
 )
 from refine_py.tables.files.text import texts
 from refine_py.tables.files.workbooks import read_workbook
+from refine_py.tables.spec import TableSpec
 
 _TEXT = re.compile(rb"\xff\xfe|(?!PK)[^\0]*[\t,;<][^\0]*\Z")
 _NOT_TEXT = {
@@ -40,7 +40,7 @@ _NOT_TEXT = {
 }
 
 
-def open_sheet(source: Any, wanted: Wanted, layout: Description) -> Sheet:
+def open_sheet(source: Any, wanted: Wanted, spec: TableSpec) -> Sheet:
     if is_frame(source):
         return read_frame(source, wanted)
     if not isinstance(source, str | os.PathLike):
@@ -62,9 +62,9 @@ def open_sheet(source: Any, wanted: Wanted, layout: Description) -> Sheet:
         for signature, kind in _NOT_TEXT.items():
             if re.match(signature, start.removeprefix(b"\xef\xbb\xbf"), re.IGNORECASE):
                 raise InputError(f"{path.name} is {kind}")
-        return read_delimited(path, wanted, layout)
+        return read_delimited(path, wanted, spec)
     try:
-        return reader(path, wanted, layout)
+        return reader(path, wanted, spec)
     except (InputError, PermissionError):
         raise
     except Exception as error:
@@ -75,20 +75,20 @@ def open_sheet(source: Any, wanted: Wanted, layout: Description) -> Sheet:
         ) from error
 
 
-def read_list(source: Any, columns: Sequence[str], role: str, layout: Description) -> list[Any]:
+def read_list(source: Any, columns: Sequence[str], role: str, spec: TableSpec) -> list[Any]:
     """The rows of a small table that goes with a study, as text."""
-    sheet = open_sheet(source, Wanted(columns), layout)
+    sheet = open_sheet(source, Wanted(columns), spec)
     found = [texts(sheet.frame[column]) for column in sheet.find(columns, role)]
     return [row for row in zip(*found, strict=True) if any(row)]
 
 
-def _read_statistics_file(path: Path, wanted: Wanted, layout: Description) -> Sheet:
+def _read_statistics_file(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
     """SPSS, Stata or SAS. The library gives labels as codes, and declared missing codes as NaN."""
     import pyreadstat
 
     kind = path.suffix.lower()[1:]
     read = getattr(pyreadstat, "read_" + {"zsav": "sav", "xpt": "xport"}.get(kind, kind))
-    named = layout.given("encoding")
+    named = spec.given("encoding")
     encoding = {"encoding": named} if named not in (None, "utf-8-sig") else {}
     metadata = read(str(path), metadataonly=True, **encoding)[1]
     # A code that is declared missing is no choice.
@@ -115,7 +115,7 @@ def _read_statistics_file(path: Path, wanted: Wanted, layout: Description) -> Sh
     )
 
 
-READERS: dict[str, Callable[[Path, Wanted, Description], Sheet]] = {
+READERS: dict[str, Callable[[Path, Wanted, TableSpec], Sheet]] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_workbook),
     **dict.fromkeys((".parquet", ".pq"), read_parquet),
     **dict.fromkeys((".feather", ".arrow", ".arrows", ".ipc"), read_arrow),

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from refine_py.base.arrays import as_pandas
 from refine_py.base.rds import read_r_bytes
-from refine_py.tables.description import Description
 from refine_py.tables.files.r_data import value_labels, with_chosen_order, without_declared_missing
 from refine_py.tables.files.sheet import Sheet, Wanted, check_rows, make_sheet
+from refine_py.tables.spec import TableSpec
 
 
 def read_frame(table: pd.DataFrame, wanted: Wanted) -> Sheet:
@@ -25,7 +25,7 @@ def read_frame(table: pd.DataFrame, wanted: Wanted) -> Sheet:
     return make_sheet(name, frame.iloc[:, places], frame.columns)
 
 
-def read_parquet(path: Path, wanted: Wanted, layout: Description) -> Sheet:
+def read_parquet(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
     from pyarrow import parquet
 
     with parquet.ParquetFile(path) as file:
@@ -37,7 +37,7 @@ def read_parquet(path: Path, wanted: Wanted, layout: Description) -> Sheet:
         return _from_arrow(path.name, file.read(list(dict.fromkeys(names))), schema)
 
 
-def read_arrow(path: Path, wanted: Wanted, layout: Description) -> Sheet:
+def read_arrow(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
     from pyarrow import dataset, feather
 
     with path.open("rb") as file:

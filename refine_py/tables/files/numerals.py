@@ -10,9 +10,9 @@ import pandas as pd
 
 from refine_py.base.wording import option
 from refine_py.errors import InputError
-from refine_py.tables.description import Description
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import tidy
+from refine_py.tables.spec import TableSpec
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
@@ -24,10 +24,10 @@ _GROUPED = {
 }
 
 
-def decimal_mark(sheet: Sheet, columns: Sequence[str], layout: Description) -> tuple[Any, bool]:
+def decimal_mark(sheet: Sheet, columns: Sequence[str], spec: TableSpec) -> tuple[Any, bool]:
     """The mark, and whether the user declared it."""
-    if layout.given("decimal"):
-        return layout.given("decimal"), True
+    if spec.given("decimal"):
+        return spec.given("decimal"), True
     clear: dict[str, str] = {}
     unclear: dict[str, str] = {}
     for column in columns:
@@ -40,8 +40,8 @@ def decimal_mark(sheet: Sheet, columns: Sequence[str], layout: Description) -> t
                 if mark not in found:
                     found[mark] = f"{sheet.place(row)}: {cell!r} in column {column!r}"
     # A model's mark holds for a table that is saved like its own, and shows no other.
-    if layout.decimal and sheet.sep == layout.sep and clear.keys() <= {layout.decimal}:
-        return layout.decimal, True
+    if spec.decimal and sheet.sep == spec.sep and clear.keys() <= {spec.decimal}:
+        return spec.decimal, True
     if "." in unclear and sheet.sep != ";" and "," not in clear:
         return ".", False
     if len(clear) == 1 and unclear.keys() <= clear.keys():

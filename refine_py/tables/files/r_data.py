@@ -13,16 +13,16 @@ import pandas as pd
 from refine_py.base.arrays import NA_INTEGER
 from refine_py.base.rds import RValue, plain, read_r_file
 from refine_py.errors import InputError
-from refine_py.tables.description import Description
 from refine_py.tables.files.sheet import Sheet, Wanted, make_sheet, one_of
+from refine_py.tables.spec import TableSpec
 
 
-def read_r_data(path: Path, wanted: Wanted, layout: Description) -> Sheet:
+def read_r_data(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
     content = read_r_file(path)
     if not isinstance(content, dict):
         content = {path.stem: content} if _is_a(content, "data.frame") else _entries(content)
     frames = {name: it for name, it in content.items() if _is_a(it, "data.frame")}
-    table = frames[one_of(frames, path.name, layout)]
+    table = frames[one_of(frames, path.name, spec)]
     header, rows = _attribute(table, "names"), _row_count(table)
     places = wanted.places(path.name, header, rows)
     columns, labels, titles = {}, {}, {}

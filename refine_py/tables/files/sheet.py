@@ -14,7 +14,7 @@ from refine_py.base.arrays import Selection
 from refine_py.base.names import Index, matches, select
 from refine_py.base.wording import option, quoted
 from refine_py.errors import InputError
-from refine_py.tables.description import Description
+from refine_py.tables.spec import TableSpec
 
 # How far down a header is looked for.
 HEADER_ROWS = 50
@@ -132,10 +132,10 @@ def make_sheet(
     return Sheet(name, frame, sep, named, header=tidy_names(header), titles=titled)
 
 
-def one_of(tables: Iterable[str], source: str, layout: Description) -> str:
+def one_of(tables: Iterable[str], source: str, spec: TableSpec) -> str:
     """`sheet` is meant for the file that needs it, so a file of one table is simply read."""
     names = list(tables)
-    found = matches(layout.sheet, names) if layout.sheet and names[1:] else range(len(names))
+    found = matches(spec.sheet, names) if spec.sheet and names[1:] else range(len(names))
     if len(found) != 1:
         raise InputError(
             f"{source} holds the tables {quoted(names)}; choose one with {option('sheet', ...)}"

@@ -15,15 +15,15 @@ import pandas as pd
 
 from refine_py.base import limits
 from refine_py.errors import InputError
-from refine_py.tables.description import Description
 from refine_py.tables.files.sheet import HEADER_ROWS, Sheet, Wanted, make_sheet, one_of
+from refine_py.tables.spec import TableSpec
 
 # The library sets memory aside for every cell up to the last, filled or not.
 MOST_EMPTY_CELLS = 10_000_000
 _FILLED_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^<>/]*><[^/]')
 
 
-def read_workbook(path: Path, wanted: Wanted, layout: Description) -> Sheet:
+def read_workbook(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
     from python_calamine import CalamineWorkbook, SheetTypeEnum
 
     if zipfile.is_zipfile(path):
@@ -34,10 +34,10 @@ def read_workbook(path: Path, wanted: Wanted, layout: Description) -> Sheet:
     sheets = {name: book.get_sheet_by_name(name) for name in names}
     tops = {name: list(itertools.islice(_rows(it), HEADER_ROWS)) for name, it in sheets.items()}
     fits = {name: list(map(wanted.fit, top)) for name, top in tops.items() if top}
-    if not layout.given("sheet"):
+    if not spec.given("sheet"):
         best = max((max(fit)[0] for fit in fits.values()), default=0)
         fits = {name: fit for name, fit in fits.items() if max(fit)[0] == best}
-    chosen = one_of(fits, path.name, layout)
+    chosen = one_of(fits, path.name, spec)
     start = fits[chosen].index(max(fits[chosen])) + 1
     header = list(map(_typed, tops[chosen][start - 1]))
     places = wanted.places(path.name, header, sheets[chosen].height)

@@ -10,9 +10,9 @@ import numpy as np
 from refine_py.base.arrays import Column, Floats, Texts
 from refine_py.base.wording import listing, option, quoted
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.description import Description
 from refine_py.tables.files.cells import CellReader
 from refine_py.tables.files.numerals import PLAIN, is_numeric
+from refine_py.tables.spec import TableSpec
 
 
 def read_covariate(cells: CellReader, column: str, as_text: bool | None) -> Column:
@@ -31,7 +31,7 @@ def read_covariate(cells: CellReader, column: str, as_text: bool | None) -> Colu
     warn_of_plausible_codes(cells, column)
     groups = f"if the column holds groups, name it in {option('categorical', ...)}"
     return cells.numbers(
-        column, "the model takes numbers here" if cells.layout.remembered else groups
+        column, "the model takes numbers here" if cells.spec.remembered else groups
     )
 
 
@@ -69,10 +69,10 @@ def _refuse_choices(cells: CellReader, column: str) -> None:
 
 def warn_of_plausible_codes(cells: CellReader, column: str) -> None:
     """77 is a code on a rating scale, and an age."""
-    codes = [float(code) for code in cells.layout.missing if PLAIN.fullmatch(code)]
+    codes = [float(code) for code in cells.spec.missing if PLAIN.fullmatch(code)]
     if not codes:
         return
-    everything = CellReader(cells.sheet, Description(decimal=cells.decimal)).parse(column)[0]
+    everything = CellReader(cells.sheet, TableSpec(decimal=cells.decimal)).parse(column)[0]
     others = np.unique(everything[~np.isnan(cells.parse(column)[0])])
     margin = np.ptp(others) / 4 if len(others) > 12 else -math.inf
     for code in np.intersect1d(codes, everything) if len(others) else ():

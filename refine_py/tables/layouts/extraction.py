@@ -14,7 +14,6 @@ from refine_py.base.wording import counted, listing, option
 from refine_py.core.codebook import Variable
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.arguments import Grid
-from refine_py.tables.description import Description
 from refine_py.tables.files.cells import CellReader
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import cell_text, level_key, plain_text
@@ -22,6 +21,7 @@ from refine_py.tables.layouts.covariates import read_covariate
 from refine_py.tables.layouts.redcap import without_unfilled_forms
 from refine_py.tables.layouts.rows import Rows, is_missing, join_rows, row_keys
 from refine_py.tables.layouts.wide import by_visit
+from refine_py.tables.spec import TableSpec
 
 MOST_DESCRIPTION_ROWS = 3
 # Beyond this share, rows without an id are a layout (merged cells), not a few slips.
@@ -34,7 +34,7 @@ def without_descriptions(
     sheet: Sheet,
     named: Mapping[str, str],
     key_columns: Sequence[str],
-    layout: Description,
+    spec: TableSpec,
     variables: dict[str, Variable],
 ) -> Sheet:
     """Drop rows of question text or units between the header and the numbers."""
@@ -43,9 +43,7 @@ def without_descriptions(
     words = np.zeros((len(top.frame), len(columns)), dtype=bool)
     numbers = words.copy()
     for mark in (".", ","):
-        cells = CellReader(
-            top, Description(missing=layout.missing, decimal=mark), (), named, variables
-        )
+        cells = CellReader(top, TableSpec(missing=spec.missing, decimal=mark), (), named, variables)
         for place, column in enumerate(columns):
             values, other = cells.parse(column)
             words[:, place] |= other
@@ -77,7 +75,7 @@ def check_item_count(count: int) -> None:
 
 def extract(
     sheet: Sheet,
-    layout: Description,
+    spec: TableSpec,
     grid: Grid,
     covariates: Mapping[str, str],
     as_text: Mapping[str, bool],
@@ -88,16 +86,16 @@ def extract(
     A column of visits overrides those of `grid`. `covariates` has each one's column, and `as_text`
     says which hold groups, where their cells are not to tell. `variables` learns the codes.
     """
-    key_columns = sheet.find(layout.id, option("id", ...))
+    key_columns = sheet.find(spec.id, option("id", ...))
     numeric = [*grid, *(column for name, column in covariates.items() if not as_text.get(name))]
     named = {column: item for column, (item, _) in grid.items()}
     sheet = without_descriptions(
-        sheet, named or {it: it for it in numeric}, key_columns, layout, variables
+        sheet, named or {it: it for it in numeric}, key_columns, spec, variables
     )
     named |= {column: name for name, column in covariates.items() if column not in named}
-    cells = CellReader(sheet, layout, numeric, named, variables)
+    cells = CellReader(sheet, spec, numeric, named, variables)
     values = {column: cells.numbers(column) for column in grid}
-    values = without_unfilled_forms(sheet, values, layout.unmarked_forms)
+    values = without_unfilled_forms(sheet, values, spec.unmarked_forms)
     by_name = {
         name: read_covariate(cells, it, as_text.get(name)) for name, it in covariates.items()
     }
@@ -115,12 +113,12 @@ def extract(
     else:
         keys, usable = row_keys(count), np.True_
     labels = None
-    if grid and layout.visit:
-        labels = plain_text(sheet, sheet.find([layout.visit], option("visit", ...))[0])
+    if grid and spec.visit:
+        labels = plain_text(sheet, sheet.find([spec.visit], option("visit", ...))[0])
         # A row with neither a visit nor answers may hold covariates, as beside REDCap's repeats.
         usable = usable & (_have(sheet, labels != "", filled & usable, "visit") | ~filled)
 
-    parts, places = [], {item: place for place, item in enumerate(layout.items)}
+    parts, places = [], {item: place for place, item in enumerate(spec.items)}
     for label, sources in by_visit(grid).items() or [("", {})]:
         answers = np.full((count, len(places)), np.nan, order="F")
         for item, name in sources.items():

@@ -15,7 +15,6 @@ from refine_py.base.names import Index, is_glob, matches
 from refine_py.base.wording import listing, option, quoted
 from refine_py.core.codebook import VISITS, Codebook, Variable, code_text
 from refine_py.errors import TableWarning, warn
-from refine_py.tables.description import Description
 from refine_py.tables.files.codes import NO_ANSWER, codes_for
 from refine_py.tables.files.numerals import PLAIN
 from refine_py.tables.files.sheet import Sheet
@@ -24,42 +23,39 @@ from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.roles import Roles
 from refine_py.tables.layouts.rows import shown
 from refine_py.tables.layouts.visits import visit_key
+from refine_py.tables.spec import TableSpec
 
 # 9, -99, 777, 998: what data systems write for "no answer".
 MISSING_CODE = re.compile(r"-\d+|([6-9])\1*[5-9]?")
 
 
-def stated_variables(
-    sheets: Sequence[Sheet], layout: Description, roles: Roles
-) -> dict[str, Variable]:
+def stated_variables(sheets: Sequence[Sheet], spec: TableSpec, roles: Roles) -> dict[str, Variable]:
     """What is known before any cell is read. A file's value labels join as their columns are."""
     # Each name under which a column may be described, from the weakest claim to the strongest.
     aliases = [(column, item) for column, (item, _) in reversed(roles.grid.items())]
     for name, column in (roles.items | roles.covariates).items():
         aliases += [(column, name), (name, name)]
-    aliases += [("visit", VISITS), (layout.key_names[-1], VISITS)]
-    found = {name: layout.codebook[name] for _, name in aliases}
-    for sheet, (alias, name) in itertools.product(
-        () if layout.remembered else sheets[::-1], aliases
-    ):
+    aliases += [("visit", VISITS), (spec.key_names[-1], VISITS)]
+    found = {name: spec.codebook[name] for _, name in aliases}
+    for sheet, (alias, name) in itertools.product(() if spec.remembered else sheets[::-1], aliases):
         found[name] = replace(found[name], wording=sheet.titles.get(alias, found[name].wording))
         if name == VISITS and (labels := sheet.labels.get(alias)):
             found[name] = replace(found[name], codes={it: k for k, it in labels.items()})
-    if layout.given("codes"):
-        found |= {name: _with_codes(found[name], layout.given("codes")) for name in roles.items}
+    if spec.given("codes"):
+        found |= {name: _with_codes(found[name], spec.given("codes")) for name in roles.items}
 
     index = Index(alias for alias, _ in aliases)
-    claims = [(not is_glob(it), k, it) for it in layout.dictionary for k in matches(it, index)]
+    claims = [(not is_glob(it), k, it) for it in spec.dictionary for k in matches(it, index)]
     for _, place, key in sorted(claims):
         name = aliases[place][1]
-        found[name] = _corrected(found[name], layout.dictionary[key])
+        found[name] = _corrected(found[name], spec.dictionary[key])
     header = Index([*index, *(column for sheet in sheets for column in sheet.header)])
-    strays = [key for key in layout.dictionary if not matches(key, header)]
-    lacking = found.keys() - {VISITS, layout.site, *(aliases[place][1] for _, place, _ in claims)}
+    strays = [key for key in spec.dictionary if not matches(key, header)]
+    lacking = found.keys() - {VISITS, spec.site, *(aliases[place][1] for _, place, _ in claims)}
     mistyped = [it for name in sorted(lacking) for it in get_close_matches(name, strays, 1, 0.7)]
     # A whole project's dictionary has many rows that this table does not need.
-    if layout.dictionary and (mistyped or not claims or 0 < len(strays) <= len(lacking)):
-        rows = quoted(dict.fromkeys(mistyped) or strays or layout.dictionary)
+    if spec.dictionary and (mistyped or not claims or 0 < len(strays) <= len(lacking)):
+        rows = quoted(dict.fromkeys(mistyped) or strays or spec.dictionary)
         warn(
             TableWarning,
             f"the codebook has no row for {quoted(sorted(lacking))}; it has {rows}",
@@ -111,11 +107,11 @@ def completed(variables: dict[str, Variable], records: Records, visits: Sequence
             own = {key(it): it for it in sorted(groups.get(name, visits))}
             choices = {own.get(key(code), code): it for code, it in variable.choices.items()}
             variable = replace(variable, choices=choices)
-        elif offered := _offered(name, variable, records.layout.missing):
+        elif offered := _offered(name, variable, records.spec.missing):
             if len(variable.choices) > 1 and len(offered) > 1:
                 ends = replace(variable, declared=(offered[0], offered[-1], None))
                 variable = _corrected(ends, variable)
-                if records.layout.dictionary and variable.outside(np.array(offered)).any():
+                if records.spec.dictionary and variable.outside(np.array(offered)).any():
                     scale = "its lowest, highest and step, which count"
                     warn(TableWarning, f"the codebook's choices for {name!r} do not fit {scale}")
             variable = replace(variable, offered=tuple(offered))
@@ -136,18 +132,18 @@ def _outside(variable: Variable, values: Column) -> tuple[Bools, str]:
 
 
 def warn_outside_scales(records: Records) -> None:
-    layout, places, codes, subjects = records.layout, [], [], []
-    rows = dict.fromkeys((*layout.items, *records.covariates), np.arange(len(records.keys)))
+    spec, places, codes, subjects = records.spec, [], [], []
+    rows = dict.fromkeys((*spec.items, *records.covariates), np.arange(len(records.keys)))
     for visit in records.visits:
         rows |= {item: np.append(rows[item], visit.rows) for item in visit.items}
     for name, values in (records.answers_by_item() | records.covariates).items():
-        outside, allowed = _outside(layout.codebook[name], values)
+        outside, allowed = _outside(spec.codebook[name], values)
         if strays := list(map(code_text, np.unique(values[outside]).tolist())):
             places.append(f"{name!r} {allowed} but holds {' and '.join(strays[:4])}")
             codes += [f"{name}={it}" for it in strays]
             subjects += shown(records.keys[rows[name][outside]])
     if places:
-        remedy = ",".join([*(layout.given("missing") or ()), *codes]) if len(codes) <= 12 else ...
+        remedy = ",".join([*(spec.given("missing") or ()), *codes]) if len(codes) <= 12 else ...
         warn(
             TableWarning,
             f"values outside their declared scale count as real: {listing(places)}. If they mark "

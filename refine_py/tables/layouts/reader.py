@@ -13,7 +13,6 @@ from refine_py.base.wording import counted, listing, option
 from refine_py.core.codebook import Variable
 from refine_py.core.privacy import without_ids
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.description import Description
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import level_key, texts
 from refine_py.tables.layouts.extraction import extract
@@ -24,8 +23,8 @@ from refine_py.tables.layouts.repeats import lookup_covariates, with_enrolment, 
 from refine_py.tables.layouts.roles import (
     Needs,
     Roles,
+    extra_columns,
     find_roles,
-    further_columns,
     named_by_position,
     with_own_ids,
 )
@@ -34,6 +33,7 @@ from refine_py.tables.layouts.schedule import models_baseline, visits_for_fit, v
 from refine_py.tables.layouts.shaping import shaped
 from refine_py.tables.layouts.sources import labelled_sources, open_tables
 from refine_py.tables.layouts.visits import order_visits, visit_key
+from refine_py.tables.spec import TableSpec
 
 BLANK_SITE = "(blank)"
 _VISIT_IN_NAMES = (
@@ -42,56 +42,54 @@ _VISIT_IN_NAMES = (
 )
 
 
-def read_records(data: Any, asked: Description, needs: Needs | None = None) -> Records:
+def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Records:
     """Their description has the columns that were found, and is what a model remembers."""
-    labels, sheets, second, layout = _opened(data, asked, needs)
+    labels, sheets, second, spec = _opened(data, asked, needs)
     filtered = "".join(
         f", where {name} is {listing(it or 'blank' for it in values)}"
-        for name, values in without_ids(layout).where.items()
+        for name, values in without_ids(spec).where.items()
         if any(it and it.has(name) for it in (*sheets, second))
     )
-    sheets, layout, passed_over = shaped(sheets, second, layout, further_columns(layout, needs))
-    visit = layout.visit
+    sheets, spec, passed_over = shaped(sheets, second, spec, extra_columns(spec, needs))
+    visit = spec.visit
     if visit and sheets[1:] and sheets[1].has(visit) and not sheets[0].has(visit):
         # A baseline's file stands before long ones.
-        layout = replace(layout, baseline=layout.first_visit or "baseline")
-        sheets[0] = sheets[0].with_column(sheets[1].matching([visit])[0], layout.baseline)
+        spec = replace(spec, baseline=spec.first_visit or "baseline")
+        sheets[0] = sheets[0].with_column(sheets[1].matching([visit])[0], spec.baseline)
     if needs and needs.positional:
-        sheets = [named_by_position(it, layout, needs) for it in sheets]
-    layout, roles = find_roles(sheets, second, layout, needs)
+        sheets = [named_by_position(it, spec, needs) for it in sheets]
+    spec, roles = find_roles(sheets, second, spec, needs)
     if needs is None:
-        unmarked = unmarked_forms(sheets, [*roles.grid, *layout.items])
-        layout = replace(layout, unmarked_forms=unmarked)
-    elif not layout.visit and not roles.grid:
+        unmarked = unmarked_forms(sheets, [*roles.grid, *spec.items])
+        spec = replace(spec, unmarked_forms=unmarked)
+    elif not spec.visit and not roles.grid:
         if labels[0]:
-            models_baseline(labels, layout, needs, of_files=True)
-        labels[0] = layout.first_visit
+            models_baseline(labels, spec, needs, of_files=True)
+        labels[0] = spec.first_visit
 
-    variables = stated_variables([*sheets, *filter(None, [second])], layout, roles)
-    rows = _rows(dict(zip(labels, sheets, strict=True)), second, layout, roles, variables)
+    variables = stated_variables([*sheets, *filter(None, [second])], spec, roles)
+    rows = _rows(dict(zip(labels, sheets, strict=True)), second, spec, roles, variables)
     if not (len(rows.keys) if needs else rows.answered.any()):
         raise InputError(f"{sheets[0].name} has no row with answers")
-    visits = visits_for_model(rows, layout, needs) if needs else visits_for_fit(rows, layout)
+    visits = visits_for_model(rows, spec, needs) if needs else visits_for_fit(rows, spec)
 
     chosen = rows.take(pd.Index(rows.visits).isin(visits))
-    single, repeats = without_repeats(
-        chosen, visits[0], layout.keep, repeats_hint(sheets[0], layout)
-    )
+    single, repeats = without_repeats(chosen, visits[0], spec.keep, repeats_hint(sheets[0], spec))
     # In a wide table, a visit with no answers is no row.
     blank = single.take(~single.answered & (single.visits != visits[0]) & (not roles.grid))
     for lost, why in ((repeats, "a repeated row"), (blank, "no answers")):
         passed_over += [(*it, why) for it in zip(shown(lost.keys), lost.visits, strict=True)]
     baseline = single.take(single.visits == visits[0])
-    found = with_enrolment(baseline, rows, layout.keep) if layout.id else baseline.covariates
+    found = with_enrolment(baseline, rows, spec.keep) if spec.id else baseline.covariates
     if second and (wanted := {k: it for k, it in roles.covariates.items() if k not in found}):
-        other = extract(second, layout, {}, wanted, roles.as_text, variables)
-        found |= lookup_covariates(baseline, other, second.name, layout.keep)
-    covariates = {name: found[name] for name in layout.covariates}
-    sites = _sites(found[layout.site], layout.site) if layout.site and not needs else None
-    records = Records(layout, baseline.keys, baseline.answers, covariates, sites=sites)
+        other = extract(second, spec, {}, wanted, roles.as_text, variables)
+        found |= lookup_covariates(baseline, other, second.name, spec.keep)
+    covariates = {name: found[name] for name in spec.covariates}
+    sites = _sites(found[spec.site], spec.site) if spec.site and not needs else None
+    records = Records(spec, baseline.keys, baseline.answers, covariates, sites=sites)
     records = with_followups(records, baseline, single.take(single.answered), visits[1:])
-    layout = replace(
-        layout, visit=layout.visit or asked.visit, baseline=visits[0], mapping=roles.grid or None,
+    spec = replace(
+        spec, visit=spec.visit or asked.visit, baseline=visits[0], mapping=roles.grid or None,
         sep=sheets[0].sep, codebook=completed(variables, records, visits),
         visits=(), categorical=(), pattern=None, covariates_file=None, dictionary={},
     )  # fmt: skip
@@ -100,15 +98,15 @@ def read_records(data: Any, asked: Description, needs: Needs | None = None) -> R
         [*labelled_sources(data).values(), *([asked.covariates_file] if second else [])]
     )
     records = replace(
-        records, layout=layout, passed_over=tuple(passed_over), source=source, access=access
+        records, spec=spec, passed_over=tuple(passed_over), source=source, access=access
     )
     warn_outside_scales(records)
     return records
 
 
 def _opened(
-    data: Any, asked: Description, needs: Needs | None
-) -> tuple[list[str], list[Sheet], Sheet | None, Description]:
+    data: Any, asked: TableSpec, needs: Needs | None
+) -> tuple[list[str], list[Sheet], Sheet | None, TableSpec]:
     """The tables' labels, the tables, and that of covariates. A baseline's file comes first."""
     start = asked.first_visit
     sources = labelled_sources(data, [start, *needs.visits] if needs and needs.visits else ())
@@ -120,8 +118,8 @@ def _opened(
         if not (asked.visit or asked.pattern or asked.mapping):
             labels = order_visits(labels, asked.visits, asked.baseline, else_as_given=True)
             asked = replace(asked, visits=tuple(labels))
-    further, whole = further_columns(asked, needs), bool(needs and needs.positional)
-    sheets, second = open_tables([sources[it] for it in labels], asked, further, whole)
+    extra, whole = extra_columns(asked, needs), bool(needs and needs.positional)
+    sheets, second = open_tables([sources[it] for it in labels], asked, extra, whole)
     return labels, sheets, second, with_own_ids(asked, sheets[0])
 
 
@@ -138,7 +136,7 @@ def _sites(values: Texts, column: str) -> Texts:
     return pd.Series(names).map({it: spelling[level_key(it)] for it in set(names)}).to_numpy(object)
 
 
-def _check_complete(asked: Description, tables: int) -> None:
+def _check_complete(asked: TableSpec, tables: int) -> None:
     is_wide = asked.pattern or asked.mapping
     if not (asked.visit or is_wide or tables > 1):
         raise InputError(
@@ -155,21 +153,21 @@ def _check_complete(asked: Description, tables: int) -> None:
 def _rows(
     sheets: dict[str, Sheet],
     second: Sheet | None,
-    layout: Description,
+    spec: TableSpec,
     roles: Roles,
     variables: dict[str, Variable],
 ) -> Rows:
     parts = []
     own = {name: it for name, it in roles.covariates.items() if not (second and second.has(it))}
-    role = option("items", ...) + _VISIT_IN_NAMES * (not layout.visit and len(sheets) > 1)
+    role = option("items", ...) + _VISIT_IN_NAMES * (not spec.visit and len(sheets) > 1)
     for number, (label, sheet) in enumerate(sheets.items()):
         grid = {sheet.find([k], role)[0]: it for k, it in roles.grid.items() if sheet.has(k)}
         if not roles.grid:
             grid = {sheet.find([it], role)[0]: (name, label) for name, it in roles.items.items()}
         # Of a table for each visit, only the baseline's has the covariates that count.
-        counting = own.items() if layout.visit or roles.grid or not number else ()
+        counting = own.items() if spec.visit or roles.grid or not number else ()
         asked = option("covariates", ...)
         present = {name: sheet.find([it], asked)[0] for name, it in counting if sheet.has(it)}
         if grid or present:
-            parts.append(extract(sheet, layout, grid, present, roles.as_text, variables))
+            parts.append(extract(sheet, spec, grid, present, roles.as_text, variables))
     return with_shared_labels(join_rows(parts))

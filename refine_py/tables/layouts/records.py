@@ -13,14 +13,14 @@ from refine_py.base.arrays import Bools, Column, Floats, Texts
 from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.core.cohort import Visit
 from refine_py.errors import TableWarning, warn
-from refine_py.tables.description import Description
 from refine_py.tables.layouts.rows import PassedOver, Rows, shown
 from refine_py.tables.layouts.visits import shared_label, visit_key
+from refine_py.tables.spec import TableSpec
 
 
 @dataclass(frozen=True)
 class Records:
-    layout: Description
+    spec: TableSpec
     keys: Texts  # subjects x key columns
     answers: Floats  # NaN where missing
     covariates: dict[str, Column]  # numbers with NaN, or text with ""
@@ -35,7 +35,7 @@ class Records:
 
     def answers_by_item(self) -> dict[str, Floats]:
         """Each item's answers at all visits."""
-        parts = {item: [it] for item, it in zip(self.layout.items, self.answers.T, strict=True)}
+        parts = {item: [it] for item, it in zip(self.spec.items, self.answers.T, strict=True)}
         for visit in self.visits:
             for item, column in zip(visit.items, visit.values.T, strict=True):
                 parts[item].append(column)
@@ -73,7 +73,7 @@ def _warn_if_both_spellings(rows: Rows, shared: Bools) -> None:
 
 def with_followups(records: Records, baseline: Rows, rows: Rows, labels: Sequence[str]) -> Records:
     visits, strays = [], {}
-    items, subjects = np.array(records.layout.items), baseline.index
+    items, subjects = np.array(records.spec.items), baseline.index
     for label in labels:
         part = rows.take(rows.visits == label)
         subject = subjects.get_indexer(part.index)
@@ -83,16 +83,16 @@ def with_followups(records: Records, baseline: Rows, rows: Rows, labels: Sequenc
         visits.append(visit.subset(np.argsort(subject)[(subject < 0).sum() :]))
     if lost := list(dict.fromkeys(key for keys in strays.values() for key in keys)):
         fuller = [it.label for it in visits if len(it.rows) + len(strays[it.label]) > len(subjects)]
-        doubt = (
+        caveat = (
             f". Visit {fuller[0]} has more subjects than the baseline; if it comes first, list the "
             f"visits in order with {option('visits', ...)}"
-            if fuller and not records.layout.time
+            if fuller and not records.spec.time
             else ""
         )
         warn(
             TableWarning,
             f"{counted(len(lost), 'subject')} with follow-up but no baseline row left out; "
-            f"ids are compared as text, so check their spelling{doubt}",
+            f"ids are compared as text, so check their spelling{caveat}",
             f"id {listing(lost)}",
             shareable=True,
         )

@@ -11,9 +11,9 @@ from refine_py.base.arrays import Bools, Floats
 from refine_py.base.names import Index, is_glob, matches
 from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.errors import TableWarning, warn
-from refine_py.tables.description import Description
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import texts
+from refine_py.tables.spec import TableSpec
 
 _STATUS = re.compile(r".+_(complete|timestamp)", re.IGNORECASE)
 _BOOKKEEPING = re.compile(
@@ -57,14 +57,14 @@ def warn_of_bookkeeping(items: Sequence[str], wanted: Sequence[str]) -> None:
         )
 
 
-def repeats_hint(sheet: Sheet, layout: Description) -> str:
+def repeats_hint(sheet: Sheet, spec: TableSpec) -> str:
     """What else several rows at a visit may be: above all, a repeating event or form."""
     found = [sheet.header[k] for it in _INSTANCE for k in matches(it, sheet.header)]
-    if not layout.visit and layout.remembered:
+    if not spec.visit and spec.remembered:
         return f"If the table has a column of visits, name it with {option('visit', ...)}. "
-    if not found or layout.time or found[0] in (layout.visit or ""):
+    if not found or spec.time or found[0] in (spec.visit or ""):
         return ""
-    visit = option("visit", ",".join(filter(None, [layout.visit, found[0]])))
+    visit = option("visit", ",".join(filter(None, [spec.visit, found[0]])))
     return f"If each instance of a repeating event or form is a visit, pass {visit}. "
 
 

@@ -11,26 +11,26 @@ from refine_py.base.names import Index, as_names, matches
 from refine_py.base.wording import listing, option, quoted
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.arguments import Grid
-from refine_py.tables.description import Description
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.layouts.extraction import check_item_count
 from refine_py.tables.layouts.redcap import warn_of_bookkeeping, without_status
 from refine_py.tables.layouts.visits import visit_key
 from refine_py.tables.layouts.wide import grid_by_mapping, grid_by_pattern
+from refine_py.tables.spec import TableSpec
 
 
 @dataclass(frozen=True)
 class Needs:
     """What a fitted model needs of a table."""
 
-    model: Description
+    model: TableSpec
     # The covariates that are groups.
     groups: Collection[str]
     # Its follow-ups, if they have names; and whether to read them.
     visits: Sequence[str] = ()
     later: bool = False
     # Further columns of groups to read.
-    further: Sequence[str] = ()
+    extra: Sequence[str] = ()
     # If its columns' names are made up: those, in the order in which the table must have them.
     positional: Sequence[str] = ()
 
@@ -45,35 +45,35 @@ class Roles:
     as_text: dict[str, bool]
 
 
-def further_columns(layout: Description, needs: Needs | None) -> Sequence[str]:
+def extra_columns(spec: TableSpec, needs: Needs | None) -> Sequence[str]:
     """Columns of groups that are read beside the covariates."""
-    return needs.further if needs else [layout.site] if layout.site else []
+    return needs.extra if needs else [spec.site] if spec.site else []
 
 
-def with_own_ids(layout: Description, sheet: Sheet) -> Description:
+def with_own_ids(spec: TableSpec, sheet: Sheet) -> TableSpec:
     """A table to forecast from may call its ids "id", or have none."""
-    if layout.given("id") or not layout.remembered or any(map(sheet.has, layout.id)):
-        return layout
-    if sheet.has("id") and "id" not in (*layout.items, *layout.covariates):
-        return replace(layout, id=("id",))
-    is_tall = any(layout.applies(name, sheet.has) for name in ("time", "item_column"))
-    if is_tall or layout.covariates_file is not None:
-        return replace(layout, id=layout.id or ("id",))
-    if layout.id:
+    if spec.given("id") or not spec.remembered or any(map(sheet.has, spec.id)):
+        return spec
+    if sheet.has("id") and "id" not in (*spec.items, *spec.covariates):
+        return replace(spec, id=("id",))
+    is_tall = any(spec.applies(name, sheet.has) for name in ("time", "item_column"))
+    if is_tall or spec.covariates_file is not None:
+        return replace(spec, id=spec.id or ("id",))
+    if spec.id:
         warn(
             TableWarning,
-            f"the table has no column {quoted(layout.id)}, so subjects are numbered by row; "
+            f"the table has no column {quoted(spec.id)}, so subjects are numbered by row; "
             f"pass {option('id', ...)} if it has another name",
             shareable=True,
         )
-    return replace(layout, id=())
+    return replace(spec, id=())
 
 
-def named_by_position(sheet: Sheet, layout: Description, needs: Needs) -> Sheet:
+def named_by_position(sheet: Sheet, spec: TableSpec, needs: Needs) -> Sheet:
     names = needs.positional
-    if layout.given("items") or layout.pattern or layout.mapping or all(map(sheet.has, names)):
+    if spec.given("items") or spec.pattern or spec.mapping or all(map(sheet.has, names)):
         return sheet
-    taken = sheet.matching([*layout.id, *as_names(layout.visit), *layout.placing, *needs.further])
+    taken = sheet.matching([*spec.id, *as_names(spec.visit), *spec.placing, *needs.extra])
     free = [column for column in sheet.columns if column not in taken]
     if len(free) != len(names):
         raise InputError(
@@ -92,53 +92,53 @@ def named_by_position(sheet: Sheet, layout: Description, needs: Needs) -> Sheet:
 
 
 def find_roles(
-    sheets: Sequence[Sheet], second: Sheet | None, layout: Description, needs: Needs | None
-) -> tuple[Description, Roles]:
+    sheets: Sequence[Sheet], second: Sheet | None, spec: TableSpec, needs: Needs | None
+) -> tuple[TableSpec, Roles]:
     """The first table fixes the names, but a wide study's columns may be in any."""
     first = sheets[0]
-    if layout.pattern or layout.mapping:
+    if spec.pattern or spec.mapping:
         more = dict.fromkeys(
             name for it in sheets[1:] for name in it.columns if not first.has(name)
         )
         first = replace(first, frame=pd.DataFrame(columns=[*first.columns, *more]))
-    keys = first.find(layout.id, option("id", ...))
-    is_long = layout.applies("visit", first.has) and not (layout.pattern or layout.given("mapping"))
-    visit = first.find([layout.visit or ""], option("visit", ...), keys)[0] if is_long else None
+    keys = first.find(spec.id, option("id", ...))
+    is_long = spec.applies("visit", first.has) and not (spec.pattern or spec.given("mapping"))
+    visit = first.find([spec.visit or ""], option("visit", ...), keys)[0] if is_long else None
     taken = [*keys, *filter(None, [visit])]
-    covariates = _covariate_columns(first, second, layout, taken)
+    covariates = _covariate_columns(first, second, spec, taken)
     parts = as_names(visit) if visit not in first.header else ()
-    taken += covariates + first.matching([*layout.placing, *parts, *as_names(layout.given("site"))])
-    grid = _grid(first, layout, needs, taken)
+    taken += covariates + first.matching([*spec.placing, *parts, *as_names(spec.given("site"))])
+    grid = _grid(first, spec, needs, taken)
     items = list(dict.fromkeys(item for item, _ in grid.values()))
-    if not grid and layout.given("items"):
-        items = without_status(first.find(layout.items, option("items", ...), taken), layout.items)
+    if not grid and spec.given("items"):
+        items = without_status(first.find(spec.items, option("items", ...), taken), spec.items)
     elif not grid:
         role = f"an item of the model (see {option('items', ...)} for other names)"
-        items = first.find(layout.items, role, taken)
+        items = first.find(spec.items, role, taken)
     if not items:
         raise InputError(f"{option('items', ...)} leaves no item")
     check_item_count(len(items))
-    as_text = dict.fromkeys(_groups(layout, covariates), True)
+    as_text = dict.fromkeys(_groups(spec, covariates), True)
     roles = Roles({it: it for it in items}, {it: it for it in covariates}, grid, as_text)
     if needs is None:
-        warn_of_bookkeeping(items, layout.items)
+        warn_of_bookkeeping(items, spec.items)
     else:
         roles = _as_the_models(roles, needs)
     role = option("by" if needs else "site", ...)
-    for name in further_columns(layout, needs):
+    for name in extra_columns(spec, needs):
         column = (second if second and second.has(name) else first).find([name], role)[0]
         if needs is None:
-            name, layout = column, replace(layout, site=column)
+            name, spec = column, replace(spec, site=column)
         if name not in roles.covariates:
             roles.covariates[name], roles.as_text[name] = column, True
-    scopes = [*items, *grid, *covariates, *layout.placing, *roles.items, *roles.covariates]
-    _check_scopes(layout.missing, Index(scopes), needs)
-    layout = replace(
-        layout,
+    scopes = [*items, *grid, *covariates, *spec.placing, *roles.items, *roles.covariates]
+    _check_scopes(spec.missing, Index(scopes), needs)
+    spec = replace(
+        spec,
         items=tuple(roles.items),
         covariates=tuple(roles.covariates if needs else covariates),
     )
-    return replace(layout, id=tuple(keys), visit=visit), roles
+    return replace(spec, id=tuple(keys), visit=visit), roles
 
 
 def _as_the_models(found: Roles, needs: Needs) -> Roles:
@@ -153,25 +153,25 @@ def _as_the_models(found: Roles, needs: Needs) -> Roles:
     return Roles(items, covariates, grid, as_text)
 
 
-def _grid(sheet: Sheet, layout: Description, needs: Needs | None, taken: Sequence[str]) -> Grid:
-    if layout.pattern:
-        return grid_by_pattern(sheet, layout, taken)
-    if not layout.mapping or layout.given("mapping") or needs is None:
-        return grid_by_mapping(sheet, layout.mapping, layout.items) if layout.mapping else {}
+def _grid(sheet: Sheet, spec: TableSpec, needs: Needs | None, taken: Sequence[str]) -> Grid:
+    if spec.pattern:
+        return grid_by_pattern(sheet, spec, taken)
+    if not spec.mapping or spec.given("mapping") or needs is None:
+        return grid_by_mapping(sheet, spec.mapping, spec.items) if spec.mapping else {}
     # A model from a wide table also takes a column for each item.
     start = visit_key(needs.model.baseline)
-    own = [column for column, (_, it) in layout.mapping.items() if visit_key(it) == start]
-    plain = len(sheet.matching(layout.items))
+    own = [column for column, (_, it) in spec.mapping.items() if visit_key(it) == start]
+    plain = len(sheet.matching(spec.items))
     if sum(map(sheet.has, own)) < max(1, plain):
         return {}
-    if needs.later and len(own) == len(layout.mapping):
+    if needs.later and len(own) == len(spec.mapping):
         raise InputError(
             "a model of file format 1 does not know a wide table's later columns; name them with "
             f"{option('pattern', ...)} or {option('mapping', ...)}"
         )
-    later = needs.later or visit_key(layout.first_visit) != start
-    present = {k: it for k, it in layout.mapping.items() if k in own or (later and sheet.has(k))}
-    return grid_by_mapping(sheet, present, layout.items)
+    later = needs.later or visit_key(spec.first_visit) != start
+    present = {k: it for k, it in spec.mapping.items() if k in own or (later and sheet.has(k))}
+    return grid_by_mapping(sheet, present, spec.items)
 
 
 def _paired(found: Sequence[str], needed: Sequence[str], argument: str) -> dict[str, str]:
@@ -195,14 +195,14 @@ def _paired(found: Sequence[str], needed: Sequence[str], argument: str) -> dict[
     return in_turn
 
 
-def _groups(layout: Description, covariates: Sequence[str]) -> list[str]:
+def _groups(spec: TableSpec, covariates: Sequence[str]) -> list[str]:
     names = Index(covariates)
-    if unknown := [name for name in layout.categorical if not matches(name, names)]:
+    if unknown := [name for name in spec.categorical if not matches(name, names)]:
         raise InputError(
             f"{option('categorical', ...)} names {quoted(unknown)}, which is not in "
             f"{option('covariates', ...)}"
         )
-    return [names[place] for name in layout.categorical for place in matches(name, names)]
+    return [names[place] for name in spec.categorical for place in matches(name, names)]
 
 
 def _check_scopes(missing: Sequence[str], names: Sequence[str], needs: Needs | None) -> None:
@@ -220,19 +220,19 @@ def _check_scopes(missing: Sequence[str], names: Sequence[str], needs: Needs | N
 
 
 def _covariate_columns(
-    sheet: Sheet, second: Sheet | None, layout: Description, taken: Sequence[str]
+    sheet: Sheet, second: Sheet | None, spec: TableSpec, taken: Sequence[str]
 ) -> list[str]:
     role = option("covariates", ...)
-    if not layout.given("covariates"):
+    if not spec.given("covariates"):
         second_file = f"{option('covariates_file', ...)} for a second file"
         role = f"a covariate of the model (see {role} for other names, and {second_file})"
     if second is None:
-        return sheet.find(layout.covariates, role, taken)
-    if not (layout.covariates or layout.remembered or layout.since or layout.site):
+        return sheet.find(spec.covariates, role, taken)
+    if not (spec.covariates or spec.remembered or spec.since or spec.site):
         remedy = option("covariates", ...)
         raise InputError(f"name the columns of {second.name} to use with {remedy}")
     found = []
-    for name in layout.covariates:
+    for name in spec.covariates:
         source = second if second.has(name) or not sheet.has(name) else sheet
         found += source.find([name], role, taken)
     return list(dict.fromkeys(found))

@@ -10,7 +10,6 @@ import numpy as np
 from refine_py.base import limits
 from refine_py.base.wording import listing, option, quoted
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.description import Description
 from refine_py.tables.layouts.roles import Needs
 from refine_py.tables.layouts.rows import Rows, shown
 from refine_py.tables.layouts.visits import (
@@ -21,29 +20,30 @@ from refine_py.tables.layouts.visits import (
     visit_key,
     warn_if_order_is_in_doubt,
 )
+from refine_py.tables.spec import TableSpec
 
 
-def visits_for_fit(rows: Rows, layout: Description) -> list[str]:
+def visits_for_fit(rows: Rows, spec: TableSpec) -> list[str]:
     answered = rows.take(rows.answered)
-    labels, visits = list(dict.fromkeys(answered.visits)), layout.visits
+    labels, visits = list(dict.fromkeys(answered.visits)), spec.visits
     hint = f"; does {option('visit', ...)} name a date or a count of days?"
     limits.check_limit(len(labels), limits.VISITS, "visits", hint)
-    if layout.windows and not visits:
-        timely = [label for label in layout.windows if label in labels]
-        hint = "" if layout.since else f" (do the times need {option('since', ...)}?)"
-        start = layout.baseline or next(iter(layout.windows))
+    if spec.windows and not visits:
+        timely = [label for label in spec.windows if label in labels]
+        hint = "" if spec.since else f" (do the times need {option('since', ...)}?)"
+        start = spec.baseline or next(iter(spec.windows))
         visits = tuple(timely[timely.index(find_visit(start, timely, f"the baseline{hint}")) :])
-    if layout.mapping:
-        listed = [visit_key(visit) for _, visit in layout.mapping.values()]
+    if spec.mapping:
+        listed = [visit_key(visit) for _, visit in spec.mapping.values()]
         labels.sort(key=lambda label: listed.index(visit_key(label)))
-    order = order_visits(labels, visits, layout.baseline, bool(layout.mapping))
+    order = order_visits(labels, visits, spec.baseline, bool(spec.mapping))
     if not visits:
         warn_if_order_is_in_doubt(order, answered.index.factorize()[0], answered.visits)
     if len(order) < 2:
         raise InputError(f"there is only one visit, {order[0]!r}; a fit needs a follow-up too")
     for label in order:
         empty = np.isnan(rows.answers[rows.visits == label]).all(axis=0)
-        if (unasked := quoted(np.array(layout.items)[empty])) and label == order[0]:
+        if (unasked := quoted(np.array(spec.items)[empty])) and label == order[0]:
             remedy = f"leave it out of {option('items', ...)}"
             raise InputError(f"item {unasked} is empty at baseline; {remedy}")
         if unasked:
@@ -55,11 +55,9 @@ def visits_for_fit(rows: Rows, layout: Description) -> list[str]:
     return order
 
 
-def models_baseline(
-    labels: Sequence[str], layout: Description, needs: Needs, of_files: bool
-) -> str:
+def models_baseline(labels: Sequence[str], spec: TableSpec, needs: Needs, of_files: bool) -> str:
     """The visit of that name, or one that is the same by another. A later one never serves."""
-    wanted, keys = layout.first_visit, list(map(visit_key, labels))
+    wanted, keys = spec.first_visit, list(map(visit_key, labels))
     if visit_key(wanted) in keys:
         return labels[keys.index(visit_key(wanted))]
     others = [it for it in labels if visit_key(it) not in map(visit_key, needs.visits)]
@@ -70,7 +68,7 @@ def models_baseline(
         # The first file is the baseline, unless its label is the model's with another number.
         words = {re.sub(r"[\d.]", "", it) for it in (keys[0], visit_key(wanted))}
         found = [it for it in labels[:1] if it in found or (it in others and len(words) > 1)]
-    elif layout.given("baseline") or layout.visits:
+    elif spec.given("baseline") or spec.visits:
         return find_visit(wanted, labels, option("baseline", ...))
     elif not (needs.visits or needs.model.id or needs.model.mapping):
         # A model from matrices has no name for its baseline.
@@ -90,16 +88,16 @@ def models_baseline(
     return found[0]
 
 
-def visits_for_model(rows: Rows, layout: Description, needs: Needs) -> list[str]:
+def visits_for_model(rows: Rows, spec: TableSpec, needs: Needs) -> list[str]:
     labels = list(filter(None, dict.fromkeys(rows.visits)))
-    first = models_baseline(labels, layout, needs, of_files=False)
+    first = models_baseline(labels, spec, needs, of_files=False)
     if not needs.later:
         strays = rows.keys[~rows.index.isin(rows.index[rows.visits == first]) & rows.answered]
-        if len(strays) and layout.id:
+        if len(strays) and spec.id:
             who = f"id {listing(dict.fromkeys(shown(strays)))}"
             warn(TableWarning, f"{who} has no row at the baseline visit, {first!r}, so no forecast")
         return [first]
-    chosen = set(map(visit_key, layout.visits or labels)) - {visit_key(first)}
+    chosen = set(map(visit_key, spec.visits or labels)) - {visit_key(first)}
     answered = [it for it in dict.fromkeys(rows.visits[rows.answered]) if visit_key(it) in chosen]
     in_time = natural_order([first, *answered]) or [first, *answered]
     after, keys = in_time[in_time.index(first) + 1 :], set(map(visit_key, needs.visits))

@@ -15,7 +15,6 @@ from refine_py.base.wording import by_front, counted, flag, option, quoted
 from refine_py.core.codebook import Variable
 from refine_py.core.privacy import without_ids
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.description import Description
 from refine_py.tables.files.cells import CellReader
 from refine_py.tables.files.sheet import Sheet, check_rows
 from refine_py.tables.files.text import cell_text, level_key, plain_text, texts
@@ -23,6 +22,7 @@ from refine_py.tables.layouts.extraction import check_item_count, keys_of, witho
 from refine_py.tables.layouts.rows import PassedOver, shown
 from refine_py.tables.layouts.times import in_windows, timed_rows
 from refine_py.tables.layouts.visits import natural_order, visit_key
+from refine_py.tables.spec import TableSpec
 
 # CDISC's column for a row that was filled in, and not observed.
 DERIVED = "DTYPE"
@@ -34,10 +34,10 @@ def _groups(sheet: Sheet, columns: Sequence[str]) -> Ints:
     return pd.MultiIndex.from_arrays(cells).factorize()[0] if len(sheet.frame) else np.zeros(0, int)
 
 
-def _chosen(sheet: Sheet, layout: Description) -> Sheet:
+def _chosen(sheet: Sheet, spec: TableSpec) -> Sheet:
     kept, conditions = np.ones(len(sheet.frame), dtype=bool), []
-    for name, wanted in layout.where.items():
-        if not layout.given("where") and not sheet.has(name):
+    for name, wanted in spec.where.items():
+        if not spec.given("where") and not sheet.has(name):
             continue
         column = sheet.find([name], option("where", ...))[0]
         codes, found = pd.factorize(plain_text(sheet, column))
@@ -46,7 +46,7 @@ def _chosen(sheet: Sheet, layout: Description) -> Sheet:
         keys = [level_key(it) for it in found]
         wanted_keys = [it if it in keys else labels.get(it, it) for it in map(level_key, wanted)]
         absent = [it for it, key in zip(wanted, wanted_keys, strict=True) if key not in keys]
-        if absent and layout.given("where"):
+        if absent and spec.given("where"):
             raise InputError(
                 f"{sheet.name}: no row has {quoted(absent)} in {column!r}, as "
                 f"{option('where', ...)} asks. It holds {quoted(found, 20)}"
@@ -55,7 +55,7 @@ def _chosen(sheet: Sheet, layout: Description) -> Sheet:
         conditions.append(
             f"{column!r} is {' or '.join(repr(it) if it else 'blank' for it in wanted)}"
         )
-    if not kept.all() and not layout.given("where"):
+    if not kept.all() and not spec.given("where"):
         message = (
             f"{sheet.name}: {int((~kept).sum()):,} of {counted(len(kept), 'row')} left out, since "
             f"the model was fitted on those where {' and '.join(conditions)}. For all rows, pass "
@@ -63,12 +63,12 @@ def _chosen(sheet: Sheet, layout: Description) -> Sheet:
         )
         if not kept.any():
             raise InputError(message)
-        warn(TableWarning, message, shareable=without_ids(layout).where == layout.where)
+        warn(TableWarning, message, shareable=without_ids(spec).where == spec.where)
     return sheet.rows(kept)
 
 
-def _warn_of_derived_rows(sheet: Sheet, layout: Description, answered: Bools) -> None:
-    for column in () if matches(DERIVED, list(layout.where)) else sheet.matching([DERIVED])[:1]:
+def _warn_of_derived_rows(sheet: Sheet, spec: TableSpec, answered: Bools) -> None:
+    for column in () if matches(DERIVED, list(spec.where)) else sheet.matching([DERIVED])[:1]:
         kinds = plain_text(sheet, column)[answered]
         if len(kinds := kinds[kinds != ""]):
             observed = by_front(
@@ -91,14 +91,14 @@ def _with_joint_visit(sheet: Sheet, visit: str | None) -> Sheet:
     return sheet.with_column(visit, functools.reduce(lambda a, b: a + " " + b, cells))
 
 
-def _with_visit_labels(sheet: Sheet, layout: Description) -> Sheet:
+def _with_visit_labels(sheet: Sheet, spec: TableSpec) -> Sheet:
     """The visits under their value labels, if those show an order and no code is asked for."""
-    found = sheet.matching(filter(None, [layout.visit]))
+    found = sheet.matching(filter(None, [spec.visit]))
     if len(found) != 1 or not (labels := sheet.labels.get(found[0])):
         return sheet
     codes, wanted = (
         sheet.frame[found[0]].dropna().unique(),
-        set(map(visit_key, layout.named_visits)),
+        set(map(visit_key, spec.named_visits)),
     )
     names = [labels.get(code, "") for code in codes]
     by_code = {visit_key(cell_text(code)) for code in codes} - set(map(visit_key, names))
@@ -108,25 +108,25 @@ def _with_visit_labels(sheet: Sheet, layout: Description) -> Sheet:
     return sheet.with_column(found[0], sheet.frame[found[0]].map(lambda it: labels.get(it, it)))
 
 
-def _answered(sheet: Sheet, column: str, name: str, layout: Description) -> Bools:
-    return CellReader(sheet, layout, (), {column: name}).text(column) != ""
+def _answered(sheet: Sheet, column: str, name: str, spec: TableSpec) -> Bools:
+    return CellReader(sheet, spec, (), {column: name}).text(column) != ""
 
 
 class _ByItem:
     """A table with a row for each item, cut down to the items that are asked for."""
 
-    def __init__(self, sheet: Sheet, layout: Description) -> None:
-        self.layout, self.keys = layout, sheet.find(layout.id, option("id", ...))
-        self.item = sheet.find([layout.item_column or ""], option("item_column", ...), self.keys)[0]
+    def __init__(self, sheet: Sheet, spec: TableSpec) -> None:
+        self.spec, self.keys = spec, sheet.find(spec.id, option("id", ...))
+        self.item = sheet.find([spec.item_column or ""], option("item_column", ...), self.keys)[0]
         self.value = sheet.find(
-            [layout.value_column or ""], option("value_column", ...), [self.item]
+            [spec.value_column or ""], option("value_column", ...), [self.item]
         )[0]
         numbers, found = pd.factorize(texts(sheet.frame[self.item]))
         # Q1 is q1, unless a subject answers both at once.
         first = {folded(code): code for code in found[::-1]}
         merged = np.array([first[folded(code)] for code in found], dtype=object)
         occasion = _groups(
-            sheet, [*self.keys, *sheet.matching(filter(None, [layout.visit, layout.time]))]
+            sheet, [*self.keys, *sheet.matching(filter(None, [spec.visit, spec.time]))]
         )
         spellings = pd.Series(numbers).groupby([occasion, merged[numbers]]).nunique()
         found = np.where(
@@ -134,10 +134,10 @@ class _ByItem:
         )
         listed = Index(dict.fromkeys(filter(None, found)))
         # These subjects may all have skipped one of a model's items.
-        if not layout.given("items") and any(matches(it, listed) for it in layout.items):
-            listed = Index([*listed, *(it for it in layout.items if not matches(it, listed))])
+        if not spec.given("items") and any(matches(it, listed) for it in spec.items):
+            listed = Index([*listed, *(it for it in spec.items if not matches(it, listed))])
         source = f"{sheet.name}, among the codes in {self.item!r},"
-        self.items = select(layout.items, listed, option("items", ...), source)
+        self.items = select(spec.items, listed, option("items", ...), source)
         check_item_count(len(self.items))
         asked, ids = (
             pd.Index(found[numbers]).isin(self.items),
@@ -155,27 +155,27 @@ class _ByItem:
         found, values = np.zeros(len(self.sheet.frame), dtype=bool), self.sheet.frame[[self.value]]
         for name, rows in values.groupby(texts(self.sheet.frame[self.item])).indices.items():
             found[rows] = _answered(
-                replace(self.sheet, frame=values.iloc[rows]), self.value, name, self.layout
+                replace(self.sheet, frame=values.iloc[rows]), self.value, name, self.spec
             )
         return found
 
-    def gathered(self, sheet: Sheet, answered: Bools, further: Sequence[str]) -> Sheet:
+    def gathered(self, sheet: Sheet, answered: Bools, extra: Sequence[str]) -> Sheet:
         """A column for each item. Rows that disagree stay apart, for `without_repeats` to judge."""
-        layout, items, value = self.layout, self.items, self.value
-        visit = [layout.visit or ""] if layout.applies("visit", sheet.has) else []
+        spec, items, value = self.spec, self.items, self.value
+        visit = [spec.visit or ""] if spec.applies("visit", sheet.has) else []
         by = [*self.keys, *sheet.find(visit, option("visit", ...))]
         cell = pd.Series(_groups(sheet, [*by, self.item])).where(answered)
-        repeats = (cell.duplicated(layout.keep or "first") & answered).to_numpy()
-        if layout.keep and repeats.any():
+        repeats = (cell.duplicated(spec.keep or "first") & answered).to_numpy()
+        if spec.keep and repeats.any():
             lost = counted(int(repeats.sum()), "repeated answer")
             warn(
                 TableWarning,
-                f"{sheet.name}: {lost} left out, keeping the {layout.keep} of each",
+                f"{sheet.name}: {lost} left out, keeping the {spec.keep} of each",
                 shareable=True,
             )
             answered = answered & ~repeats
         turn = cell.where(answered).groupby(cell.where(answered)).cumcount().fillna(0)
-        leading = list(dict.fromkeys([*by, *sheet.matching([*layout.covariates, *further])]))
+        leading = list(dict.fromkeys([*by, *sheet.matching([*spec.covariates, *extra])]))
         row = pd.MultiIndex.from_arrays([_groups(sheet, leading), turn]).factorize()[0]
         lead = sheet.frame[leading].iloc[np.unique(row, return_index=True)[1]]
         check_rows(sheet.name, len(lead), len(items))
@@ -191,51 +191,49 @@ class _ByItem:
         )
 
 
-def _items(sheet: Sheet, layout: Description) -> list[str]:
-    taken = sheet.matching([*layout.id, *layout.covariates, *layout.placing])
-    return sheet.find(layout.items, option("items", ...), taken)
+def _items(sheet: Sheet, spec: TableSpec) -> list[str]:
+    taken = sheet.matching([*spec.id, *spec.covariates, *spec.placing])
+    return sheet.find(spec.items, option("items", ...), taken)
 
 
 def shaped(
-    sheets: Sequence[Sheet], second: Sheet | None, layout: Description, further: Sequence[str]
-) -> tuple[list[Sheet], Description, list[PassedOver]]:
+    sheets: Sequence[Sheet], second: Sheet | None, spec: TableSpec, extra: Sequence[str]
+) -> tuple[list[Sheet], TableSpec, list[PassedOver]]:
     """The chosen rows, with a column for each item and the column of visits."""
-    sheets = [_with_joint_visit(_chosen(it, layout), layout.visit) for it in sheets]
+    sheets = [_with_joint_visit(_chosen(it, spec), spec.visit) for it in sheets]
     tall = {
-        k: _ByItem(it, layout)
-        for k, it in enumerate(sheets)
-        if layout.applies("item_column", it.has)
+        k: _ByItem(it, spec) for k, it in enumerate(sheets) if spec.applies("item_column", it.has)
     }
     sheets = [tall[k].sheet if k in tall else it for k, it in enumerate(sheets)]
     passed = [row for it in tall.values() for row in it.unasked]
     counts, timed = {k: it.answered().astype(int) for k, it in tall.items()}, {}
     for k, sheet in enumerate(sheets):
-        if layout.applies("time", sheet.has):
-            items = tall[k].items if k in tall else _items(sheet, layout)
+        if spec.applies("time", sheet.has):
+            items = tall[k].items if k in tall else _items(sheet, spec)
             if k not in tall:
-                keys = sheet.find(layout.id, option("id", ...))
-                known = {it: Variable(codes=layout.codes or {}) for it in items}
+                keys = sheet.find(spec.id, option("id", ...))
+                known = {it: Variable(codes=spec.codes or {}) for it in items}
                 named = {it: it for it in items}
-                sheet = sheets[k] = without_descriptions(sheet, named, keys, layout, known)
-                counts[k] = np.sum([_answered(sheet, it, it, layout) for it in items], axis=0)
+                sheet = sheets[k] = without_descriptions(sheet, named, keys, spec, known)
+                counts[k] = np.sum([_answered(sheet, it, it, spec) for it in items], axis=0)
             item = texts(sheet.frame[tall[k].item]) if k in tall else ""
-            rows = timed_rows(sheet, second, layout, counts[k])
+            rows = timed_rows(sheet, second, spec, counts[k])
             timed[k] = rows.assign(item=item, items=len(items))
-        _warn_of_derived_rows(sheet, layout, counts[k] > 0 if k in counts else slice(None))
+        _warn_of_derived_rows(sheet, spec, counts[k] > 0 if k in counts else slice(None))
     if timed:
         # Together, since a subject's first date may be in another file.
         rows, screened, unused = in_windows(
-            pd.concat(timed, names=["sheet", "row"]).reset_index(), layout
+            pd.concat(timed, names=["sheet", "row"]).reset_index(), spec
         )
-        layout, passed = replace(layout, screened=screened), passed + unused
+        spec, passed = replace(spec, screened=screened), passed + unused
         for k in timed:
             own = rows[rows["sheet"] == k]
-            sheets[k] = sheets[k].with_column(layout.key_names[-1], own["visit"].to_numpy())
+            sheets[k] = sheets[k].with_column(spec.key_names[-1], own["visit"].to_numpy())
             sheets[k], counts[k] = sheets[k].rows(own["used"].to_numpy()), counts[k][own["used"]]
     for k, table in tall.items():
-        sheets[k] = table.gathered(sheets[k], counts[k] > 0, further)
+        sheets[k] = table.gathered(sheets[k], counts[k] > 0, extra)
     return (
-        [it if k in timed else _with_visit_labels(it, layout) for k, it in enumerate(sheets)],
-        layout,
+        [it if k in timed else _with_visit_labels(it, spec) for k, it in enumerate(sheets)],
+        spec,
         passed,
     )

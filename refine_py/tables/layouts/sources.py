@@ -10,7 +10,6 @@ from typing import Any
 
 from refine_py.base.names import Index, as_names, candidates, excluded, is_glob, matches
 from refine_py.errors import InputError
-from refine_py.tables.description import Description
 from refine_py.tables.files.formats import open_sheet
 from refine_py.tables.files.sheet import Sheet, Wanted
 from refine_py.tables.layouts.extraction import check_item_count
@@ -18,6 +17,7 @@ from refine_py.tables.layouts.redcap import status_columns
 from refine_py.tables.layouts.shaping import DERIVED
 from refine_py.tables.layouts.visits import visit_key
 from refine_py.tables.layouts.wide import pattern_columns, pattern_glob
+from refine_py.tables.spec import TableSpec
 
 
 def labelled_sources(data: Any, in_turn: Sequence[str] = ()) -> dict[str, Any]:
@@ -37,25 +37,25 @@ def labelled_sources(data: Any, in_turn: Sequence[str] = ()) -> dict[str, Any]:
 
 
 def open_tables(
-    sources: Sequence[Any], layout: Description, further: Sequence[str], whole: bool
+    sources: Sequence[Any], spec: TableSpec, extra: Sequence[str], whole: bool
 ) -> tuple[list[Sheet], Sheet | None]:
     """The study's, and that of covariates. `whole` reads every column."""
-    covariates = [*layout.covariates, *further]
-    names = [*layout.id, *covariates, *layout.items, *_placing(layout)]
-    names += [pattern_glob(layout.pattern)] if layout.pattern else []
-    wanted = Wanted(names, set if whole else functools.partial(_used_columns, layout, covariates))
-    sheets = [open_sheet(source, wanted, layout) for source in sources]
-    if layout.covariates_file is None:
+    covariates = [*spec.covariates, *extra]
+    names = [*spec.id, *covariates, *spec.items, *_placing(spec)]
+    names += [pattern_glob(spec.pattern)] if spec.pattern else []
+    wanted = Wanted(names, set if whole else functools.partial(_used_columns, spec, covariates))
+    sheets = [open_sheet(source, wanted, spec) for source in sources]
+    if spec.covariates_file is None:
         return sheets, None
-    names = [*(layout.id or ["id"]), *covariates, *filter(None, [layout.since])]
+    names = [*(spec.id or ["id"]), *covariates, *filter(None, [spec.since])]
     return sheets, open_sheet(
-        layout.covariates_file, Wanted(names, functools.partial(_asked, names)), layout
+        spec.covariates_file, Wanted(names, functools.partial(_asked, names)), spec
     )
 
 
-def _placing(layout: Description) -> list[str]:
-    visit = dict.fromkeys(filter(None, [layout.visit, *as_names(layout.visit)]))
-    return [*(layout.mapping or ()), *visit, *layout.placing]
+def _placing(spec: TableSpec) -> list[str]:
+    visit = dict.fromkeys(filter(None, [spec.visit, *as_names(spec.visit)]))
+    return [*(spec.mapping or ()), *visit, *spec.placing]
 
 
 def _asked(wanted: Sequence[str], header: Index) -> set[str]:
@@ -66,15 +66,13 @@ def _asked(wanted: Sequence[str], header: Index) -> set[str]:
     return found | candidates(plain, header)
 
 
-def _used_columns(layout: Description, covariates: Sequence[str], header: Index) -> set[str]:
-    used = candidates([*layout.id, "id", *_placing(layout)], header) | _asked(covariates, header)
-    if layout.pattern:
-        used |= pattern_columns(header, layout)
-    elif not layout.given("mapping") and not (
-        layout.item_column and matches(layout.item_column, header)
-    ):
-        items = _asked(layout.items, header)
+def _used_columns(spec: TableSpec, covariates: Sequence[str], header: Index) -> set[str]:
+    used = candidates([*spec.id, "id", *_placing(spec)], header) | _asked(covariates, header)
+    if spec.pattern:
+        used |= pattern_columns(header, spec)
+    elif not spec.given("mapping") and not (spec.item_column and matches(spec.item_column, header)):
+        items = _asked(spec.items, header)
         # Before the rows are read, since such a table may be huge.
-        check_item_count(len(items - used - excluded(layout.items, header)))
+        check_item_count(len(items - used - excluded(spec.items, header)))
         used |= items
     return used | status_columns(header, used) | candidates([DERIVED], header)

@@ -17,7 +17,6 @@ from refine_py.base.names import as_names
 from refine_py.base.wording import counted, listing, option
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.arguments import WINDOWS, Window
-from refine_py.tables.description import Description
 from refine_py.tables.files.cells import CellReader
 from refine_py.tables.files.codes import codes_for
 from refine_py.tables.files.sheet import Sheet
@@ -25,6 +24,7 @@ from refine_py.tables.layouts.covariates import warn_of_plausible_codes
 from refine_py.tables.layouts.extraction import keys_of
 from refine_py.tables.layouts.rows import PassedOver, most_gaps, shown
 from refine_py.tables.layouts.visits import visit_key
+from refine_py.tables.spec import TableSpec
 
 _ISO = "%Y-%m-%d"
 # Only ever suggested, since 04/06/2024 fits two of them.
@@ -82,12 +82,12 @@ def _dates(written: pd.Series, form: str) -> pd.Series:
         raise InputError(f"{option('date_format', form)} is no format: {error}") from error
 
 
-def _times(sheet: Sheet, column: str, layout: Description, needed: Bools) -> tuple[Floats, bool]:
+def _times(sheet: Sheet, column: str, spec: TableSpec, needed: Bools) -> tuple[Floats, bool]:
     """Numbers as they are, and durations and dates in days; and whether they are dates."""
-    cells, form = CellReader(sheet, layout, [column]), layout.date_format
+    cells, form = CellReader(sheet, spec, [column]), spec.date_format
     whole = pd.Series(cells.text(column), dtype=str)
     written = whole.str.replace(_TIME_OF_DAY, "", regex=True)
-    written = written.mask(written.isin(codes_for(layout.missing, column)), "")
+    written = written.mask(written.isin(codes_for(spec.missing, column)), "")
     dates = _dates(written.str[:10].where(written.str.match(r"\d{4}-\d\d-\d\d")), _ISO)
     if form and (own := _dates(whole if re.search("%[HI]", form) else written, form)).notna().any():
         dates = own
@@ -111,26 +111,24 @@ def _times(sheet: Sheet, column: str, layout: Description, needed: Bools) -> tup
     return times.to_numpy(np.float64, na_value=np.nan), are_dates
 
 
-def _ids(sheet: Sheet, layout: Description) -> pd.Series:
-    return pd.Series(shown(keys_of(sheet, sheet.find(layout.id, option("id", ...)))), dtype=object)
+def _ids(sheet: Sheet, spec: TableSpec) -> pd.Series:
+    return pd.Series(shown(keys_of(sheet, sheet.find(spec.id, option("id", ...)))), dtype=object)
 
 
-def timed_rows(
-    sheet: Sheet, second: Sheet | None, layout: Description, answers: Ints
-) -> pd.DataFrame:
+def timed_rows(sheet: Sheet, second: Sheet | None, spec: TableSpec, answers: Ints) -> pd.DataFrame:
     """Each row's `id`, `answers` and `time`, and whether that is to count `from_first`."""
-    ids, column = _ids(sheet, layout), sheet.find([layout.time or ""], option("time", ...))[0]
-    (times, are_dates), since = _times(sheet, column, layout, answers > 0), layout.since
+    ids, column = _ids(sheet, spec), sheet.find([spec.time or ""], option("time", ...))[0]
+    (times, are_dates), since = _times(sheet, column, spec, answers > 0), spec.since
     from_first = since == "first" or (are_dates and not since)
     if since and not from_first:
         source = second if second and second.has(since) and not sheet.has(since) else sheet
         origin = source.find([since], f"{option('since', ...)}, which may also be 'first'")[0]
         needed = answers > 0 if source is sheet else np.ones(len(source.frame), dtype=bool)
-        starts, from_dates = _times(source, origin, layout, needed)
+        starts, from_dates = _times(source, origin, spec, needed)
         if from_dates != are_dates and np.isfinite(starts).any() and np.isfinite(times).any():
             raise InputError(f"{column!r} cannot count from {origin!r}: only one holds dates")
         # It may stand on just one of a subject's rows.
-        by_id = pd.Series(starts).groupby(_ids(source, layout))
+        by_id = pd.Series(starts).groupby(_ids(source, spec))
         shared = ids.map(by_id.first().where(by_id.nunique() == 1)).to_numpy(np.float64)
         times = times - (np.where(np.isnan(starts), shared, starts) if source is sheet else shared)
     return pd.DataFrame({"id": ids, "answers": answers, "time": times, "from_first": from_first})
@@ -144,13 +142,13 @@ def _window_of(times: pd.Series, windows: Mapping[str, Window]) -> pd.Series:
     return labels
 
 
-def _starts(rows: pd.DataFrame, layout: Description, later: list[str]) -> tuple[pd.Series, bool]:
+def _starts(rows: pd.DataFrame, spec: TableSpec, later: list[str]) -> tuple[pd.Series, bool]:
     """Each subject's first time, and whether most subjects begin with a blank row."""
     ids, times, answered = rows["id"], rows["time"], rows["answers"] > 0
     first, answering = (it.groupby(ids).transform("min") for it in (times, times.where(answered)))
     # A blank first row is a skipped baseline if the answers then fall in a later window.
-    skipped = (first < answering) & _window_of(answering - first, layout.windows).isin(later)
-    screened = layout.screened
+    skipped = (first < answering) & _window_of(answering - first, spec.windows).isin(later)
+    screened = spec.screened
     if screened is None:
         screened = bool((first < answering).groupby(ids).first().mean() > 0.5)
     starts = first.where(skipped & (not screened), answering.fillna(first))
@@ -159,13 +157,13 @@ def _starts(rows: pd.DataFrame, layout: Description, later: list[str]) -> tuple[
     return starts.mask(ids.isin(undated.index[undated])), screened
 
 
-def _best(rows: pd.DataFrame, layout: Description) -> pd.Series:
+def _best(rows: pd.DataFrame, spec: TableSpec) -> pd.Series:
     """In each window: the most answers, counting those imputed; then the nearest; the later."""
     ids, times, visits = rows["id"], rows["time"], rows["visit"]
     at_once = rows["answers"].groupby([ids, times]).transform("sum").clip(upper=rows["items"])
     fullest = at_once.groupby([ids, visits]).transform("max")
-    gaps = fullest - at_once - (most_gaps(fullest) if layout.incomplete == "impute" else 0)
-    distance = (times - visits.map({k: it[2] for k, it in layout.windows.items()})).abs().round(9)
+    gaps = fullest - at_once - (most_gaps(fullest) if spec.incomplete == "impute" else 0)
+    distance = (times - visits.map({k: it[2] for k, it in spec.windows.items()})).abs().round(9)
     best = visits != ""
     for cost in (rows["answers"] == 0, gaps.clip(lower=0), distance, -times):
         # With a row for each item, each item has a best row of its own.
@@ -174,45 +172,45 @@ def _best(rows: pd.DataFrame, layout: Description) -> pd.Series:
     return best
 
 
-def _passed_over(lost: pd.DataFrame, layout: Description) -> list[PassedOver]:
+def _passed_over(lost: pd.DataFrame, spec: TableSpec) -> list[PassedOver]:
     passed: dict[PassedOver, None] = {}
     for key, visit, time in zip(lost["id"], lost["visit"], lost["time"], strict=True):
         why = "not the nearest to the target" if visit else "in no window"
         why = "or its start is missing" if np.isnan(time) else f"{time:g} is {why}"
-        passed[key, visit, f"{layout.time} {why}"] = None
+        passed[key, visit, f"{spec.time} {why}"] = None
     if passed:
         outside = [key for key, visit, _ in passed if not visit]
-        doubt = ". Times count from each subject's first, even if that is not their baseline. "
+        caveat = ". Times count from each subject's first, even if that is not their baseline. "
         warn(
             TableWarning,
             f"{counted(len(passed), 'assessment')} left out: {len(outside)} in no window, and "
             f"{len(passed) - len(outside)} with fewer answers or further from their window's "
-            f"target than another{doubt + _SINCE if outside and lost['from_first'].any() else ''}",
+            f"target than another{caveat + _SINCE if outside and lost['from_first'].any() else ''}",
             f"in no window: id {listing(dict.fromkeys(outside))}" if outside else "",
         )
     return list(passed)
 
 
 def in_windows(
-    rows: pd.DataFrame, layout: Description
+    rows: pd.DataFrame, spec: TableSpec
 ) -> tuple[pd.DataFrame, bool | None, list[PassedOver]]:
     """`timed_rows` with each one's `visit` and whether it is `used`; `screened`; and the others."""
-    windows, screened, answered = layout.windows, layout.screened, rows["answers"] > 0
-    named = visit_key(layout.first_visit)
+    windows, screened, answered = spec.windows, spec.screened, rows["answers"] > 0
+    named = visit_key(spec.first_visit)
     baseline = next((it for it in windows if visit_key(it) == named), next(iter(windows)))
     times = rows["time"]
     if rows["from_first"].any():
-        starts, screened = _starts(rows, layout, list(windows)[list(windows).index(baseline) + 1 :])
+        starts, screened = _starts(rows, spec, list(windows)[list(windows).index(baseline) + 1 :])
         times = times - starts
     visits = _window_of(times := times.round(9), windows)
     if times[answered].notna().any() and (visits[answered] == "").all():
         first = f". To count from each subject's first, pass {option('since', 'first')}. {_SINCE}"
         raise InputError(
-            f"no time in {layout.time!r} is in a window: they run from {times.min():g} to "
-            f"{times.max():g}{first if layout.given('time') else ''}"
+            f"no time in {spec.time!r} is in a window: they run from {times.min():g} to "
+            f"{times.max():g}{first if spec.given('time') else ''}"
         )
-    used = _best(rows := rows.assign(time=times, visit=visits), layout)
+    used = _best(rows := rows.assign(time=times, visit=visits), spec)
     # A blank row up to the baseline may hold covariates.
     early = ~answered & ~used & ((visits == baseline) | ~(times > windows[baseline][2]))
-    passed = _passed_over(rows[answered & ~used], layout)
+    passed = _passed_over(rows[answered & ~used], spec)
     return rows.assign(visit=visits.mask(early, ""), used=used | early), screened, passed

@@ -168,14 +168,14 @@ def warn_if_order_is_in_doubt(
         and not agrees
         and not (by_name and list(filter(is_baseline, order)) == [order[0]])
     ):
-        doubt = f"the table lists them as {quoted(listed, 20)}"
+        caveat = f"the table lists them as {quoted(listed, 20)}"
     elif _may_restart(order) and (by_name or not agrees):
-        doubt = "their numbers may count from different starts, or in different units"
+        caveat = "their numbers may count from different starts, or in different units"
     else:
         return
     warn(
         TableWarning,
-        f"by their names the visits run {quoted(order, 20)}, and they are taken so, but {doubt}. "
+        f"by their names the visits run {quoted(order, 20)}, and they are taken so, but {caveat}. "
         f"List them in order of time with {option('visits', ...)}",
         shareable=True,
     )

@@ -10,9 +10,9 @@ from refine_py.base.names import Index, candidates, excluded, folded, is_glob, s
 from refine_py.base.wording import option, quoted
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.arguments import Grid
-from refine_py.tables.description import Description
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.layouts.visits import is_baseline, natural_order, visit_key
+from refine_py.tables.spec import TableSpec
 
 # As in q_1_0 or q_1_pre, and unlike 3_months or 2020_01.
 _ITEM_AND_VISIT = re.compile(r"(\d{1,3}[a-z]?|[a-z])[\s_.]+(\D*\d|base|bl|pre|mid|post|f)", re.I)
@@ -52,11 +52,11 @@ def pattern_glob(pattern: str) -> str:
     return pattern.replace("{item}", "*").replace("{visit}", "*")
 
 
-def grid_by_pattern(sheet: Sheet, layout: Description, taken: Sequence[str]) -> Grid:
+def grid_by_pattern(sheet: Sheet, spec: TableSpec, taken: Sequence[str]) -> Grid:
     """Split each name by the pattern. Of the ways to, keep the one with the most whole items."""
-    unwanted, pattern, visits = set(taken), layout.pattern, layout.visits and layout.named_visits
+    unwanted, pattern, visits = set(taken), spec.pattern, spec.visits and spec.named_visits
     columns = [column for column in sheet.columns if column not in unwanted]
-    splits, items = _wanted_splits(columns, layout)
+    splits, items = _wanted_splits(columns, spec)
     readings = [{column: found[end] for column, found in splits.items()} for end in (0, -1)]
     if not readings[0]:
         raise InputError(
@@ -93,9 +93,9 @@ def grid_by_pattern(sheet: Sheet, layout: Description, taken: Sequence[str]) -> 
     return _in_order(sheet, spelled, chosen, option("pattern", ...))
 
 
-def pattern_columns(header: Sequence[str], layout: Description) -> set[str]:
+def pattern_columns(header: Sequence[str], spec: TableSpec) -> set[str]:
     """The columns that `grid_by_pattern` could use."""
-    splits = _wanted_splits(header, layout)[0]
+    splits = _wanted_splits(header, spec)[0]
     found = {folded(item) for ways in splits.values() for item, _ in ways}
     return {column for column in header if column in splits or folded(column) in found}
 
@@ -116,13 +116,13 @@ def _bare_baseline(source: str, columns: Sequence[str], grid: Grid, visits: Sequ
 
 
 def _wanted_splits(
-    columns: Sequence[str], layout: Description
+    columns: Sequence[str], spec: TableSpec
 ) -> tuple[dict[str, list[tuple[str, str]]], Sequence[str]]:
     """And the items to choose. `items` names the items, or else their columns, as "w?_q?" does."""
-    pattern, visits = layout.pattern or "", layout.visits and layout.named_visits
-    if found := _splits(columns, pattern, layout.items, visits):
-        return found, layout.items
-    named = candidates(layout.items, columns) - excluded(layout.items, columns)
+    pattern, visits = spec.pattern or "", spec.visits and spec.named_visits
+    if found := _splits(columns, pattern, spec.items, visits):
+        return found, spec.items
+    named = candidates(spec.items, columns) - excluded(spec.items, columns)
     return _splits([it for it in columns if it in named], pattern, (), visits), ()
 
 

@@ -22,6 +22,7 @@ from refine_py.core.learners.forest import compiler, growing, leaves, packing, t
 from refine_py.core.learners.forest.memory import stream_seeds
 from refine_py.errors import silenced
 from tests.forest_problems import rarer_options
+from tests.inside import leaf_values
 
 
 @pytest.fixture
@@ -89,7 +90,7 @@ def test_scores_that_overflow_never_make_an_empty_leaf(problem):
     Y[:, 0] = np.sign(Y[:, 0]) * 1e308
     with np.errstate(all="ignore"), silenced():
         forest = refine_fit_h_rf(np.round(X), Y, 20, seed=1)
-    assert np.isfinite(forest.leaf_values[:, 1:]).all()
+    assert np.isfinite(leaf_values(forest)[:, 1:]).all()
 
 
 def test_kernels_compile_once_whatever_the_input(problem):
@@ -116,12 +117,13 @@ def test_rows_and_ranks_past_16_bits(levels):
     # In a process of its own, since wider ranks compile a second kernel.
     script = f"""
 import numpy as np, refine_py as rp
+from tests.inside import leaf_values
 X = np.arange({levels}.0)[:, None]
 forest = rp.refine_fit_h_rf(X, np.c_[X, -X], 1, nodesize=1, bootstrap="none", seed=1)
 new = np.r_[X, X + 0.25, [[1e9]]]
 column, cuts = forest.tree(0)
 leaf = np.searchsorted(np.sort(cuts[column >= 0]), new[:, 0])
-np.testing.assert_array_equal(forest.predict(new), forest.leaf_values[leaf])
+np.testing.assert_array_equal(forest.predict(new), leaf_values(forest)[leaf])
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
@@ -188,16 +190,20 @@ def test_a_row_may_be_drawn_hundreds_of_times(missing):
     np.testing.assert_allclose(forest.predict(X[:1]), [[0.7, 0.127, 0.128, 0.045]])
 
 
-def test_the_flat_trees_give_the_forests_predictions(problem):
+def test_the_listed_nodes_give_the_forests_predictions(problem):
     X, Y = problem
     forest = refine_fit_h_rf(X, Y, 5, seed=1)
-    trees, reached = forest.trees, []
-    for number, root in enumerate(trees.tree_start[:-1]):
-        node = root
-        while trees.column[node] >= 0:
-            left = X[0, trees.column[node]] <= trees.threshold[node]
-            node = node + 1 if left else root + trees.link[node]
-        reached.append(forest.leaf_values[(root + number) // 2 + trees.link[node]])
+    values = iter(leaf_values(forest))
+
+    def leaf_of(nodes):
+        """Reads one branch, and gives the value at which the first row would end in it."""
+        column, threshold = next(nodes)
+        if column < 0:
+            return next(values)
+        left, right = leaf_of(nodes), leaf_of(nodes)
+        return left if X[0, column] <= threshold else right
+
+    reached = [leaf_of(zip(*forest.tree(k), strict=True)) for k in range(forest.ntree)]
     np.testing.assert_allclose(forest.predict(X[:1])[0], np.mean(reached, axis=0))
     assert forest.predict(X[:1]).tobytes() == forest.predict(X, 4)[:1].tobytes()
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from types import ModuleType
 
 from refine_py.base import tested_numba  # noqa: F401
-from refine_py.core.learners.forest.fitted import Forest
-from refine_py.core.learners.forest.packing import checked_trees, from_leaf_values
+from refine_py.core.learners.forest.fitted import Forest, StoredForest
 from refine_py.core.learners.forest.training import fit_forest
-from refine_py.core.learners.interface import StoredLearner, TrainingSet
+from refine_py.core.learners.interface import TrainingSet
 from refine_py.core.learners.task import Task
 from refine_py.core.options import ForestOptions
+
+STORED = StoredForest
 
 
 def _r_engine() -> ModuleType:
@@ -33,21 +34,3 @@ def grow(task: Task, options: ForestOptions, seed: int, threads: int) -> Forest:
 
 def fit(training: TrainingSet) -> Forest:
     return grow(training.task, training.options.forest, training.seed, training.threads)
-
-
-def restore(stored: StoredLearner) -> Forest:
-    used, column = stored.used_columns, stored.array("split_columns", "iu", None)
-    if stored.has("leaf_values"):
-        # Format 1, and the R fits of its time.
-        split_at = stored.array("thresholds", "f", None, finite=False)
-        values = stored.array("leaf_values", "f", None, stored.targets)
-        return Forest(from_leaf_values(used, column, split_at, values), stored.columns, used)
-    names = "split_ranks", "level_counts", "leaf_rows", "leaf_draws"
-    trees = checked_trees(
-        used,
-        column,
-        levels=stored.array("levels", "f", None, finite=False),
-        targets=stored.array("targets", "f", None, stored.targets),
-        **{name: stored.array(name, "iu", None) for name in names},
-    )
-    return Forest(trees, stored.columns, used)

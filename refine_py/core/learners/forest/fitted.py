@@ -5,46 +5,31 @@ from __future__ import annotations
 import functools
 import itertools
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from refine_py.base.arrays import Floats, Integers, Ints, as_matrix
+from refine_py.base.stored import Sizes, private
 from refine_py.base.wording import counted
-from refine_py.core.learners.forest.leaves import average_trees, leaf_means
+from refine_py.core.learners.forest.leaves import average_trees
 from refine_py.core.learners.forest.out_of_bag import OutOfBag, Settled
 from refine_py.core.learners.forest.packing import (
     LEAF,
-    LINK,
     Packed,
     checked_trees,
-    from_leaf_values,
     node_columns,
     stored_arrays,
     thresholds,
 )
-from refine_py.core.learners.interface import Learner, Share
+from refine_py.core.learners.interface import Learner, Share, check_columns
 from refine_py.core.options import Options
 from refine_py.errors import InputError
 
-SPARE_ZEROS = 4
 TREES_IN_A_SHARE = 50
 
 
-class Trees(NamedTuple):
-    """All trees' nodes in preorder, with each threshold and leaf written out."""
-
-    tree_start: Integers
-    column: Integers
-    threshold: Floats
-    link: Integers  # within its tree: a split's right child, or a leaf's number
-    leaf_values: Floats  # leaves x targets, flat, and then SPARE_ZEROS
-    target_count: int
-    width: int
-
-
-@dataclass(eq=False, init=False)
+@dataclass(eq=False)
 class Forest(Learner):
     """A random forest that predicts several columns at once: R's `refine_h_rf`.
 
@@ -74,23 +59,6 @@ class Forest(Learner):
     _out_of_bag: OutOfBag | Settled = field(default=Settled(), repr=False)
     names: tuple[str, ...] | None = field(default=None, repr=False)
 
-    def __init__(
-        self,
-        _packed: Packed,
-        p: int,
-        used_columns: Ints,
-        _out_of_bag: OutOfBag | Settled = Settled(),  # noqa: B008
-        names: tuple[str, ...] | None = None,
-        **_assigned: Any,
-    ) -> None:
-        self._packed, self.p, self.used_columns = _packed, p, used_columns
-        self._out_of_bag, self.names = _out_of_bag, names
-        # What `dataclasses.replace` is given for a property.
-        for name, value in _assigned.items():
-            if name not in ("trees", "oob_prediction", "held_out"):
-                raise TypeError(f"a forest has no field {name!r}")
-            setattr(self, name, value)
-
     def __getstate__(self) -> dict[str, Any]:
         # The training baselines stay behind.
         stored = stored_arrays(self._packed, self.used_columns)
@@ -98,12 +66,8 @@ class Forest(Learner):
         return vars(self) | {"_packed": stored, "_out_of_bag": settled}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "trees" in state:
-            # From the first release.
-            Forest.__init__(self, state.get("_packed"), **state)  # type: ignore[arg-type]
-        else:
-            packed = checked_trees(state["used_columns"], **state["_packed"])
-            vars(self).update(state, _packed=packed)
+        # The kernels need their arrays aligned.
+        vars(self).update(state, _packed=checked_trees(state["used_columns"], **state["_packed"]))
 
     @property
     def dY(self) -> int:
@@ -120,47 +84,15 @@ class Forest(Learner):
         """Each training row's prediction by the trees that did not draw it; None once saved."""
         return self._out_of_bag.by_row
 
-    @oob_prediction.setter
-    def oob_prediction(self, values: Floats | None) -> None:
-        self._out_of_bag = Settled(values, self.held_out)
-
     @property
-    def held_out(self) -> Floats | None:
+    def held_out(self) -> Floats | None:  # type: ignore[override]
         """The same as `oob_prediction`, by the trees that drew no row of that row's subject."""
         return self._out_of_bag.by_subject
-
-    @held_out.setter
-    def held_out(self, values: Floats | None) -> None:
-        self._out_of_bag = Settled(self.oob_prediction, values)
-
-    @property
-    def leaf_values(self) -> Floats:
-        """What each leaf predicts, for all trees in order. It is far larger than the forest."""
-        return np.concatenate([leaf_means(self._packed, tree) for tree in range(self.ntree)])
 
     @property
     def split_thresholds(self) -> Floats:
         """Each split's threshold, for all trees in order."""
         return thresholds(self._packed, self._packed.nodes)
-
-    @property
-    def trees(self) -> Trees:
-        """All the trees as flat arrays, written out anew on each use. `tree` gives one."""
-        packed, column = self._packed, node_columns(self._packed.nodes, self.used_columns)
-        threshold, link = np.zeros(len(column)), packed.nodes[:, LINK].copy()
-        threshold[column != LEAF] = self.split_thresholds
-        leaf_counts = (np.diff(packed.node_start) + 1) // 2
-        link[column == LEAF] = np.concatenate(list(map(np.arange, leaf_counts)))
-        values = np.append(self.leaf_values, np.zeros(SPARE_ZEROS))
-        return Trees(
-            packed.node_start, column, threshold, link, values, self.dY, -(-self.dY // 4) * 4
-        )
-
-    @trees.setter
-    def trees(self, trees: Trees) -> None:
-        values = trees.leaf_values[:-SPARE_ZEROS].reshape(-1, trees.target_count)
-        splits = trees.threshold[trees.column != LEAF]
-        self._packed = from_leaf_values(self.used_columns, trees.column, splits, values)
 
     def tree(self, number: int) -> tuple[Ints, Floats]:
         """One tree's nodes, each before its left and then its right branch.
@@ -241,8 +173,30 @@ class Forest(Learner):
         ends = (self.ntree * it // shares for it in range(shares + 1))
         return [functools.partial(of_trees, *it) for it in itertools.pairwise(ends)]
 
-    def _arrays(self) -> dict[str, ArrayLike]:
-        return stored_arrays(self._packed, self.used_columns)
+    def _stored(self) -> StoredForest:
+        return StoredForest(self.used_columns, **stored_arrays(self._packed, self.used_columns))
 
     def _description(self, options: Options) -> str:
         return f"forest, {counted(options.forest.ntree, 'tree')}"
+
+
+@dataclass(frozen=True)
+class StoredForest:
+    """All trees in preorder. `checked_trees` checks every index."""
+
+    tag = Forest.tag
+    used_columns: Annotated[Ints, private("used")]
+    # -1 for a leaf.
+    split_columns: Annotated[Integers, private("nodes")]
+    # Each threshold's place among its column's levels, which are that column's distinct values.
+    split_ranks: Annotated[Integers, private("splits")]
+    level_counts: Annotated[Integers, private("used")]
+    levels: Annotated[Floats, private("levels", finite=False)]
+    # Each leaf's rows of `targets`, and how often each was drawn: negative for a leaf's last.
+    leaf_rows: Annotated[Integers, private("members")]
+    leaf_draws: Annotated[Integers, private("members")]
+    targets: Annotated[Floats, private("rows", "targets")]
+
+    def _restored(self, sizes: Sizes) -> Forest:
+        check_columns(self.used_columns, sizes)
+        return Forest(checked_trees(**vars(self)), sizes["columns"], self.used_columns)

@@ -211,7 +211,7 @@ def average_trees(trees: Packed, X: Floats, threads: int, subjects: Ints | None 
     subject = (
         np.zeros(0, np.int64) if subjects is None else np.unique(subjects, return_inverse=True)[1]
     )
-    # Leaves of one row need no averaging, and one group keeps a format 1 model's last digits.
+    # Leaves of one row need no averaging, and one group keeps a converted forest's last digits.
     groups = 1 if 2 * len(trees.member_rows) == len(trees.nodes) + count else GROUPS
     group_start = count * np.arange(groups + 1) // groups
     threads = min(threads, len(X) // LEAST_ROWS_FOR_THREADS + 1)

@@ -5,15 +5,15 @@ The kernels trust these indices, so whatever comes from outside passes through `
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from refine_py.base.arrays import Bools, Floats, Integers, Ints
+from refine_py.base.stored import require
 from refine_py.core.learners.forest.compiler import kernel
 from refine_py.core.learners.forest.vectors import aligned_zeros, padded
-from refine_py.errors import ModelFileError
 
 LEAF = -1
 # A split sends a row to the next node if its rank in COLUMN is at most CUT, and else to LINK.
@@ -78,7 +78,7 @@ def _narrowest(values: Integers) -> Integers:
     return values.astype(np.min_scalar_type(values.max(initial=0)))
 
 
-def stored_arrays(trees: Packed, used_columns: Ints) -> dict[str, ArrayLike]:
+def stored_arrays(trees: Packed, used_columns: Ints) -> dict[str, Any]:
     """What a file keeps, under the names of `checked_trees`' arguments."""
     cuts, narrow = trees.nodes[:, CUT], np.min_scalar_type(-1 - used_columns.max())
     return {
@@ -92,23 +92,18 @@ def stored_arrays(trees: Packed, used_columns: Ints) -> dict[str, ArrayLike]:
     }
 
 
-def _require(holds: object, fault: str) -> None:
-    if not holds:
-        raise ModelFileError(fault)
-
-
 def _within(values: Integers, least: int, most: int | Integers) -> bool:
     return bool(((values >= least) & (values <= most)).all())
 
 
 def _places(column: Integers, used_columns: Ints) -> Integers:
     """For each split, its column's place among the used ones."""
-    _require(column.ndim == 1 and column.size and used_columns.size, "a forest has no trees")
+    require(column.ndim == 1 and column.size and used_columns.size, "a forest has no trees")
     named, place_of = column.compress(column != LEAF), np.full(used_columns.max() + 1, -1, np.int32)
     place_of[used_columns] = np.arange(len(used_columns))
     places = place_of.take(named.astype(np.intp), mode="clip")
     known = _within(named, 0, len(place_of) - 1) and (places >= 0).all()
-    _require(known, "a tree splits on a column that its forest does not have")
+    require(known, "a tree splits on a column that its forest does not have")
     return places
 
 
@@ -118,7 +113,7 @@ def _tree_ends(is_leaf: Bools) -> Ints:
     np.cumsum(surplus, dtype=surplus.dtype, out=surplus)
     np.maximum.accumulate(surplus, out=surplus)
     ends = np.searchsorted(surplus, np.arange(surplus[-1], dtype=surplus.dtype) + 1) + 1
-    _require(ends.size and ends[-1] == len(is_leaf), "a tree is incomplete")
+    require(ends.size and ends[-1] == len(is_leaf), "a tree is incomplete")
     return ends
 
 
@@ -136,20 +131,20 @@ def checked_trees(
     places, is_leaf = _places(split_columns, used_columns), split_columns == LEAF
     node_start = np.concatenate([[0], _tree_ends(is_leaf)])
     counted = len(level_counts) == len(used_columns) and _within(level_counts, 0, len(levels))
-    _require(counted and level_counts.sum() == len(levels), "a forest's levels are miscounted")
+    require(counted and level_counts.sum() == len(levels), "a forest's levels are miscounted")
     level_start = starts(level_counts)
     rising = all((it[1:] > it[:-1]).all() for it in np.split(levels, level_start[1:-1]))
-    _require(rising and not np.isnan(levels).any(), "a forest's levels are out of order")
+    require(rising and not np.isnan(levels).any(), "a forest's levels are out of order")
     highest = np.diff(level_start)[places] - 1
     ranked = len(split_ranks) == len(places) and _within(split_ranks, 0, highest)
-    _require(ranked, "a forest's thresholds do not match its splits")
-    _require(np.isfinite(targets).all(), "a forest's leaf values are not all finite")
-    _require(_within(leaf_rows, 0, len(targets) - 1), "a leaf lists a row that its forest lacks")
+    require(ranked, "a forest's thresholds do not match its splits")
+    require(np.isfinite(targets).all(), "a forest's leaf values are not all finite")
+    require(_within(leaf_rows, 0, len(targets) - 1), "a leaf lists a row that its forest lacks")
     drawn = leaf_draws.all() and _within(leaf_draws, -MOST_DRAWS, MOST_DRAWS)
     leaf_start = np.concatenate([[0], np.flatnonzero(leaf_draws < 0) + 1])
     whole = len(leaf_start) - 1 == is_leaf.sum() and leaf_start[-1] == len(leaf_draws)
     paired = len(leaf_rows) == len(leaf_draws) and targets.size
-    _require(drawn and whole and paired, "a forest's leaf values do not match its leaves")
+    require(drawn and whole and paired, "a forest's leaf values do not match its leaves")
 
     # Every tree has one more leaf than splits.
     first_leaf = (node_start + np.arange(len(node_start))) // 2
@@ -173,7 +168,7 @@ def from_leaf_values(
     places = _places(column, used_columns)
     _tree_ends(column == LEAF)
     fitting = split_at.shape == places.shape and not np.isnan(split_at).any()
-    _require(fitting, "a forest's thresholds do not match its splits")
+    require(fitting, "a forest's thresholds do not match its splits")
     distinct, ranks = np.unique(split_at, return_inverse=True)
     pairs, ranks = np.unique(places.astype(np.int64) * len(distinct) + ranks, return_inverse=True)
     owner, level = np.divmod(pairs, max(len(distinct), 1))

@@ -15,7 +15,7 @@ training_in <- function(model) {
   if (is.function(rf)) environment(rf)$training
 }
 
-# The bytes of a model file that holds the fit's assessments, worked out on first use.
+# The bytes of a model file that holds the fit's diagnostics, worked out on first use.
 assessed <- function(model) {
   if (!inherits(model, "refine_model")) refuse("model must come from refine_fit or refine_load")
   content <- attr(model, "file")

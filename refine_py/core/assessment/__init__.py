@@ -1,1 +1,0 @@
-"""What is learned from held-out errors and resamples: accuracy and beta's uncertainty."""

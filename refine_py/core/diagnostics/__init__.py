@@ -1,0 +1,1 @@
+"""From held-out errors and resamples to figures about the model."""

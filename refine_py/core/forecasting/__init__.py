@@ -1,0 +1,1 @@
+"""From a fitted model to a patient's forecast, interval, probability and update."""

@@ -1,0 +1,160 @@
+"""Patients' forecasts with their bounds and probabilities, updated by their answers so far."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from refine_py.base.arrays import Floats, Ints
+from refine_py.base.wording import option
+from refine_py.core.forecasting.distribution import Distribution
+from refine_py.core.forecasting.model import Model
+from refine_py.core.forecasting.predictive import PredictiveDistribution, checked_level, half_width
+from refine_py.core.missing.blanks import Blanks
+from refine_py.core.totals import total_weights, with_totals
+from refine_py.errors import InputError
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """At one visit, patients x (items and totals)."""
+
+    forecast: Floats
+    baseline: Floats
+    lower: Floats | None
+    upper: Floats | None
+    # By event.
+    probabilities: dict[str, Floats]
+    # The earlier visit that each patient's forecast draws on, or -1.
+    source: Ints
+    # How far from a bound or a limit an answer still counts as on it.
+    tolerance: Floats
+
+
+def _updates(
+    model: Model,
+    distributions: Sequence[PredictiveDistribution],
+    number: int,
+    errors: Sequence[Floats],
+) -> tuple[Floats, Ints, Floats]:
+    """Each patient's shift, its source, and the variance that blanks there leave in each output.
+
+    The latest whole form is used, or a later part-filled one if that tells more.
+    """
+    visit, count = model.visits[number], len(errors[number])
+    sums, shifts = total_weights(visit.items, model.totals), np.zeros(errors[number].shape)
+    source, told, update_variance = (
+        np.full(count, -1),
+        np.full(count, -np.inf),
+        np.zeros((count, sums.shape[1])),
+    )
+    sizes = 1.0 if visit.stage.followup_spread is None else visit.stage.followup_spread**2
+    for earlier, update in sorted(distributions[number].updates.items()):
+        own, joint = errors[earlier], distributions[earlier].errors
+        seen = np.isfinite(own).all(axis=1)
+        if model.blanks is not None and joint is not None:
+            rows, weights = np.isfinite(own).any(axis=1), update.slopes @ sums
+            blank_variance = np.zeros(update_variance.shape)
+            blank_variance[rows] = joint.blank_variance(own[rows], weights)
+            resolved = (
+                joint.blank_variance(np.full((1, own.shape[1]), np.nan), weights) - blank_variance
+            )
+            worth = (resolved[:, : len(visit.items)] / sizes).sum(axis=1)
+            seen |= rows & (worth > told)
+            told[seen], update_variance[seen], own = (
+                worth[seen],
+                blank_variance[seen],
+                joint.filled(own[seen]),
+            )
+        else:
+            told[seen], own = np.inf, own[seen]
+        shifts[seen], source[seen] = np.einsum("ri,ij->rj", own, update.slopes), earlier
+    return shifts, source, update_variance
+
+
+def _blank_variance(
+    model: Model, blanks: Blanks, number: int, distribution: Distribution, baseline: Floats
+) -> Floats:
+    """The variance that blanks at baseline leave in each output's index."""
+    visit = model.visits[number]
+    sums = total_weights(visit.items, model.totals)
+    own = np.equal.outer(model.columns.names, visit.items) @ sums
+    _, on_forecast, on_baseline = distribution.index.T
+    weights = blanks.slopes[number] @ sums * on_forecast + own * on_baseline
+    return blanks.columns.blank_variance(blanks.known(baseline), weights)
+
+
+def forecast_visits(
+    model: Model,
+    baseline: Floats,
+    forecasts: Sequence[Floats],
+    level: float | None,
+    answers: Sequence[Floats] | None = None,
+    bounded: bool = False,
+) -> Iterator[Forecasts]:
+    """To update the forecasts, `answers` has each visit's, with NaN for those not given."""
+    wanted = level is not None or answers is not None or model.events
+    distributions = model.distributions if wanted else []
+    if answers is not None and not distributions:
+        raise InputError(
+            f"{option('update')} needs what a fit learns from its held-out errors, which a "
+            "converted model and one of file format 1 do not hold; fit the model again"
+        )
+    if level is not None and not model.has_intervals:
+        raise InputError(
+            "an interval needs the training data, which a converted model does not hold; fit the "
+            "model again"
+        )
+    given, baseline = baseline, model.filled(baseline)
+    errors = [it - own for it, own in zip(answers, forecasts, strict=True)] if answers else []
+    for number, visit in enumerate(model.visits):
+        predictive, items = distributions[number] if distributions else None, forecasts[number]
+        source, update_variance = np.full(len(baseline), -1), np.zeros(0)
+        if errors:
+            shifts, source, update_variance = _updates(model, distributions, number, errors)
+            items = items + shifts
+        centre, own = (
+            with_totals(items, visit.items, model.totals),
+            model.at_baseline(visit, baseline),
+        )
+        lower = upper = None
+        if level is not None and predictive is None:
+            width = half_width(model.extras.half_widths[number], level)
+            lower, upper = centre - width, centre + width
+        elif level is not None:
+            lower, upper = np.empty((2, *centre.shape))
+        probabilities = {event.name: np.empty(len(centre)) for event, _ in model.events_at(visit)}
+        for earlier in np.unique(source) if predictive else ():
+            assert predictive is not None
+            rows = source == earlier
+            distribution = (
+                predictive.from_baseline
+                if earlier < 0
+                else predictive.updates[earlier].distribution
+            )
+            known, blank_variance = (distribution, centre[rows], own[rows]), None
+            if model.blanks is not None:
+                blank_variance = _blank_variance(
+                    model, model.blanks, number, distribution, given[rows]
+                )
+                blank_variance += (
+                    distribution.index[:, 1] ** 2 * update_variance[rows] if earlier >= 0 else 0
+                )
+            if level is not None and lower is not None and upper is not None:
+                lower[rows], upper[rows] = predictive.interval(
+                    *known, checked_level(level), blank_variance
+                )
+            for event, output in model.events_at(visit):
+                probabilities[event.name][rows] = predictive.probability(
+                    event, output, *known, blank_variance
+                )
+        if bounded:
+            centre = with_totals(
+                np.clip(items, *model.item_ends(number)), visit.items, model.totals
+            )
+            if lower is not None and upper is not None:
+                lower, upper = np.minimum(lower, centre), np.maximum(upper, centre)
+        tolerance = predictive.scale.tolerance if predictive else np.full(centre.shape[1], 1e-9)
+        yield Forecasts(centre, own, lower, upper, probabilities, source, tolerance)

@@ -1,0 +1,211 @@
+"""Adapting a model to a new site from a few of its patients, without the training data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from refine_py.base.arrays import Floats
+from refine_py.base.wording import counted
+from refine_py.core import privacy
+from refine_py.core.disclosure import LEAST
+from refine_py.core.forecasting.distribution import Distribution
+from refine_py.core.forecasting.model import Extras, Model, VisitModel
+from refine_py.core.forecasting.predictive import PredictiveDistribution
+from refine_py.core.forecasting.scales import Scales
+from refine_py.core.protecting import without_dominant
+from refine_py.core.scores import weighted_mean
+from refine_py.core.totals import by_name, with_totals
+from refine_py.errors import InputError
+
+LEAST_SUBJECTS = 5
+# A correction must be this many times its own noise, in squares, before any of it is made.
+EVIDENCE = 2.0
+# The subjects that count against the site having another spread, and against an item or a total
+# differing from the others in that.
+SPREAD_PRIOR, OWN_SPREAD_PRIOR = 8, 30
+_POINTS = 200
+
+
+def _means(values: Floats) -> Floats:
+    return weighted_mean(np.ones((1, len(values))), values)[0]
+
+
+def _shrunk_mean(errors: Floats, least: int) -> Floats:
+    """The items' mean errors, as far as they stand out from noise (positive-part James-Stein).
+
+    The part along the errors' leading component, which a site shifts most, is judged on its own.
+    """
+    counts = (~np.isnan(errors)).sum(axis=0)
+    mean = np.where(counts >= least, _means(errors), np.nan)
+    # Each subject's part in each mean's error, in standard deviations of the item.
+    spread = np.sqrt(_means((errors - mean) ** 2))
+    size = np.where(spread > 0, spread, np.maximum(np.abs(mean), 1e-300))
+    parts = np.nan_to_num((errors - mean) / size / np.sqrt(np.maximum(counts * (counts - 1), 1)))
+    scores, leading = np.nan_to_num(mean / size), np.linalg.svd(parts, full_matrices=False)[2][0]
+    shared = np.outer(leading, leading)
+    found = np.zeros(len(mean))
+    for projection in (shared, np.eye(len(mean)) - shared):
+        signal, noise = scores @ projection, ((parts @ projection) ** 2).sum()
+        found += signal * max(0, 1 - EVIDENCE * noise / max(signal @ signal, 1e-300))
+    return np.nan_to_num(found * size)
+
+
+def level_shifts(model: Model, errors: Sequence[Floats]) -> tuple[list[Floats], int]:
+    """What the site differs by, at all visits and then at each; and the number of subjects."""
+    least = LEAST if model.is_compact else LEAST_SUBJECTS
+    items = list(dict.fromkeys(item for visit in model.visits for item in visit.items))
+    stacked = np.array(
+        [by_name(it, visit.items, items) for it, visit in zip(errors, model.visits, strict=True)]
+    )
+    by_subject = _means(stacked.reshape(len(stacked), -1)).reshape(stacked.shape[1:])
+    if (count := int((~np.isnan(by_subject)).sum(axis=0).max())) < least:
+        raise InputError(
+            f"recalibrating needs at least {least} subjects with both a forecast and later "
+            f"answers, and there {'is' if count == 1 else 'are'} {counted(count, 'subject')}"
+        )
+    common, shifts = _shrunk_mean(by_subject, least), []
+    for visit, own in zip(model.visits, errors, strict=True):
+        shift = by_name(common[None], items, visit.items)[0]
+        if len(model.visits) > 1:
+            shift = shift + _shrunk_mean(own - shift, least)
+        if model.is_compact and visit.stage.followup_spread is not None:
+            # A quarter of a standard deviation, and more where few came.
+            people = min(max(2 * (~np.isnan(own)).any(axis=1).sum(), 2 * LEAST), 32)
+            shift = privacy.coarse_mean(shift, visit.stage.followup_spread, people)
+        shifts.append(shift)
+    return shifts, count
+
+
+def _moments(odds: Floats, knots: Floats, ends: Sequence[float]) -> tuple[Floats, Floats]:
+    """Each patient's mean and variance, from their log-odds at the knots."""
+    low, high, step = ends
+    count = round((high - low) / step) if step and high - low <= _POINTS * step else 0
+    edges = np.linspace(low, high, (count or _POINTS) + 1)
+    at = edges[:-1] if count else (edges[1:] + edges[:-1]) / 2
+    above = 1 - expit(np.array([np.interp(at, knots, it) for it in odds]))
+    mean = above @ np.diff(edges)
+    return low + mean, np.maximum(above @ np.diff((edges - low) ** 2) - mean**2, 0)
+
+
+def _tilted(odds: Floats, knots: Floats, ends: Sequence[float], mean: float) -> float:
+    """What to take from all log-odds for the patients' mean answer to become `mean`."""
+    low, high = -8.0, 8.0
+    for _ in range(16):
+        middle = (low + high) / 2
+        is_short = _moments(odds - middle, knots, ends)[0].mean() < mean
+        low, high = (middle, high) if is_short else (low, middle)
+    return (low + high) / 2
+
+
+def _moved(
+    distribution: Distribution, scale: Scales, slides: Floats, shifts: Floats, stretch: Floats,
+    forecasts: Floats, baselines: Floats,
+) -> Distribution:  # fmt: skip
+    """For forecasts that are `shifts` higher. Its knots slide, or else its odds tilt."""
+    index = distribution.index.copy()
+    index[:, 0] -= index[:, 1] * shifts
+    found = replace(
+        distribution,
+        index=index,
+        knots=distribution.knots + slides[:, None],
+        intercepts=distribution.intercepts / stretch[:, None],
+        slopes=distribution.slopes / stretch[:, None],
+    )
+    for output in np.flatnonzero((slides == 0) & ((shifts != 0) | (stretch != 1))).tolist():
+        own, ends = (forecasts[:, output], baselines[:, output]), [it[output] for it in scale]
+        knots, odds = distribution.curve(output, *own)
+        wanted = _moments(odds, knots, ends)[0].mean() + shifts[output]
+        # The corrections bend the odds, so one step does not land exactly.
+        for _ in range(3):
+            odds = found.curve(output, own[0] + shifts[output], own[1])[1]
+            found.intercepts[output] -= _tilted(odds, knots, ends, wanted)
+    return found
+
+
+def recalibrated_distribution(
+    model: Model,
+    number: int,
+    predictive: PredictiveDistribution,
+    shift: Floats,
+    forecasts: Floats,
+    answers: Floats,
+    baseline: Floats,
+) -> PredictiveDistribution:
+    """A rating keeps its ends. A measure, whose ends are only those seen, moves as a whole."""
+    visit, scale, rows = model.visits[number], predictive.scale, np.isfinite(forecasts).all(axis=1)
+    forecasts, answers, moved = (
+        with_totals(it[rows], visit.items, model.totals)
+        for it in (forecasts, answers, forecasts + shift)
+    )
+    baselines, shifts = model.at_baseline(visit, baseline[rows]), (moved - forecasts)[0]
+    is_rating = (scale.step > 0) & (scale.high - scale.low < privacy.MOST_RATINGS * scale.step)
+    is_open = [
+        not (is_rating[k] or model.codebook[it].is_declared) for k, it in enumerate(visit.items)
+    ]
+    # A total has no fixed ends if one of its items has none.
+    is_open = np.isnan(with_totals(np.where([is_open], np.nan, 0.0), visit.items, model.totals))[0]
+    steps = np.where(scale.step > 0, scale.step, 1)
+    slides = is_open * np.where(scale.step > 0, np.round(shifts / steps) * steps, shifts)
+    counts, ratios = np.zeros((2, len(shifts)))
+    for output, ends in enumerate(zip(*scale, strict=True)):
+        knots, odds = predictive.from_baseline.curve(
+            output, forecasts[:, output], baselines[:, output]
+        )
+        if not slides[output] and shifts[output]:
+            odds = odds - _tilted(
+                odds, knots, ends, _moments(odds, knots, ends)[0].mean() + shifts[output]
+            )
+        means, variances = _moments(odds, knots, ends)
+        errors = answers[:, output] - means - slides[output]
+        known = ~np.isnan(errors)
+        if expected := variances[known].sum():
+            counts[output], ratios[output] = known.sum(), (errors[known] ** 2).sum() / expected
+    shared = ((counts * ratios).mean() + SPREAD_PRIOR) / (counts.mean() + SPREAD_PRIOR)
+    ratios = (counts * ratios + OWN_SPREAD_PRIOR * shared) / (counts + OWN_SPREAD_PRIOR)
+    # A few patients show a wider spread more surely than a narrower one.
+    stretch = np.round(np.sqrt(np.maximum(ratios, np.sqrt(ratios))), 1)
+
+    def adapted(distribution: Distribution) -> Distribution:
+        found = _moved(distribution, scale, slides, shifts, stretch, forecasts, baselines)
+        return privacy.published_distribution(found, wider) if model.is_compact else found
+
+    wider = Scales(scale.low + slides.clip(max=0), scale.high + slides.clip(min=0), scale.step)
+    updates = {
+        k: replace(it, distribution=adapted(it.distribution))
+        for k, it in predictive.updates.items()
+    }
+    return replace(
+        predictive, scale=wider, from_baseline=adapted(predictive.from_baseline), updates=updates
+    )
+
+
+def recalibrated(
+    model: Model, baseline: Floats, forecasts: Sequence[Floats], answers: Sequence[Floats]
+) -> Model:
+    """From the new patients' filled baseline, and each visit's forecasts and answers.
+
+    The training data stay behind, since nothing more may be worked out from them.
+    """
+    if model.is_shareable:
+        answers = list(map(without_dominant, answers))
+    errors = [given - forecast for given, forecast in zip(answers, forecasts, strict=True)]
+    shifts, subjects = level_shifts(model, errors)
+    distributions = [
+        recalibrated_distribution(model, k, own, shifts[k], forecasts[k], answers[k], baseline)
+        for k, own in enumerate(model.distributions)
+    ]
+    codebook, extras = model.scaled_codebook, model.extras
+    for visit, own in zip(model.visits, distributions, strict=False):
+        codebook = codebook.widened(visit.items, own.scale.low, own.scale.high)
+    return replace(
+        model,
+        visits=tuple(map(VisitModel.raised, model.visits, shifts)),
+        extras=Extras(distributions, extras.half_widths, extras.background, extras.blanks),
+        codebook=codebook,
+        recalibrations=(*model.recalibrations, subjects),
+        file="",
+    )

@@ -1,0 +1,164 @@
+"""A compact model written out: as terms for a reader, and as numbers for the calculator."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import is_dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from refine_py.base.wording import option
+from refine_py.core.forecasting.distribution import CAUTION, FAR_INDEX, GRID, LOGISTIC
+from refine_py.core.forecasting.model import Model
+from refine_py.core.forecasting.predicting import RANGE_MARGIN
+from refine_py.core.learners.compact import BENDS, Compact
+from refine_py.core.learners.registry import WITH_FORESTS
+from refine_py.core.missing.blanks import HALF_COUNT
+from refine_py.core.totals import total_weights, with_totals
+from refine_py.errors import InputError
+from refine_py.tables.layouts.rows import most_gaps
+from refine_py.tables.recipe import Preprocessing
+
+
+def check_compact(model: Model, wanted: str) -> None:
+    if not model.is_compact:
+        forest = any(visit.learner.tag in WITH_FORESTS for visit in model.visits)
+        why = ": this one's forests hold the participants' answers, which that would give away"
+        raise InputError(
+            f"{wanted} needs a compact model{why * forest}. Fit the study again with "
+            f"{option('learner', 'compact')}"
+        )
+
+
+def check_shareable(model: Model, wanted: str) -> None:
+    check_compact(model, wanted)
+    if not model.is_shareable:
+        raise InputError(
+            f"{wanted} would give participants' answers away, since this compact model is of an "
+            f"earlier kind. Fit the study again with {option('learner', 'compact')}"
+        )
+
+
+def _quoted(name: str) -> str:
+    """As R quotes a name, so that no name can end the quotation."""
+    return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
+
+
+def _less(value: float) -> str:
+    return f" {'-' if value >= 0 else '+'} {abs(float(value))!r}" * bool(value)
+
+
+def _learner_terms(learner: Compact, names: list[str]) -> dict[str, str]:
+    """In the order of `Compact.terms`."""
+    scores = zip(
+        learner.used_columns,
+        *learner.bounds.tolist(),
+        learner.mean,
+        learner.spread.tolist(),
+        strict=True,
+    )
+    terms = {
+        f"z{k}": f"(min(max({names[column]}, {low!r}), {high!r}){_less(mean)}) / {spread!r}"
+        for k, (column, low, high, mean, spread) in enumerate(scores, 1)
+    }
+    for k, weights in enumerate(learner.components.T.tolist(), 1):
+        parts = (f"({it!r} * z{place})" for place, it in enumerate(weights, 1) if it)
+        terms[f"c{k}"] = " + ".join(parts) or "0"
+    straight = list(terms)
+    for k, bend in enumerate(BENDS, 1):
+        terms |= {f"{it}_bend{k}": f"max({it}{_less(bend)}, 0)" for it in straight}
+    return terms | {f"{it}_c1": f"{it} * tanh(c1)" for it in straight}
+
+
+def equation_table(model: Model) -> pd.DataFrame:
+    check_compact(model, "an equation")
+    names, tables = list(map(_quoted, model.columns.names)), []
+    for number, visit in enumerate(model.visits):
+        learner, stage, count = visit.learner, visit.stage, len(visit.items)
+        assert isinstance(learner, Compact)
+        terms = _learner_terms(learner, [names[it] for it in model.columns.learner_order])
+        slopes = [*(learner.slopes @ stage.beta)]
+        for k, codes in enumerate(arms.codes.tolist(), 1) if (arms := model.treatment) else ():
+            assert arms is not None
+            effects = arms.visits[number]
+            tests = (
+                f"({names[it]} == {code!r})" for it, code in zip(arms.columns, codes, strict=True)
+            )
+            terms[f"arm{k}"] = " * ".join(tests)
+            slopes.append(effects.estimates[k - 1, :count])
+            if effects.slopes is None or effects.centres is None or effects.columns is None:
+                continue
+            for item in np.flatnonzero(effects.slopes[k - 1]):
+                start = f"{names[effects.columns[item]]}{_less(effects.centres[item])}"
+                terms[f"arm{k}_item{item + 1}"] = f"arm{k} * ({start})"
+                slopes.append(effects.slopes[k - 1] * (np.arange(count) == item))
+        constant = with_totals(stage.decode(learner.intercept[None]), visit.items, model.totals)
+        values = np.vstack([constant, np.array(slopes) @ total_weights(visit.items, model.totals)])
+        rows = [(visit.label, *it) for it in {"constant": "1", **terms}.items()]
+        index = pd.MultiIndex.from_tuples(rows, names=["visit", "term", "formula"])
+        tables.append(pd.DataFrame(values, index, model.outputs(visit)))
+    return pd.concat(tables)
+
+
+def plain(value: Any) -> Any:
+    """For JSON, which has no NaN."""
+    if is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {str(name): plain(it) for name, it in value.items()}
+    if isinstance(value, np.ndarray | list | tuple):
+        return [plain(it) for it in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def forecast_numbers(model: Model, recipe: Preprocessing) -> dict[str, Any]:
+    """All that `forecast.js` needs."""
+    visits = [
+        {
+            "label": visit.label,
+            "items": visit.items,
+            "outputs": model.outputs(visit),
+            "learner": visit.learner,
+            "stage": {
+                name: getattr(visit.stage, name)
+                for name in ("a", "beta", "level", "followup_spread")
+            },
+            "effects": model.treatment
+            and {
+                name: getattr(model.treatment.visits[number], name)
+                for name in ("estimates", "slopes", "centres", "columns")
+            },
+            "scale": predictive.scale._asdict()
+            | {"tolerance": predictive.scale.tolerance, "slack": predictive.slack},
+            "distribution": predictive.from_baseline,
+            "updates": predictive.updates,
+            "errors": model.blanks and predictive.errors,
+        }
+        for number, (visit, predictive) in enumerate(
+            zip(model.visits, model.distributions, strict=True)
+        )
+    ]
+    background, imputes = model.extras.background, recipe.incomplete == "impute"
+    numbers = {
+        "columns": model.columns.names,
+        "items": model.columns.items,
+        "itemColumns": model.columns.x_idx,
+        "order": model.columns.learner_order,
+        "bounds": model.bounds,
+        "totals": model.totals,
+        "events": model.events,
+        "treatment": model.treatment and replace(model.treatment, visits=(), exact=None),
+        "visits": visits,
+        "blanks": model.blanks,
+        "imputer": recipe.imputer if imputes else None,
+        "mostGaps": most_gaps(len(model.columns.items)) if imputes else 0,
+        "background": background
+        and {name: getattr(background, name) for name in ("rows", "names", "places", "steps")},
+    }
+    constants = {"bends": BENDS, "grid": GRID, "farIndex": FAR_INDEX, "caution": CAUTION}
+    constants |= {"logistic": LOGISTIC, "halfCount": HALF_COUNT, "rangeMargin": RANGE_MARGIN}
+    return dict(plain(numbers | constants))

@@ -1,0 +1,248 @@
+"""Forecasts as labelled tables, with their totals, bounds and probabilities."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from refine_py.base.arrays import Array, Bools, Floats, Ints
+from refine_py.base.names import Names, as_names, folded, select
+from refine_py.base.wording import counted, listing, option, quoted
+from refine_py.core.codebook import code_text
+from refine_py.core.events import check_event_names, no_share_text
+from refine_py.core.forecasting.forecasts import Forecasts, forecast_visits
+from refine_py.core.forecasting.learning import MOST_VISITS_BACK
+from refine_py.core.forecasting.model import Model
+from refine_py.core.forecasting.predicting import predict, warn_out_of_range
+from refine_py.core.forecasting.predictive import PredictiveDistribution
+from refine_py.core.forecasting.updating import LEAST_SUBJECTS
+from refine_py.core.treatment import Treatment
+from refine_py.errors import (
+    CautionWarning,
+    InputError,
+    MissingForecastWarning,
+    OutOfRangeWarning,
+    TableWarning,
+    warn,
+)
+from refine_py.inputs.patients import Patients
+from refine_py.tables.layouts.rows import shown
+
+UPDATED_FROM, MISSING_ANSWERS = "updated_from", "missing_answers"
+
+
+def forecast_patients(
+    model: Model,
+    patients: Patients,
+    level: float | None,
+    update: bool,
+    n_jobs: int | None,
+    bounded: bool = False,
+) -> list[Forecasts]:
+    model = model.using_blanks(patients.uses_blanks)
+    ids = shown(patients.keys[:, :-1] if patients.arms else patients.keys)
+    forecasts = predict(model, patients.baseline, n_jobs, ids=ids)
+    if update:
+        gaps = [np.isnan(answers[:: patients.arms or 1]) for answers in patients.answers[:-1]]
+        partial = sum(int((it.any(axis=1) & ~it.all(axis=1)).sum()) for it in gaps)
+        if partial and not patients.uses_blanks:
+            warn(
+                TableWarning,
+                f"{counted(partial, 'later visit')} with some items missing cannot update a "
+                f"forecast without {option('incomplete', 'use')}",
+                shareable=True,
+            )
+        if gaps and all(it.all() for it in gaps):
+            warn(
+                TableWarning,
+                "the data hold no answers from an earlier follow-up, so nothing is updated",
+                shareable=True,
+            )
+        _warn_of_idle_updates(model, model.distributions, gaps)
+        warn_off_scale(model, model.distributions, patients.answers)
+    answers = patients.answers if update else None
+    found = list(forecast_visits(model, patients.baseline, forecasts, level, answers, bounded))
+    for event in model.events:
+        own = [
+            (it, k)
+            for visit, it in zip(model.visits, found, strict=True)
+            for other, k in model.events_at(visit)
+            if other is event
+        ]
+        starts = (
+            own[0][0].baseline[:: patients.arms or 1, own[0][1]]
+            if own and event.relative
+            else np.ones(0)
+        )
+        if blank := int((starts <= 0).sum()):
+            warn(MissingForecastWarning, no_share_text(event.name, blank), shareable=True)
+    return found
+
+
+def _warn_of_idle_updates(
+    model: Model, distributions: Sequence[PredictiveDistribution], gaps: Sequence[Bools]
+) -> None:
+    idle = [
+        f"{visit.label} from {model.visits[earlier].label}"
+        for number, (visit, predictive) in enumerate(zip(model.visits, distributions, strict=False))
+        for earlier in range(max(0, number - MOST_VISITS_BACK), number)
+        if earlier not in predictive.updates and not gaps[earlier].all()
+    ]
+    if idle:
+        warn(
+            CautionWarning,
+            f"{option('update')} cannot update visit {listing(idle)}, since fewer than "
+            f"{LEAST_SUBJECTS} training subjects came to both",
+        )
+
+
+def check_bounded(model: Model) -> None:
+    if not np.isfinite(model.item_ends(0)).all():
+        raise InputError(
+            f"{option('bounded')} needs the items' scales, which a converted model and one of file "
+            "format 1 do not hold; fit the model again"
+        )
+
+
+def _mention_off_scale(model: Model, found: Sequence[Forecasts]) -> None:
+    names, count = dict[str, None](), 0
+    for number, (visit, it) in enumerate(zip(model.visits, found, strict=True)):
+        (low, high), items = model.item_ends(number), it.forecast[:, : len(visit.items)]
+        # By more than rounding error.
+        off = (items < low - 1e-6 * (high - low)) | (items > high + 1e-6 * (high - low))
+        names |= dict.fromkeys(itertools.compress(visit.items, off.any(axis=0)))
+        count += int(off.sum())
+    if count:
+        warn(
+            OutOfRangeWarning,
+            f"{counted(count, 'forecast')} of {quoted(names, 3)} lie off the scale, and so outside "
+            f"their intervals; {option('bounded', True)} keeps them on it",
+        )
+
+
+def warn_off_scale(
+    model: Model, distributions: Sequence[PredictiveDistribution], answers: Sequence[Floats]
+) -> None:
+    """A missing code in a later visit must not pass for an answer."""
+    for visit, predictive, values in zip(model.visits, distributions, answers, strict=False):
+        bounds = np.array(predictive.scale[:2])[:, : len(visit.items)]
+        warn_out_of_range([f"{item} at {visit.label}" for item in visit.items], bounds, values)
+
+
+def interval_tables(
+    model: Model, baseline: Floats, level: float, n_jobs: int | None
+) -> list[pd.DataFrame]:
+    found = forecast_visits(model, baseline, predict(model, baseline, n_jobs), level)
+    return [
+        pd.concat(
+            {
+                part: pd.DataFrame(getattr(it, part), columns=model.outputs(visit))
+                for part in ("forecast", "lower", "upper")
+            },
+            axis=1,
+            names=["value", "item"],
+        )
+        for visit, it in zip(model.visits, found, strict=True)
+    ]
+
+
+def _total_headings(model: Model, keys: Sequence[str], bounded: bool) -> dict[str, str]:
+    """Another heading for each total whose own is taken."""
+    endings, found = ("", "_lower", "_upper") if bounded else ("",), {}
+    taken = set(keys)
+    taken |= {item + end for visit in model.visits for item in visit.items for end in endings}
+    for score in model.totals:
+        name = score.name
+        while not taken.isdisjoint(name + end for end in endings):
+            name = found[score.name] = f"{name} (total)"
+        taken |= {name + end for end in endings}
+    for name, heading in found.items():
+        warn(
+            TableWarning, f"the total {name!r} has another column's name, and is headed {heading!r}"
+        )
+    return found
+
+
+def blank_counts(model: Model, patients: Patients) -> Ints:
+    """Of items and covariates at baseline. A text covariate's columns count once."""
+    blank, names = np.isnan(patients.baseline), list(model.columns.names)
+    for index in model.columns.z_idx:
+        names[index] = names[index].partition("=")[0]
+    return np.asarray(blank[:, np.unique(names, return_index=True)[1]].sum(axis=1))
+
+
+def forecast_table(
+    model: Model,
+    patients: Patients,
+    level: float | None,
+    update: bool,
+    n_jobs: int | None,
+    bounded: bool,
+) -> pd.DataFrame:
+    """A row for each visit and subject, led by the subject's key and the visit."""
+    check_event_names(patients.key_names, (), [it.name for it in model.events])
+    notes = [UPDATED_FROM] * update + [MISSING_ANSWERS] * patients.uses_blanks
+    headings = _total_headings(model, [*patients.key_names, *notes], level is not None)
+    blanks = {MISSING_ANSWERS: blank_counts(model, patients)} if patients.uses_blanks else {}
+    tables, labels = [], np.array([*(visit.label for visit in model.visits), ""], dtype=object)
+    results = forecast_patients(model, patients, level, update, n_jobs, bounded)
+    if bounded:
+        check_bounded(model)
+    _mention_off_scale(model, results)
+    for visit, found in zip(model.visits, results, strict=True):
+        lead = (
+            pd.DataFrame(patients.keys)
+            .assign(visit=visit.label)
+            .set_axis(patients.key_names, axis=1)
+        )
+        parts = {"": found.forecast} | (
+            {} if level is None else {"_lower": found.lower, "_upper": found.upper}
+        )
+        blocks = [
+            pd.DataFrame(it, columns=model.outputs(visit)).rename(columns=headings).add_suffix(end)
+            for end, it in parts.items()
+        ]
+        last = (
+            found.probabilities | ({UPDATED_FROM: labels[found.source]} if update else {}) | blanks
+        )
+        tables.append(pd.concat([lead, *blocks, pd.DataFrame(last, lead.index)], axis=1))
+    return pd.concat(tables, ignore_index=True)
+
+
+def under_arms(model: Model, patients: Patients, wanted: Names) -> Patients:
+    """Each patient once for each of these arms, which becomes a last part of their key."""
+    treatment = treatment_of(model)
+    # An arm may be asked for by its wording or its code too.
+    variable, names = model.codebook[treatment.name], dict[str, str]()
+    for arm in treatment.arms:
+        code = code_text(variable.codes.get(arm, arm))
+        names |= dict.fromkeys([code, folded(model.codebook.choice(treatment.name, arm))], arm)
+    asked = [it if it in treatment.arms else names.get(folded(it), it) for it in as_names(wanted)]
+    arms = select(asked, treatment.arms, option("arm", ...), f"{treatment.name!r}, among its arms,")
+    count = len(patients.keys)
+
+    def repeated(values: ArrayLike) -> Array:
+        return np.repeat(values, len(arms), axis=0)
+
+    baseline = repeated(patients.baseline)
+    baseline[:, treatment.columns] = np.tile(
+        treatment.codes[list(map(treatment.arms.index, arms))], (count, 1)
+    )
+    keys = np.column_stack([repeated(patients.keys), np.tile(np.array(arms, dtype=object), count)])
+    *ids, visit = patients.key_names
+    answers = list(map(repeated, patients.answers))
+    key_names = [*ids, treatment.name, visit]
+    return Patients(baseline, keys, key_names, answers, None, len(arms), patients.uses_blanks)
+
+
+def treatment_of(model: Model) -> Treatment:
+    if model.treatment is None:
+        raise InputError(
+            "the model has no treatment arms; name their covariate in the fit, with "
+            f"{option('treatment', ...)}"
+        )
+    return model.treatment

@@ -1,0 +1,163 @@
+"""A paper's methods paragraph, from the options that were really used."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from refine_py.base.wording import counted, listing
+from refine_py.core.diagnostics.diagnostics import Diagnostics
+from refine_py.core.disclosure import LEAST
+from refine_py.core.forecasting.model import Model
+from refine_py.core.options import Options
+from refine_py.core.totals import TotalScore
+
+REFERENCES = {
+    "(Strobl, 2026)": "Strobl EV (2026). Global interpretability via automated preprocessing: a "
+    "framework inspired by psychiatric questionnaires. arXiv:2602.23459.",
+    "(Breiman, 2001)": "Breiman L (2001). Random forests. Machine Learning 45:5-32.",
+    "(Dempster et al., 1977)": "Dempster AP, Laird NM, Rubin DB (1977). Maximum likelihood from "
+    "incomplete data via the EM algorithm. Journal of the Royal Statistical Society B 39:1-38.",
+    "(Little and Rubin, 2019)": "Little RJA, Rubin DB (2019). Statistical Analysis with Missing "
+    "Data, 3rd edition. Wiley.",
+    "(Bell and McCaffrey, 2002)": "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors "
+    "for linear regression with multi-stage samples. Survey Methodology 28:169-181.",
+    "(Benjamini and Hochberg, 1995)": "Benjamini Y, Hochberg Y (1995). Controlling the false "
+    "discovery rate. Journal of the Royal Statistical Society B 57:289-300.",
+}
+_BLANKS = {
+    "drop": "Forms with a missing item were left out.",
+    "error": "No form had a missing item.",
+    "impute": "On forms that lacked one item, or up to a quarter of them, those were imputed by "
+    "regression on the other items; forms that lacked more were left out.",
+    "use": "Everyone with a baseline answer was included. For fitting, missing values took their "
+    "expected values under a multivariate normal model (Dempster et al., 1977), and only real "
+    "answers were scored.",
+}
+_RECONSTRUCTIONS = {
+    "ols": "least squares",
+    "ridge": "ridge regression",
+    "aligned": "ridge regression toward each item recovering itself",
+    "pooled": "ridge regression toward a pattern that the visits share",
+}
+
+
+def _learner(options: Options) -> str:
+    own = options.forest
+    departures = options.departures()
+    extra = [
+        f"{name} {it if isinstance(it, str | int | float) else 'as given'}"
+        for name, it in departures.items()
+        if name in vars(own) and name not in ("ntree", "nodesize")
+    ]
+    settings = ", ".join([counted(own.ntree, "tree"), f"node size {own.nodesize}", *extra])
+    forest = f"a multivariate random forest (Breiman, 2001) with {settings}"
+    blend = f"a weighted mean of ridge regression and {forest}"
+    if not isinstance(options.learner, str):
+        return f"scikit-learn's interface to {type(options.learner).__name__}"
+    compact = f"a piecewise-linear formula that was fitted to imitate {blend}"
+    known = {"forest": forest, "blend": blend, "compact": compact, "linear": "least squares"}
+    return known.get(options.learner, f"the learner {options.learner}")
+
+
+def _total(score: TotalScore) -> str:
+    kind = "sum" if abs(next(iter(score.weights.values()))) == 1 else "mean"
+    flipped = sum(it < 0 for it in score.weights.values())
+    reverse = f", {flipped} of them reversed" * bool(flipped)
+    return f"{score.name} (the {kind} of {counted(len(score.weights), 'item')}{reverse})"
+
+
+def model_sentences(model: Model) -> list[str]:
+    """What was fitted, on whom."""
+    version = f"refine-py {model.versions['refine-py']}" if "refine-py" in model.versions else "R"
+    names = (
+        model.recipe.spec.covariates
+        if model.recipe
+        else [model.columns.names[it] for it in model.columns.z_idx]
+    )
+    covariates = f" and {listing(map(model.codebook.title, names), 20)}" * bool(names)
+    visits = listing(
+        (f"{model.codebook.visit(it.label)} (n = {it.subjects:,})" for it in model.visits), 20
+    )
+    items = counted(len(model.columns.items), "baseline item")
+    found = [
+        f"Answers at visit {visits} were forecast from {items}"
+        f"{covariates} with REFINE (Strobl, 2026), fitted in {version if model.options else 'R'}"
+        + f" with seed {model.seed}" * (model.seed is not None)
+        + "."
+    ]
+    if options := model.options:
+        decoder = "its inverse" if options.linear.decoder == "inverse" else "a further regression"
+        found.append(
+            "At each visit, the baseline items were reconstructed from that visit's answers by "
+            f"{_RECONSTRUCTIONS[options.linear.reconstruction]}; the reconstruction was predicted "
+            f"from baseline by {_learner(options)}; and {decoder} turned that into forecasts"
+            + ", with the answers' means restored" * (options.linear.intercept == "restore")
+            + "."
+        )
+    if model.is_shareable:
+        found.append(
+            f"To protect participants, a column in which fewer than {LEAST} differed from the "
+            "commonest value was taken as constant, outlying values were top-coded, and random "
+            "noise was added to the formula's coefficients."
+        )
+    if model.totals:
+        found.append(f"Totals were {listing(map(_total, model.totals), 20)}.")
+    if model.events:
+        found.append(f"Events were {listing((f'{it.name} ({it})' for it in model.events), 20)}.")
+    if model.recipe:
+        found.append(_BLANKS[model.recipe.incomplete])
+        if model.accounts and set(model.accounts[0].blamed) & set(names):
+            found.append("Subjects who lacked a covariate were left out.")
+    if options and options.dropout == "adjust":
+        found.append(
+            "Missed visits were filled in by regression on the baseline and earlier visits, "
+            "assuming that they were missing at random (Little and Rubin, 2019)."
+        )
+    elif options:
+        found.append("Each visit's model was fitted to those who came to it.")
+    if model.recalibrations:
+        counts = " and then ".join(map(str, model.recalibrations))
+        found.append(f"Each item's level was afterwards recalibrated on {counts} further patients.")
+    return found
+
+
+def assessment_sentences(diagnostics: Diagnostics) -> list[str]:
+    model = diagnostics.model
+    found = []
+    if (arms := model.treatment) and model.options:
+        errors = "heteroscedasticity-consistent (HC2) standard errors"
+        if arms.clusters:
+            errors = (
+                f"standard errors clustered by {arms.clusters} sites (Bell and McCaffrey, 2002)"
+            )
+        if model.options.dropout == "adjust":
+            errors += ", or jackknife ones at visits that some missed"
+        varying = ", and an interaction with each item's baseline" * model.options.interaction
+        found.append(
+            f"The effects of {model.codebook.title(arms.name)} were estimated by analysis of "
+            f"covariance{varying}, with {errors}."
+        )
+    measured = (np.isfinite(own.calibration).any() for own in diagnostics.accuracy or ())
+    if diagnostics.is_rounded or any(measured):
+        found.append(
+            "Performance was estimated on subjects held out of the fit, out of bag or by ten-fold "
+            "cross-validation, as R² with its 95% interval, bias, calibration slope and the "
+            "coverage of 90% prediction intervals. It was compared with carrying the baseline "
+            "forward, and with ridge regression."
+        )
+    if model.distributions:
+        wanted = "Prediction intervals" + " and event probabilities" * bool(model.events)
+        found.append(f"{wanted} came from an ordinal regression on the held-out forecasts.")
+    if diagnostics.has_sites:
+        found.append("Performance at a new site was estimated by leaving sites out in turn.")
+    if diagnostics.has_drivers:
+        found.append(
+            "Associations of baseline with later answers were estimated by least squares with "
+            "robust errors, at a false discovery rate of 5% (Benjamini and Hochberg, 1995)."
+        )
+    return found
+
+
+def with_references(sentences: list[str]) -> str:
+    text = " ".join(sentences)
+    return "\n\n".join([text, *(it for cited, it in REFERENCES.items() if cited in text)])

@@ -1,0 +1,332 @@
+"""A model and its diagnostics as labelled tables and as text."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from refine_py.base.arrays import Floats
+from refine_py.base.checks import as_number
+from refine_py.base.wording import Message, listing, marked, option
+from refine_py.core.diagnostics.accuracy import MEASURES
+from refine_py.core.diagnostics.diagnostics import Diagnostics
+from refine_py.core.diagnostics.sites import FEW_SITES, SMALL_SITE
+from refine_py.core.forecasting.model import Model
+from refine_py.core.options import declared_in
+from refine_py.core.treatment import Treatment
+from refine_py.errors import InputError
+from refine_py.results.driver_tables import ASSOCIATIONS, driver_findings
+from refine_py.results.dropout_tables import (
+    WHO_CAME,
+    attendance_table,
+    dropout_cautions,
+    dropout_tables,
+)
+from refine_py.results.held_out_tables import ALL_ITEMS, model_accuracy, model_events, site_table
+from refine_py.tables.figures import numbers
+
+MOST_DRIVERS = 8
+DECODER = (
+    "The coefficients, beta, are the method's decoder. Whatever their verdict, they do not say "
+    "which item bears on which: the drivers do."
+)
+CAUSAL = "These differences are the treatment's doing only if the arms were randomised."
+COMPARISON = (
+    "Intervals are 95%. The regression is a ridge on the same folds. A slope of 1 is right, and "
+    "coverage is that of 90% intervals."
+)
+REMAKE = (
+    "This compact model is of an earlier kind, from which participants' answers can be read. Fit "
+    "it again before you share it."
+)
+ROUNDED = (
+    "These are the figures that may be shared, so they are rounded, and some are withheld. Only "
+    "the fit itself has the exact ones."
+)
+_ADDED = ("r2_lower", "r2_upper", "regression_r2", "site_r2")
+_HEADINGS = {
+    "correlation": "held-out r",
+    "r2": "held-out R2",
+    "carry_forward_r2": "carry-forward R2",
+    "prior_share": "prior",
+    "split_half": "split-half",
+    "verdict": "coefficients",
+}
+
+
+def coefficient_table(diagnostics: Diagnostics) -> pd.DataFrame:
+    model = diagnostics.model
+    tables, items = [], model.columns.items
+    for number, visit in enumerate(model.visits):
+        stage = visit.needed_coefficients()
+        matrices = {"beta": stage.beta, "standardized": stage.beta * stage.standardizer()}
+        matrices["B"] = stage.B.T
+        found = diagnostics.uncertainty[number] if diagnostics.uncertainty else None
+        for name in ("lower", "upper", "sign_stability", "supported") if found else ():
+            matrices[name] = getattr(found, name)
+        table = {
+            "visit": visit.label,
+            "baseline_item": np.repeat(items, len(visit.items)),
+            "followup_item": np.tile(visit.items, len(items)),
+            **{name: matrix.ravel() for name, matrix in matrices.items()},
+            **({"verdict": found.verdict, "level": found.level} if found else {}),
+        }
+        tables.append(pd.DataFrame(table))
+    return pd.concat(tables, ignore_index=True)
+
+
+def leading_accuracy(diagnostics: Diagnostics) -> pd.DataFrame | None:
+    """That of the totals and of the items' mean, beside the R2 at a new site."""
+    if (table := model_accuracy(diagnostics)) is None:
+        return None
+    return table[
+        table.index.isin([ALL_ITEMS, *(it.name for it in diagnostics.model.totals)], level="item")
+    ]
+
+
+def comparison_table(diagnostics: Diagnostics) -> pd.DataFrame | None:
+    """What a reviewer asks for, as text. None if the model was stored without those figures."""
+    table = leading_accuracy(diagnostics)
+    if table is None or table["subjects"].isna().all():
+        return None
+
+    def figure(value: float, form: str = "z.2f") -> str:
+        return (
+            "-"
+            if np.isnan(value)
+            else format(value, "zg" if diagnostics.is_rounded and "f" in form else form)
+        )
+
+    def with_interval(name: str) -> list[str]:
+        parts = table[[name, f"{name}_lower", f"{name}_upper"]].map(figure).to_numpy()
+        return ["{} ({} to {})".format(*it) for it in parts]
+
+    columns = {"held-out R2": with_interval("r2")}
+    if "site_r2" in table:
+        columns["at a new site"] = table["site_r2"].map(figure)
+    columns |= {
+        "regression's": table["regression_r2"].map(figure),
+        "difference": with_interval("difference"),
+    }
+    columns |= {
+        "slope": table["slope"].map(figure),
+        "coverage": table["coverage"].map(lambda it: figure(it, ".0%")),
+    }
+    return pd.DataFrame(columns, table.index).rename_axis(["visit", "of"])
+
+
+def summary_table(diagnostics: Diagnostics) -> pd.DataFrame:
+    model = diagnostics.model
+    table = pd.DataFrame(index=pd.Index([visit.label for visit in model.visits], name="visit"))
+    table["subjects"] = [visit.subjects for visit in model.visits]
+    accuracy = leading_accuracy(diagnostics)
+    if accuracy is not None:
+        table = table.join(accuracy.xs(ALL_ITEMS, level="item")[list(MEASURES)])
+    if any(shares := [(visit.coefficients or visit.stage).prior_share for visit in model.visits]):
+        table["prior_share"] = shares
+    if diagnostics.uncertainty:
+        table["split_half"] = [found.split_half for found in diagnostics.uncertainty]
+        table["verdict"] = [found.verdict for found in diagnostics.uncertainty]
+    if accuracy is not None:
+        starts = {it.name: f"{it.name}: " for it in model.totals}
+        added = [it for it in _ADDED if it in accuracy and accuracy[it].notna().any()]
+        pairs = [*itertools.product(starts, ("r2", "carry_forward_r2"))]
+        for name, measure in [*pairs, *itertools.product([ALL_ITEMS, *starts], added)]:
+            table[starts.get(name, "") + measure] = accuracy[measure].unstack().get(name, np.nan)
+    return table
+
+
+def effect_table(model: Model, treatment: Treatment, level: float) -> pd.DataFrame:
+    if not 0 < as_number(level, "level") < 1:
+        raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
+    tables = []
+    for visit, effects in zip(model.visits, treatment.estimated.visits, strict=True):
+        reach, names = (
+            stdtrit(effects.degrees_of_freedom, (1 + level) / 2)[:, None],
+            model.outputs(visit),
+        )
+        columns = _with_ends("effect", "", effects.estimates, effects.errors * reach)
+        columns["reference"] = treatment.arms[0]
+        counts = np.full(len(names), np.nan) if effects.subjects is None else effects.subjects
+        if effects.slopes is not None and effects.slope_errors is not None:
+            blank = np.full((len(reach), len(names) - len(visit.items)), np.nan)
+            parts = (
+                effects.slopes,
+                effects.slope_errors * stdtrit(effects.slope_degrees_of_freedom, (1 + level) / 2),
+            )
+            columns |= _with_ends(
+                "interaction", "interaction_", *(np.hstack([it, blank]) for it in parts)
+            )
+        columns["subjects"] = np.repeat(counts, len(reach) - 1)
+        rows = pd.MultiIndex.from_product([[visit.label], names, treatment.arms[1:]])
+        tables.append(pd.DataFrame(columns, rows).rename_axis(["visit", "item", "arm"]))
+    return pd.concat(tables).reset_index()
+
+
+def model_effects(
+    diagnostics: Diagnostics, treatment: Treatment, level: float = 0.95
+) -> pd.DataFrame:
+    if (stored := diagnostics.rounded("effects")) is None:
+        return effect_table(diagnostics.model, treatment, level)
+    if level != 0.95:
+        raise InputError(
+            "a compact model's file holds only the 95% intervals; fit it again for others"
+        )
+    return numbers(stored)
+
+
+def _with_ends(name: str, start: str, values: Floats, margins: Floats) -> dict[str, Floats | str]:
+    """From arms x outputs, without the reference arm."""
+    values = values - values[0]
+    found = {name: values, f"{start}lower": values - margins, f"{start}upper": values + margins}
+    return {name: it[1:].T.ravel() for name, it in found.items()}
+
+
+def effects_note(model: Model) -> str:
+    clusters = model.treatment.clusters if model.treatment else 0
+    varies = (
+        "They hold at the mean baseline; each item's effect varies with its own baseline answer."
+        if model.options and model.options.interaction
+        else "The model gives every patient the same effect, and cannot say who would benefit more."
+    )
+    note = f"{CAUSAL} {varies}" + f" The intervals allow for the {clusters} sites." * bool(clusters)
+    if model.options and model.options.dropout == "adjust":
+        note += " They are for all who started."
+    if 0 < clusters < FEW_SITES:
+        note += (
+            " So few make them very wide: if patients were randomised within each site, make it a "
+            "covariate instead."
+        )
+    return note
+
+
+def leading_effects(diagnostics: Diagnostics) -> pd.DataFrame | None:
+    """The effects on the totals, or on every item if there is no total."""
+    model = diagnostics.model
+    if model.treatment is None:
+        return None
+    table = model_effects(diagnostics, model.treatment)
+    return table[table["item"].isin([it.name for it in model.totals])] if model.totals else table
+
+
+def cautions(diagnostics: Diagnostics) -> list[str]:
+    """What a reader must know before using the forecasts."""
+    model = diagnostics.model
+    table, found = summary_table(diagnostics), []
+    if model.is_compact and not model.is_shareable:
+        found.append(REMAKE)
+    if model.recalibrations:
+        found.append(
+            f"This model was recalibrated on {' and then '.join(map(str, model.recalibrations))} "
+            "patients of another site: each item's level, and the intervals and probabilities, "
+            "were adapted to them. Its accuracy figures are still those of the original study."
+        )
+    found += [f"{text[0].upper()}{text[1:]}." for text in map(marked, diagnostics.cautions)]
+    measures = {"the items": ""} | {repr(it.name): f"{it.name}: " for it in model.totals}
+    for name, start in measures.items() if "r2" in table else ():
+        if len(losing := table.index[table[f"{start}r2"] < table[f"{start}carry_forward_r2"]]):
+            plain = model.options is not None and model.options.learner in ("forest", "linear")
+            advice = f" {option('learner', 'blend')} may do better." if plain else ""
+            found.append(
+                f"At visit {listing(losing)}, REFINE forecasts {name} worse than assuming no "
+                f"change from baseline (carry-forward).{advice}"
+            )
+    found += dropout_cautions(diagnostics)
+    return found
+
+
+def sites_note(sites: pd.DataFrame) -> str:
+    sizes = sites["subjects"].astype(float).groupby("site", sort=False).max()
+    small = list(sizes.index[sizes < SMALL_SITE])
+    text = "At a new site, each site is left out in turn, and R2 is measured within it."
+    return text + (
+        f" Small sites, whose own figures are mostly luck: {listing(small)}." if small else ""
+    )
+
+
+def options_text(model: Model) -> str:
+    adapted = [f"recalibrated on {it} patients" for it in model.recalibrations]
+    if model.options is None:
+        return ", ".join(["in R, and converted", *adapted])
+    parts = [model.visits[0].learner._description(model.options)]
+    parts += [
+        name if value is True else f"{name} {value}"
+        for name, value in model.options.departures().items()
+        if name in declared_in("beyond r") and name != "learner"
+    ]
+    return ", ".join([*parts, *([] if model.seed is None else [f"seed {model.seed}"]), *adapted])
+
+
+def summary_text(diagnostics: Diagnostics) -> Message:
+    model = diagnostics.model
+
+    def _text(table: pd.DataFrame) -> str:
+        # A rounded figure must not be given digits that it lacks.
+        form = "{:zg}" if diagnostics.is_rounded else "{:z.2f}"
+        return str(table.to_string(index=False, float_format=form.format, na_rep="-"))
+
+    columns = model.columns
+    covariates = [columns.names[index] for index in columns.z_idx]
+    lines = [
+        "REFINE model",
+        *([f"  baseline:   {recipe.spec.baseline}"] if (recipe := model.recipe) else []),
+        f"  items:      {len(columns.items)} ({listing(columns.items, 4)})",
+        f"  covariates: {listing(covariates, 6) or 'none'}",
+        f"  fitted:     {options_text(model)}",
+    ]
+    table = summary_table(diagnostics)
+    table = table[
+        [it for it in table if it.rpartition(": ")[2] not in (*_ADDED, "carry_forward_correlation")]
+    ]
+    of_totals = [name for name in table if ": " in name]
+    if of_totals:
+        headings = {
+            it: f"{name} {_HEADINGS[measure]}"
+            for it in of_totals
+            for name, _, measure in [it.rpartition(": ")]
+        }
+        lines += ["", _text(table[of_totals].rename(columns=headings).reset_index())]
+        lines += ["", "Means over the items"]
+    lines += [""] * (not of_totals) + [
+        _text(table.drop(columns=of_totals).reset_index().rename(columns=_HEADINGS))
+    ]
+    if (compared := comparison_table(diagnostics)) is not None:
+        lines += ["", _text(compared.reset_index()), COMPARISON]
+    if diagnostics.has_sites:
+        lines += [sites_note(site_table(diagnostics))]
+    lines += [f"\nCaution: {text}" for text in cautions(diagnostics)]
+    if (came := attendance_table(diagnostics)) is not None:
+        lines += [
+            f"\n{WHO_CAME} to each visit",
+            _text(came.reset_index(names="", allow_duplicates=True)),
+        ]
+    for title, last in dropout_tables(diagnostics).get(model.visits[-1].label, {}).items():
+        if "gap" in last:
+            lines += [f"\n{title}", _text(last.drop(columns="gap").reset_index(names=""))]
+    if model.events:
+        events = model_events(diagnostics)
+        lines += ["", f"Events ({'; '.join(f'{it.name}: {it}' for it in model.events)}), held out"]
+        lines += [
+            _text(events.drop(columns=["bias", "subjects"]).dropna(axis=1, how="all").reset_index())
+        ]
+    if (effects := leading_effects(diagnostics)) is not None:
+        lines += [
+            "",
+            "Treatment effects, with 95% intervals",
+            _text(effects[[*effects.columns[:7], "subjects"]].dropna(axis=1, how="all")),
+            effects_note(model),
+        ]
+    for drivers in driver_findings(diagnostics).values():
+        lines += [f"\nDrivers. {drivers.headline}"]
+        if len(leading := drivers.strongest[:MOST_DRIVERS]):
+            lines += [_text(leading[["standardized"]].reset_index())]
+        lines += [f"Caution: {marked(text)}." for text in drivers.cautions]
+    lines += [ASSOCIATIONS] * diagnostics.has_drivers
+    lines += [f"\n{ROUNDED}"] * diagnostics.is_rounded
+    explanations = {found.explanation: found.verdict for found in diagnostics.uncertainty or ()}
+    lines += [f"\n{verdict}: {marked(text)}" for text, verdict in explanations.items()]
+    lines += [DECODER] * bool(explanations)
+    return Message("\n".join(lines))

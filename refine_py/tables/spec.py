@@ -1,0 +1,80 @@
+"""The one description of how a table is read: made from the arguments, and kept in the model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from refine_py.core.codebook import Codebook, Variable
+from refine_py.tables.arguments import Grid, Incomplete, Window
+
+
+@dataclass(frozen=True)
+class TableSpec:
+    """A field is the argument of that name. Reading puts the columns found in place of globs."""
+
+    items: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()
+    id: tuple[str, ...] = ()
+    visit: str | None = None
+    baseline: str = ""
+    visits: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    site: str | None = None
+    pattern: str | None = None
+    mapping: Grid | None = None
+    missing: tuple[str, ...] = ()
+    keep: Literal["first", "last"] | None = None
+    incomplete: Incomplete = "drop"
+    sep: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    codes: dict[str, float] | None = None
+    where: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    item_column: str | None = None
+    value_column: str | None = None
+    time: str | None = None
+    windows: dict[str, Window] = field(default_factory=dict)
+    date_format: str | None = None
+    since: str | None = None
+    codebook: Codebook = Codebook()  # noqa: RUF009
+    # Habits of the training table as a whole, so that no new subject is judged by the others:
+    # the columns in which no form was marked complete, and whether a blank row came before the
+    # baseline's.
+    unmarked_forms: tuple[str, ...] = ()
+    screened: bool | None = None
+    # For one reading alone: a second table, and the user's codebook under their own names.
+    covariates_file: Any = None
+    dictionary: Mapping[str, Variable] = field(default_factory=dict)
+    # The fields that come from a model. They hold only where the table calls for them.
+    remembered: frozenset[str] = frozenset()
+
+    def given(self, name: str) -> Any:
+        """A field's value, unless it is only remembered."""
+        return None if name in self.remembered else getattr(self, name)
+
+    def applies(self, name: str, has: Callable[[str], bool]) -> bool:
+        """Whether a field that names a column holds for a table that `has` some columns."""
+        return bool(self.given(name) or (getattr(self, name) and has(getattr(self, name))))
+
+    @property
+    def named_visits(self) -> tuple[str, ...]:
+        return (*self.visits, *filter(None, [self.baseline]))
+
+    @property
+    def first_visit(self) -> str:
+        """The baseline, if any argument or the model says which it is."""
+        return str(self.given("baseline") or [*self.visits, self.baseline][0])
+
+    @property
+    def placing(self) -> list[str]:
+        """The columns that say whether a row is used, and for which item or visit."""
+        since = None if self.since == "first" else self.since
+        return [*self.where, *filter(None, [self.item_column, self.value_column, self.time, since])]
+
+    @property
+    def key_names(self) -> list[str]:
+        """The id and visit columns of a table of forecasts."""
+        return [*(self.id or ["id"]), self.visit or "visit"]
