@@ -49,6 +49,13 @@ def tests(session):
 
 
 @nox.session
+def quick(session):
+    """Run the tests that are not marked as slow, in about two minutes."""
+    session.install("-e", ".[dask]", *TEST_TOOLS)
+    session.run("pytest", "-n", "2", "-m", "not slow", *session.posargs)
+
+
+@nox.session
 def oldest(session):
     """Run the tests on the lowest version of each dependency that the project allows."""
     project = PROJECT["project"]
@@ -95,7 +102,7 @@ def browser(session):
     folder = Path(session.create_tmp()).resolve()
     session.run("npm", "install", "--silent", "--prefix", folder, "axe-core@4", external=True)
     checker = {"AXE_CORE": str(folder / "node_modules" / "axe-core" / "axe.min.js")}
-    session.run("pytest", "tests/browser", *session.posargs, env=checker)
+    session.run("pytest", "-n", "2", "tests/browser", *session.posargs, env=checker)
 
 
 def build_r_environment():
@@ -137,14 +144,14 @@ def require_author_source(session):
 @nox.session(python=False)
 def parity(session):
     """Compare live with R and randomForestSRC. Takes --seed N and --cases N."""
-    python_with_r(session)("-m", "pytest", "parity_tests/live", *session.posargs)
+    python_with_r(session)("-m", "pytest", "-n", "2", "parity_tests/live", *session.posargs)
 
 
 @nox.session(python=False)
 def upstream(session):
     """Compare live with the author's code in REFINE_R_SOURCE. Takes --seed N and --cases N."""
     require_author_source(session)
-    python_with_r(session)("-m", "pytest", "parity_tests/upstream", *session.posargs)
+    python_with_r(session)("-m", "pytest", "-n", "2", "parity_tests/upstream", *session.posargs)
 
 
 @nox.session(python=False)

@@ -2,8 +2,6 @@
 
 import pytest
 
-WORST = pytest.StashKey[dict]()
-
 
 def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=0, help="which generated cases to run")
@@ -21,16 +19,23 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture
 def note_differences(request):
+    """A test's properties reach the summary from any worker."""
+
     def note(group, gaps):
-        worst = request.config.stash.setdefault(WORST, {}).setdefault(group, {"cases": 0})
-        worst["cases"] += 1
-        worst |= {name: max(gap, worst.get(name, 0)) for name, gap in gaps.items()}
+        plain = {name: float(gap) for name, gap in gaps.items()}
+        request.node.user_properties.append(("differences", (group, plain)))
 
     return note
 
 
-def pytest_terminal_summary(terminalreporter, config):
-    if table := config.stash.get(WORST, None):
+def pytest_terminal_summary(terminalreporter):
+    table, stats = {}, terminalreporter.stats
+    for report in [*stats.get("passed", ()), *stats.get("failed", ())]:
+        for _, (group, gaps) in report.user_properties:
+            worst = table.setdefault(group, {"cases": 0})
+            worst["cases"] += 1
+            worst |= {name: max(gap, worst.get(name, 0)) for name, gap in gaps.items()}
+    if table:
         names = ("B", "a", "beta", "predictions")
         terminalreporter.section("worst differences from R: max|ours - R| / max(1, max|R|)")
         terminalreporter.write_line(f"{'':22}{'cases':>6}" + "".join(f"{n:>13}" for n in names))

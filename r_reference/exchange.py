@@ -55,7 +55,9 @@ def _values_of(column: Any) -> Any:
 
 def _column(values: Any) -> pa.Array:
     if values.dtype == object:
-        return pa.array([None if it is pd.NA else it for it in values.tolist()], from_pandas=False)
+        return pa.array(
+            [None if cell is pd.NA else cell for cell in values.tolist()], from_pandas=False
+        )
     return pa.array(np.ma.getdata(values), mask=np.ma.getmaskarray(values), from_pandas=False)
 
 

@@ -17,7 +17,7 @@ from refine_py.base.wording import Message, marked, spell
 
 class _Worded(Exception):
     def __init__(self, *args: object) -> None:
-        super().__init__(*(spell(it, "python") if isinstance(it, str) else it for it in args))
+        super().__init__(*(spell(arg, "python") if isinstance(arg, str) else arg for arg in args))
         self._marked = marked(args[0]) if len(args) == 1 else str(self)
 
 
@@ -163,7 +163,9 @@ def warn(
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    message = (message if WHO in message else message + WHO).replace(WHO, f" ({ids})" * bool(ids))
+    message = (message if WHO in message else message + WHO).replace(
+        WHO, (f" ({ids})" if ids else "")
+    )
     warning = category(message)
     warning.visit = _visit.get()
     warnings.warn(warning, stacklevel=level)

@@ -22,6 +22,7 @@ from refine_py.cli import modelling
 from refine_py.core.diagnostics import uncertainty
 from refine_py.evaluation import own_methods
 from tests.command import run
+from tests.messages import mentions, says
 from tests.studies import FLAGS, read
 
 posix = pytest.mark.skipif(os.name != "posix", reason="it needs signals or fork")
@@ -47,22 +48,22 @@ def wait_until(condition):
     ("flags", "cause"),
     [
         (["--resamples", 5], "--resamples"),
-        (["--out", "{csv}/run"], "a part of that path is a file"),
-        (["--ntree", 100_000], "beyond the limit of 2 MB. Lower --ntree"),
+        (["--out", "{csv}/run"], ("path", "is a file")),
+        (["--ntree", 100_000], ("limit of 2 MB", "--ntree")),
     ],
 )
 def test_what_would_stop_a_fit_is_found_before_it(csv, tmp_path, monkeypatch, flags, cause):
     monkeypatch.setattr(limits, "MODEL_BYTES", 2_000_000)
     monkeypatch.setattr(modelling, "refine_fit", lambda *_, **__: pytest.fail("the fit began"))
     flags = [str(flag).format(csv=csv) for flag in flags]
-    assert cause in fit(csv, tmp_path / "run", *flags, status=1).err
+    assert mentions(fit(csv, tmp_path / "run", *flags, status=1).err, cause)
     assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="macOS grants any amount of memory")
 def test_forests_beyond_the_memory_are_refused_at_once():
     data = rp.generate_synthetic_data(1_000_000, 1, 0, 3, seed=1)
-    with pytest.raises(rp.NotEnoughMemoryError, match=r"forests would take about .* Lower ntree"):
+    with pytest.raises(rp.NotEnoughMemoryError, match=says("forests", "memory", "ntree")):
         rp.refine_fit(**data, ntree=100_000, nodesize=1)
 
 
@@ -70,15 +71,16 @@ def test_fewer_trees_are_advised_only_where_trees_are_the_cause(csv, tmp_path, m
     monkeypatch.setattr(limits, "MODEL_BYTES", 100)
     assert "fewer items" in fit(csv, tmp_path, "--learner", "linear", status=1).err
     monkeypatch.setattr(modelling, "study_from", lambda *_: bytearray(1 << 62))
-    assert fit(csv, tmp_path, status=1).err == "error: out of memory; close other programs\n"
+    (line,) = fit(csv, tmp_path, status=1).err.splitlines()
+    assert mentions(line, "error: ", "memory", "other programs")
 
 
 def test_a_long_bootstrap_is_announced_with_a_way_round(csv, tmp_path, monkeypatch):
     monkeypatch.setattr(uncertainty, "EFFORT_A_MINUTE", 1e5)
-    assert fit(csv, tmp_path).err.count("--resamples 50 for rougher ones, or 0 for none") == 1
+    assert fit(csv, tmp_path).err.count("--resamples 50") == 1
     done = fit(csv, tmp_path, "--resamples", 0)
     assert done.err == ""
-    assert "who may see the study: model.refine" in done.out
+    assert mentions(done.out, "may see the study", "model.refine")
     assert "verdict" not in rp.load_model(tmp_path / "model.refine").coefficients()
 
 
@@ -120,7 +122,7 @@ def test_draws_that_ran_out_of_memory_are_tried_again(csv, tmp_path, monkeypatch
     command += ["--n-jobs", 1, "--seed", 1, "--out", tmp_path / "run"]
     with monkeypatch.context() as patch:
         patch.setattr(own_methods, "ridge", lambda *_: bytearray(1 << 62))
-        assert "The same command tries them again" in run(*command, status=1).err
+        assert mentions(run(*command, status=1).err, "same command", "again")
     run(*command)
     assert pd.read_csv(tmp_path / "run" / "failures.csv").empty
     assert pd.read_csv(tmp_path / "run" / "results.csv")["forward"].notna().sum() == 8

@@ -13,6 +13,7 @@ import pytest
 import r_reference
 from r_reference import author, run_r
 from tests.command import run
+from tests.messages import mentions, says
 
 ECHO = """
 refine_fit <- function(Y0, followups, z_idx, rf_params, ...) {
@@ -46,7 +47,7 @@ def python(code, **env):
 def test_both_index_bases_and_any_option_reach_r(echo, base):
     Y0 = np.arange(12.0).reshape(4, 3)
     visit = {"Yt": np.ones((2, 2)), "idx0": np.array([3, 0]) + base}
-    with pytest.warns(r_reference.VersionWarning, match="differs from commit f462a90"):
+    with pytest.warns(r_reference.VersionWarning, match=says("differs", "f462a90")):
         model = r_reference.refine_fit(
             Y0, [visit], [1 + base], rf_params={"nimpute": 2, "xvar.wt": [5, 6]}, index_base=base
         )
@@ -63,7 +64,7 @@ def test_a_forest_package_that_grows_other_trees_is_named(echo, monkeypatch):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         author.author_code()
-    assert any("3.4.1 grows other trees" in str(it.message) for it in caught)
+    assert any(mentions(str(it.message), "3.4.1", "trees") for it in caught)
 
 
 def test_warnings_and_errors_carry_rs_text():

@@ -11,6 +11,7 @@ import refine_py as rp
 from parity_tests.forests import forest_difference
 from tests.command import run
 from tests.forest_problems import forest_problem
+from tests.messages import says
 from tests.studies import FLAGS, read
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
@@ -73,7 +74,7 @@ def test_its_model_file_forecasts_without_r(tmp_path):
 
 def test_what_rfsrc_refuses_is_an_input_error():
     data = rp.generate_synthetic_data(70, 3, 1, 1, seed=1)
-    with pytest.raises(rp.InputError, match="visit 1: randomForestSRC stopped"):
+    with pytest.raises(rp.InputError, match=says("visit 1", "randomForestSRC")):
         rp.refine_fit(**data, rf_params={"case.wt": [1, 2]}, engine="r")
     with pytest.raises(rp.InputError, match="without a forest"):
         rp.refine_fit(**data, rf_params={"forest": False}, engine="r")

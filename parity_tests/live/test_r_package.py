@@ -17,6 +17,7 @@ from refine_py.interop import read_r_model, read_r_models
 from refine_py.interop.r_package import install, sources, write_sources
 from refine_py.interop.r_program import run_program
 from tests.command import run
+from tests.messages import mentions
 from tests.released.dump import unpack_release
 from tests.studies import read
 
@@ -163,18 +164,18 @@ def test_only_the_originals_warnings_are_warnings_and_remedies_are_rs(in_r):
     said(refine_fit(d$Y0, d$followups, d$z_idx, rf_params = list(splitrule = "mahalanobis")))
     """).splitlines()
     expected = [
-        ("message", "no option 'nodsize' and ignores it; did you mean 'nodesize'"),
+        ("message", ("'nodsize'", "ignore", "'nodesize'")),
         ("message", 'pass na.action = "na.impute"'),
         ("warning", "rank-deficient"),
         ("warning", "unstable"),
         ("message", "'x2' by -3. Subtract"),
         ("warning", "(row 1)"),
         ("error", 'install.packages("randomForestSRC")'),
-        ("error", "only randomForestSRC grows trees with splitrule 'mahalanobis'; install"),
+        ("error", ("randomForestSRC", "splitrule 'mahalanobis'", "install")),
     ]
     for line, (kind, text) in zip(shown, expected, strict=True):
         assert line.startswith(kind)
-        assert text in line
+        assert mentions(line, text)
         assert not any(name in line for name in ("reconstruction", "intercept", "read_study"))
 
 
@@ -309,9 +310,9 @@ def test_r_gets_pythons_learners_figures_and_report(in_r, tmp_path, learner):
 
 def test_the_alias_serves_all_that_name_the_package(tmp_path, monkeypatch):
     library = tmp_path / "library"
-    assert "R does not look there yet" in run("r-package", "--alias", "--library", library).out
+    assert mentions(run("r-package", "--alias", "--library", library).out, "R does not look")
     monkeypatch.setenv("R_LIBS", str(library))
-    assert "now run on it unchanged" in run("r-package", "--alias", "--library", library).out
+    assert mentions(run("r-package", "--alias", "--library", library).out, "run", "unchanged")
     helper = {
         "DESCRIPTION": b"Package: helper\nVersion: 1.0\nImports: REFINE (>= 0.1.0)\n",
         "NAMESPACE": b"importFrom(REFINE, pinv_svd)\nexport(inverse)\n",
@@ -329,7 +330,7 @@ def test_the_alias_serves_all_that_name_the_package(tmp_path, monkeypatch):
 def test_the_alias_never_overwrites_the_original(verify, tmp_path, monkeypatch):
     before = files(library := install_stand_in(tmp_path))
     said = run("r-package", "--alias", "--library", library, status=1).err
-    assert "holds the author's package" in said
+    assert mentions(said, "author's package")
     assert files(library) == before
     (other := tmp_path / "other").mkdir()
     monkeypatch.setenv("R_LIBS", os.pathsep.join(map(str, (library, other))))

@@ -4,6 +4,7 @@ import pytest
 import refine_py
 from r_reference import run_r
 from refine_py import RefineWarning, read_study
+from tests.messages import says
 
 TIBBLE = """function(path) {
   table <- data.frame(id = rep(1:4, 2), visit = factor(rep(c("pre", "post"), each = 4)))
@@ -46,7 +47,7 @@ def test_columns_of_rs_other_classes(tmp_path):
     assert (study.baseline, study.ids[:2]) == ("baseline", ["2", "3"])
     assert study.Y0["q1"].tolist() == [row % 4 for row in range(32, 61)]
     assert read_study(path, id="id", visit="day", items="q*").visits == ["2024-01-31"]
-    with pytest.raises(refine_py.InputError, match="more than one column named 'q1'"):
+    with pytest.raises(refine_py.InputError, match=says("column", "'q1'", "more than one")):
         read_study(twice, id="id", visit="visit", items="q*")
 
 

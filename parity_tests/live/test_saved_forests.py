@@ -7,6 +7,7 @@ from parity_tests.saved_fits import assert_converts
 from r_reference import run_r
 from refine_py import ModelFileError
 from refine_py.interop import read_r_model
+from tests.messages import says
 
 # A fit's fields, with the identity for the linear stage.
 SAVE = """function(X, Y, new, options, path, compress, version) {
@@ -80,11 +81,11 @@ def test_damage_to_a_real_file_gives_a_model_or_a_clear_error(tmp_path, compress
 @pytest.mark.parametrize(
     ("code", "cause"),
     [
-        ("saveRDS(datasets::iris, path)", "something other than a fit"),
-        ("saveRDS(stats::lm(mpg ~ wt, datasets::mtcars), path)", "something other than a fit"),
-        ("saveRDS(1:10, path)", "something other than a fit"),
+        ("saveRDS(datasets::iris, path)", says("other than a fit")),
+        ("saveRDS(stats::lm(mpg ~ wt, datasets::mtcars), path)", says("other than a fit")),
+        ("saveRDS(1:10, path)", says("other than a fit")),
         ("saveRDS(list(1), path, ascii = TRUE)", "something other"),
-        ("save(path, file = path)", "something other than a fit"),
+        ("save(path, file = path)", says("other than a fit")),
     ],
 )
 def test_other_contents_are_named(tmp_path, code, cause):

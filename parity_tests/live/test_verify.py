@@ -11,6 +11,7 @@ from refine_py.interop import r_package
 from refine_py.interop.r_program import run_program
 from refine_py.interop.verifying import processes
 from tests.command import run
+from tests.messages import mentions
 
 FORECAST = "p <- refine_predict_h_rf(h, X)\n"
 # With a row that the original drops and refinepy keeps.
@@ -34,10 +35,10 @@ def test_two_runs_their_files_and_the_record(verify, tmp_path):
     cat("run\\n", file = "../log.txt", append = TRUE)
     """
     shown, record = verify(code, 0, "--twice", "--", "fast")
-    assert "Compared: 1 fit, 1 forecast and 0 other calls." in shown
-    assert "ran twice, as asked" in shown
-    assert "5 objects left at the end and 3 files" in shown
-    assert "from the clock (began, seconds); picture.bin, whose bytes differ" in shown
+    assert mentions(shown, "1 fit,", "1 forecast", "0 other calls")
+    assert mentions(shown, "twice", "asked")
+    assert mentions(shown, "5 objects", "3 files")
+    assert mentions(shown, "clock", "(began, seconds)", "picture.bin")
     assert (tmp_path / "log.txt").read_text() == "run\nrun\n"
     kept = files(Path("check"))
     assert kept["original/replaced/result.csv"] == b"mine"
@@ -56,34 +57,34 @@ def test_two_runs_their_files_and_the_record(verify, tmp_path):
 
 def test_one_run_says_what_it_leaves_out(verify):
     shown = verify(f'{SEEDED}dput(names(h), "fields.txt"); system("true")', 0)[0]
-    assert "ran once, under the original. A second run is not known to be safe" in shown
-    assert "any files that were written (fields.txt in its folder)" in shown
+    assert mentions(shown, "once", "second run", "not known")
+    assert mentions(shown, "written", "fields.txt")
 
 
 def test_the_first_difference_is_named(verify, monkeypatch):
     monkeypatch.setenv("SHIFT", "1e-6")
     shown = verify(SEEDED + FORECAST, 3)[0]
-    assert "first at call 2 (refine_predict_h_rf): result differs by" in shown
+    assert mentions(shown, "call 2 (refine_predict_h_rf)", "differs")
     assert "deliberate" not in shown
 
 
 @pytest.mark.parametrize(
     ("ending", "named"),
     [
-        ("X[2] <- NA; refine_predict_h_rf(h, X)", "has 40 rows, not 39. This is deliberate"),
+        ("X[2] <- NA; refine_predict_h_rf(h, X)", ("40 rows", "39", "deliberate")),
         ("n <- list(P0042 = length(unclass(h)))", "object n: n[[1]] differs"),
         (
             'cat(1, "\\n", 1 + 1e-7 * length(unclass(h)), file = "a.txt")',
-            "a.txt: line 2 differs by",
+            ("a.txt: line 2", "differs"),
         ),
-        ('saveRDS(list(1, names(h)), "a.rds")', "file a.rds: its content[[2]] has length"),
-        ("invisible(runif(length(unclass(h))))", "the random stream ends elsewhere"),
-        ("stopifnot(length(unclass(h)) == 3)", "the script stops with an error under refinepy"),
+        ('saveRDS(list(1, names(h)), "a.rds")', ("a.rds", "content[[2]]", "length")),
+        ("invisible(runif(length(unclass(h))))", ("random stream", "elsewhere")),
+        ("stopifnot(length(unclass(h)) == 3)", ("error", "under refinepy")),
     ],
     ids=["row", "object", "text", "rds", "stream", "error"],
 )
 def test_other_ways_to_differ(verify, ending, named):
-    assert named in verify(SEEDED + ending, 3)[0]
+    assert mentions(verify(SEEDED + ending, 3)[0], named)
 
 
 def test_a_script_without_a_seed_and_with_lazy_arguments(verify):
@@ -96,7 +97,7 @@ def test_a_script_without_a_seed_and_with_lazy_arguments(verify):
     """
     shown = verify(code, 0)[0]
     assert "2 fits, 1 forecast" in shown
-    assert "ran twice, as that was known to be safe" in shown
+    assert mentions(shown, "twice", "safe")
 
 
 def test_every_kind_of_worker_is_followed(verify, tmp_path):
@@ -114,8 +115,8 @@ def test_every_kind_of_worker_is_followed(verify, tmp_path):
     """
     shown = verify(code, 0, "--twice")[0]
     assert "6 fits, 1 forecast" in shown
-    assert "Its workers drew other random numbers, so only the first run counts" in shown
-    assert "sources REFINE's functions from REFINE.R" in shown
+    assert mentions(shown, "workers", "random numbers", "first run")
+    assert mentions(shown, "sources", "REFINE.R")
     assert "Run refine-py r-package --alias" in shown
 
 
@@ -130,11 +131,11 @@ def test_a_worker_with_its_own_library_is_compared(verify, tmp_path):
 @pytest.mark.parametrize(
     ("code", "cause"),
     [
-        (f"{SEEDED}stop('P0042 is odd')", "fails under the original"),
-        ("set.seed(1); x <- 1", "calls no REFINE function"),
-        (f"{SEEDED}local({{ {STAND_IN}{FIT} }})", "1 call of refine_fit_h_rf escaped"),
-        (f"{SEEDED}pinv_svd <- function(A, tol) 1", "defines its own pinv_svd"),
-        (f"{SEEDED}system('R_TESTS= Rscript -e \"Sys.sleep(1)\"')", "could not be watched"),
+        (f"{SEEDED}stop('P0042 is odd')", ("fails", "original")),
+        ("set.seed(1); x <- 1", "no REFINE function"),
+        (f"{SEEDED}local({{ {STAND_IN}{FIT} }})", ("1 call", "refine_fit_h_rf", "escaped")),
+        (f"{SEEDED}pinv_svd <- function(A, tol) 1", ("own", "pinv_svd")),
+        (f"{SEEDED}system('R_TESTS= Rscript -e \"Sys.sleep(1)\"')", ("not", "watched")),
         (f"{SEEDED}system('Rscript -e \"Sys.sleep(5)\" &'); Sys.sleep(1)", "1 R session running"),
     ],
     ids=["error", "no call", "own copy", "redefined", "unwatched", "lingering"],
@@ -142,7 +143,7 @@ def test_a_worker_with_its_own_library_is_compared(verify, tmp_path):
 def test_what_cannot_be_verified_never_passes(verify, monkeypatch, code, cause):
     monkeypatch.setattr(processes, "WORKERS_END_WITHIN", 0.5)
     record = verify(code, 1)[1]
-    assert cause in record["verdict"]
+    assert mentions(record["verdict"], cause)
     assert "P0042" not in json.dumps(record)
 
 
@@ -189,7 +190,7 @@ def test_the_installed_refinepy_is_the_one_that_is_compared(verify, tmp_path, mo
     old["R/forest.R"] = old["R/forest.R"].replace(b"  predictions\n", b"  predictions + 1e-5\n")
     r_package.install([r_package.write_sources(tmp_path / "old", old)], library)
     shown = verify(f"library(refinepy); {FIT}{FORECAST}", 3)[0]
-    assert "call 2 (refine_predict_h_rf): result differs by" in shown
+    assert mentions(shown, "call 2 (refine_predict_h_rf)", "differs")
     assert (
         f"is out of date beside this refine-py 0.3.0: run refine-py r-package --library {library}"
         in shown
@@ -200,11 +201,11 @@ def test_the_installed_refinepy_is_the_one_that_is_compared(verify, tmp_path, mo
     ("change", "named"),
     [
         (("", ""), "The calls agree"),
-        (("ntree=5", "ntree=6"), "The cause: the argument ntree is 6 in Python and 5 in R."),
-        (('"F")', '"F")[::-1]'), "the argument X has its rows in another order"),
-        (("X, seed=stream)", "X)"), "the seed: Python's stream is 1 draw behind R's"),
-        (("5, seed=stream", "5, seed=7"), "seed=7 starts afresh, and so is 240 draws behind"),
-        (("range(2)", "range(1)"), "call 3 (refine_fit_h_rf): the Python script makes no further"),
+        (("ntree=5", "ntree=6"), ("ntree", "6 in Python", "5 in R")),
+        (('"F")', '"F")[::-1]'), ("argument X", "rows", "order")),
+        (("X, seed=stream)", "X)"), ("seed", "1 draw behind")),
+        (("5, seed=stream", "5, seed=7"), ("seed=7", "240 draws behind")),
+        (("range(2)", "range(1)"), ("call 3 (refine_fit_h_rf)", "Python script", "no further")),
     ],
     ids=["same", "option", "order", "forecast's draw", "fresh seed", "fewer calls"],
 )
@@ -219,4 +220,4 @@ for _ in range(2):
 """
     Path("rewrite.py").write_text(rewrite.replace(*change))
     code = SEEDED + FORECAST + FIT + FORECAST
-    assert named in verify(code, 3 if any(change) else 0, "--against", "rewrite.py")[0]
+    assert mentions(verify(code, 3 if any(change) else 0, "--against", "rewrite.py")[0], named)

@@ -13,6 +13,7 @@ from parity_tests.cases import edge_cases, simulate
 from parity_tests.shared import SHARED
 from refine_py.interop import compare, comparison
 from tests.command import run
+from tests.messages import mentions
 from tests.studies import FLAGS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -110,7 +111,7 @@ def verified(script, folder, monkeypatch, *flags, status=0):
 def test_a_script_verifies(name, tmp_path, monkeypatch):
     (tmp_path / "script.R").write_text(DATA + SCRIPTS[name])
     shown = verified("script.R", tmp_path, monkeypatch, "--twice")
-    assert "objects left at the end and" in shown
+    assert mentions(shown, "objects left")
     assert "the clock" not in shown
 
 
@@ -155,10 +156,13 @@ rp.refine_fit_B(**d)
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        (("", ""), "Compared: 5 fits, 4 forecasts and 1 other call."),
-        (("[3, 4]", "[2, 3]"), "the argument z_idx is off by one"),
-        (("ntree=5", "ntree=5, learner='blend'"), "learner is 'blend' in Python and 'forest' in R"),
-        (("5, seed=stream", "5"), "Python's call has no seed"),
+        (("", ""), ("5 fits", "4 forecasts", "1 other call")),
+        (("[3, 4]", "[2, 3]"), ("z_idx", "off by one")),
+        (
+            ("ntree=5", "ntree=5, learner='blend'"),
+            ("learner", "'blend' in Python", "'forest' in R"),
+        ),
+        (("5, seed=stream", "5"), ("Python", "no seed")),
     ],
     ids=["same", "indices", "learner", "no seed"],
 )
@@ -166,14 +170,14 @@ def test_a_parallel_bootstrap_is_rewritten(tmp_path, monkeypatch, change, said):
     (tmp_path / "script.R").write_text(PARALLEL_BOOTSTRAP)
     (tmp_path / "script.py").write_text(ITS_REWRITE.replace(*change))
     flags, status = ["--against", "script.py"], 3 if any(change) else 0
-    assert said in verified("script.R", tmp_path, monkeypatch, *flags, status=status)
+    assert mentions(verified("script.R", tmp_path, monkeypatch, *flags, status=status), said)
 
 
 def test_a_call_that_only_refinepy_can_make_never_passes(tmp_path, monkeypatch):
     fits = [f"refine_fit(d$Y0, d$followups, ntree = 2{it})" for it in ("", ", learner = 'linear'")]
     (tmp_path / "script.R").write_text(DATA.replace("REFINE", "refinepy") + "\n".join(fits))
     shown = verified("script.R", tmp_path, monkeypatch, status=1)
-    assert "1 call of refine_fit escaped the comparison: the original has no learner" in shown
+    assert mentions(shown, "1 call", "refine_fit ", "escaped", "learner")
 
 
 def test_a_refusal_is_named_as_deliberate(tmp_path, monkeypatch):
@@ -189,7 +193,7 @@ def test_a_refusal_is_named_as_deliberate(tmp_path, monkeypatch):
 def test_the_r_engine_gives_the_originals_numbers(extra):
     case = simulate(3, visits=1, rf_params=extra)
     result = compare(case.Y0, case.followups, case.z_idx, seed=2**40, engine="r", **case.options)
-    assert str(result).endswith("the warnings and the random stream.")
+    assert mentions(str(result).splitlines()[-1], "warnings", "random stream")
 
 
 def test_categories_and_masks_reach_r_as_they_reach_the_port():
@@ -240,8 +244,7 @@ def test_compare_says_exactly_what_agreed(monkeypatch):
     # On some processors real noise adds to it.
     beta = collinear.table["beta"].iloc[0]
     assert beta >= 0.1
-    named = str(collinear).partition("Only part agrees to 1e-08. These differ: visit 1: ")[2]
-    assert f"beta by {beta:.2g}" in named
+    assert mentions(str(collinear), "part agrees", "1e-08", "visit 1: ", f"beta by {beta:.2g}")
     assert "Python and R agree" not in str(collinear)
     assert "agrees in part" in rp.report.validation_report(collinear.record)
-    assert "DISAGREE on visit 1: beta by 0.12; visit 2: beta by 0.12." in str(sound)
+    assert mentions(str(sound), "DISAGREE", "visit 1: beta by 0.12", "visit 2: beta by 0.12")

@@ -139,7 +139,11 @@ def with_shared_parameters(thing: Documented) -> Documented:
         if not line.startswith(" "):
             name = line.split()[0].lstrip("*")
         own[name] = f"{own[name]}\n{line}" if name in own else line
-    parameters = [it for it in inspect.signature(thing).parameters.values() if it.name != "self"]
-    entries = [own.get(it.name) or _entry(it) for it in parameters]
+    parameters = [
+        parameter
+        for parameter in inspect.signature(thing).parameters.values()
+        if parameter.name != "self"
+    ]
+    entries = [own.get(parameter.name) or _entry(parameter) for parameter in parameters]
     thing.__doc__ = before + heading + "\n".join(entries) + gap + after
     return thing

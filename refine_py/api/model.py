@@ -564,7 +564,7 @@ class RefineModel:
             By (visit, item), or (group, visit, item): `correlation` and `r2`, and the same for
             carrying the baseline forward. R2 is 1 for a perfect forecast, and 0 for guessing the
             average. `r2_lower` and `r2_upper` are its 95% interval. `regression_r2` is that of a
-            ridge regression on the same folds, and `difference` is ours less that, with its
+            ridge regression on the same folds, and `difference` is the gain over that, with its
             interval. `bias` is the mean of forecast less answer; `slope`, that of answers on
             forecasts, is 1 at best; and `coverage` is that of the 90% intervals.
 
@@ -625,7 +625,7 @@ class RefineModel:
     def coefficients(self) -> pd.DataFrame:
         """Beta as a long table, with how repeatable each entry is.
 
-        Beta is the method's decoder. For which item bears on which, use `drivers`.
+        Beta is the method's decoder. For which item predicts which, use `drivers`.
 
         Returns
         -------

@@ -23,9 +23,9 @@ def _has_ids(index: pd.Index) -> bool:
 
 def in_order_of(X: Any, y: Any) -> Any:
     """`y` with its rows in the order of X's, where both label their rows by subject."""
-    if not all(isinstance(it, pd.DataFrame | pd.Series) for it in (X, y)):
+    if not all(isinstance(table, pd.DataFrame | pd.Series) for table in (X, y)):
         return y
-    ours, theirs = (pd.Index(it.index.to_flat_index().map(str)) for it in (X, y))
+    ours, theirs = (pd.Index(table.index.to_flat_index().map(str)) for table in (X, y))
     if ours.equals(theirs):
         return y
     shared, both_have_ids = theirs.isin(ours), _has_ids(X.index) and _has_ids(y.index)
@@ -39,7 +39,7 @@ def in_order_of(X: Any, y: Any) -> Any:
             )
         # A subject whom y lacks, as `pivot` leaves out, missed every visit.
         return y.set_axis(theirs).reindex(ours)
-    merely_numbered = any(it.index.equals(pd.RangeIndex(len(it))) for it in (X, y))
+    merely_numbered = any(table.index.equals(pd.RangeIndex(len(table))) for table in (X, y))
     if len(X) == len(y) and (shared.all() or not merely_numbered):
         warn(
             TableWarning,

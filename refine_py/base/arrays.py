@@ -125,4 +125,4 @@ def alike_columns(known: Bools) -> list[tuple[Bools, Ints]]:
     groups: dict[bytes, list[int]] = {}
     for column, rows in enumerate(known.T):
         groups.setdefault(rows.tobytes(), []).append(column)
-    return [(known[:, it[0]], np.array(it)) for it in groups.values()]
+    return [(known[:, group[0]], np.array(group)) for group in groups.values()]

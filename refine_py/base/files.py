@@ -81,7 +81,9 @@ class Guard:
         targets = {path: _target(path) for path in outputs if not _is_device(path)}
         scratches = {path: new_scratch(target.parent) for path, target in targets.items()}
         try:
-            with naming_failures(list(outputs), {scratches[it]: targets[it] for it in targets}):
+            with naming_failures(
+                list(outputs), {scratches[target]: targets[target] for target in targets}
+            ):
                 for path, scratch in scratches.items():
                     self._begin(scratch, targets[path], outputs[path])
                 yield {path: scratches.get(path, path) for path in outputs}
@@ -97,7 +99,9 @@ class Guard:
                     # Someone else may have written there meanwhile.
                     self._check_replaceable(outputs)
                     gone = [
-                        it for it in stale if it.is_file() and not self._objection(it, stale[it])
+                        old
+                        for old in stale
+                        if old.is_file() and not self._objection(old, stale[old])
                     ]
                     for folder, own in moves.items():
                         steps = [
@@ -105,9 +109,9 @@ class Guard:
                             for to, new, entry in own
                         ]
                         names = [
-                            it.name
-                            for it in gone
-                            if _target(it).parent == folder and not it.is_symlink()
+                            old.name
+                            for old in gone
+                            if _target(old).parent == folder and not old.is_symlink()
                         ]
                         stack.enter_context(moving_in(folder, steps, names))
         finally:
@@ -115,7 +119,7 @@ class Guard:
                 scratch.unlink(missing_ok=True)
 
     def _is_input(self, path: Path) -> bool:
-        return any(path.samefile(it) for it in self.inputs if os.path.exists(it))
+        return any(path.samefile(source) for source in self.inputs if os.path.exists(source))
 
     def _objection(self, path: Path, kind: Kind) -> str:
         """Why a file may not go unasked, if there is a reason."""

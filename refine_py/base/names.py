@@ -85,11 +85,18 @@ def matches(wanted: str, names: Sequence[str]) -> list[int]:
 def candidates(wanted: Iterable[str], names: Iterable[str]) -> set[str]:
     """The names that any of `wanted` would mean if no closer spelling stood beside them."""
     index = indexed(names)
-    return {index[place] for it in wanted for found in _readings(it, index) for place in found}
+    return {
+        index[place] for pattern in wanted for found in _readings(pattern, index) for place in found
+    }
 
 
 def excluded(wanted: Iterable[str], names: Sequence[str]) -> set[str]:
-    return {names[place] for it in wanted if it[0] == "!" for place in matches(it[1:], names)}
+    return {
+        names[place]
+        for pattern in wanted
+        if pattern[0] == "!"
+        for place in matches(pattern[1:], names)
+    }
 
 
 def no_such_column(wanted: str, names: Sequence[str], role: str, source: str) -> InputError:

@@ -55,13 +55,13 @@ class Lecuyer:
     """Two recurrences of three words each, whose difference is the draw."""
 
     def __init__(self, seed: int) -> None:
-        self.set_state(list(islice((it for it in _scrambled(seed) if it < _MODULI[1]), 6)))
+        self.set_state(list(islice((word for word in _scrambled(seed) if word < _MODULI[1]), 6)))
 
     def state(self) -> list[int]:
         return [(word + 2**31) % 2**32 - 2**31 for half in self.halves for word in half]
 
     def set_state(self, values: Sequence[int]) -> None:
-        words = [int(it) % 2**32 for it in values]
+        words = [int(value) % 2**32 for value in values]
         halves = [words[:3], words[3:]]
         if len(words) != 6 or not all(0 < max(halves[k]) < _MODULI[k] for k in (0, 1)):
             raise InputError("a state of L'Ecuyer-CMRG is R's .Random.seed[-1]: its 6 integers")

@@ -76,7 +76,9 @@ def read_r_file(path: Path) -> Any:
     """The list that `saveRDS` wrote, or else None; or, from `save`, a dict of objects by name."""
     with path.open("rb") as file:
         start = file.read(5)
-    opener: Any = next((it for magic, it in _OPENERS.items() if start.startswith(magic)), open)
+    opener: Any = next(
+        (opener for magic, opener in _OPENERS.items() if start.startswith(magic)), open
+    )
     try:
         with opener(path, "rb") as stream, io.BufferedReader(stream) as buffered:
             return _read(buffered, path.stat().st_size, lists_only=True)
@@ -278,7 +280,10 @@ class _Reader:
             content = first + step * np.arange(count)
         elif name == "deferred_string" and isinstance(content, np.ndarray):
             self.spend(64 * len(content))
-            content = [f"{it:.15g}" if it == it != NA_INTEGER else None for it in content.tolist()]
+            content = [
+                f"{number:.15g}" if number == number != NA_INTEGER else None
+                for number in content.tolist()
+            ]
         elif name.startswith(("arrow::", "vroom_")) and state is inner:
             # These packages' columns are saved as plain vectors.
             return RValue(content, inner.attributes | _as_attributes(attributes), inner.logical)
@@ -370,7 +375,11 @@ def _check_depth(depth: int) -> None:
 
 
 def _as_attributes(pairs: Any) -> dict[str, Any]:
-    return {tag: it for tag, it in pairs if isinstance(tag, str)} if isinstance(pairs, list) else {}
+    return (
+        {tag: entry for tag, entry in pairs if isinstance(tag, str)}
+        if isinstance(pairs, list)
+        else {}
+    )
 
 
 def plain(value: Any) -> Any:

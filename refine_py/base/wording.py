@@ -88,7 +88,11 @@ def for_shell(argument: str) -> str:
         # Backslashes count only before a quote.
         return (
             '"'
-            + re.sub(r'(\\*)("|$)', lambda it: 2 * it[1] + "\\" * len(it[2]) + it[2], argument)
+            + re.sub(
+                r'(\\*)("|$)',
+                lambda match: 2 * match[1] + "\\" * len(match[2]) + match[2],
+                argument,
+            )
             + '"'
         )
     return shlex.quote(argument) if re.search(r'["$`!\\]', argument) else f'"{argument}"'
@@ -102,7 +106,9 @@ def beyond_r(advice: str) -> str:
 def positions(indices: Iterable[int], first: int = 0) -> str:
     """Rows or columns that count from 0, as each front counts them. Python's count from `first`."""
     found = list(indices)
-    return by_front(listing(it + first for it in found), r=listing(it + 1 for it in found))
+    return by_front(
+        listing(index + first for index in found), r=listing(index + 1 for index in found)
+    )
 
 
 def nearest(wanted: str, names: Iterable[str]) -> str:

@@ -26,7 +26,7 @@ from refine_py.model_file.files import kind_of_model
 from refine_py.results.explanations import by_term, explanation_table
 from refine_py.results.forecasts import forecast_table
 
-VALIDATION = {f"{it}.csv": Kind.VALIDATION_TABLE for it in VALIDATION_TABLES}
+VALIDATION = {f"{table}.csv": Kind.VALIDATION_TABLE for table in VALIDATION_TABLES}
 VALIDATION["validation.html"] = Kind.VALIDATION_REPORT
 
 

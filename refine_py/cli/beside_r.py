@@ -43,7 +43,9 @@ def compare(
 ) -> None:
     files = input_files(data, table)
     outputs = (
-        {out / f"comparison.{it}": Kind.RECORD for it in ("csv", "json", "html")} if out else {}
+        {out / f"comparison.{ending}": Kind.RECORD for ending in ("csv", "json", "html")}
+        if out
+        else {}
     )
     (guard := guarding(Guard(overwrite), data, table)).check(outputs)
     with working():
@@ -106,7 +108,9 @@ def verify_script(
     show(result.record["verdict"])
     if result.detail:
         show(f"\n{result.detail}")
-    times = ", ".join(f"{side} {it:.1f} s" for side, it in result.record["seconds"].items())
+    times = ", ".join(
+        f"{side} {seconds:.1f} s" for side, seconds in result.record["seconds"].items()
+    )
     show(f"\nTime in these calls: {times}." if times else "")
     show(f"Wrote {' and '.join(RECORDS)} in {out}, which are shareable.")
     show("The folder of each run beside them is participants' data.")
@@ -125,7 +129,7 @@ def convert(
         numbered = [model.with_stem(f"{model.stem}-{k + 1}") for k in range(len(fits))]
         files = numbered if len(fits) > 1 else [model]
         outputs = {
-            file: kind_of_model(it._model) for file, it in zip(files, fits.values(), strict=True)
+            file: kind_of_model(fit._model) for file, fit in zip(files, fits.values(), strict=True)
         }
         guard = Guard(overwrite, [rds], access_of([rds]))
         with warning_of_leftovers(files), guard.replacing_all(outputs) as scratches:

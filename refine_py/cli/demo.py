@@ -24,7 +24,9 @@ TABLE = TableFlags(id="id", visit="week", items="item*", covariates="age,sex")
 
 
 def demo(out: Path, seed: int | None, n_jobs: int, overwrite: bool) -> None:
-    data, forecasts, page = (out / it for it in ("study.csv", "predictions.csv", "calculator.html"))
+    data, forecasts, page = (
+        out / name for name in ("study.csv", "predictions.csv", "calculator.html")
+    )
     of_the_model = {forecasts: Kind.FORECASTS, page: Kind.CALCULATOR}
     guard = Guard(overwrite, by_demo=True)
     guard.check({data: Kind.SIMULATED_STUDY} | fit_outputs(out) | of_the_model)

@@ -50,7 +50,7 @@ def _reading_flag(name: str, about: About) -> tuple[str, Any, None]:
 
 
 TableFlags: Any = dataclasses.make_dataclass(
-    "TableFlags", [_reading_flag(*it) for it in ABOUT.items()]
+    "TableFlags", [_reading_flag(*entry) for entry in ABOUT.items()]
 )
 
 
@@ -154,20 +154,26 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each field of a dataclass parameter as a flag, and pass on the dataclass."""
     parameters = inspect.signature(command).parameters.values()
     groups: dict[str, Any] = {
-        it.name: it.annotation for it in parameters if dataclasses.is_dataclass(it.annotation)
+        parameter.name: parameter.annotation
+        for parameter in parameters
+        if dataclasses.is_dataclass(parameter.annotation)
     }
-    flat = [it for group in groups.values() for it in inspect.signature(group).parameters.values()]
-    flat += [it for it in parameters if it.name not in groups]
+    flat = [
+        parameter
+        for group in groups.values()
+        for parameter in inspect.signature(group).parameters.values()
+    ]
+    flat += [parameter for parameter in parameters if parameter.name not in groups]
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
         for name, group in groups.items():
             values[name] = group(
-                **{it.name: values.pop(it.name) for it in dataclasses.fields(group)}
+                **{member.name: values.pop(member.name) for member in dataclasses.fields(group)}
             )
         command(**values)
 
-    flat = [it.replace(kind=inspect.Parameter.KEYWORD_ONLY) for it in flat]
+    flat = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in flat]
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    run.__annotations__ = {it.name: it.annotation for it in flat}
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return run

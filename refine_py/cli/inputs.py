@@ -24,7 +24,10 @@ from refine_py.tables.study import Study
 
 def sources(data: list[str]) -> str | list[str] | dict[str, str]:
     # Windows leaves a pattern such as week*.csv to the program.
-    found = ([it] if os.path.exists(it) else sorted(glob.glob(it)) or [it] for it in data)
+    found = (
+        [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern)) or [pattern]
+        for pattern in data
+    )
     data = list(itertools.chain(*found))
     if len(data) == 1:
         return data[0]
@@ -43,7 +46,7 @@ def input_files(data: list[str], table: TableFlags) -> list[str]:
     named_files += [
         vars(table).get(name) for name in ("covariates_file", "mapping", "codes", "codebook")
     ]
-    return [str(it) for it in named_files if it and os.path.isfile(it)]
+    return [str(file) for file in named_files if file and os.path.isfile(file)]
 
 
 def reading(table: TableFlags, all_rows: bool = False) -> ReadingArguments:

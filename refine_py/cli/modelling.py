@@ -63,7 +63,7 @@ def _planned(
         "report_events": has_events,
         "report_effects": options.treatment is not None,
         "report_dropout": any(
-            len(np.unique(it.rows)) < len(cohort.baseline) for it in cohort.visits
+            len(np.unique(visit.rows)) < len(cohort.baseline) for visit in cohort.visits
         ),
         "report_equation": is_compact,
     }

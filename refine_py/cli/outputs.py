@@ -65,7 +65,7 @@ def warning_of_leftovers(models: Iterable[Path], renewed: Collection[Path] = ())
     """Name what is left beside a model that this block replaces with another."""
     before = {path: file_digest(path) for path in models if path.is_file()}
     yield
-    changed = next((path for path, it in before.items() if file_digest(path) != it), None)
+    changed = next((path for path, digest in before.items() if file_digest(path) != digest), None)
     left = _left_in(changed.parent, renewed) if changed else {}
     if names := [name for name, kind in left.items() if kind in _OF_A_MODEL]:
         warn(

@@ -20,7 +20,7 @@ def _values(values: Floats, variable: Variable) -> str:
     seen, words = np.unique(values[~np.isnan(values)]).tolist(), variable.words
     scale = variable.scale if variable.is_declared or variable.offered else None
     steps = scale.values if scale else []
-    listed = sorted({*steps, *(round(it, 9) for it in seen)})
+    listed = sorted({*steps, *(round(value, 9) for value in seen)})
     if len(listed) > max(len(words), MOST_RATINGS + 3 * bool(steps)) or (
         variable.is_declared and not steps
     ):
@@ -31,10 +31,10 @@ def _values(values: Floats, variable: Variable) -> str:
         )
         return f"{seen[0]:g} to {seen[-1]:g}{declared}"
     shown = (
-        f"{it:g}"
-        + (f" {words[code_text(it)]!r}" if code_text(it) in words else "")
-        + " (nobody)" * (not np.isclose(seen, it).any())
-        for it in listed
+        f"{value:g}"
+        + (f" {words[code_text(value)]!r}" if code_text(value) in words else "")
+        + (" (nobody)" if not np.isclose(seen, value).any() else "")
+        for value in listed
     )
     return ", ".join(shown) or "no values"
 
@@ -57,7 +57,9 @@ def _left_out(study: Study) -> dict[str, str]:
     lines = {}
     for visit, rows in study.left_out.groupby("visit", sort=False):
         counts = rows["reason"].value_counts(sort=False).sort_values(ascending=False, kind="stable")
-        plain = [it for it in counts.index if len(it) <= LONGEST_REASON][:MOST_REASONS_LISTED]
+        plain = [reason for reason in counts.index if len(reason) <= LONGEST_REASON][
+            :MOST_REASONS_LISTED
+        ]
         place = f"visit {visit}" if visit else "no visit"
         for reason in plain:
             lines[f"{place}, {reason}:"] = f"id {listing(rows['id'][rows['reason'] == reason])}"
@@ -79,11 +81,13 @@ def overview(study: Study) -> str:
     for name, values in records.covariates.items():
         text = "no values" if values.dtype == object else _values(values, codebook[name])
         if levels := study.recipe.levels.get(name):
-            groups = (f"{it!r}{_beside(it, codebook.choice(name, it))}" for it in levels)
+            groups = (
+                f"{level!r}{_beside(level, codebook.choice(name, level))}" for level in levels
+            )
             text = f"groups {listing(groups, 100)}; the first is the reference"
         covariates[name] = _worded(name, text, codebook)
     baseline, *visits = (
-        it + _beside(it, codebook.visit(it)) for it in (study.baseline, *study.visits)
+        label + _beside(label, codebook.visit(label)) for label in (study.baseline, *study.visits)
     )
     origin = "each subject's first" if spec.screened is not None else spec.since
     return "\n".join(

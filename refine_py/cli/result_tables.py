@@ -48,7 +48,7 @@ def fit_table(
         case "accuracy":
             return without(rows_except(shared["accuracy"], item=ALL_ITEMS), "half_width", "site_r2")
         case "drivers":
-            parts = {str(it): shared[f"drivers/{it}"] for it in described.shareable_drivers}
+            parts = {str(of): shared[f"drivers/{of}"] for of in described.shareable_drivers}
             return without(stacked(parts, "between"), "own")
         case "site_accuracy":
             return shared["sites"]

@@ -23,7 +23,7 @@ def arguments() -> list[str]:
     """As typed. cmd.exe passes single quotes on, and leaves ~ as it is."""
     if os.name != "nt":
         return sys.argv[1:]
-    return [os.path.expanduser(re.sub(r"^'(.*)'$", r"\1", it)) for it in sys.argv[1:]]
+    return [os.path.expanduser(re.sub(r"^'(.*)'$", r"\1", word)) for word in sys.argv[1:]]
 
 
 def command_line(given: Iterable[str]) -> str:
@@ -68,5 +68,7 @@ def working() -> Iterator[None]:
     """Show each warning as a plain line, and progress if someone is watching."""
     watched = sys.stderr.isatty() and sys.stdout.isatty()
     with warnings.catch_warnings(), _progress() if watched else contextlib.nullcontext():
-        warnings.showwarning = lambda it, *_, **__: show(f"warning: {marked(it)}", sys.stderr)
+        warnings.showwarning = lambda message, *_, **__: show(
+            f"warning: {marked(message)}", sys.stderr
+        )
         yield

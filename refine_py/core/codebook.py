@@ -36,7 +36,7 @@ class Scale(NamedTuple):
         """Those of a rating, and none for a measure."""
         count = round((self.high - self.low) / self.step) + 1 if self.step else 0
         steps = range(count if count <= MOST_RATINGS else 0)
-        return [round(self.low + self.step * it, 9) + 0.0 for it in steps]
+        return [round(self.low + self.step * step, 9) + 0.0 for step in steps]
 
 
 def common_step(sizes: Iterable[float]) -> float:
@@ -96,7 +96,11 @@ class Variable:
     def words(self) -> dict[str, str]:
         """For each code that has any."""
         labels = {code_text(code): word for word, code in reversed(list(self.codes.items()))}
-        return {code: it for code, it in {**labels, **self.choices}.items() if it and it != code}
+        return {
+            code: wording
+            for code, wording in {**labels, **self.choices}.items()
+            if wording and wording != code
+        }
 
     @property
     def is_declared(self) -> bool:
@@ -137,14 +141,16 @@ class Variable:
             answers = np.append(answers.clip(min(safe), max(safe)), extra[~self.outside(extra)])
         low, high, step = seen = scale_seen(answers, hidden and not safe)
         least, most, own_step = self.declared
-        offered = {round(it, 9) for it in self.offered}
-        ends = [it for it in (least, most) if it is not None]
+        offered = {round(code, 9) for code in self.offered}
+        ends = [end for end in (least, most) if end is not None]
         if step or (low == high and (ends or len(offered) > 1)):
             # Codes far from the answers, such as 99, say nothing of the steps.
             near = [
-                it for it in offered if low - (high - low) <= it <= high + (high - low) or not step
+                code
+                for code in offered
+                if low - (high - low) <= code <= high + (high - low) or not step
             ]
-            if sizes := [it - low for it in (*ends, *near)]:
+            if sizes := [value - low for value in (*ends, *near)]:
                 step = common_step([step or 1, *sizes]) or step
         # A choice that nobody made is on the scale if it adjoins the others.
         while step and round(low - step, 9) in offered:
@@ -193,9 +199,11 @@ class Codebook:
     ) -> Codebook:
         """A scale that is not declared takes in these ends."""
         changed = {
-            name: replace(self[name], scale=Scale(min(it.low, low), max(it.high, high), it.step))
+            name: replace(
+                self[name], scale=Scale(min(scale.low, low), max(scale.high, high), scale.step)
+            )
             for name, low, high in zip(names, lows, highs, strict=False)
-            if (it := self[name].scale) and not self[name].is_declared
+            if (scale := self[name].scale) and not self[name].is_declared
         }
         return self.with_variables(changed)
 

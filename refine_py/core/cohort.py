@@ -106,7 +106,9 @@ class Visit:
 
     def subset(self, chosen: Selection) -> Visit:
         own = {name: getattr(self, name) for name in ("rows", "values", "imputed", "drawn")}
-        return replace(self, **{name: it[chosen] for name, it in own.items() if it is not None})
+        return replace(
+            self, **{name: values[chosen] for name, values in own.items() if values is not None}
+        )
 
 
 @dataclass(frozen=True)
@@ -148,15 +150,15 @@ class Cohort:
         """Without the rows of those who missed each visit."""
         if not self.is_completed:
             return self
-        return replace(self, visits=tuple(it.subset(it.came) for it in self.visits))
+        return replace(self, visits=tuple(visit.subset(visit.came) for visit in self.visits))
 
     def subset(self, kept: Bools) -> Cohort:
         own = {name: getattr(self, name) for name in ("baseline", "ids", "sites", "imputed")}
-        visits = (it.subset(kept[it.rows]) for it in self.visits)
+        visits = (visit.subset(kept[visit.rows]) for visit in self.visits)
         return replace(
             self,
-            visits=tuple(replace(it, rows=kept.cumsum()[it.rows] - 1) for it in visits),
-            **{name: it[kept] for name, it in own.items() if it is not None},
+            visits=tuple(replace(visit, rows=kept.cumsum()[visit.rows] - 1) for visit in visits),
+            **{name: values[kept] for name, values in own.items() if values is not None},
         )
 
     @property

@@ -32,7 +32,8 @@ class Event:
     relative: bool
 
     def __str__(self) -> str:
-        return f"{self.output} {self.relation} {self.value:g}{'% of baseline' * self.relative}"
+        unit = "% of baseline" if self.relative else ""
+        return f"{self.output} {self.relation} {self.value:g}{unit}"
 
     def ends(self, baseline: Floats, tolerance: float) -> tuple[Floats, Floats]:
         """For each patient, the event is an answer above the first and up to the second.
@@ -83,7 +84,7 @@ def resolve_events(
     if not isinstance(events, Mapping | None):
         raise InputError('events must be a mapping, such as {"remission": "phq < 5"}')
     outputs = list(
-        dict.fromkeys(it for visit in cohort.visits for it in output_names(visit.items, totals))
+        dict.fromkeys(name for visit in cohort.visits for name in output_names(visit.items, totals))
     )
     check_event_names(keys, outputs, [str(name) for name in events or ()])
     found = []
@@ -98,7 +99,7 @@ def resolve_events(
             raise InputError(
                 f"the event {name!r} is about {parts[1]!r}, which is not one item or total"
                 f"{nearest(parts[1], outputs)} The totals are "
-                f"{quoted(it.name for it in totals) or 'none'}"
+                f"{quoted(total.name for total in totals) or 'none'}"
             )
         event = Event(
             str(name),

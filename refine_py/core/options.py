@@ -236,14 +236,17 @@ class Options:
     dropout: DropoutRule = _declare(
         "ignore",
         "beyond r",
-        "adjust forecasts for all who started, and not only for those who came. It uses the "
-        "earlier follow-ups of those who left, and assumes that leaving depends only on what was "
+        "adjust forecasts for all who started, and not only for the subjects seen. It uses the "
+        "earlier follow-ups of the dropouts, and assumes that leaving depends only on what was "
         "seen.",
     )
 
     def by_name(self) -> dict[str, Any]:
-        holders = {type(it): it for it in (self, self.linear, self.forest)}
-        return {name: getattr(holders[it.holder], name) for name, it in DECLARED.items()}
+        holders = {type(holder): holder for holder in (self, self.linear, self.forest)}
+        return {
+            name: getattr(holders[declaration.holder], name)
+            for name, declaration in DECLARED.items()
+        }
 
     def recorded(self) -> dict[str, Any]:
         """For JSON. A function is code, and an array may describe participants: both are None."""
@@ -259,7 +262,9 @@ class Options:
     def departures(self) -> dict[str, Any]:
         """The options that are not at their defaults, which are R's and never change."""
         return {
-            name: it for name, it in self.by_name().items() if not DECLARED[name].is_default(it)
+            name: value
+            for name, value in self.by_name().items()
+            if not DECLARED[name].is_default(value)
         }
 
     def _stored(self) -> "StoredOptions":
@@ -304,7 +309,9 @@ class Declaration:
 
     @property
     def choices(self) -> tuple[str, ...]:
-        literals = [it for it in (self.kind, *get_args(self.kind)) if get_origin(it) is Literal]
+        literals = [
+            kind for kind in (self.kind, *get_args(self.kind)) if get_origin(kind) is Literal
+        ]
         return get_args(literals[0]) if literals else ()
 
     def is_default(self, value: object) -> bool:
@@ -319,15 +326,21 @@ class Declaration:
 
 
 DECLARED = {
-    it.name: Declaration(holder, it.name, it.type, it.default, *it.metadata["declared"])
+    member.name: Declaration(
+        holder,
+        member.name,
+        member.type,
+        member.default,
+        *member.metadata["declared"],
+    )
     for holder in (ForestOptions, Options, LinearOptions)
-    for it in dataclasses.fields(holder)
-    if it.metadata
+    for member in dataclasses.fields(holder)
+    if member.metadata
 }
 
 
 def declared_in(*places: Place) -> list[str]:
-    return [name for name, it in DECLARED.items() if it.place in places]
+    return [name for name, declaration in DECLARED.items() if declaration.place in places]
 
 
 ARGUMENTS = [*declared_in("r"), "rf_params", *declared_in("beyond r")]

@@ -27,9 +27,11 @@ def training_cohort(cohort: Cohort, options: Options) -> Cohort:
 
 
 def _completed(cohort: Cohort, options: Options) -> Cohort:
-    tables = cohort.baseline, *(it.values for it in cohort.visits)
-    has_blanks = cohort.uses_blanks and any(np.isnan(it).any() for it in tables)
-    has_absentees = any(len(np.unique(it.rows)) < len(cohort.baseline) for it in cohort.visits)
+    tables = cohort.baseline, *(visit.values for visit in cohort.visits)
+    has_blanks = cohort.uses_blanks and any(np.isnan(table).any() for table in tables)
+    has_absentees = any(
+        len(np.unique(visit.rows)) < len(cohort.baseline) for visit in cohort.visits
+    )
     if has_blanks:
         arms = arm_columns(cohort.columns, options.treatment)[1]
         filling = learn_filling(cohort, arms, cohort.is_protected)
@@ -55,7 +57,7 @@ def for_learners(cohort: Cohort, arms: Treatment | None) -> Cohort:
     if arms is None and not cohort.is_completed:
         return cohort
     visits = (
-        replace(it, values=it.values - added_after(cohort, it, number, arms))
-        for number, it in enumerate(cohort.visits)
+        replace(visit, values=visit.values - added_after(cohort, visit, number, arms))
+        for number, visit in enumerate(cohort.visits)
     )
     return replace(cohort, visits=tuple(visits))

@@ -102,12 +102,14 @@ def published_imputer(imputer: Any, answers: Floats, bounds: Floats) -> Any:
 def without_ids(spec: Any) -> Any:
     """A filter on the ids would list them."""
     ids = {name.casefold() for name in spec.id[-1:]}
-    return replace(spec, where={k: it for k, it in spec.where.items() if k.casefold() not in ids})
+    return replace(
+        spec, where={k: values for k, values in spec.where.items() if k.casefold() not in ids}
+    )
 
 
 def published_distribution(distribution: Any, scale: Any) -> Any:
     """On a long scale, each knot is the mean of a few answers."""
-    low, high, step = (it[:, None] for it in scale)
+    low, high, step = (part[:, None] for part in scale)
     grid = np.where(
         step > 0, step * np.ceil((high - low) / 128 / np.where(step, step, 1)), (high - low) / 128
     )
@@ -121,8 +123,8 @@ def published_distribution(distribution: Any, scale: Any) -> Any:
 
 def rest_on_many(features: Floats) -> Bools:
     """The effect of a column that is alike for all but a few is those few's own answers."""
-    counts = (np.unique(it[~np.isnan(it)], return_counts=True)[1] for it in features.T)
-    return np.array([it.sum() - it.max(initial=0) >= LEAST for it in counts])
+    counts = (np.unique(column[~np.isnan(column)], return_counts=True)[1] for column in features.T)
+    return np.array([count.sum() - count.max(initial=0) >= LEAST for count in counts])
 
 
 def published_gaussian(gaussian: Any, values: Floats, noisy: bool) -> Any:

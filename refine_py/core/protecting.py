@@ -144,11 +144,11 @@ def _ranges(cohort: Cohort) -> dict[str, tuple[float, ...]]:
             columns.setdefault(name, []).append(own)
     scales = {}
     for name, parts in columns.items():
-        if own_scales := [it for it in map(safe_scale, parts) if not math.isnan(it.low)]:
+        if own_scales := [scale for scale in map(safe_scale, parts) if not math.isnan(scale.low)]:
             low, high, step = np.transpose(own_scales)
             scales[name] = Scale(low.min(), high.max(), min(step[step > 0], default=0.0))
     covariates = {cohort.columns.names[index] for index in cohort.columns.z_idx}
-    ratings = [it for name, it in scales.items() if name not in covariates and it.values]
+    ratings = [scale for name, scale in scales.items() if name not in covariates and scale.values]
     found: dict[str, tuple[float, ...]] = {}
     for name, scale in scales.items():
         answers = np.concatenate(columns[name])
@@ -164,9 +164,9 @@ def _ranges(cohort: Cohort) -> dict[str, tuple[float, ...]]:
 def _on_the_common_scale(scale: Scale, answers: Floats, ratings: Sequence[Scale]) -> Scale:
     """An answer that few gave is offered whether or not anyone gave it."""
     alike = [
-        it for it in ratings
-        if it.low <= scale.high and scale.low <= it.high
-        and (scale.low == scale.high or (scale.values and it.step == scale.step))
+        rating for rating in ratings
+        if rating.low <= scale.high and scale.low <= rating.high
+        and (scale.low == scale.high or (scale.values and rating.step == scale.step))
     ]  # fmt: skip
     if not alike:
         return scale
@@ -209,7 +209,7 @@ def _refuse_too_few(cohort: Cohort, visit: Visit) -> None:
     names = np.array([*(cohort.terms or cohort.columns.names), *visit.items])
     if sparse := list(dict.fromkeys(names[(counts > 0) & (counts < LEAST)].tolist())):
         raise InputError(
-            f"{rule}, and fewer of those who came have a value of {quoted(sparse)}, there or at "
+            f"{rule}, and fewer of the subjects seen have a value of {quoted(sparse)}, there or at "
             f"baseline. Leave that out of {option('items', ...)} or {option('covariates', ...)}, "
             f"leave the visit out with {option('visits', ...)}, or use another learner"
         )
@@ -256,7 +256,7 @@ def constant_items(visit: Visit) -> Bools:
 
 
 def safe_features(cohort: Cohort, visit: Visit) -> Floats:
-    """What is common among all who started may be rare among those who came to a visit."""
+    """What is common among all who started may be rare among those seen at a visit."""
     order, features = cohort.columns.learner_order, cohort.features_at(visit)
     features = _without_rare_levels(features, [cohort.columns.names[index] for index in order])
     real = np.where(np.isnan(cohort.real_baseline[visit.rows][:, order]), np.nan, features)

@@ -40,7 +40,7 @@ def forecast_scores(
     calibration (Van Calster and others, 2019).
     """
     errors = forecasts - answers
-    truth, guess = (np.where(np.isnan(errors), np.nan, it) for it in (answers, forecasts))
+    truth, guess = (np.where(np.isnan(errors), np.nan, values) for values in (answers, forecasts))
     y, f = centred(truth), centred(guess)
     mean = functools.partial(weighted_mean, weights)
 
@@ -71,7 +71,8 @@ def event_scores(weights: Floats, happened: Floats, probabilities: Floats) -> di
     order = np.argsort(probabilities)
     ties = np.unique(probabilities[order], return_index=True)[1]
     had, lacked = (
-        np.add.reduceat((weights * it)[:, order], ties, axis=1) for it in (happened, 1 - happened)
+        np.add.reduceat((weights * outcome)[:, order], ties, axis=1)
+        for outcome in (happened, 1 - happened)
     )
     above = (had * (lacked.cumsum(axis=1) - lacked / 2)).sum(axis=1)
     auc = _ratio(above, had.sum(axis=1) * lacked.sum(axis=1))
@@ -85,5 +86,8 @@ def calibration_curve(happened: Floats, probabilities: Floats) -> Floats:
         known[np.argsort(probabilities[known])], np.clip(len(known) // 20, 1, 10)
     )
     return np.array(
-        [[it[rows].mean() for rows in groups if len(rows)] for it in (probabilities, happened)]
+        [
+            [values[rows].mean() for rows in groups if len(rows)]
+            for values in (probabilities, happened)
+        ]
     )

@@ -80,7 +80,7 @@ def resolve_totals(
             raise InputError(f"the total {name!r} has no item")
         reach = {item: _reach(cohort, item) for item in summed}
         scale = _checked_scale(total.scale) if total.scale is not None else None
-        ends = [*reach.values(), *(it[:2] for item in summed if (it := known[item].scale))]
+        ends = [*reach.values(), *(seen[:2] for item in summed if (seen := known[item].scale))]
         offset = 0.0
         for item in flipped:
             own: Any = known[item].declared[:2] if known[item].is_declared else None
@@ -110,7 +110,7 @@ def resolve_totals(
 
 
 def _checked_scale(scale: Sequence[float]) -> tuple[float, float]:
-    ends = [as_number(it, "scale") for it in scale]
+    ends = [as_number(end, "scale") for end in scale]
     if len(ends) != 2 or ends[0] > ends[1]:
         raise InputError(f"scale is (lowest, highest), such as (1, 4), not {scale!r}")
     return ends[0], ends[1]
@@ -119,7 +119,9 @@ def _checked_scale(scale: Sequence[float]) -> tuple[float, float]:
 def _reach(cohort: Cohort, item: str) -> tuple[float, float]:
     tables = [(visit.items, visit.values) for visit in cohort.visits]
     tables.append((cohort.columns.names, cohort.baseline))
-    answers = np.concatenate([it[:, names.index(item)] for names, it in tables if item in names])
+    answers = np.concatenate(
+        [values[:, names.index(item)] for names, values in tables if item in names]
+    )
     return float(np.nanmin(answers)), float(np.nanmax(answers))
 
 

@@ -177,8 +177,8 @@ def in_comparable_arms(cohort: Cohort, options: Options) -> Cohort:
 def _not_comparable(visit: Visit, name: str, sizes: Floats) -> InputError:
     return InputError(
         f"visit {visit.label}: the arms of {name!r} cannot be compared, with "
-        f"{listing(f'{it:g}' for it in sizes)} subjects. Leave out the visit or the item if too "
-        "few answered, or any covariate that tells the arms apart"
+        f"{listing(f'{size:g}' for size in sizes)} subjects. Leave out the visit or the item if "
+        "too few answered, or any covariate that tells the arms apart"
     )
 
 
@@ -186,12 +186,14 @@ def estimate_treatment(
     cohort: Cohort, options: Options, totals: Sequence[TotalScore], with_errors: bool = True
 ) -> Treatment:
     treatment = find_arms(cohort, options.treatment or "")
-    effects = [estimate_effects(cohort, it, treatment, totals, options) for it in cohort.visits]
-    if with_errors and not all(it.came.all() for it in cohort.visits):
+    effects = [
+        estimate_effects(cohort, visit, treatment, totals, options) for visit in cohort.visits
+    ]
+    if with_errors and not all(visit.came.all() for visit in cohort.visits):
         effects = _with_jackknife(cohort, options, totals, treatment, effects)
     if lone := [
-        it.label
-        for it, own in zip(cohort.visits, effects, strict=True)
+        visit.label
+        for visit, own in zip(cohort.visits, effects, strict=True)
         if np.isnan(
             own.degrees_of_freedom[np.isfinite(own.estimates[:, 0] + own.estimates[0, 0])]
         ).any()
@@ -236,8 +238,8 @@ def _with_jackknife(
             rest = complete_visits(cohort, options, arms, group != left_out, relearn=False)
             again.append(
                 [
-                    estimate_effects(rest, it, treatment, totals, options, False)
-                    for it in rest.visits
+                    estimate_effects(rest, visit, treatment, totals, options, False)
+                    for visit in rest.visits
                 ]
             )
         watcher().advance(1)
@@ -245,11 +247,11 @@ def _with_jackknife(
     def errors(number: int, name: str) -> Floats:
         if len(again) < max(2, 0.9 * count):
             return np.full(getattr(effects[number], name).shape, np.nan)
-        values = np.array([getattr(it[number], name) for it in again])
+        values = np.array([getattr(refit[number], name) for refit in again])
         return np.asarray(np.sqrt(count - 1) * (values - values[:, :1]).std(axis=0))
 
     found = list(effects)
-    for number in (k for k, it in enumerate(cohort.visits) if not it.came.all()):
+    for number in (k for k, visit in enumerate(cohort.visits) if not visit.came.all()):
         own, spare = errors(number, "estimates"), min(count, cohort.visits[number].came.sum()) - 1
         degrees_of_freedom = np.where(np.isnan(own[:, 0]), np.nan, spare)
         found[number] = replace(found[number], errors=own, degrees_of_freedom=degrees_of_freedom)
@@ -339,7 +341,7 @@ def estimate_effects(
             start = starts[rows][:, items]
             rest = scipy.linalg.orth(np.hstack([rest, standardize(start).values]), 1e-8)
             # Where an arm's subjects all start alike, its slope is unknown and stays 0.
-            varies = np.array([np.ptp(start[it > 0]) > 0 for it in arms[rows].T])
+            varies = np.array([np.ptp(start[members > 0]) > 0 for members in arms[rows].T])
             terms = np.hstack([terms, terms * start * (varies[1:] & varies[0])])
         if count:
             sites = None if clusters is None else clusters[rows]

@@ -39,7 +39,9 @@ def gpboost(draw: Draw) -> list[Forecast]:
     for item in dict.fromkeys(item for visit in draw.visits for item in visit.items):
         asked = {number: visit for number, visit in enumerate(draw.visits) if item in visit.items}
         features = np.vstack([_at(draw.features(visit), k) for k, visit in asked.items()])
-        answers = np.concatenate([it.values[:, it.items.index(item)] for it in asked.values()])
+        answers = np.concatenate(
+            [visit.values[:, visit.items.index(item)] for visit in asked.values()]
+        )
         subjects = np.concatenate([visit.rows for visit in asked.values()])
         held = draw.validation_rows(subjects)
         if np.ptp(answers[~held]) == 0:

@@ -66,14 +66,19 @@ def choose_methods(
                 entry.prepare()
             except MissingExtraError as error:
                 missing[name] = str(error)
-        return {name: it for name, it in built_in.items() if name not in missing}, missing
+        return {name: method for name, method in built_in.items() if name not in missing}, missing
     if isinstance(wanted, Mapping):
         pairs = list(wanted.items())
     else:
         listed = as_names(wanted) if isinstance(wanted, str) else wanted
         pairs = [
-            (it if isinstance(it, str) else getattr(it, "__name__", type(it).__name__), it)
-            for it in listed
+            (
+                method
+                if isinstance(method, str)
+                else getattr(method, "__name__", type(method).__name__),
+                method,
+            )
+            for method in listed
         ]
     chosen = {}
     for name, method in pairs:

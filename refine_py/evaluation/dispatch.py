@@ -52,7 +52,7 @@ def run_locally(
         )
         try:
             for outcome in parallel(
-                joblib.delayed(run_trial)(study, entries[it.method], it) for it in batch
+                joblib.delayed(run_trial)(study, entries[trial.method], trial) for trial in batch
             ):
                 del pending[outcome.method, outcome.resample]
                 yield outcome

@@ -88,7 +88,10 @@ def digest(study: Study) -> str:
     content = [
         [study.items, study.recipe.incomplete, study.missing_covariates, records.answers.tolist()],
         {name: values.tolist() for name, values in records.covariates.items()},
-        [[it.label, it.items, it.rows.tolist(), it.values.tolist()] for it in records.visits],
+        [
+            [visit.label, visit.items, visit.rows.tolist(), visit.values.tolist()]
+            for visit in records.visits
+        ],
     ]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 

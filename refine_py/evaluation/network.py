@@ -30,7 +30,8 @@ def _levels(column: Floats) -> Floats:
 
 def _one_hot(features: Floats, levels: list[Floats]) -> Floats:
     nearest = [
-        np.abs(it[:, None] - at).argmin(axis=1) for it, at in zip(features.T, levels, strict=True)
+        np.abs(column[:, None] - at).argmin(axis=1)
+        for column, at in zip(features.T, levels, strict=True)
     ]
     return np.hstack([np.eye(len(at))[codes] for codes, at in zip(nearest, levels, strict=True)])
 

@@ -230,7 +230,7 @@ class Evaluation:
         lines.append(table.to_string(float_format="{:.3f}".format, na_rep="-"))
         firsts = self.failures.drop_duplicates("method")
         lines += [
-            f"{it.method} failed, first with {marked(it.error)}" for it in firsts.itertuples()
+            f"{row.method} failed, first with {marked(row.error)}" for row in firsts.itertuples()
         ]
         lines += [f"Not run: {name}: {reason}" for name, reason in self.missing.items()]
         return Message("\n".join(lines))
@@ -251,16 +251,20 @@ def collect(
     totals: Sequence[str] = (),
 ) -> Evaluation:
     """Outcomes in a fixed order, whichever finished first."""
-    distinct = {(methods.index(it.method), it.resample): it for it in outcomes}
+    distinct = {(methods.index(outcome.method), outcome.resample): outcome for outcome in outcomes}
     ordered = [distinct[key] for key in sorted(distinct)]
     metrics = [*METRICS, *(f"{name}: r2" for name in totals)]
     blank = [[math.nan] * len(metrics)] * len(visits)
     rows = [
-        (it.method, it.resample, visit, *scores)
-        for it in ordered
-        for visit, scores in zip(visits, it.scores or blank, strict=True)
+        (outcome.method, outcome.resample, visit, *scores)
+        for outcome in ordered
+        for visit, scores in zip(visits, outcome.scores or blank, strict=True)
     ]
-    failures = [(it.method, it.resample, it.error) for it in ordered if it.error is not None]
+    failures = [
+        (outcome.method, outcome.resample, outcome.error)
+        for outcome in ordered
+        if outcome.error is not None
+    ]
     return Evaluation(
         pd.DataFrame(rows, columns=["method", "resample", "visit", *metrics]),
         # As objects, the errors keep each front's words.

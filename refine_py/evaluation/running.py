@@ -144,7 +144,7 @@ def evaluate(
         ),
         _notices=(*study.notices, *notices),
         _options=", ".join(
-            f"{k} {it}" for k, it in refine_options.recorded().items() if k in departures
+            f"{k} {value}" for k, value in refine_options.recorded().items() if k in departures
         ),
     )
 
@@ -193,7 +193,7 @@ def _run(
 
     def gathered(outcomes: Sequence[Outcome]) -> Evaluation:
         found = collect(
-            outcomes, list(entries), study.visits, missing, number, [it.name for it in totals]
+            outcomes, list(entries), study.visits, missing, number, [total.name for total in totals]
         )
         withheld = _withheld_visits(study, totals)
         return replace(
@@ -203,7 +203,9 @@ def _run(
     if journal:
         run = {"seed": number, "resamples": resamples, "methods": list(entries)}
         # Among the options, so that a release which scores no totals does not resume it.
-        scored = "".join(f" total {it.name!r}: {it.weights} + {it.offset}" for it in totals)
+        scored = "".join(
+            f" total {total.name!r}: {total.weights} + {total.offset}" for total in totals
+        )
         run |= {"data": digest(study), "options": described(options) + scored}
         folder = journal.path.parent
         if journal.run is not None:
@@ -218,7 +220,7 @@ def _run(
     # Every seed is drawn here, so that no result depends on where or when it is worked out.
     seeds = (1 + stream.runif(resamples) * (LARGEST_R_INTEGER - 1)).astype(int).tolist()
     # What failed is tried again, since the cause may have passed.
-    outcomes = [it for it in journal.outcomes if it.error is None] if journal else []
+    outcomes = [outcome for outcome in journal.outcomes if outcome.error is None] if journal else []
     done = {(outcome.method, outcome.resample) for outcome in outcomes}
     trials = [
         Trial(name, resample, trial_seed, totals)

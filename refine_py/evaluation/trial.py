@@ -72,7 +72,7 @@ def _filled(study: Study, baselines: Floats) -> tuple[Study, Floats]:
         training_cohort(study.cohort, Options()),
         learn_filling(study.cohort, (), False),
     )
-    visits = tuple(replace(it, drawn=None, shifts=None) for it in cohort.visits)
+    visits = tuple(replace(visit, drawn=None, shifts=None) for visit in cohort.visits)
     cohort = replace(cohort, visits=visits, uses_blanks=False)
     return replace(study, cohort=cohort), filling.filled(baselines, cohort.columns.x_idx)
 
@@ -104,7 +104,7 @@ def _scores(
         _check(forecast, int(forecastable.sum()), len(study.items), len(held.items))
         positions = training.cohort.baseline_positions(fitted)
         scores.append(_measure(forecast, seen, held, positions))
-        of_totals.append([_total_r2(forecast, held, it) for it in totals])
+        of_totals.append([_total_r2(forecast, held, total) for total in totals])
         start += time.perf_counter() - paused
     if (given := len(scores) + sum(1 for _ in forecasts)) != len(records.visits):
         raise InputError(f"it gave {given} forecasts for {len(records.visits)} visits")
@@ -116,7 +116,7 @@ def _total_r2(forecast: Forecast, held: Visit, total: TotalScore) -> float:
     if len(held.rows) < LEAST_HELD_OUT or not totals_at([total], held.items):
         return math.nan
     both = held.values, np.asarray(forecast.prediction)[held.rows]
-    return metrics.mean_r2(*(with_totals(it, held.items, [total])[:, -1:] for it in both))
+    return metrics.mean_r2(*(with_totals(values, held.items, [total])[:, -1:] for values in both))
 
 
 def _placed(visit: Visit, place: Ints) -> Visit:
@@ -134,7 +134,7 @@ def _check(forecast: Forecast, rows: int, items: int, answers: int) -> None:
         values = getattr(forecast, name)
         parts = vars(values).values() if isinstance(values, Products) else [values]
         if values is not None and (
-            np.shape(values) != shape or not all(np.isfinite(it).all() for it in parts)
+            np.shape(values) != shape or not all(np.isfinite(part).all() for part in parts)
         ):
             raise InputError(
                 f"its {name} must be finite, with shape {shape}; it has {np.shape(values)}"

@@ -45,7 +45,9 @@ def visit_blocks(labels: pd.Index | None, width: int, columns: Sequence[str]) ->
 
 def _items_come_first(labels: pd.MultiIndex, columns: Sequence[str]) -> bool:
     """They do in what `pivot` gives. X's column names show it, or else the levels' own names."""
-    outer, inner = (any(_sources(it, columns) for it in labels.unique(level)) for level in (0, 1))
+    outer, inner = (
+        any(_sources(label, columns) for label in labels.unique(level)) for level in (0, 1)
+    )
     if outer != inner:
         return outer
     first, second = labels.names
@@ -68,7 +70,9 @@ def covariate_names(
     columns = list(table.columns)
     if z_idx is not None:
         if np.asarray(z_idx).dtype.kind == "U":
-            z_idx = [it for name in np.ravel(z_idx) for it in _sources(name, columns) or [name]]
+            z_idx = [
+                source for name in np.ravel(z_idx) for source in _sources(name, columns) or [name]
+            ]
         empty = pd.DataFrame(columns=columns, dtype=float)
         return tuple(columns[index] for index in split_columns(empty, z_idx, 0)[1].z_idx)
     sources = {item: _sources(item, columns) for _, items in blocks.values() for item in items}

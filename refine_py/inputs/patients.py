@@ -117,11 +117,11 @@ def read_patients(
 
 def _for_tables_alone(reading: ReadingArguments) -> list[str]:
     asked, plain = describe(reading, TableSpec()), TableSpec()
-    names = [name for name, it in reading.items() if it is not None and name != "incomplete"]
+    names = [name for name, value in reading.items() if value is not None and name != "incomplete"]
     return [
-        it
-        for it in names
-        if (it, asked.given(it)) not in (("encoding", "utf-8-sig"), ("where", plain.where))
+        name
+        for name in names
+        if (name, asked.given(name)) not in (("encoding", "utf-8-sig"), ("where", plain.where))
     ]
 
 
@@ -140,8 +140,10 @@ def _from_numbers(data: Any, model: Model, by: str | None) -> _Read:
     else:
         matrix = baselines(study, model).copy()
     # The answers as they were given, with none imputed.
-    placed = (replace(it, rows=pd.Index(subjects).get_indexer(it.rows)) for it in records.visits)
-    visits = [it.subset(it.rows >= 0) for it in placed]
+    placed = (
+        replace(visit, rows=pd.Index(subjects).get_indexer(visit.rows)) for visit in records.visits
+    )
+    visits = [visit.subset(visit.rows >= 0) for visit in placed]
     grouping = select([by] if by else [], list(records.covariates), option("by", ...), "the study")
     groups = records.covariates[grouping[0]][subjects] if grouping else None
     return _Read(matrix, records.keys[subjects], study.recipe.spec, visits, groups, records)
@@ -168,7 +170,7 @@ def _from_any_table(
         columns = Columns(
             tuple(itertools.compress(columns.names, kept)), tuple(z_idx.tolist()), True
         )
-    levels = {name: it for name, it in recipe.levels.items() if name in names}
+    levels = {name: level for name, level in recipe.levels.items() if name in names}
     recipe = replace(recipe, spec=replace(recipe.spec, covariates=tuple(names)), levels=levels)
     grouping = [names[place] for place in matches(by, names)][:1] or [by] if by else []
     extra = [name for name in grouping if name not in names]
@@ -185,20 +187,27 @@ def _at_model_visits(
     labels = [visit.label for visit in model.visits]
     if not from_table and labels == [str(number + 1) for number in range(len(labels))]:
         # The model's visits have no names, so only their order can tell which is which.
-        if len(visits) != len(labels) and [it.label for it in visits] != labels[: len(visits)]:
+        if (
+            len(visits) != len(labels)
+            and [visit.label for visit in visits] != labels[: len(visits)]
+        ):
             raise InputError(
                 f"the model has {counted(len(labels), 'unnamed visit')}, but the data have "
-                f"{quoted(it.label for it in visits)}. Number them from 1, as the model does"
+                f"{quoted(visit.label for visit in visits)}. Number them from 1, as the model does"
             )
         if len(visits) == len(labels):
-            visits = [replace(it, label=label) for it, label in zip(visits, labels, strict=True)]
-    answers = [np.full((count, len(it.items)), np.nan) for it in model.visits]
+            visits = [
+                replace(visit, label=label) for visit, label in zip(visits, labels, strict=True)
+            ]
+    answers = [np.full((count, len(visit.items)), np.nan) for visit in model.visits]
     for visit, (own, given) in itertools.product(visits, zip(model.visits, answers, strict=True)):
         if visit_key(visit.label) == visit_key(own.label):
             unnamed = not model.columns.named and len(visit.items) == len(own.items)
             given[visit.rows] = (
                 visit.values if unnamed else by_name(visit.values, visit.items, own.items)
             )
-    unknown = [it.label for it in visits if visit_key(it.label) not in map(visit_key, labels)]
+    unknown = [
+        visit.label for visit in visits if visit_key(visit.label) not in map(visit_key, labels)
+    ]
     warn_of_unknown_visits(unknown, labels)
     return answers

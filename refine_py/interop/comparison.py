@@ -106,10 +106,17 @@ def _verdict(table: pd.DataFrame) -> str:
         )
 
     def described(found: Sequence[Check]) -> str:
-        sizes = (f" by {it.difference:.2g}" if math.isfinite(it.difference) else "" for it in found)
+        sizes = (
+            f" by {check.difference:.2g}" if math.isfinite(check.difference) else ""
+            for check in found
+        )
         return "; ".join(check.what + size for check, size in zip(found, sizes, strict=True))
 
-    if broken := [it for it in apart if it.tolerance is not None and it.difference > it.tolerance]:
+    if broken := [
+        check
+        for check in apart
+        if check.tolerance is not None and check.difference > check.tolerance
+    ]:
         return f"Python and R DISAGREE on {described(broken)}."
     return (
         f"Only part agrees to {TOLERANCE:.0e}. These differ: {described(apart)}. The follow-up "
@@ -263,9 +270,12 @@ def compare(
         verdict=_verdict(results),
         r_versions=versions,
         seed=number,
-        options={name: it for name, it in chosen.recorded().items() if name in recorded},
+        options={name: value for name, value in chosen.recorded().items() if name in recorded},
         inputs={"Y0": array_digest(cohort.baseline), "Y0_new": array_digest(new)}
-        | {f"visit {it.label}": array_digest(it.rows, it.values) for it in cohort.visits},
+        | {
+            f"visit {visit.label}": array_digest(visit.rows, visit.values)
+            for visit in cohort.visits
+        },
         counts={
             "subjects": len(cohort.baseline),
             "items": len(cohort.columns.items),

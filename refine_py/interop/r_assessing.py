@@ -117,7 +117,7 @@ def tell_of(stream: Stream, content: bytes, what: str, **arguments: Any) -> Any:
     if what == "intervals":
         parts = "forecast", "lower", "upper"
         return [
-            {it: table[it].to_numpy() for it in parts} | {"items": list(table["lower"])}
+            {part: table[part].to_numpy() for part in parts} | {"items": list(table["lower"])}
             for table in model.predict_interval(**arguments)
         ]
     if what == "drivers":
@@ -126,8 +126,8 @@ def tell_of(stream: Stream, content: bytes, what: str, **arguments: Any) -> Any:
         table = model.explain(arguments.pop("Y0_new"), **arguments)
         terms = table.index.unique("term").tolist()
         return [
-            {"parts": table[it].to_numpy(), "terms": terms, "items": list(table[it])}
-            for it in model.visits
+            {"parts": table[visit].to_numpy(), "terms": terms, "items": list(table[visit])}
+            for visit in model.visits
         ]
     if what == "accuracy":
         return _columns(model.accuracy().reset_index())
@@ -135,7 +135,7 @@ def tell_of(stream: Stream, content: bytes, what: str, **arguments: Any) -> Any:
         return _columns(model.coefficients())
     if not (verdicts := model._diagnostics.uncertainty):
         raise InputError("this model was fitted without a verdict on its coefficients")
-    said = [spell(it.explanation, "r") for it in verdicts]
+    said = [spell(verdict.explanation, "r") for verdict in verdicts]
     return _columns(model.summary().assign(explanation=said).reset_index())
 
 

@@ -136,8 +136,8 @@ def _labels(fit: RList, labels: Sequence[str], count: int) -> Sequence[str]:
     if labels and not _usable(labels, count):
         raise InputError(f"{option('visits')} must give {counted(count, 'distinct label')}")
     lists = [fit.get(name) for name in ("beta_list", "h_models_list", "a_list", "B_list")]
-    named = [list(it) for it in lists if isinstance(it, Mapping)]
-    found = [_usable(it, count) for it in named if all(isinstance(name, str) for name in it)]
+    named = [list(listed) for listed in lists if isinstance(listed, Mapping)]
+    found = [_usable(keys, count) for keys in named if all(isinstance(name, str) for name in keys)]
     return labels or next(filter(None, found), [str(number + 1) for number in range(count)])
 
 

@@ -49,7 +49,7 @@ def files_of(folder: str) -> dict[str, bytes]:
 
 def code_digest() -> str:
     """Tells an installed refinepy from this one, even where their versions are equal."""
-    code = [it for name, it in files_of("refinepy").items() if name.startswith("R/")]
+    code = [text for name, text in files_of("refinepy").items() if name.startswith("R/")]
     return hashlib.sha256(b"".join(code)).hexdigest()[:16]
 
 
@@ -101,7 +101,7 @@ def _r_libraries() -> tuple[Path, list[Path]]:
         raise MissingExtraError(
             'the R package reticulate is missing; in R, run install.packages("reticulate")'
         )
-    found = [Path(it).resolve() for it in searched]
+    found = [Path(folder).resolve() for folder in searched]
     mine = found[0] if own in ("NA", "NULL") else Path(own).resolve()
     # R passes over the user's library until it exists, and then puts it before its own.
     return mine, found if mine in found else [*found[:-1], mine, found[-1]]
@@ -127,7 +127,7 @@ def install_package(library: Path | None, alias: bool = False) -> Installation:
         raise InputError(f"{old} is no installed package and would be overwritten; move it first")
     with tempfile.TemporaryDirectory() as folder:
         names = ["refinepy", "alias"] if alias else ["refinepy"]
-        install([write_sources(Path(folder, it), sources(it)) for it in names], target)
+        install([write_sources(Path(folder, name), sources(name)) for name in names], target)
     original = next(filter(_has_original, searched), None)
     earlier = searched[: searched.index(target)] if target in searched else searched
     return Installation(target, target in searched, original, original in earlier)

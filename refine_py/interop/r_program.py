@@ -27,7 +27,9 @@ def program_path(program: str) -> Path:
 
 def environment(variables: Mapping[str, str]) -> dict[str, str]:
     # rpy2 marks this process as one in which R is running, which the new R must not believe.
-    inherited = {name: it for name, it in os.environ.items() if "SESSION_INITIALIZED" not in name}
+    inherited = {
+        name: value for name, value in os.environ.items() if "SESSION_INITIALIZED" not in name
+    }
     return inherited | dict(variables)
 
 

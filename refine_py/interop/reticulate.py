@@ -65,7 +65,9 @@ def _column_fields(columns: Columns) -> RList:
 
 
 def _linear_fields(stages: Sequence[LinearStage], columns: Columns) -> RList:
-    lists = {f"{it}_list": [getattr(stage, it) for stage in stages] for it in ("B", "a", "beta")}
+    lists = {
+        f"{name}_list": [getattr(stage, name) for stage in stages] for name in ("B", "a", "beta")
+    }
     return lists | _column_fields(columns)
 
 
@@ -90,7 +92,7 @@ def _own_options(entries: RList, targets: int, has_rfsrc: bool) -> ForestOptions
     unknown = [name for name in entries if name not in RF_PARAMS]
     for name in unknown:
         # R completes the start of an argument's name.
-        if any(it.startswith(name) and it not in entries for it in RF_PARAMS):
+        if any(param.startswith(name) and param not in entries for param in RF_PARAMS):
             if not has_rfsrc:
                 raise InputError(f"rf_params: write {name!r} in full{nearest(name, RF_PARAMS)}")
         else:
@@ -142,7 +144,7 @@ def _stabilize(
         results.append(learner_from_r(fields).predict(as_matrix(X, "X"), thread_count(n_jobs)))
         # randomForestSRC draws one for each prediction.
         stream.runif(1)
-    blank = np.flatnonzero(np.any([np.isnan(it[:, 0]) for it in results], axis=0))
+    blank = np.flatnonzero(np.any([np.isnan(result[:, 0]) for result in results], axis=0))
     if blank.size:
         warn_incomplete(np.ravel(names).tolist(), X, blank, None)
     return results
@@ -176,7 +178,7 @@ def _read(stream: Stream, content: bytes, name: str) -> RList:
         "model": model,
         "visits": [visit.label for visit in fit.visits],
         "items": [list(visit.items) for visit in fit.visits],
-        "levels": {k: list(it) for k, it in fit.recipe.levels.items()} if fit.recipe else {},
+        "levels": {k: list(level) for k, level in fit.recipe.levels.items()} if fit.recipe else {},
     }
 
 
@@ -239,6 +241,6 @@ def serve(action: str, arguments: RList, draws: Mapping[str, Callable[..., Array
     return {
         "value": value,
         "error": error,
-        "warnings": [spell(it.message, "r") for it in caught],
-        "kinds": [it.category.__name__ for it in caught],
+        "warnings": [spell(warning.message, "r") for warning in caught],
+        "kinds": [warning.category.__name__ for warning in caught],
     }

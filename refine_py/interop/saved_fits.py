@@ -66,7 +66,7 @@ def _saved_fits(file: Path) -> dict[str, RValue]:
     with _converting(file.name):
         content = read_r_file(file)
         objects = content if isinstance(content, dict) else {"": content}
-        fits = dict(found for name, it in objects.items() for found in _fits_in(it, name))
+        fits = dict(found for name, value in objects.items() for found in _fits_in(value, name))
         if not fits:
             raise ModelFileError("it holds something other than a fit from refine_fit")
     return fits
@@ -117,7 +117,9 @@ def read_r_model(
     ['week 4', 'week 8']
     """
     fits = _saved_fits(Path(path))
-    choices = {str(number): place for number, place in enumerate(fits, 1)} | {it: it for it in fits}
+    choices = {str(number): place for number, place in enumerate(fits, 1)} | {
+        fit: fit for fit in fits
+    }
     wanted = "1" if fit is None and len(fits) == 1 else str(fit)
     if wanted not in choices:
         raise InputError(

@@ -25,7 +25,10 @@ def _visit_names(model: ModelDescription) -> list[dict[str, str]]:
     """From the baseline on."""
     titles = ["baseline", *map(model.wording.visit, model.visits)]
     short = distinct(titles, max(AXIS_LETTERS // len(titles), 8))
-    return [{"title": title, "short": it} for title, it in zip(titles, short, strict=True)]
+    return [
+        {"title": title, "short": shortened_title}
+        for title, shortened_title in zip(titles, short, strict=True)
+    ]
 
 
 def calculator(
@@ -66,7 +69,7 @@ def calculator(
     for notice in described.warnings:
         if notice.category == PrivacyWarning.__name__:
             warn(PrivacyWarning, marked(notice.message))
-    broken = {it.visit for it in described.warnings if it.category in FAULTS}
+    broken = {warning.visit for warning in described.warnings if warning.category in FAULTS}
     scores = {
         name: described.shareable[name]
         for name in ("accuracy", "events")
@@ -74,9 +77,9 @@ def calculator(
     }
     # The terminal and the report have the others, which are for the analyst.
     limits = [
-        it.message
-        for it in described.warnings
-        if it.category == CautionWarning.__name__ and "the compact model" in it.message
+        warning.message
+        for warning in described.warnings
+        if warning.category == CautionWarning.__name__ and "the compact model" in warning.message
     ]
     flow = described.participants.flow
     return render(
@@ -86,10 +89,10 @@ def calculator(
         model=described,
         numbers=described.numbers | numbers | {"level": LEVEL},
         started=flow["count"][(flow["visit"] == described.baseline) & (flow["step"] == USED)].sum(),
-        cautions=[spell(it, "python") for it in described.cautions],
+        cautions=[spell(caution, "python") for caution in described.cautions],
         limits=[f"At {text}." for text in limits],
         scores={name: for_a_page(figures) for name, figures in scores.items()},
         all_items=ALL_ITEMS,
         withheld=reasons_in(scores.values()),
-        broken=[described.wording.visit(it) for it in described.visits if it in broken],
+        broken=[described.wording.visit(visit) for visit in described.visits if visit in broken],
     )

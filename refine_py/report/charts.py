@@ -108,19 +108,20 @@ def shortened(text: str, most: int = LONGEST_LABEL) -> str:
 
 def distinct(texts: Sequence[str], most: int = LONGEST_LABEL) -> list[str]:
     """Shortened, around the parts that tell them apart if need be, or else numbered."""
-    short = [shortened(it, most) for it in texts]
-    for clash in [it for it, count in Counter(short).items() if count > 1]:
-        alike = {place: texts[place] for place, it in enumerate(short) if it == clash}
+    short = [shortened(text, most) for text in texts]
+    for clash in [text for text, count in Counter(short).items() if count > 1]:
+        alike = {place: texts[place] for place, text in enumerate(short) if text == clash}
         shared = os.path.commonprefix(list(alike.values()))  # noqa: RUF071
         # From the start of the word in which they part.
         start = max(len(re.sub(r"[^\W_]*$", "", shared)), len(shared) - most // 3)
         for place, text in alike.items():
-            rest = "…" * bool(start) + text[start:]
+            rest = ("…" if start else "") + text[start:]
             short[place] = rest if len(rest) <= most else f"{rest[: most - 1]}…"
     if len(set(short)) == len(short):
         return short
     return [
-        f"{place}: {shortened(it, most - 2 - len(str(place)))}" for place, it in enumerate(texts, 1)
+        f"{place}: {shortened(text, most - 2 - len(str(place)))}"
+        for place, text in enumerate(texts, 1)
     ]
 
 

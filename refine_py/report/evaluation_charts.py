@@ -50,7 +50,7 @@ def metric_chart(evaluation: Evaluation, metric: Metric, methods: Sequence[str])
     if metric != "seconds":
         visits = worded(evaluation.visits, evaluation.wording.visit)
         return Chart("visit", TITLES[metric], series, xnames=visits)
-    times = np.concatenate([[], *(it.x for it in series)])
+    times = np.concatenate([[], *(curve.x for curve in series)])
     times = times[times > 0]
     # Over a narrower range, a log axis would have no ticks.
     is_wide = bool(len(times) and times.max() > 100 * times.min())
@@ -67,14 +67,16 @@ def pareto_front(points: pd.DataFrame) -> pd.DataFrame:
 
 def pareto_chart(evaluation: Evaluation, methods: Sequence[str]) -> Chart:
     means, lower, upper = (
-        evaluation.overview(it).loc[list(methods)] for it in ("mean", "lower", "upper")
+        evaluation.overview(statistic).loc[list(methods)]
+        for statistic in ("mean", "lower", "upper")
     )
     front = pareto_front(means)
     series = [Series(front["forward"], front["backward"], GREY, "", "ring", "--")]
     for method, row in means.dropna(subset=["forward", "backward"]).iterrows():
         point = _look(evaluation, method)._replace(x=[row["forward"]], y=[row["backward"]], line="")
         across, up = (
-            [[it.loc[method, name]] for it in (lower, upper)] for name in ("forward", "backward")
+            [[bound.loc[method, name]] for bound in (lower, upper)]
+            for name in ("forward", "backward")
         )
         series += [
             point._replace(bars=Bars(up)),
@@ -96,5 +98,5 @@ def panels(evaluation: Evaluation) -> dict[str, Chart]:
     return {
         letter: chart._replace(title=f"({letter}) {subjects.get(letter, '')}".strip())
         for letter, chart in sorted(found.items())
-        if any(np.isfinite(np.add(it.x, it.y)).any() for it in chart.series)
+        if any(np.isfinite(np.add(series.x, series.y)).any() for series in chart.series)
     }

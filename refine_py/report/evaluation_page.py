@@ -37,11 +37,13 @@ def _scores(evaluation: Evaluation, differences: bool) -> Table:
     endings = dict(zip(columns, ("", "_lower", "_upper"), strict=True))
     wide.columns = [metric + endings[column] for column, metric in wide.columns]
     totals = {
-        it: f"{it.removesuffix(': r2')}, R²" for it in evaluation.results if it.endswith(": r2")
+        result: f"{result.removesuffix(': r2')}, R²"
+        for result in evaluation.results
+        if result.endswith(": r2")
     }
     form = "+z.3f" if differences else "z.3f"
     cells = {heading: score(name, form=form) for name, heading in (HEADINGS | totals).items()}
-    methods = [it for it in evaluation.methods if not (differences and it == REFERENCE)]
+    methods = [method for method in evaluation.methods if not (differences and method == REFERENCE)]
     return table_of(
         wide.loc[methods],
         "Method",

@@ -63,7 +63,7 @@ def _group_name(validation: Validation, name: str) -> str:
 def _charts(validation: Validation, figures: Figures) -> list[Chart]:
     """One visit's, with a line for each group if there are any."""
     model, charts, rows = validation.model, [], numbers(figures)
-    groups = [it for it in rows["group"].unique() if it != EVERYONE] or [EVERYONE]
+    groups = [group for group in rows["group"].unique() if group != EVERYONE] or [EVERYONE]
     leading = [*model.totals, *model.events, POOLED]
     names = list(
         dict.fromkeys([*leading, *(rows["item"] if len(model.items) <= MOST_CHARTED else ())])

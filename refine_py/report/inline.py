@@ -102,7 +102,7 @@ def _bars(series: Series, x: _Axis, y: _Axis) -> str:
 def _legend(marks: Sequence[Series | Band], room: float) -> list[tuple[Series | Band, float, int]]:
     """Each with its place in its row, and that row."""
     found, x, row = [], 0.0, 0
-    for mark in (it for it in marks if it.label):
+    for mark in (mark for mark in marks if mark.label):
         size = 34 + LETTER * len(mark.label)
         x, row = (0, row + 1) if x and x + size > room else (x, row)
         found.append((mark, x, row))
@@ -125,23 +125,23 @@ def _picture(colours: Floats) -> str:
 def laid_out(chart: Chart) -> dict[str, Any]:
     height = min(max(200, LINE * len(chart.ynames)), LINE * MOST_LABELS)
     marks: list[Series | Band] = [*chart.series, *chart.bands]
-    bars = [it.bars for it in chart.series if it.bars]
-    ends = [it.y for it in chart.series]
-    ends += [end for it in chart.bands for end in (it.low, it.high)]
-    ends += [end for it in bars if not it.across for end in it.ends]
+    bars = [series.bars for series in chart.series if series.bars]
+    ends = [series.y for series in chart.series]
+    ends += [end for band in chart.bands for end in (band.low, band.high)]
+    ends += [end for bar in bars if not bar.across for end in bar.ends]
     y = _Axis(chart.ynames, ends, height, flip=not chart.ynames)
     left, right = round(y.widest + (30 if chart.ylabel else 12)), 80 if chart.cells else 16
     column = 28 if chart.cells and chart.cells.numbered else 13
     width = max(WIDTH - left - right, LEAST_WIDTH, column * min(len(chart.xnames), MOST_LABELS))
-    ends = [it.x for it in marks] + [end for it in bars if it.across for end in it.ends]
+    ends = [mark.x for mark in marks] + [end for bar in bars if bar.across for end in bar.ends]
     x, drawn = _Axis(chart.xnames, ends, width, flip=False, log=chart.log_x), []
     for series in chart.series:
         across, up = x.pixels(series.x), y.pixels(series.y)
         dots = _marks(across, up, series.marker)
         drawn.append((series, _path(across, up) if series.line else "", _bars(series, x, y), dots))
     bands = [
-        (it, _path(x.pixels([*it.x, *it.x[::-1]]), y.pixels([*it.low, *it.high[::-1]])))
-        for it in chart.bands
+        (band, _path(x.pixels([*band.x, *band.x[::-1]]), y.pixels([*band.low, *band.high[::-1]])))
+        for band in chart.bands
     ]
     upright, whole = x.widest * len(x.ticks) > width, left + width + right
     below, entries = round((x.widest if upright else LINE) + 30), _legend(marks, whole - 4)

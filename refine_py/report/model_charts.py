@@ -72,7 +72,7 @@ def beta_chart(
     else:
         supported = visit.uncertainty.supported
     cells = Cells(values, np.where(supported, 1.0, FADED), name)
-    across, down = (worded(it, model.wording.title) for it in (visit.items, model.items))
+    across, down = (worded(names, model.wording.title) for names in (visit.items, model.items))
     return Chart(
         "follow-up item", "stabilised baseline item", cells=cells, xnames=across, ynames=down
     )
@@ -85,10 +85,10 @@ def drivers_chart(model: ModelDescription, label: str, between: Between) -> Char
     table = numbers(figures).droplevel("visit")
     if table["detectable"].isna().all() and figures.reasons.any():
         return withheld_chart("The heat map of drivers", figures.reasons.max())
-    sources, targets = (table.index.unique(it) for it in ("source", "target"))
+    sources, targets = (table.index.unique(level) for level in ("source", "target"))
     sizes, supported, tested = (
-        table[it].to_numpy().reshape(-1, len(targets))
-        for it in ("standardized", "supported", "detectable")
+        table[column].to_numpy().reshape(-1, len(targets))
+        for column in ("standardized", "supported", "detectable")
     )
     decimals = figures.decimals[:, figures.names.index("standardized")].reshape(sizes.shape)
     # A text covariate may have dozens of columns, which would crowd out the items.
@@ -102,7 +102,7 @@ def drivers_chart(model: ModelDescription, label: str, between: Between) -> Char
         few,
         decimals[rows],
     )
-    across, down = (worded(list(it), model.wording.title) for it in (targets, sources[rows]))
+    across, down = (worded(list(names), model.wording.title) for names in (targets, sources[rows]))
     later = f"at visit {shortened(model.wording.visit(label))}"
     return Chart(later, "at baseline", cells=cells, xnames=across, ynames=down)
 
@@ -166,12 +166,14 @@ def calibration_chart(lines: Mapping[str, Figures], title: str, is_event: bool) 
     if not tables:
         reason = max((figures.reasons.max(initial=0) for figures in lines.values()), default=0)
         return withheld_chart(f"The calibration of {title}", reason or Reason.UNKNOWN)
-    means = np.concatenate([it[end] for it in tables.values() for end in ("forecast", "observed")])
+    means = np.concatenate(
+        [table[end] for table in tables.values() for end in ("forecast", "observed")]
+    )
     series = [diagonal([0, 1] if is_event else means, "perfect")]
     looks = zip(distinct(list(tables)), itertools.cycle(PALETTE), itertools.cycle(MARKERS))
     series += [
-        _banded(it, colour, name, marker)
-        for it, (name, colour, marker) in zip(tables.values(), looks, strict=True)
+        _banded(table, colour, name, marker)
+        for table, (name, colour, marker) in zip(tables.values(), looks, strict=True)
     ]
     if is_event:
         return Chart("probability", "share who had it", series, title=title)
@@ -187,7 +189,7 @@ def course_chart(model: ModelDescription, course: pd.DataFrame, level: float) ->
     ]
     # A band at a single visit needs some width to show.
     across = places[banded] if banded.sum() > 1 else np.ravel(places[banded, None] + [-0.1, 0.1])
-    low, high = (np.resize(it[banded], len(across)) for it in (lower, upper))
+    low, high = (np.resize(bound[banded], len(across)) for bound in (lower, upper))
     band = [Band(across, low, high, BLUE, f"{level:.0%} interval")] if banded.any() else []
     visits = worded(list(course.index), model.wording.visit)
     return Chart(

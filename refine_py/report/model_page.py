@@ -133,16 +133,19 @@ def _driver_section(model: ModelDescription, between: Between) -> dict[str, obje
         "is_cut": len(found.strongest) > MOST_DRIVER_ROWS,
         "table": table_of(
             rows.sort_values(
-                "visit", key=lambda it: it.map(list(model.visits).index), kind="stable"
+                "visit", key=lambda labels: labels.map(list(model.visits).index), kind="stable"
             ),
             "From baseline, to later",
             lambda row: beside(
-                *(f"{it(row['source'])} → {it(row['target'])}" for it in (title, str))
+                *(
+                    f"{spelled(row['source'])} → {spelled(row['target'])}"
+                    for spelled in (title, str)
+                )
             ),
             cells | {"Answers": count("subjects")},
             visit_in(model.wording),
         ),
-        "charts": [drivers_chart(model, it, between) for it in shown.index[shown]],
+        "charts": [drivers_chart(model, label, between) for label in shown.index[shown]],
     }
 
 
@@ -155,7 +158,10 @@ def _sites(model: ModelDescription, sites: pd.DataFrame) -> Table:
     return table_of(
         rows[:MOST_SITE_ROWS],
         "Site",
-        lambda row: model.wording.choice(model.site or "", row["site"]) + "\nsmall" * row["small"],
+        lambda row: (
+            model.wording.choice(model.site or "", row["site"])
+            + ("\nsmall" if row["small"] else "")
+        ),
         cells | {name: _SCORES[name] for name in ("Slope", "Coverage")},
         lambda row: (
             f"{visit_title(model.wording, row['visit'])}: {model.wording.title(row['item'])}"
@@ -210,11 +216,11 @@ def _dropout(model: ModelDescription, title: str, found: pd.DataFrame) -> Table:
     rows = [
         [
             beside(model.wording.title(name), name),
-            *(format(row[it], "%" if it == "share" else "f") for it in found),
+            *(format(row[column], "%" if column == "share" else "f") for column in found),
         ]
         for name, row in found.iterrows()
     ]
-    return Table("Of", [it.capitalize() for it in found], {"": rows}, title)
+    return Table("Of", [column.capitalize() for column in found], {"": rows}, title)
 
 
 def model_report(
@@ -268,7 +274,7 @@ def model_page(model: ModelDescription, command: str | None, reword: Callable[[s
         overview=_overview(model),
         accuracy=accuracy is not None and (_accuracy(model, accuracy), accuracy_chart(model)),
         totals=[chart for name, chart in charts.items() if name in model.totals],
-        drivers=[_driver_section(model, it) for it in model.shareable_drivers],
+        drivers=[_driver_section(model, between) for between in model.shareable_drivers],
         associations=ASSOCIATIONS,
         sites=sites is not None and _sites(model, sites),
         events=events is not None
@@ -277,9 +283,9 @@ def model_page(model: ModelDescription, command: str | None, reword: Callable[[s
             [chart for name, chart in charts.items() if name in model.events],
         ),
         effects=effects is not None
-        and [_effects(model, it) for it in (_leading(model, effects), effects)],
+        and [_effects(model, table) for table in (_leading(model, effects), effects)],
         dropout={
-            visit_title(model.wording, label): [_dropout(model, *it) for it in tables.items()]
+            visit_title(model.wording, label): [_dropout(model, *entry) for entry in tables.items()]
             for label, tables in (
                 by_visit_and_title(dropout) if dropout is not None else {}
             ).items()

@@ -76,7 +76,7 @@ def plot_beta(
 ) -> Axes:
     """Draw a visit's beta as a heat map. An entry is faded unless its interval excludes zero.
 
-    Beta is the method's decoder. For which item bears on which, use `plot_drivers`.
+    Beta is the method's decoder. For which item predicts which, use `plot_drivers`.
 
     Parameters
     ----------

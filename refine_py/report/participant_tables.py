@@ -33,7 +33,7 @@ HEADLINES = {
 
 def _flow(flow: pd.DataFrame, wording: Codebook) -> Table:
     wide = flow.pivot(index="visit", columns="step", values="count").fillna(0)
-    steps = [it for it in dict.fromkeys([USED, ROWS, *flow["step"]]) if it in wide]
+    steps = [step for step in dict.fromkeys([USED, ROWS, *flow["step"]]) if step in wide]
     return table_of(
         wide.loc[flow["visit"].unique()],
         "Visit",
@@ -80,7 +80,7 @@ def _missing(found: pd.DataFrame, wording: Codebook) -> Table | None:
     wide = found.pivot(index="variable", columns="visit", values="missing")
     sizes = found.groupby("visit", sort=False)["subjects"].max()
     rows = [
-        [beside(wording.title(name), name), *(f"{it:,.0f}".replace("nan", "") for it in row)]
+        [beside(wording.title(name), name), *(f"{count:,.0f}".replace("nan", "") for count in row)]
         for name, row in wide.loc[found["variable"].unique(), sizes.index].iterrows()
     ]
     headings = [f"{wording.visit(label)}\nof {size:,}" for label, size in sizes.items()]

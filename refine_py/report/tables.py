@@ -42,7 +42,7 @@ def table_of(
     """A column that has no value at all is left out."""
     records = frame.reset_index().to_dict("records")
     columns = {heading: list(map(cell, records)) for heading, cell in cells.items()}
-    columns = {heading: it for heading, it in columns.items() if set(it) - {"", "n/a"}}
+    columns = {heading: column for heading, column in columns.items() if set(column) - {"", "n/a"}}
     groups: dict[str, list[list[str]]] = {}
     for row, *values in zip(records, *columns.values(), strict=True):
         groups.setdefault(group(row), []).append([label(row), *values])
@@ -51,7 +51,7 @@ def table_of(
 
 def score(name: str, interval: str | None = None, form: str = "z.2f") -> Cell:
     """With its interval beneath, if the row has `interval` + "lower" and "upper"."""
-    return _with_interval(name, interval, lambda it, _: number(it, form))
+    return _with_interval(name, interval, lambda value, _: number(value, form))
 
 
 def measure(name: str, interval: str | None = None) -> Cell:
@@ -60,7 +60,7 @@ def measure(name: str, interval: str | None = None) -> Cell:
     def digits(value: float, row: Row) -> str:
         if isinstance(value, Figure):
             return format(value)
-        sizes = [row[it] for it in _names(name, interval) if it in row]
+        sizes = [row[column] for column in _names(name, interval) if column in row]
         return figure(value, float(np.fmax.reduce(np.abs([0, *sizes]))))
 
     return _with_interval(name, interval, digits)
@@ -77,7 +77,9 @@ def number(value: float, form: str = "z.2f") -> str:
 def reasons_in(tables: Iterable[Figures | None]) -> dict[str, str]:
     """By its mark, each reason for which one of their figures is withheld."""
     found = {reason for table in tables if table for reason in np.unique(table.reasons).tolist()}
-    return dict(sorted((Reason(it).mark, Reason(it).text) for it in found - {Reason.NONE}))
+    return dict(
+        sorted((Reason(reason).mark, Reason(reason).text) for reason in found - {Reason.NONE})
+    )
 
 
 def _names(name: str, interval: str | None) -> list[str]:
@@ -87,8 +89,12 @@ def _names(name: str, interval: str | None) -> list[str]:
 
 def _with_interval(name: str, interval: str | None, text: Callable[[float, Row], str]) -> Cell:
     def cell(row: Row) -> str:
-        value, lower, upper = (row.get(it, math.nan) for it in _names(name, interval))
-        ends = f"\n{text(lower, row)} to {text(upper, row)}" * math.isfinite(value + lower + upper)
+        value, lower, upper = (row.get(column, math.nan) for column in _names(name, interval))
+        ends = (
+            f"\n{text(lower, row)} to {text(upper, row)}"
+            if math.isfinite(value + lower + upper)
+            else ""
+        )
         return text(value, row) + ends
 
     return cell
@@ -113,5 +119,5 @@ def visit_in(wording: Codebook) -> Cell:
 
 
 def column_list(wording: Codebook, names: Iterable[str]) -> str:
-    titles = ((wording.title(it), it) for it in names)
+    titles = ((wording.title(name), name) for name in names)
     return "; ".join(name if text == name else f"{text} ({name})" for text, name in titles)

@@ -52,7 +52,7 @@ def _band(subject: Ints, answers: Floats, forecasts: Floats) -> tuple[float, ...
 
 def bands(answers: Floats, forecasts: Floats) -> pd.DataFrame:
     *pairs, count = _in_order(answers, forecasts)
-    parts = zip(*(np.array_split(it, count) for it in pairs), strict=True)
+    parts = zip(*(np.array_split(pair, count) for pair in pairs), strict=True)
     return pd.DataFrame([_band(*part) for part in parts if len(part[0])], columns=COLUMNS)
 
 
@@ -67,7 +67,7 @@ def _wilson(rates: Floats, sizes: Floats) -> tuple[Floats, Floats]:
 def event_bands(calibration: Floats, subjects: int) -> pd.DataFrame:
     """From each band's mean probability and rate, with Wilson's 95% interval."""
     probabilities, rates = calibration
-    sizes = np.array([len(it) for it in np.array_split(range(subjects), max(len(rates), 1))])
+    sizes = np.array([len(band) for band in np.array_split(range(subjects), max(len(rates), 1))])
     sizes = np.maximum(sizes[: len(rates)], 1)
     parts = sizes, probabilities, rates, *_wilson(rates, sizes)
     return pd.DataFrame(dict(zip(COLUMNS, parts, strict=True)))
@@ -84,7 +84,7 @@ def output_bands(
 
 
 def stacked(tables: Mapping[tuple[str, ...], pd.DataFrame], names: list[str]) -> pd.DataFrame:
-    if not (filled := {key: it for key, it in tables.items() if len(it)}):
+    if not (filled := {key: table for key, table in tables.items() if len(table)}):
         return pd.DataFrame(columns=[*names, *COLUMNS])
     return pd.concat(filled, names=[*names, "band"]).droplevel("band").reset_index()
 

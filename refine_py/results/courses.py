@@ -27,28 +27,33 @@ def course_table(
     if (subject is None and len(ids) != 1) or (subject is not None and str(subject) not in ids):
         raise InputError(f"say which patient to draw with id=; the data have {quoted(ids)}")
     row = [0 if subject is None else ids.index(str(subject))]
-    answers = [it[row] for it in patients.answers]
+    answers = [values[row] for values in patients.answers]
     one = replace(
         patients, baseline=patients.baseline[row], keys=patients.keys[row], answers=answers
     )
-    names = [*(it.name for it in model.totals), *(name for it in model.visits for name in it.items)]
+    names = [
+        *(total.name for total in model.totals),
+        *(name for visit in model.visits for name in visit.items),
+    ]
     name = (
         names[0]
         if item is None
         else select([item], list(dict.fromkeys(names)), "item", "the model")[0]
     )
     update = (
-        update and any(np.isfinite(it).any() for it in answers[:-1]) and bool(model.distributions)
+        update
+        and any(np.isfinite(values).any() for values in answers[:-1])
+        and bool(model.distributions)
     )
     found, rows = (
         forecast_patients(model, one, level if model.has_intervals else None, update, 1),
         [],
     )
-    for visit, it, given in zip(model.visits, found, answers, strict=True):
+    for visit, forecast, given in zip(model.visits, found, answers, strict=True):
         real = model.at_baseline(visit, one.baseline), with_totals(given, visit.items, model.totals)
         parts = (
-            it.forecast * np.nan if own is None else own
-            for own in (*real, it.forecast, it.lower, it.upper)
+            forecast.forecast * np.nan if own is None else own
+            for own in (*real, forecast.forecast, forecast.lower, forecast.upper)
         )
         rows.append(by_name(np.vstack(list(parts)), model.outputs(visit), [name])[:, 0])
     starts, later = np.split(np.array(rows), [1], axis=1)

@@ -81,7 +81,7 @@ class ModelDescription:
     @property
     def options(self) -> str:
         """How it was fitted, in a few words, after the name of its file if it came from one."""
-        return f"{self._model.file}: " * bool(self._model.file) + summaries.options_text(
+        return (f"{self._model.file}: " if self._model.file else "") + summaries.options_text(
             self._model
         )
 
@@ -98,12 +98,12 @@ class ModelDescription:
     @property
     def totals(self) -> tuple[str, ...]:
         """The totals' names."""
-        return tuple(it.name for it in self._model.totals)
+        return tuple(total.name for total in self._model.totals)
 
     @property
     def events(self) -> dict[str, str]:
         """Each event's rule."""
-        return {it.name: str(it) for it in self._model.events}
+        return {event.name: str(event) for event in self._model.events}
 
     @property
     def treatment(self) -> str | None:
@@ -125,14 +125,14 @@ class ModelDescription:
         """By label: the `subjects`, `items`, `beta`, `standardized` beta and `uncertainty`."""
         found = self._diagnostics.uncertainty
         return {
-            it.label: VisitDescription(
-                it.label, it.subjects, it.items, stage.beta if stage else None,
+            visit.label: VisitDescription(
+                visit.label, visit.subjects, visit.items, stage.beta if stage else None,
                 stage.beta * stage.standardizer() if stage else None,
                 found[number] if found else None,
-                stage.prior_share if stage else 0.0, it.learner._remark(),
+                stage.prior_share if stage else 0.0, visit.learner._remark(),
             )
-            for number, it in enumerate(self._model.visits)
-            for stage in [it.coefficients]
+            for number, visit in enumerate(self._model.visits)
+            for stage in [visit.coefficients]
         }  # fmt: skip
 
     @cached_property
@@ -229,8 +229,8 @@ class ModelDescription:
         """By visit, the answers and held-out forecasts of items and totals. A file has none."""
         found = self._diagnostics.training.held_out if self._diagnostics.training else []
         return {
-            visit.label: (it.answers, it.forecasts)
-            for visit, it in zip(self._model.visits, found, strict=False)
+            visit.label: (held_out.answers, held_out.forecasts)
+            for visit, held_out in zip(self._model.visits, found, strict=False)
         }
 
     @cached_property
@@ -245,7 +245,7 @@ class ModelDescription:
                 found = output_bands(
                     *self.held_out[visit.label], model.outputs(visit), len(visit.items)
                 )
-                tables |= {(visit.label, name): it for name, it in found.items()}
+                tables |= {(visit.label, name): table for name, table in found.items()}
             for name, check in events[number].items() if events else ():
                 scored = self.event_accuracy["subjects"].fillna(visit.subjects)  # type: ignore[index]
                 tables[visit.label, name] = event_bands(
@@ -311,4 +311,4 @@ class ModelDescription:
         (4, 4)
         """
         found = course_table(self._model, data, id, item, level, update)
-        return found.set_axis([self.baseline, *(it.label for it in self._model.visits)])
+        return found.set_axis([self.baseline, *(visit.label for visit in self._model.visits)])

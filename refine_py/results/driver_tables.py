@@ -28,20 +28,21 @@ def driver_table(model: Model, found: Sequence[Drivers], between: Between) -> pd
     """With a last column, `own`, for the effects of something on itself."""
     named = [pairs(model, visit, between) for visit in model.visits]
     tests = sum(
-        int(np.isfinite(it.p[~own]).sum()) for it, (_, _, own) in zip(found, named, strict=True)
+        int(np.isfinite(drivers.p[~own]).sum())
+        for drivers, (_, _, own) in zip(found, named, strict=True)
     )
     tables = []
-    for visit, it, (sources, targets, own) in zip(model.visits, found, named, strict=True):
-        margin = it.errors * stdtrit(it.degrees_of_freedom, 0.975)
+    for visit, drivers, (sources, targets, own) in zip(model.visits, found, named, strict=True):
+        margin = drivers.errors * stdtrit(drivers.degrees_of_freedom, 0.975)
         columns = {
-            "effect": it.effects,
-            "standardized": it.effects * it.standardizer,
-            "lower": it.effects - margin,
-            "upper": it.effects + margin,
-            "p": it.p,
-            "supported": it.supported,
-            "detectable": it.detectable(tests),
-            "subjects": np.broadcast_to(it.subjects, own.shape),
+            "effect": drivers.effects,
+            "standardized": drivers.effects * drivers.standardizer,
+            "lower": drivers.effects - margin,
+            "upper": drivers.effects + margin,
+            "p": drivers.p,
+            "supported": drivers.supported,
+            "detectable": drivers.detectable(tests),
+            "subjects": np.broadcast_to(drivers.subjects, own.shape),
             "own": own,
         }
         rows = pd.MultiIndex.from_product(
@@ -53,7 +54,7 @@ def driver_table(model: Model, found: Sequence[Drivers], between: Between) -> pd
 
 class DriverFindings(NamedTuple):
     table: pd.DataFrame
-    # Its supported effects of one thing on another, the largest first.
+    # Its supported effects on a different item or total, the largest first.
     strongest: pd.DataFrame
     headline: str
     cautions: Sequence[str]
@@ -68,7 +69,7 @@ def model_drivers(diagnostics: Diagnostics, between: Between) -> pd.DataFrame:
 def findings_of(
     diagnostics: Diagnostics, table: pd.DataFrame, between: Between, is_shared: bool
 ) -> DriverFindings:
-    said = [Message(it) for it in driver_cautions(diagnostics, table, between, is_shared)]
+    said = [Message(text) for text in driver_cautions(diagnostics, table, between, is_shared)]
     return DriverFindings(
         table.drop(columns="own"), strongest(table), driver_headline(table, between), said
     )
@@ -86,7 +87,7 @@ def driver_findings(diagnostics: Diagnostics) -> dict[Between, DriverFindings]:
 
 
 def strongest(table: pd.DataFrame) -> pd.DataFrame:
-    """The supported effects of one thing on another, the largest first."""
+    """The supported effects on a different item or total, the largest first."""
     found = table[table["supported"] & ~table["own"]]
     return found.sort_values("standardized", key=np.abs, ascending=False, kind="stable")
 
@@ -128,7 +129,7 @@ def driver_cautions(
         few_sites = 0 < diagnostics.site_count < FEW_SITES
         found.append(
             f"the study {'has too few sites' if few_sites else 'is too small'} to say which "
-            f"{between} bear on which: it would usually miss {sizes}{'' if few_sites else instead}"
+            f"{between} predict which: it would usually miss {sizes}{'' if few_sites else instead}"
         )
     if blank:
         rare = ", is withheld" if is_shared else ""
@@ -142,14 +143,16 @@ def driver_cautions(
 
 
 def driver_headline(table: pd.DataFrame, between: Between) -> str:
-    others = table[~table["own"] & table["detectable"].notna()]
+    others, noun = table[~table["own"] & table["detectable"].notna()], between.removesuffix("s")
     if others.empty:
-        return f"Between {between}, there is no effect of one thing on another to test."
-    size = others["detectable"].median()
-    power = f" One of {size:.2f} SD would be found {POWER:.0%} of the time." * int(
-        size < WHOLE_EFFECT
-    )
-    return (
-        f"Between {between}, {len(strongest(table)):,} of {len(others):,} effects of one thing on "
-        f"another pass as supported.{power}"
-    )
+        return f"There is no effect on a different later {noun} to test."
+    count, size = len(strongest(table)), others["detectable"].median()
+    tests = f"{counted(len(others), 'test')}, false discovery rate 5%"
+    found = f"No baseline {noun} or covariate predicted a different later {noun} ({tests})."
+    if count:
+        found = (
+            f"In {counted(count, 'case')}, a baseline {noun} or covariate predicted a different "
+            f"later {noun} ({tests})."
+        )
+    power = f" An effect of {size:.2f} SD would be found {POWER:.0%} of the time."
+    return found + power if size < WHOLE_EFFECT else found

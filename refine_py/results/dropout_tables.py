@@ -23,17 +23,21 @@ _COUNTS, _MEANS = ["started", "came", "share"], ["stayed", "left", "gap"]
 ADJUSTED = (
     "Forecasts, intervals, probabilities and arms' effects are for all who started, assuming that "
     "leaving depends only on what was seen. No data can check that. The accuracy and the drivers "
-    "are of those who came, so a bias there may be the adjustment itself."
+    "are of the subjects seen, so a bias there may be the adjustment itself."
 )
 
 
 def _widest(model: Model, names: Sequence[str], means: Floats, gaps: Floats) -> pd.DataFrame:
     """The totals, and the other columns on which the groups differ most. An arm has no mean."""
     table = pd.DataFrame({"stayed": means[0], "left": means[1], "gap": gaps}, list(names))
-    arms = [model.columns.names[it] for it in model.treatment.columns] if model.treatment else []
+    arms = (
+        [model.columns.names[column] for column in model.treatment.columns]
+        if model.treatment
+        else []
+    )
     table = table[table["stayed"].notna() & ~table.index.isin(arms)]
-    is_total = table.index.isin([it.name for it in model.totals])
-    others = table[~is_total].sort_values("gap", key=lambda it: -it.abs(), kind="stable")
+    is_total = table.index.isin([total.name for total in model.totals])
+    others = table[~is_total].sort_values("gap", key=lambda gap: -gap.abs(), kind="stable")
     return pd.concat([table[is_total], others[:MOST_DIFFERENCES]])
 
 
@@ -41,8 +45,8 @@ def _attendance(model: Model, counts: Ints) -> pd.DataFrame:
     names = ["everyone"]
     if arms := model.treatment:
         title = model.codebook.title(arms.name)
-        names = [f"{title}: {model.codebook.choice(arms.name, it)}" for it in arms.arms]
-    shares = [f"{it:.0%}" for it in counts[0] / np.maximum(counts[1], 1)]
+        names = [f"{title}: {model.codebook.choice(arms.name, arm)}" for arm in arms.arms]
+    shares = [f"{share:.0%}" for share in counts[0] / np.maximum(counts[1], 1)]
     return pd.DataFrame({"started": counts[1], "came": counts[0], "share": shares}, names)
 
 
@@ -65,7 +69,8 @@ def _tables_at(model: Model, label: str, found: Dropout) -> dict[str, pd.DataFra
     if found.counts is not None:
         tables[f"{WHO_CAME} to visit {label}"] = _attendance(model, found.counts)
     tables |= {
-        title: _widest(model, *it) for title, it in _comparisons(model, label, found).items()
+        title: _widest(model, *compared)
+        for title, compared in _comparisons(model, label, found).items()
     }
     return {title: table for title, table in tables.items() if len(table)}
 
@@ -85,7 +90,9 @@ def dropout_tables(diagnostics: Diagnostics) -> dict[str, dict[str, pd.DataFrame
     if (stored := diagnostics.rounded("dropout")) is not None:
         return by_visit_and_title(numbers(stored))
     visits = zip(model.visits, diagnostics.dropout or (), strict=False)
-    found = {visit.label: _tables_at(model, visit.label, it) for visit, it in visits if it}
+    found = {
+        visit.label: _tables_at(model, visit.label, dropout) for visit, dropout in visits if dropout
+    }
     return {label: tables for label, tables in found.items() if tables}
 
 
@@ -119,7 +126,9 @@ def shareable_dropout(diagnostics: Diagnostics, cohort: Cohort | None) -> list[D
             values, stayed = compared[place]
             if stayed.all():
                 continue
-            both, first, second = (basis_of(values[it]) for it in (slice(None), stayed, ~stayed))
+            both, first, second = (
+                basis_of(values[members]) for members in (slice(None), stayed, ~stayed)
+            )
             reasons = np.maximum(first.reason, second.reason)
             table = _widest(model, names, np.where(reasons > 0, np.nan, means), gaps)
             if table.empty:
@@ -140,27 +149,30 @@ def attendance_table(diagnostics: Diagnostics) -> pd.DataFrame | None:
     model = diagnostics.model
     visits = zip(model.visits, diagnostics.dropout or (), strict=False)
     found = {
-        visit.label: _attendance(model, it.counts)
-        for visit, it in visits
-        if it and it.counts is not None
+        visit.label: _attendance(model, dropout.counts)
+        for visit, dropout in visits
+        if dropout and dropout.counts is not None
     }
     if model.treatment is None or not found:
         return None
-    came = {label: it["came"].astype(str) + " (" + it["share"] + ")" for label, it in found.items()}
+    came = {
+        label: table["came"].astype(str) + " (" + table["share"] + ")"
+        for label, table in found.items()
+    }
     return pd.concat([next(iter(found.values()))["started"], pd.DataFrame(came)], axis=1)
 
 
 def dropout_cautions(diagnostics: Diagnostics) -> list[str]:
     model = diagnostics.model
     visits = zip(model.visits, diagnostics.dropout or (), strict=False)
-    thinned = [(visit, it.enrolled) for visit, it in visits if it is not None]
+    thinned = [(visit, dropout.enrolled) for visit, dropout in visits if dropout is not None]
     gone = listing(
         f"{visit.label} ({visit.subjects:,} of {enrolled:,} were used)"
         for visit, enrolled in thinned
         if 2 * visit.subjects < enrolled
     )
-    most = f"Most subjects are missing at visit {gone}. " * bool(gone)
+    most = f"Most subjects are missing at visit {gone}. " if gone else ""
     if thinned and model.options is not None and model.options.dropout == "adjust":
         return [most + ADJUSTED]
     described = "The forecasts there describe those who stayed, and may not hold for the others."
-    return [most + described] * bool(gone)
+    return [most + described] if gone else []

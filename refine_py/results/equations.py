@@ -47,7 +47,7 @@ def _quoted(name: str) -> str:
 
 
 def _less(value: float) -> str:
-    return f" {'-' if value >= 0 else '+'} {abs(float(value))!r}" * bool(value)
+    return f" {'-' if value >= 0 else '+'} {abs(float(value))!r}" if value else ""
 
 
 def _learner_terms(learner: Compact, names: list[str]) -> dict[str, str]:
@@ -64,12 +64,12 @@ def _learner_terms(learner: Compact, names: list[str]) -> dict[str, str]:
         for k, (column, low, high, mean, spread) in enumerate(scores, 1)
     }
     for k, weights in enumerate(learner.components.T.tolist(), 1):
-        parts = (f"({it!r} * z{place})" for place, it in enumerate(weights, 1) if it)
+        parts = (f"({weight!r} * z{place})" for place, weight in enumerate(weights, 1) if weight)
         terms[f"c{k}"] = " + ".join(parts) or "0"
     straight = list(terms)
     for k, bend in enumerate(BENDS, 1):
-        terms |= {f"{it}_bend{k}": f"max({it}{_less(bend)}, 0)" for it in straight}
-    return terms | {f"{it}_c1": f"{it} * tanh(c1)" for it in straight}
+        terms |= {f"{term}_bend{k}": f"max({term}{_less(bend)}, 0)" for term in straight}
+    return terms | {f"{term}_c1": f"{term} * tanh(c1)" for term in straight}
 
 
 def equation_table(model: Model) -> pd.DataFrame:
@@ -78,13 +78,14 @@ def equation_table(model: Model) -> pd.DataFrame:
     for number, visit in enumerate(model.visits):
         learner, stage, count = visit.learner, visit.stage, len(visit.items)
         assert isinstance(learner, Compact)
-        terms = _learner_terms(learner, [names[it] for it in model.columns.learner_order])
+        terms = _learner_terms(learner, [names[index] for index in model.columns.learner_order])
         slopes = [*(learner.slopes @ stage.beta)]
         for k, codes in enumerate(arms.codes.tolist(), 1) if (arms := model.treatment) else ():
             assert arms is not None
             effects = arms.visits[number]
             tests = (
-                f"({names[it]} == {code!r})" for it, code in zip(arms.columns, codes, strict=True)
+                f"({names[column]} == {code!r})"
+                for column, code in zip(arms.columns, codes, strict=True)
             )
             terms[f"arm{k}"] = " * ".join(tests)
             slopes.append(effects.estimates[k - 1, :count])
@@ -96,7 +97,7 @@ def equation_table(model: Model) -> pd.DataFrame:
                 slopes.append(effects.slopes[k - 1] * (np.arange(count) == item))
         constant = with_totals(stage.decode(learner.intercept[None]), visit.items, model.totals)
         values = np.vstack([constant, np.array(slopes) @ total_weights(visit.items, model.totals)])
-        rows = [(visit.label, *it) for it in {"constant": "1", **terms}.items()]
+        rows = [(visit.label, *entry) for entry in {"constant": "1", **terms}.items()]
         index = pd.MultiIndex.from_tuples(rows, names=["visit", "term", "formula"])
         tables.append(pd.DataFrame(values, index, model.outputs(visit)))
     return pd.concat(tables)
@@ -107,9 +108,9 @@ def plain(value: Any) -> Any:
     if is_dataclass(value):
         value = vars(value)
     if isinstance(value, dict):
-        return {str(name): plain(it) for name, it in value.items()}
+        return {str(name): plain(part) for name, part in value.items()}
     if isinstance(value, np.ndarray | list | tuple):
-        return [plain(it) for it in value]
+        return [plain(part) for part in value]
     if isinstance(value, np.generic):
         value = value.item()
     return None if isinstance(value, float) and not math.isfinite(value) else value

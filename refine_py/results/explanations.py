@@ -26,12 +26,14 @@ def _table(
     rows = pd.MultiIndex.from_product([subjects, terms], names=["subject", "term"])
     tables = [
         pd.DataFrame(
-            it.reshape(-1, it.shape[2]), rows, model.outputs(visit) if totals else list(visit.items)
+            part.reshape(-1, part.shape[2]),
+            rows,
+            model.outputs(visit) if totals else list(visit.items),
         )
-        for visit, it in zip(model.visits, parts, strict=True)
+        for visit, part in zip(model.visits, parts, strict=True)
     ]
     return pd.concat(
-        tables, axis=1, keys=[it.label for it in model.visits], names=["visit", "item"]
+        tables, axis=1, keys=[visit.label for visit in model.visits], names=["visit", "item"]
     )
 
 
@@ -52,15 +54,18 @@ def explanation_table(
     if (background := model.extras.background) is None:
         raise InputError(NOT_STORED.format("average patient to explain a forecast from"))
     subjects, parts = shown(patients.keys), []
-    model, extra = model.using_blanks(patients.uses_blanks), ["(blanks)"] * patients.uses_blanks
+    model, extra = (
+        model.using_blanks(patients.uses_blanks),
+        (["(blanks)"] if patients.uses_blanks else []),
+    )
     terms = [
         "(average)",
         *background.names,
         *extra,
-        *["(update)"] * update,
-        *["(bounds)"] * bounded,
+        *(["(update)"] if update else []),
+        *(["(bounds)"] if bounded else []),
     ]
-    cells = len(subjects) * len(terms) * sum(len(model.outputs(it)) for it in model.visits)
+    cells = len(subjects) * len(terms) * sum(len(model.outputs(visit)) for visit in model.visits)
     check_memory(3 * 8 * cells, "the explanations", "Explain fewer patients at a time")
     results = forecast_patients(model, patients, None, update, n_jobs)
     if bounded:
@@ -72,7 +77,7 @@ def explanation_table(
         if patients.uses_blanks:
             blank = np.isnan(patients.baseline)[:, np.unique(background.places, True)[1]]
             plain = predict(model, patients.baseline, n_jobs)
-            values = [_with_blanks(*it, blank) for it in zip(values, plain, strict=True)]
+            values = [_with_blanks(*pair, blank) for pair in zip(values, plain, strict=True)]
     for number, (visit, own, result) in enumerate(zip(model.visits, values, results, strict=True)):
         final = result.forecast[:, None, : len(visit.items)]
         if update:
@@ -90,9 +95,9 @@ def by_term(table: pd.DataFrame, model: Model, patients: Patients) -> pd.DataFra
     """An explanation in the layout of the forecasts, with a row for each term."""
     keys = np.repeat(patients.keys, len(table) // max(len(patients.keys), 1), axis=0)
     lead, terms = pd.DataFrame(keys), table.index.get_level_values("term")
-    parts = pd.concat([table[it.label] for it in model.visits], ignore_index=True)
+    parts = pd.concat([table[visit.label] for visit in model.visits], ignore_index=True)
     leads = pd.concat(
-        [lead.assign(visit=it.label, term=terms) for it in model.visits], ignore_index=True
+        [lead.assign(visit=visit.label, term=terms) for visit in model.visits], ignore_index=True
     )
     return pd.concat([leads.set_axis([*patients.key_names, "term"], axis=1), parts], axis=1)
 
@@ -126,7 +131,12 @@ def contribution_table(
         with silenced():
             plain = predict(model, baseline, n_jobs)
         has_blanks = np.isnan(baseline).any(axis=1).reshape(-1, 1, 1)
-        rests = ((own - it.sum(axis=1))[:, None] for it, own in zip(found, plain, strict=True))
-        found = [np.hstack([it, rest * has_blanks]) for it, rest in zip(found, rests, strict=True)]
+        rests = (
+            (own - shares.sum(axis=1))[:, None] for shares, own in zip(found, plain, strict=True)
+        )
+        found = [
+            np.hstack([shares, rest * has_blanks])
+            for shares, rest in zip(found, rests, strict=True)
+        ]
         terms.append("(blanks)")
     return _table(model, subjects, terms, found, totals=False)

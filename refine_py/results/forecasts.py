@@ -48,7 +48,7 @@ def forecast_patients(
     forecasts = predict(model, patients.baseline, n_jobs, ids=ids)
     if update:
         gaps = [np.isnan(answers[:: patients.arms or 1]) for answers in patients.answers[:-1]]
-        partial = sum(int((it.any(axis=1) & ~it.all(axis=1)).sum()) for it in gaps)
+        partial = sum(int((gap.any(axis=1) & ~gap.all(axis=1)).sum()) for gap in gaps)
         if partial and not patients.uses_blanks:
             warn(
                 TableWarning,
@@ -56,7 +56,7 @@ def forecast_patients(
                 f"forecast without {option('incomplete', 'use')}",
                 shareable=True,
             )
-        if gaps and all(it.all() for it in gaps):
+        if gaps and all(gap.all() for gap in gaps):
             warn(
                 TableWarning,
                 "the data hold no answers from an earlier follow-up, so nothing is updated",
@@ -68,8 +68,8 @@ def forecast_patients(
     found = list(forecast_visits(model, patients.baseline, forecasts, level, answers, bounded))
     for event in model.events:
         own = [
-            (it, k)
-            for visit, it in zip(model.visits, found, strict=True)
+            (forecast, k)
+            for visit, forecast in zip(model.visits, found, strict=True)
             for other, k in model.events_at(visit)
             if other is event
         ]
@@ -110,8 +110,8 @@ def check_bounded(model: Model) -> None:
 
 def _mention_off_scale(model: Model, found: Sequence[Forecasts]) -> None:
     names, count = dict[str, None](), 0
-    for number, (visit, it) in enumerate(zip(model.visits, found, strict=True)):
-        (low, high), items = model.item_ends(number), it.forecast[:, : len(visit.items)]
+    for number, (visit, forecast) in enumerate(zip(model.visits, found, strict=True)):
+        (low, high), items = model.item_ends(number), forecast.forecast[:, : len(visit.items)]
         # By more than rounding error.
         off = (items < low - 1e-6 * (high - low)) | (items > high + 1e-6 * (high - low))
         names |= dict.fromkeys(itertools.compress(visit.items, off.any(axis=0)))
@@ -140,13 +140,13 @@ def interval_tables(
     return [
         pd.concat(
             {
-                part: pd.DataFrame(getattr(it, part), columns=model.outputs(visit))
+                part: pd.DataFrame(getattr(forecast, part), columns=model.outputs(visit))
                 for part in ("forecast", "lower", "upper")
             },
             axis=1,
             names=["value", "item"],
         )
-        for visit, it in zip(model.visits, found, strict=True)
+        for visit, forecast in zip(model.visits, found, strict=True)
     ]
 
 
@@ -184,8 +184,8 @@ def forecast_table(
     bounded: bool,
 ) -> pd.DataFrame:
     """A row for each visit and subject, led by the subject's key and the visit."""
-    check_event_names(patients.key_names, (), [it.name for it in model.events])
-    notes = [UPDATED_FROM] * update + [MISSING_ANSWERS] * patients.uses_blanks
+    check_event_names(patients.key_names, (), [event.name for event in model.events])
+    notes = ([UPDATED_FROM] if update else []) + ([MISSING_ANSWERS] if patients.uses_blanks else [])
     headings = _total_headings(model, [*patients.key_names, *notes], level is not None)
     blanks = {MISSING_ANSWERS: blank_counts(model, patients)} if patients.uses_blanks else {}
     tables, labels = [], np.array([*(visit.label for visit in model.visits), ""], dtype=object)
@@ -203,8 +203,10 @@ def forecast_table(
             {} if level is None else {"_lower": found.lower, "_upper": found.upper}
         )
         blocks = [
-            pd.DataFrame(it, columns=model.outputs(visit)).rename(columns=headings).add_suffix(end)
-            for end, it in parts.items()
+            pd.DataFrame(part, columns=model.outputs(visit))
+            .rename(columns=headings)
+            .add_suffix(end)
+            for end, part in parts.items()
         ]
         last = (
             found.probabilities | ({UPDATED_FROM: labels[found.source]} if update else {}) | blanks
@@ -221,7 +223,10 @@ def under_arms(model: Model, patients: Patients, wanted: Names) -> Patients:
     for arm in treatment.arms:
         code = code_text(variable.codes.get(arm, arm))
         names |= dict.fromkeys([code, folded(model.codebook.choice(treatment.name, arm))], arm)
-    asked = [it if it in treatment.arms else names.get(folded(it), it) for it in as_names(wanted)]
+    asked = [
+        name if name in treatment.arms else names.get(folded(name), name)
+        for name in as_names(wanted)
+    ]
     arms = select(asked, treatment.arms, option("arm", ...), f"{treatment.name!r}, among its arms,")
     count = len(patients.keys)
 

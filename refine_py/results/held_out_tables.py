@@ -51,7 +51,7 @@ def model_accuracy(diagnostics: Diagnostics, with_sites: bool = True) -> pd.Data
         return None
     table = accuracy_table(diagnostics.model, found, with_means=True)
     table["half_width"] = np.concatenate(
-        [np.append(half_width(it.half_widths, 0.9), np.nan) for it in found]
+        [np.append(half_width(accuracy.half_widths, 0.9), np.nan) for accuracy in found]
     )
     if with_sites and diagnostics.sites is not None:
         table["site_r2"] = site_table(diagnostics, together=True)["r2"]
@@ -75,16 +75,16 @@ def model_events(diagnostics: Diagnostics) -> pd.DataFrame:
 def event_table(model: Model, checks: Sequence[dict[str, EventCheck]]) -> pd.DataFrame:
     names = [*EVENT_SCORES, *EVENT_CALIBRATION]
     rows = [
-        (visit.label, event, *it.scores)
+        (visit.label, event, *check.scores)
         for visit, own in zip(model.visits, checks, strict=False)
-        for event, it in own.items()
+        for event, check in own.items()
     ]
     return pd.DataFrame(rows, columns=["visit", "event", *names]).set_index(["visit", "event"])
 
 
 def group_members(cohort: Cohort, recipe: Preprocessing, by: str) -> dict[str, Bools]:
     """Among the baseline's subjects."""
-    site = [recipe.spec.site or ""] * (cohort.sites is not None)
+    site = [recipe.spec.site or ""] if cohort.sites is not None else []
     offered = list(dict.fromkeys([*recipe.spec.covariates, *site, *recipe.spec.items]))
     name = select([by], offered, option("by", ...), "the model")[0]
     if name in site and cohort.sites is not None:
@@ -93,7 +93,7 @@ def group_members(cohort: Cohort, recipe: Preprocessing, by: str) -> dict[str, B
         values = cohort.real_baseline[:, cohort.columns.names.index(name)]
     else:
         dummies = cohort.real_baseline[
-            :, [cohort.columns.names.index(f"{name}={it}") for it in levels[1:]]
+            :, [cohort.columns.names.index(f"{name}={level}") for level in levels[1:]]
         ]
         numbers = np.nan_to_num(dummies @ np.arange(1, len(levels)), nan=-1).astype(int)
         values = np.array([*levels, ""], dtype=object)[numbers]
@@ -105,7 +105,7 @@ def grouped_table(diagnostics: Diagnostics, by: str, of_events: bool) -> pd.Data
     tables = {}
     training = diagnostics.needed_training(option("by", ...))
     for name, members in group_members(training.cohort, recipe_of(model), by).items():
-        own = [it.subset(members[it.subjects]) for it in training.held_out]
+        own = [held_out.subset(members[held_out.subjects]) for held_out in training.held_out]
         if of_events:
             tables[name] = event_table(model, list(map(event_checks, own)))
         else:
@@ -137,7 +137,9 @@ def held_out_table(diagnostics: Diagnostics) -> pd.DataFrame:
             [ids[found.subjects], [visit.label], names], names=["id", "visit", "item"]
         )
         tables.append(
-            pd.DataFrame({k: np.column_stack(it).ravel() for k, it in columns.items()}, rows)
+            pd.DataFrame(
+                {k: np.column_stack(column).ravel() for k, column in columns.items()}, rows
+            )
         )
     return pd.concat(tables)
 

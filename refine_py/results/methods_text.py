@@ -45,8 +45,8 @@ def _learner(options: Options) -> str:
     own = options.forest
     departures = options.departures()
     extra = [
-        f"{name} {it if isinstance(it, str | int | float) else 'as given'}"
-        for name, it in departures.items()
+        f"{name} {departure if isinstance(departure, str | int | float) else 'as given'}"
+        for name, departure in departures.items()
         if name in vars(own) and name not in ("ntree", "nodesize")
     ]
     settings = ", ".join([counted(own.ntree, "tree"), f"node size {own.nodesize}", *extra])
@@ -61,8 +61,8 @@ def _learner(options: Options) -> str:
 
 def _total(score: TotalScore) -> str:
     kind = "sum" if abs(next(iter(score.weights.values()))) == 1 else "mean"
-    flipped = sum(it < 0 for it in score.weights.values())
-    reverse = f", {flipped} of them reversed" * bool(flipped)
+    flipped = sum(weight < 0 for weight in score.weights.values())
+    reverse = f", {flipped} of them reversed" if flipped else ""
     return f"{score.name} (the {kind} of {counted(len(score.weights), 'item')}{reverse})"
 
 
@@ -72,17 +72,18 @@ def model_sentences(model: Model) -> list[str]:
     names = (
         model.recipe.spec.covariates
         if model.recipe
-        else [model.columns.names[it] for it in model.columns.z_idx]
+        else [model.columns.names[index] for index in model.columns.z_idx]
     )
-    covariates = f" and {listing(map(model.codebook.title, names), 20)}" * bool(names)
+    covariates = f" and {listing(map(model.codebook.title, names), 20)}" if names else ""
     visits = listing(
-        (f"{model.codebook.visit(it.label)} (n = {it.subjects:,})" for it in model.visits), 20
+        (f"{model.codebook.visit(visit.label)} (n = {visit.subjects:,})" for visit in model.visits),
+        20,
     )
     items = counted(len(model.columns.items), "baseline item")
     found = [
         f"Answers at visit {visits} were forecast from {items}"
         f"{covariates} with REFINE (Strobl, 2026), fitted in {version if model.options else 'R'}"
-        + f" with seed {model.seed}" * (model.seed is not None)
+        + (f" with seed {model.seed}" if model.seed is not None else "")
         + "."
     ]
     if options := model.options:
@@ -91,7 +92,11 @@ def model_sentences(model: Model) -> list[str]:
             "At each visit, the baseline items were reconstructed from that visit's answers by "
             f"{_RECONSTRUCTIONS[options.linear.reconstruction]}; the reconstruction was predicted "
             f"from baseline by {_learner(options)}; and {decoder} turned that into forecasts"
-            + ", with the answers' means restored" * (options.linear.intercept == "restore")
+            + (
+                ", with the answers' means restored"
+                if options.linear.intercept == "restore"
+                else ""
+            )
             + "."
         )
     if model.is_shareable:
@@ -103,7 +108,9 @@ def model_sentences(model: Model) -> list[str]:
     if model.totals:
         found.append(f"Totals were {listing(map(_total, model.totals), 20)}.")
     if model.events:
-        found.append(f"Events were {listing((f'{it.name} ({it})' for it in model.events), 20)}.")
+        found.append(
+            f"Events were {listing((f'{event.name} ({event})' for event in model.events), 20)}."
+        )
     if model.recipe:
         found.append(_BLANKS[model.recipe.incomplete])
         if model.accounts and set(model.accounts[0].blamed) & set(names):
@@ -114,7 +121,7 @@ def model_sentences(model: Model) -> list[str]:
             "assuming that they were missing at random (Little and Rubin, 2019)."
         )
     elif options:
-        found.append("Each visit's model was fitted to those who came to it.")
+        found.append("Each visit's model was fitted to the subjects seen at that visit.")
     if model.recalibrations:
         counts = " and then ".join(map(str, model.recalibrations))
         found.append(f"Each item's level was afterwards recalibrated on {counts} further patients.")
@@ -132,7 +139,9 @@ def assessment_sentences(diagnostics: Diagnostics) -> list[str]:
             )
         if model.options.dropout == "adjust":
             errors += ", or jackknife ones at visits that some missed"
-        varying = ", and an interaction with each item's baseline" * model.options.interaction
+        varying = (
+            ", and an interaction with each item's baseline" if model.options.interaction else ""
+        )
         found.append(
             f"The effects of {model.codebook.title(arms.name)} were estimated by analysis of "
             f"covariance{varying}, with {errors}."
@@ -146,7 +155,7 @@ def assessment_sentences(diagnostics: Diagnostics) -> list[str]:
             "forward, and with ridge regression."
         )
     if model.distributions:
-        wanted = "Prediction intervals" + " and event probabilities" * bool(model.events)
+        wanted = "Prediction intervals" + (" and event probabilities" if model.events else "")
         found.append(f"{wanted} came from an ordinal regression on the held-out forecasts.")
     if diagnostics.has_sites:
         found.append("Performance at a new site was estimated by leaving sites out in turn.")
@@ -160,4 +169,6 @@ def assessment_sentences(diagnostics: Diagnostics) -> list[str]:
 
 def with_references(sentences: list[str]) -> str:
     text = " ".join(sentences)
-    return "\n\n".join([text, *(it for cited, it in REFERENCES.items() if cited in text)])
+    return "\n\n".join(
+        [text, *(reference for cited, reference in REFERENCES.items() if cited in text)]
+    )

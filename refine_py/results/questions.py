@@ -48,17 +48,17 @@ def _steps(codebook: Codebook, name: str, is_item: bool) -> list[Choice]:
     values, words = variable.scale.values if variable.scale else [], variable.words
     if not is_item and (variable.is_declared or variable.is_factor) and len(variable.offered) > 2:
         values = list(variable.offered)
-    if not (is_item or len(values) == 2 or all(code_text(it) in words for it in values)):
+    if not (is_item or len(values) == 2 or all(code_text(value) in words for value in values)):
         return []
-    return [Choice(f"{it:.4g}", words.get(code_text(it), ""), (it,)) for it in values]
+    return [Choice(f"{value:.4g}", words.get(code_text(value), ""), (value,)) for value in values]
 
 
 def questions(model: Model, recipe: Preprocessing, codebook: Codebook) -> list[Question]:
     spec, names, found = recipe.spec, model.columns.names, []
-    items = dict.fromkeys([*spec.items, *(it for visit in model.visits for it in visit.items)])
+    items = dict.fromkeys([*spec.items, *(item for visit in model.visits for item in visit.items)])
     in_file = {
-        item: it
-        for it, (item, at) in (spec.mapping or {}).items()
+        item: column
+        for column, (item, at) in (spec.mapping or {}).items()
         if visit_key(at) == visit_key(spec.baseline)
     }
     flipped = {
@@ -68,7 +68,7 @@ def questions(model: Model, recipe: Preprocessing, codebook: Codebook) -> list[Q
         levels = recipe.levels.get(name)
         own = [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
         if (
-            not (columns := tuple(names.index(it) for it in own if it in names))
+            not (columns := tuple(names.index(column) for column in own if column in names))
             and name not in items
         ):
             continue
@@ -78,10 +78,10 @@ def questions(model: Model, recipe: Preprocessing, codebook: Codebook) -> list[Q
         if model.treatment is not None and columns == model.treatment.columns:
             groups = zip(model.treatment.arms, model.treatment.codes, strict=True)
         choices = [
-            Choice("", codebook.choice(name, it), tuple(code.tolist())) for it, code in groups
+            Choice("", codebook.choice(name, group), tuple(code.tolist())) for group, code in groups
         ]
         choices = choices or _steps(codebook, name, name in items)
-        low, high, step = (float(f"{it:.14g}") for it in codebook[name].scale or (0, 0, 0))
+        low, high, step = (float(f"{value:.14g}") for value in codebook[name].scale or (0, 0, 0))
         title = codebook.title(name)
         title = f"Item {title}" if name in items and title.isdigit() else title
         about = name, title, in_file.get(name, name), columns, name in items, name in flipped

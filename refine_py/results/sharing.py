@@ -114,7 +114,7 @@ def shared_groups(diagnostics: Diagnostics, by: str) -> Figures:
     for visit, found in zip(model.visits, training.held_out, strict=True):
         own, alone = {}, replace(model, visits=(visit,))
         for name, rows in pooled_groups(
-            {k: it[found.subjects] for k, it in groups.items()}
+            {k: group[found.subjects] for k, group in groups.items()}
         ).items():
             part = found.subset(rows)
             table = accuracy_table(alone, [score_forecasts(part, len(visit.items))])
@@ -326,7 +326,7 @@ def _beta(model: Model, cohort: Cohort | None) -> list[Draft]:
             [[visit.label], model.columns.items, visit.items], names=["visit", "source", "target"]
         )
         drafts.append(
-            draft := Draft(pd.DataFrame({k: it.ravel() for k, it in parts.items()}, index))
+            draft := Draft(pd.DataFrame({k: part.ravel() for k, part in parts.items()}, index))
         )
         for name, matrix in parts.items():
             draft.show(name, decimals_for(np.abs(matrix).max() / 20), reason)

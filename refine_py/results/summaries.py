@@ -31,7 +31,7 @@ from refine_py.tables.figures import numbers
 MOST_DRIVERS = 8
 DECODER = (
     "The coefficients, beta, are the method's decoder. Whatever their verdict, they do not say "
-    "which item bears on which: the drivers do."
+    "which item predicts which: the drivers do."
 )
 CAUSAL = "These differences are the treatment's doing only if the arms were randomised."
 COMPARISON = (
@@ -83,7 +83,9 @@ def leading_accuracy(diagnostics: Diagnostics) -> pd.DataFrame | None:
     if (table := model_accuracy(diagnostics)) is None:
         return None
     return table[
-        table.index.isin([ALL_ITEMS, *(it.name for it in diagnostics.model.totals)], level="item")
+        table.index.isin(
+            [ALL_ITEMS, *(total.name for total in diagnostics.model.totals)], level="item"
+        )
     ]
 
 
@@ -102,7 +104,7 @@ def comparison_table(diagnostics: Diagnostics) -> pd.DataFrame | None:
 
     def with_interval(name: str) -> list[str]:
         parts = table[[name, f"{name}_lower", f"{name}_upper"]].map(figure).to_numpy()
-        return ["{} ({} to {})".format(*it) for it in parts]
+        return ["{} ({} to {})".format(*part) for part in parts]
 
     columns = {"held-out R2": with_interval("r2")}
     if "site_r2" in table:
@@ -113,7 +115,7 @@ def comparison_table(diagnostics: Diagnostics) -> pd.DataFrame | None:
     }
     columns |= {
         "slope": table["slope"].map(figure),
-        "coverage": table["coverage"].map(lambda it: figure(it, ".0%")),
+        "coverage": table["coverage"].map(lambda share: figure(share, ".0%")),
     }
     return pd.DataFrame(columns, table.index).rename_axis(["visit", "of"])
 
@@ -131,8 +133,10 @@ def summary_table(diagnostics: Diagnostics) -> pd.DataFrame:
         table["split_half"] = [found.split_half for found in diagnostics.uncertainty]
         table["verdict"] = [found.verdict for found in diagnostics.uncertainty]
     if accuracy is not None:
-        starts = {it.name: f"{it.name}: " for it in model.totals}
-        added = [it for it in _ADDED if it in accuracy and accuracy[it].notna().any()]
+        starts = {total.name: f"{total.name}: " for total in model.totals}
+        added = [
+            column for column in _ADDED if column in accuracy and accuracy[column].notna().any()
+        ]
         pairs = [*itertools.product(starts, ("r2", "carry_forward_r2"))]
         for name, measure in [*pairs, *itertools.product([ALL_ITEMS, *starts], added)]:
             table[starts.get(name, "") + measure] = accuracy[measure].unstack().get(name, np.nan)
@@ -158,7 +162,7 @@ def effect_table(model: Model, treatment: Treatment, level: float) -> pd.DataFra
                 effects.slope_errors * stdtrit(effects.slope_degrees_of_freedom, (1 + level) / 2),
             )
             columns |= _with_ends(
-                "interaction", "interaction_", *(np.hstack([it, blank]) for it in parts)
+                "interaction", "interaction_", *(np.hstack([part, blank]) for part in parts)
             )
         columns["subjects"] = np.repeat(counts, len(reach) - 1)
         rows = pd.MultiIndex.from_product([[visit.label], names, treatment.arms[1:]])
@@ -182,7 +186,7 @@ def _with_ends(name: str, start: str, values: Floats, margins: Floats) -> dict[s
     """From arms x outputs, without the reference arm."""
     values = values - values[0]
     found = {name: values, f"{start}lower": values - margins, f"{start}upper": values + margins}
-    return {name: it[1:].T.ravel() for name, it in found.items()}
+    return {name: values[1:].T.ravel() for name, values in found.items()}
 
 
 def effects_note(model: Model) -> str:
@@ -192,7 +196,9 @@ def effects_note(model: Model) -> str:
         if model.options and model.options.interaction
         else "The model gives every patient the same effect, and cannot say who would benefit more."
     )
-    note = f"{CAUSAL} {varies}" + f" The intervals allow for the {clusters} sites." * bool(clusters)
+    note = f"{CAUSAL} {varies}" + (
+        f" The intervals allow for the {clusters} sites." if clusters else ""
+    )
     if model.options and model.options.dropout == "adjust":
         note += " They are for all who started."
     if 0 < clusters < FEW_SITES:
@@ -209,7 +215,9 @@ def leading_effects(diagnostics: Diagnostics) -> pd.DataFrame | None:
     if model.treatment is None:
         return None
     table = model_effects(diagnostics, model.treatment)
-    return table[table["item"].isin([it.name for it in model.totals])] if model.totals else table
+    return (
+        table[table["item"].isin([total.name for total in model.totals])] if model.totals else table
+    )
 
 
 def cautions(diagnostics: Diagnostics) -> list[str]:
@@ -225,7 +233,7 @@ def cautions(diagnostics: Diagnostics) -> list[str]:
             "were adapted to them. Its accuracy figures are still those of the original study."
         )
     found += [f"{text[0].upper()}{text[1:]}." for text in map(marked, diagnostics.cautions)]
-    measures = {"the items": ""} | {repr(it.name): f"{it.name}: " for it in model.totals}
+    measures = {"the items": ""} | {repr(total.name): f"{total.name}: " for total in model.totals}
     for name, start in measures.items() if "r2" in table else ():
         if len(losing := table.index[table[f"{start}r2"] < table[f"{start}carry_forward_r2"]]):
             plain = model.options is not None and model.options.learner in ("forest", "linear")
@@ -248,7 +256,7 @@ def sites_note(sites: pd.DataFrame) -> str:
 
 
 def options_text(model: Model) -> str:
-    adapted = [f"recalibrated on {it} patients" for it in model.recalibrations]
+    adapted = [f"recalibrated on {count} patients" for count in model.recalibrations]
     if model.options is None:
         return ", ".join(["in R, and converted", *adapted])
     parts = [model.visits[0].learner._description(model.options)]
@@ -279,18 +287,22 @@ def summary_text(diagnostics: Diagnostics) -> Message:
     ]
     table = summary_table(diagnostics)
     table = table[
-        [it for it in table if it.rpartition(": ")[2] not in (*_ADDED, "carry_forward_correlation")]
+        [
+            column
+            for column in table
+            if column.rpartition(": ")[2] not in (*_ADDED, "carry_forward_correlation")
+        ]
     ]
     of_totals = [name for name in table if ": " in name]
     if of_totals:
         headings = {
-            it: f"{name} {_HEADINGS[measure]}"
-            for it in of_totals
-            for name, _, measure in [it.rpartition(": ")]
+            total: f"{name} {_HEADINGS[measure]}"
+            for total in of_totals
+            for name, _, measure in [total.rpartition(": ")]
         }
         lines += ["", _text(table[of_totals].rename(columns=headings).reset_index())]
         lines += ["", "Means over the items"]
-    lines += [""] * (not of_totals) + [
+    lines += ([""] if not of_totals else []) + [
         _text(table.drop(columns=of_totals).reset_index().rename(columns=_HEADINGS))
     ]
     if (compared := comparison_table(diagnostics)) is not None:
@@ -308,7 +320,10 @@ def summary_text(diagnostics: Diagnostics) -> Message:
             lines += [f"\n{title}", _text(last.drop(columns="gap").reset_index(names=""))]
     if model.events:
         events = model_events(diagnostics)
-        lines += ["", f"Events ({'; '.join(f'{it.name}: {it}' for it in model.events)}), held out"]
+        lines += [
+            "",
+            f"Events ({'; '.join(f'{event.name}: {event}' for event in model.events)}), held out",
+        ]
         lines += [
             _text(events.drop(columns=["bias", "subjects"]).dropna(axis=1, how="all").reset_index())
         ]
@@ -324,9 +339,9 @@ def summary_text(diagnostics: Diagnostics) -> Message:
         if len(leading := drivers.strongest[:MOST_DRIVERS]):
             lines += [_text(leading[["standardized"]].reset_index())]
         lines += [f"Caution: {marked(text)}." for text in drivers.cautions]
-    lines += [ASSOCIATIONS] * diagnostics.has_drivers
-    lines += [f"\n{ROUNDED}"] * diagnostics.is_rounded
+    lines += [ASSOCIATIONS] if diagnostics.has_drivers else []
+    lines += [f"\n{ROUNDED}"] if diagnostics.is_rounded else []
     explanations = {found.explanation: found.verdict for found in diagnostics.uncertainty or ()}
     lines += [f"\n{verdict}: {marked(text)}" for text, verdict in explanations.items()]
-    lines += [DECODER] * bool(explanations)
+    lines += [DECODER] if explanations else []
     return Message("\n".join(lines))

@@ -84,7 +84,9 @@ def validate(
                 functools.partial(score, rows), int(rows.sum()), resamples, generator
             )
             if not one_unit:
-                table.loc[ALL_ITEMS, [it for it in table if re.search(r"mae|bias", it)]] = np.nan
+                table.loc[
+                    ALL_ITEMS, [column for column in table if re.search(r"mae|bias", column)]
+                ] = np.nan
             ends = table.filter(regex="_(lower|upper)$").columns
             table.loc[table["subjects"] < LEAST_FOR_INTERVALS, ends] = np.nan
             return table
@@ -93,7 +95,7 @@ def validate(
             name: seen & members for name, members in groups.items() if (seen & members).any()
         }
         for name, rows in present.items():
-            small |= dict.fromkeys([name] * bool(rows.sum() < SMALL_GROUP))
+            small |= dict.fromkeys([name] if rows.sum() < SMALL_GROUP else [])
             pairs[number] = answers, forecast
             tables[name, visit.label] = scored(rows, generator)
         shown = {EVERYONE: present.pop(EVERYONE)} | pooled_groups(present) if present else {}
@@ -113,8 +115,8 @@ def validate(
     if not tables:
         raise InputError(
             "nobody has both a forecast and answers at the model's visits "
-            f"({quoted(it.label for it in model.visits)}); if the table has a column of visits, "
-            f"name it with {option('visit', ...)}"
+            f"({quoted(visit.label for visit in model.visits)}); if the table has a column of "
+            f"visits, name it with {option('visit', ...)}"
         )
     order = sorted(tables, key=lambda key: list(groups).index(key[0]))
     table = pd.concat({key: tables[key] for key in order}, names=["group", "visit", "item"])
@@ -181,18 +183,27 @@ def _share_a_unit(model: Model) -> bool:
     """Whether all items are ratings with the same steps, or have the same declared scale."""
     codebook = model.scaled_codebook
     own = [
-        codebook[item] for item in dict.fromkeys(it for visit in model.visits for it in visit.items)
+        codebook[item]
+        for item in dict.fromkeys(item for visit in model.visits for item in visit.items)
     ]
-    if all(it.is_declared for it in own) and len({it.declared for it in own}) == 1:
+    if (
+        all(variable.is_declared for variable in own)
+        and len({variable.declared for variable in own}) == 1
+    ):
         return True
-    steps = {it.scale.step if it.scale and it.scale.values else None for it in own}
+    steps = {
+        variable.scale.step if variable.scale and variable.scale.values else None
+        for variable in own
+    }
     return len(own) == 1 or (len(steps) == 1 and None not in steps)
 
 
 def _baseline_step(patients: Patients, found: Sequence[Forecasts]) -> dict[str, dict[str, int]]:
     if patients.records is None:
         return {}
-    used = int(np.any([np.isfinite(it.forecast).any(axis=1) for it in found], axis=0).sum())
+    used = int(
+        np.any([np.isfinite(forecasts.forecast).any(axis=1) for forecasts in found], axis=0).sum()
+    )
     return {
         patients.records.spec.baseline: {
             "incomplete": len(patients.records.keys) - used,
@@ -204,9 +215,9 @@ def _baseline_step(patients: Patients, found: Sequence[Forecasts]) -> dict[str, 
 def _visit_step(patients: Patients, label: str, used: int) -> dict[str, int]:
     if (records := patients.records) is None:
         return {USED: used}
-    own = [it for it in records.visits if visit_key(it.label) == visit_key(label)]
-    strays = sum(len(records.without_baseline.get(it.label, ())) for it in own)
-    unforecast = max(sum(len(it.rows) for it in own) - used, 0)
+    own = [visit for visit in records.visits if visit_key(visit.label) == visit_key(label)]
+    strays = sum(len(records.without_baseline.get(visit.label, ())) for visit in own)
+    unforecast = max(sum(len(visit.rows) for visit in own) - used, 0)
     return {"no baseline row": strays, "no forecast": unforecast, USED: used}
 
 
@@ -225,8 +236,8 @@ def _scores(
     tolerance = found.tolerance
     scores = forecast_scores(weights, answers, forecasts)
     scores |= {
-        f"carry_forward_{k}": it
-        for k, it in forecast_scores(weights, answers, carried[rows]).items()
+        f"carry_forward_{k}": score
+        for k, score in forecast_scores(weights, answers, carried[rows]).items()
     }
     if found.lower is not None and found.upper is not None:
         inside = (found.lower[rows] - tolerance <= answers) & (
@@ -242,12 +253,13 @@ def _scores(
     subjects = dict(zip(model.outputs(visit), counts, strict=True)) | {ALL_ITEMS: len(answers)}
     for event, output in model.events_at(visit):
         happened, unchanged = (
-            event.happened(it[:, output], baseline[:, output], tolerance[output])
-            for it in (answers, carried[rows])
+            event.happened(values[:, output], baseline[:, output], tolerance[output])
+            for values in (answers, carried[rows])
         )
         scores = event_scores(weights, happened, found.probabilities[event.name][rows])
         scores |= {
-            f"carry_forward_{k}": it for k, it in event_scores(weights, happened, unchanged).items()
+            f"carry_forward_{k}": score
+            for k, score in event_scores(weights, happened, unchanged).items()
         }
         parts.append(np.array([scores.get(name, blank[:, 0]) for name in SCORES])[:, :, None])
         subjects[event.name] = int((~np.isnan(happened)).sum())
@@ -264,7 +276,9 @@ def _with_intervals(
     batches = np.array_split(
         range(resamples), min(resamples, resamples * count // BATCH_NUMBERS + 1)
     )
-    draws = (generator.multinomial(count, np.full(count, 1 / count), len(it)) for it in batches)
+    draws = (
+        generator.multinomial(count, np.full(count, 1 / count), len(batch)) for batch in batches
+    )
     parts = []
     for weights in draws:
         parts.append(score(weights.astype(float))[1])

@@ -95,7 +95,7 @@ class Validation:
     def participants(self) -> Participants:
         """Whom it was scored on, and who was left out."""
         rows = self.table[(self.table["group"] == EVERYONE) & (self.table["item"] == ALL_ITEMS)]
-        steps = {it.visit: {USED: it.subjects} for it in rows.itertuples()}
+        steps = {row.visit: {USED: row.subjects} for row in rows.itertuples()}
         return self._participants or Participants("", self.model.items, (), flow_table(steps, ()))
 
     @property
@@ -121,20 +121,20 @@ class Validation:
                     own[event.name] = event_bands(
                         calibration_curve(*pair), int(np.isfinite(sum(pair)).sum())
                     )
-                tables |= {(name, visit.label, item): it for item, it in own.items()}
+                tables |= {(name, visit.label, item): table for item, table in own.items()}
         return stacked(tables, ["group", "visit", "item"])
 
     @property
     def methods(self) -> str:
         """A methods paragraph for a paper, and its references."""
-        updated = ", updated by each subject's earlier follow-ups," * self.update
-        scores = "the Brier score and AUC of events, " * bool(self._model.events)
+        updated = ", updated by each subject's earlier follow-ups," if self.update else ""
+        scores = "the Brier score and AUC of events, " if self._model.events else ""
         checked = (
             f"The model was then validated on further subjects in refine-py {__version__}, without "
             f"being fitted again. Its forecasts{updated} were compared with real answers by R², "
             f"mean absolute error, bias, calibration slope, {scores}and the coverage of "
             f"{self.interval:.0%} prediction intervals"
-            + f", overall and by {self._model.codebook.title(self.by or '')}" * bool(self.by)
+            + (f", overall and by {self._model.codebook.title(self.by or '')}" if self.by else "")
             + f". Their 95% intervals came from {self.resamples:,} bootstrap resamples of subjects."
         )
         return with_references([*model_sentences(self._model), checked])

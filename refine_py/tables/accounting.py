@@ -43,7 +43,7 @@ def accounting_table(accounts: tuple[Account, ...]) -> pd.DataFrame:
 
 def remedies(blamed: Collection[str], spec: TableSpec, fillable: bool, usable: bool) -> list[str]:
     """The options that would keep rows which lack these columns."""
-    found = [f"{option('incomplete', 'use')} to use every answer"] * usable
+    found = [f"{option('incomplete', 'use')} to use every answer"] if usable else []
     if fillable:
         found.append(f"{option('incomplete', 'impute')} to fill scattered missing items")
     if any(name in spec.covariates for name in blamed):
@@ -70,7 +70,7 @@ class Ledger:
     def share_lost(self) -> str:
         share = self.lost / max(self.given, 1)
         size = f"{share:.0%}" if share >= 0.01 else "under 1%"
-        return f" That is {size} of the answers given." * bool(share)
+        return f" That is {size} of the answers given." if share else ""
 
     def admit(self, visit: Visit, gaps: Bools, imputed: Bools, has_baseline: Bools) -> Bools:
         """`gaps` marks the cells of `visit.items` that are missing even after imputation."""

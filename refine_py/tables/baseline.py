@@ -54,7 +54,7 @@ def _parts(
     if by is not None:
         by = select([by], [*columns, *spec.items], option("by", ...), "the study")[0]
         members = named_groups(columns.pop(by) if by in columns else measures[by], by)
-        worded = {codebook.choice(by, name): it for name, it in members.items()}
+        worded = {codebook.choice(by, name): member for name, member in members.items()}
         groups = worded if len(worded) == len(members) and EVERYONE not in worded else members
     variables = []
     for name, values in columns.items():
@@ -98,7 +98,7 @@ def _table(
     members = np.column_stack([np.ones(len(variables[0].values), dtype=bool), *groups.values()])
     rows = {(SUBJECTS, "n"): members.sum(axis=0)}
     for variable in variables:
-        rows |= {(variable.name, statistic): it for statistic, it in _rows(variable, members)}
+        rows |= {(variable.name, statistic): value for statistic, value in _rows(variable, members)}
     index = pd.MultiIndex.from_tuples(list(rows), names=["variable", "statistic"])
     return pd.DataFrame(list(rows.values()), index, [EVERYONE, *groups], dtype=float), members
 
@@ -115,18 +115,18 @@ def shareable_baseline(
     """Small groups and rare levels are pooled. Arms never are, and their sizes stay exact."""
     groups, variables = _parts(records, codebook, by, totals)
     groups = groups if by_arm else pooled_groups(groups)
-    variables = [it._replace(levels=pooled_groups(it.levels)) for it in variables]
+    variables = [variable._replace(levels=pooled_groups(variable.levels)) for variable in variables]
     table, members = _table(groups, variables)
     draft, sizes = Draft(table), members.sum(axis=0)
     decimals, reasons = draft.decimals[:, 2:], draft.reasons[:, 2:]
     # Those left as they are here are the counts of subjects and of blanks.
     reasons[:] = Reason.NONE
     names, statistics = (table.index.get_level_values(level) for level in (0, 1))
-    for variable in {it.name: it for it in variables}.values():
+    for variable in {variable.name: variable for variable in variables}.values():
         if variable.levels:
             rows = np.flatnonzero(
                 names.isin([variable.name])
-                & statistics.isin([f"n: {it}" for it in variable.levels])
+                & statistics.isin([f"n: {level}" for level in variable.levels])
             )
             counts = table.to_numpy()[rows]
             reasons[rows, 0] = np.where(counts[:, 0] < LEAST, Reason.FEW, Reason.NONE)

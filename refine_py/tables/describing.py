@@ -31,7 +31,9 @@ def describe(arguments: ReadingArguments, model: TableSpec | None = None) -> Tab
     """Each argument that is not None overrides what a `model` remembers."""
     if unknown := next((name for name in arguments if name not in ABOUT), None):
         raise TypeError(f"unexpected keyword argument {unknown!r}{nearest(unknown, ABOUT)}")
-    given: dict[str, Any] = {name: it for name, it in arguments.items() if it is not None}
+    given: dict[str, Any] = {
+        name: argument for name, argument in arguments.items() if argument is not None
+    }
     for name in given.keys() & _CHOICES.keys():
         check_choice(option(name), given[name], _CHOICES[name])
     # A small table beside the study may be saved like it, or as UTF-8.
@@ -40,18 +42,22 @@ def describe(arguments: ReadingArguments, model: TableSpec | None = None) -> Tab
     readers: dict[str, Callable[[Any], Any]] = {
         **dict.fromkeys(("id", "items", "covariates", "categorical", "visits"), as_names),
         "baseline": str,
-        "missing": lambda it: as_names(it) and (model.missing if model else ()) + as_names(it),
+        "missing": lambda marks: (
+            as_names(marks) and (model.missing if model else ()) + as_names(marks)
+        ),
         "sep": _separator,
         "where": _conditions,
         "windows": read_windows,
-        "mapping": lambda it: _mapping(it, beside),
-        "codes": lambda it: _codes(it, beside) or None,
-        "codebook": lambda it: read_dictionary(it, beside),
+        "mapping": lambda value: _mapping(value, beside),
+        "codes": lambda value: _codes(value, beside) or None,
+        "codebook": lambda value: read_dictionary(value, beside),
     }
-    given = {name: readers[name](it) if name in readers else it for name, it in given.items()}
+    given = {
+        name: readers[name](value) if name in readers else value for name, value in given.items()
+    }
     # Only these two say something when they are empty. A table has no truth value.
     kept = "missing", "where", "covariates_file"
-    given = {name: it for name, it in given.items() if name in kept or it}
+    given = {name: value for name, value in given.items() if name in kept or value}
     given["dictionary"] = given.pop("codebook", {})
     if len(ways := [name for name in _WAYS if name in given]) > 1:
         raise InputError(
@@ -78,8 +84,10 @@ def _conditions(where: Any) -> dict[str, tuple[str, ...]]:
     if not isinstance(where, Mapping):
         raise InputError(f'where must be a mapping, such as {{"ANL01FL": "Y"}}, not {where!r}')
     return {
-        str(column): tuple(map(cell_text, it if pd.api.types.is_list_like(it) else [it]))
-        for column, it in where.items()
+        str(column): tuple(
+            map(cell_text, values if pd.api.types.is_list_like(values) else [values])
+        )
+        for column, values in where.items()
     }
 
 
@@ -110,7 +118,7 @@ def _codes(codes: Any, file: TableSpec) -> dict[str, float]:
 
 def _mapping(mapping: Any, file: TableSpec) -> Grid:
     if isinstance(mapping, Mapping):
-        if not all(isinstance(it, tuple | list) and len(it) == 2 for it in mapping.values()):
+        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in mapping.values()):
             raise InputError("a mapping gives each column a pair: {column: (item, visit)}")
         rows = [(str(column), str(item), str(visit)) for column, (item, visit) in mapping.items()]
     else:

@@ -56,8 +56,8 @@ def passed(drafts: Sequence[Draft]) -> Figures:
     """One under another."""
     table = pd.concat([draft.table for draft in drafts], ignore_index=True)
     decimals, reasons, stated = (
-        np.vstack([getattr(draft, it) for draft in drafts])
-        for it in ("decimals", "reasons", "stated")
+        np.vstack([getattr(draft, part) for draft in drafts])
+        for part in ("decimals", "reasons", "stated")
     )
     values, labels = np.empty(table.shape), {}
     for place, (_, column) in enumerate(table.items()):
@@ -65,7 +65,7 @@ def passed(drafts: Sequence[Draft]) -> Figures:
             codes, texts = pd.factorize(column.where(reasons[:, place] == 0))
             values[:, place] = np.where(codes < 0, np.nan, codes)
             labels[place] = tuple(
-                bool(it) if isinstance(it, bool | np.bool_) else str(it) for it in texts
+                bool(text) if isinstance(text, bool | np.bool_) else str(text) for text in texts
             )
         else:
             values[:, place] = rounded(column.to_numpy(float), decimals[:, place])

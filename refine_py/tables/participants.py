@@ -70,33 +70,44 @@ def flow_table(
 ) -> pd.DataFrame:
     """From each visit's rows that are `USED`, and those left out for each other reason."""
     rows = []
-    for visit in dict.fromkeys([*steps, *(it[0] for it in passed_over)]):
+    for visit in dict.fromkeys([*steps, *(tally[0] for tally in passed_over)]):
         own = {why: count for at, why, count in passed_over if at == visit} | {
             **steps.get(visit, {})
         }
         used = own.pop(USED, 0)
         counts = {ROWS: used + sum(own.values())} | {
-            LEFT_OUT + k: it for k, it in own.items() if it
+            LEFT_OUT + k: count for k, count in own.items() if count
         }
-        rows += [(visit or "(no visit)", *it) for it in (counts | {USED: used}).items()]
+        rows += [(visit or "(no visit)", *step) for step in (counts | {USED: used}).items()]
     return pd.DataFrame(rows, columns=["visit", "step", "count"])
 
 
 def account_steps(accounts: Sequence[Account]) -> dict[str, dict[str, int]]:
     return {
-        it.visit: {"incomplete": it.incomplete, "no usable baseline": it.no_baseline, USED: it.used}
-        for it in accounts
+        account.visit: {
+            "incomplete": account.incomplete,
+            "no usable baseline": account.no_baseline,
+            USED: account.used,
+        }
+        for account in accounts
     }
 
 
 def missing_table(records: Records) -> pd.DataFrame:
     spec = records.spec
     blanks = {spec.baseline: dict(zip(spec.items, np.isnan(records.answers).T, strict=True))}
-    blanks[spec.baseline] |= {name: is_missing(it) for name, it in records.covariates.items()}
-    blanks |= {
-        it.label: dict(zip(it.items, np.isnan(it.values).T, strict=True)) for it in records.visits
+    blanks[spec.baseline] |= {
+        name: is_missing(covariate) for name, covariate in records.covariates.items()
     }
-    rows = [(at, name, len(it), it.sum()) for at, own in blanks.items() for name, it in own.items()]
+    blanks |= {
+        visit.label: dict(zip(visit.items, np.isnan(visit.values).T, strict=True))
+        for visit in records.visits
+    }
+    rows = [
+        (at, name, len(blank), blank.sum())
+        for at, own in blanks.items()
+        for name, blank in own.items()
+    ]
     return pd.DataFrame(rows, columns=["visit", "variable", "subjects", "missing"])
 
 

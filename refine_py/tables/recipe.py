@@ -73,7 +73,7 @@ class Preprocessing:
     def group_names(self, name: str, codes: Sequence[str]) -> tuple[str, ...]:
         """A covariate's levels or else these codes, each under its value label if it has one."""
         words = replace(self.spec.codebook[name], choices={}).words
-        return tuple(words.get(it, it) for it in self.levels.get(name, codes))
+        return tuple(words.get(code, code) for code in self.levels.get(name, codes))
 
     def imputed(self, answers: Floats) -> Floats:
         if self.imputer is None:

@@ -214,7 +214,9 @@ def prepare(
         visits.append(replace(used_part, unused=tuple(unused[unused >= 0].tolist())))
 
     if dropped := [
-        f"{it.incomplete} at visit {it.visit}" for it in ledger.accounts if it.incomplete
+        f"{account.incomplete} at visit {account.visit}"
+        for account in ledger.accounts
+        if account.incomplete
     ]:
         blamed = sum((Counter(account.blamed) for account in ledger.accounts), Counter[str]())
         warn(

@@ -89,13 +89,15 @@ def _warn_far_values(records: Records) -> None:
     ends = np.array([rest[[0, -1]] for _, rest in found.values()])
     # A rare symptom's one high rating is on the scale if most items reach that far.
     suspect = {
-        item: [it for it in far if np.mean((ends[:, 0] <= it) & (it <= ends[:, 1])) < 0.5]
+        item: [
+            value for value in far if np.mean((ends[:, 0] <= value) & (value <= ends[:, 1])) < 0.5
+        ]
         for item, (far, _) in found.items()
     }
     for name, values in records.covariates.items():
         if values.dtype != object:
             found[name] = _far_values(values)
-            suspect[name] = [it for it in found[name][0] if _are_codes([it])]
+            suspect[name] = [value for value in found[name][0] if _are_codes([value])]
     if not (
         suspect := {
             name: far for name, far in suspect.items() if far and not codebook[name].is_declared
@@ -103,11 +105,13 @@ def _warn_far_values(records: Records) -> None:
     ):
         return
     places = (
-        f"{name!r} holds {listing((f'{it:g}' for it in far), 4)} beside "
+        f"{name!r} holds {listing((f'{value:g}' for value in far), 4)} beside "
         f"{found[name][1][0]:g} to {found[name][1][-1]:g}"
         for name, far in suspect.items()
     )
-    codes = [f"{it:.15g}" for it in sorted({it for far in suspect.values() for it in far})]
+    codes = [
+        f"{code:.15g}" for code in sorted({value for far in suspect.values() for value in far})
+    ]
     remedy = option("missing", ",".join([*records.spec.missing, *codes]))
     warn(
         TableWarning,
@@ -168,9 +172,13 @@ def _warn_thin_visits(cohort: Cohort) -> None:
 
 
 def _warn_missing_codes_as_groups(records: Records) -> None:
-    groups = {name: set(it) for name, it in records.covariates.items() if it.dtype == object}
+    groups = {
+        name: set(covariate)
+        for name, covariate in records.covariates.items()
+        if covariate.dtype == object
+    }
     if codes := [
-        f"{name}={it}" for name, held in groups.items() for it in sorted(held & _REDCAP_CODES)
+        f"{name}={code}" for name, held in groups.items() for code in sorted(held & _REDCAP_CODES)
     ]:
         remedy = option("missing", ",".join([*records.spec.missing, *codes]))
         warn(
@@ -188,11 +196,14 @@ def _warn_copied_subjects(records: Records) -> None:
         blocks[-1][visit.rows] = visit.values
     answers = np.hstack(blocks)
     columns = [
-        pd.factorize(it, use_na_sentinel=False)[0]
-        for it in (*answers.T, *records.covariates.values())
+        pd.factorize(column, use_na_sentinel=False)[0]
+        for column in (*answers.T, *records.covariates.values())
     ]
     generator = np.random.default_rng(0)
-    marks = [generator.integers(2**63, size=it.max() + 1, dtype=np.uint64)[it] for it in columns]
+    marks = [
+        generator.integers(2**63, size=column.max() + 1, dtype=np.uint64)[column]
+        for column in columns
+    ]
     whole = pd.Series(np.sum(marks, axis=0))
     copies = whole.map(whole.value_counts()).to_numpy()
     # Giving one answer throughout is common, and so is a match on the baseline alone.
@@ -200,10 +211,12 @@ def _warn_copied_subjects(records: Records) -> None:
     twins = (copies > 1) & varied & ~np.isnan(np.hstack(blocks[1:])).all(axis=1)
     if not twins.any():
         return
-    near = np.any([(rest := whole - it).map(rest.value_counts()) > copies for it in marks], axis=0)
+    near = np.any(
+        [(rest := whole - mark).map(rest.value_counts()) > copies for mark in marks], axis=0
+    )
     # Common courses match by chance, so subjects are judged from the rarest down. Rarity is the
     # log of the chance of a match if the cells were unrelated.
-    shares = np.log([np.bincount(it)[it] / count for it in columns])
+    shares = np.log([np.bincount(column)[column] / count for column in columns])
     shares[: answers.shape[1]][np.isnan(answers.T)] = 0
     rarity = shares.sum(axis=0) + 2 * np.log(count)
     order, twins = np.argsort(rarity), twins & ~near

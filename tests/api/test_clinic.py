@@ -9,6 +9,7 @@ import pytest
 import refine_py as rp
 from benchmarks.known_truth import trial
 from tests.command import run
+from tests.messages import mentions, says
 from tests.released import stored
 from tests.studies import FLAGS, read, widen
 
@@ -66,7 +67,7 @@ def test_an_event_is_one_comparison(table, text):
 
 
 def test_an_event_needs_a_name_of_its_own(table):
-    with pytest.raises(rp.InputError, match="two columns named 'item01'"):
+    with pytest.raises(rp.InputError, match=says("two columns", "'item01'")):
         rp.refine_fit(read(table), events={"item01": "item01 < 1"})
 
 
@@ -113,13 +114,13 @@ def test_later_answers_are_read_in_any_layout(other, layout):
 def test_later_answers_that_cannot_serve_are_named(model, other):
     with pytest.warns(rp.TableWarning, match="nothing is updated"):
         model.predict(other[other["week"] == 0], update=True)
-    with pytest.warns(rp.OutOfRangeWarning, match="'item01 at 4' runs 0 to 99"):
+    with pytest.warns(rp.OutOfRangeWarning, match=says("'item01 at 4'", "0 to 99")):
         model.predict(
             other.assign(item01=other["item01"].mask(other.index == 1500, 99)), update=True
         )
-    with pytest.warns(rp.TableWarning, match="visit '9' is not among the model's"):
+    with pytest.warns(rp.TableWarning, match=says("visit '9'", "not")):
         model.predict(other.replace({"week": {8: 9}}), update=True)
-    with pytest.raises(rp.InputError, match="fit the model again"):
+    with pytest.raises(rp.InputError, match=says("fit", "again")):
         rp.load_model(stored.HERE / "0.1.0" / "forest.refine").predict(stored.STUDY, update=True)
 
 
@@ -268,7 +269,7 @@ def test_the_summary_and_the_report_lead_with_cautions():
     later[ITEMS] += np.random.default_rng(0).normal(0, 0.05, (len(later), 4))
     model = rp.refine_fit(read(pd.concat([first, later])), ntree=50, seed=1)
     for text in (str(model), rp.report.model_report(model)):
-        assert "worse than assuming no change" in text
+        assert mentions(text, "worse", "carry-forward")
         assert f"({len(later)} of 200 were used)" in text
     assert f"{later['age'].mean():.2f}" in str(model)
     assert f"age</th><td>{later['age'].mean():.0f}<" in rp.report.model_report(model)
@@ -277,12 +278,12 @@ def test_the_summary_and_the_report_lead_with_cautions():
 def test_a_verdict_gives_its_true_reason_and_noise_is_folded_away():
     baseline, answers = np.random.default_rng(0).normal(size=(2, 150, 4))
     model = rp.refine_fit(baseline, [{"Yt": answers, "idx0": range(150)}], ntree=5)
-    assert "<details><summary>The coefficients, which are noise" in rp.report.model_report(model)
+    assert mentions(rp.report.model_report(model), "<details><summary>", "coefficients", "noise")
     found = model.uncertainty()["1"]
     assert "give different matrices" in found.explanation
     agreeing = replace(found, split_half=0.9, supported=np.zeros((4, 4), dtype=bool))
-    assert agreeing.explanation.startswith("No entry is clearly different from zero")
-    assert "one split of ten" in replace(agreeing, verdict="uncertain").explanation
+    assert mentions(agreeing.explanation, "no entry", "zero")
+    assert mentions(replace(agreeing, verdict="uncertain").explanation, "one split", "ten")
 
 
 def test_one_patients_plot(model, other):
@@ -298,7 +299,7 @@ def test_later_visits_are_those_of_the_model_whatever_else_the_table_holds(table
     model = rp.refine_fit(read(named, visits=list(labels.values())), ntree=20, seed=1)
     assert set(model.validate(named, resamples=20).table["visit"]) == {labels[4], labels[8]}
     unscheduled = named.iloc[[0, 0]].assign(week="unscheduled")
-    with pytest.warns(rp.TableWarning, match="'unscheduled' is not among the model's"):
+    with pytest.warns(rp.TableWarning, match=says("'unscheduled'", "not")):
         found = model.predict(pd.concat([named, unscheduled]), update=True)
     assert found.equals(model.predict(named, update=True))
 

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import refine_py as rp
+from tests.messages import says
 from tests.studies import read
 
 pytestmark = [
@@ -112,13 +113,13 @@ def test_a_y_from_pivot(table, study, expected):
 
 
 def test_a_pivot_that_keeps_the_baseline_is_named(table, study):
-    with pytest.warns(rp.TableWarning, match="visit 0 of y repeats the baseline"):
+    with pytest.warns(rp.TableWarning, match=says("visit 0", "baseline", "leave it out")):
         regressor().fit(study.Y0, pivoted(table))
 
 
 def test_a_pivot_beside_unnamed_columns_is_named_with_advice_that_works(table, study):
     X, y = study.Y0.to_numpy(), pivoted(table).drop(columns=0, level="week")
-    with pytest.warns(rp.TableWarning, match="If they are items"):
+    with pytest.warns(rp.TableWarning, match=says("items", "rename_axis")):
         regressor(z_idx=[4, 5]).fit(X, y)
     fitted = regressor(z_idx=[4, 5]).fit(X, y.rename_axis(columns=["item", "visit"]))
     assert fitted.model_.visits == ["4", "8"]
@@ -134,6 +135,6 @@ def test_covariates_stay_covariates_behind_a_prefix(study, expected, z_idx):
 
 
 def test_covariates_whose_names_are_gone_are_named(study):
-    with pytest.warns(rp.TableWarning, match="all 6 columns of numbers in X count as items"):
+    with pytest.warns(rp.TableWarning, match=says("6 columns", "items", "z_idx")):
         make_pipeline(StandardScaler(), regressor()).fit(study.Y0, study.y)
     assert regressor(z_idx=[]).fit(study.Y0.to_numpy(), study.y).model_.dX == 6

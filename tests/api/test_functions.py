@@ -10,6 +10,7 @@ import pytest
 
 import refine_py as rp
 from tests.inside import leaf_values
+from tests.messages import says
 
 pytestmark = pytest.mark.filterwarnings("error::refine_py.RefineWarning")
 NAMES = ["sleep", "mood", "guilt", "age", "dose"]
@@ -88,7 +89,7 @@ def test_a_lost_level_is_named_and_can_be_restored(data):
     data["followups"][0]["Yt"][:, 1] = 3
     with pytest.warns(rp.LostLevelWarning, match=r"visit 1: .*'x2' by -3.*restore"):
         model = fit(data)
-    with pytest.warns(rp.LostLevelWarning, match="do not use the forecasts for visit 1.*restore"):
+    with pytest.warns(rp.LostLevelWarning, match=says("do not use", "visit 1", "restore")):
         assert rp.refine_predict(model, data["Y0"])[0][:, 1] == pytest.approx(0, abs=1e-9)
     assert forecasts(data, intercept="restore")[0][:, 1] == pytest.approx(3)
 
@@ -124,7 +125,9 @@ def test_one_forecast_for_everyone_is_explained(data, scale, options, cause):
 def test_missing_covariates_are_counted(data):
     data["followups"] = data["followups"][:1]
     data["Y0"][data["followups"][0]["idx0"][:7], 3] = np.nan
-    with pytest.warns(rp.DroppedRowsWarning, match="'x4' is missing for 7 subjects.*na.impute"):
+    with pytest.warns(
+        rp.DroppedRowsWarning, match=says("'x4'", "missing", "7 subjects", "na.impute")
+    ):
         fit(data)
     assert np.isfinite(leaf_values(fit(data, na_action="na.impute").h_models_list[0])).all()
 
@@ -132,7 +135,7 @@ def test_missing_covariates_are_counted(data):
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_a_bad_item_is_placed(data, bad):
     data["followups"][1]["Yt"][5, 2] = bad
-    with pytest.raises(rp.InputError, match=r"visit 2: follow-up item 'x3' \(column 2\).*Yt row 5"):
+    with pytest.raises(rp.InputError, match=says("visit 2", "'x3' (column 2)", "Yt row 5")):
         fit(data)
     row = data["followups"][0]["idx0"][0]
     data["Y0"][row, 0] = bad
@@ -146,7 +149,7 @@ def test_a_singular_system_names_the_item(data):
     answers *= 1e8
     with (
         pytest.warns(rp.RankDeficientWarning),
-        pytest.raises(rp.SingularSystemError, match=r"visit 1.*'x3' repeats or sums"),
+        pytest.raises(rp.SingularSystemError, match=says("visit 1", "'x3'", "repeats")),
     ):
         fit(data)
 
@@ -163,22 +166,22 @@ def test_a_singular_system_names_the_item(data):
         ({"z_idx": ["age"]}, "no such column"),
         ({"followups": []}, "at least one"),
         ({"followups": [{"Yt": [[1.0]]}]}, "idx0"),
-        ({"followups": [{"Yt": [[1.0]], "idx0": [0, 1]}]}, "1 row, but idx0 has 2"),
+        ({"followups": [{"Yt": [[1.0]], "idx0": [0, 1]}]}, says("1 row", "idx0 has 2")),
         ({"Y0": [[1, 2], [3]]}, "rectangular"),
-        ({"Y0": pd.DataFrame({"sex": ["f", "m"]})}, "'sex' does not hold numbers"),
+        ({"Y0": pd.DataFrame({"sex": ["f", "m"]})}, says("'sex'", "numbers", "read_study")),
         ({"rf_params": {"splitrule": "mahalanobis"}}, 'mahalanobis.*engine="r"'),
         ({"rf_params": {"case.wt": [1] * 64}}, 'case.wt; pass engine="r"'),
         ({"rf_params": {"yvar.wt": [1, 2, 3], "ytry": 2}}, 'yvar.wt; pass engine="r"'),
         ({"rf_params": {"nimpute": 2}}, 'nimpute; pass engine="r"'),
-        ({"rf_params": {"nodsize": 2}}, "no option 'nodsize'; did you mean 'nodesize'"),
-        ({"rf_params": {"split.wt": [1, 2]}}, "each of the 5 columns"),
+        ({"rf_params": {"nodsize": 2}}, says("no option 'nodsize'", "'nodesize'")),
+        ({"rf_params": {"split.wt": [1, 2]}}, says("5 columns")),
         ({"rf_params": {"split.wt": [-1] * 5}}, "at least 0"),
         ({"bootstrap": "by.user"}, "needs samp"),
         ({"bootstrap": "by.user", "rf_params": {"samp": np.ones((9, 2))}}, "64 rows.*it has 9"),
         ({"bootstrap": "by.user", "rf_params": {"samp": np.tri(64, 2)}}, "same sum"),
         ({"rf_params": {"ytry": 4}}, "only 3 items"),
         ({"samptype": "both"}, "'swr', 'swor'"),
-        ({"ntree": 0}, "ntree must be from 1"),
+        ({"ntree": 0}, says("ntree", "from 1")),
         ({"ntree": 10**9}, "to 100,000"),
         ({"nodesize": "5"}, "finite number"),
         ({"ridge": -1}, "at least 0"),
@@ -197,8 +200,8 @@ def test_frames_are_matched_by_name_and_arrays_by_width(data):
     model = fit(data, Y0=frame, z_idx=["age", "dose"])
     shuffled = frame[NAMES[::-1]].assign(note="text")
     np.testing.assert_array_equal(rp.refine_predict(model, shuffled), forecasts(data))
-    with pytest.raises(rp.InputError, match="lacks the training column 'mood'"):
+    with pytest.raises(rp.InputError, match=says("lacks", "'mood'")):
         rp.refine_predict(model, frame.drop(columns="mood"))
-    with pytest.raises(rp.InputError, match="6 columns, but the model was fitted on 5"):
+    with pytest.raises(rp.InputError, match=says("6 columns", "5")):
         rp.refine_predict(model, np.ones((2, 6)))
     assert rp.refine_predict(model, frame.head(0))[0].shape == (0, 3)

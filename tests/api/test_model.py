@@ -12,6 +12,7 @@ import pytest
 
 import refine_py as rp
 from tests.command import run
+from tests.messages import says
 from tests.studies import FLAGS, read
 
 pytestmark = pytest.mark.filterwarnings("error::refine_py.RefineWarning")
@@ -68,7 +69,7 @@ def test_a_study_a_table_a_file_and_a_matrix_give_the_same(model, study, table, 
 def test_forecasts_keep_a_studys_ids_and_number_a_matrixs_rows(model, study, table):
     assert model.predict(study).equals(model.predict(table))
     assert model.predict(study.Y0.to_numpy()[:2])["id"].tolist() == ["1", "2", "1", "2"]
-    with pytest.raises(rp.InputError, match="keep says how to read a table"):
+    with pytest.raises(rp.InputError, match=says("keep", "table", "not apply")):
         model.predict(study, keep="first")
 
 
@@ -85,7 +86,7 @@ def test_another_study_is_coded_by_the_models_levels(table):
     model = rp.refine_fit(read(table, covariates="site"), ntree=30, seed=1)
     later = table[table["site"] != "a"]
     assert model.predict(read(later, covariates="site")).equals(model.predict(later))
-    with pytest.raises(rp.InputError, match="lacks the covariate 'site' as groups"):
+    with pytest.raises(rp.InputError, match=says("covariate 'site'", "groups", "categorical=")):
         model.stabilize(read(later))
 
 
@@ -156,10 +157,10 @@ def test_a_total_that_has_another_columns_name_gets_another_heading(study, names
 
 
 def test_a_total_cannot_be_named_like_an_item(study):
-    with pytest.raises(rp.InputError, match="has the name of an item"):
+    with pytest.raises(rp.InputError, match=says("name", "item", "another")):
         rp.refine_fit(study, totals={"item01": "item*"})
 
 
 def test_a_forest_refuses_rows_of_another_width(model):
-    with pytest.raises(rp.InputError, match="2 columns, but the forest takes 6"):
+    with pytest.raises(rp.InputError, match=says("2 columns", "6")):
         model.h_models_list[0].predict(np.ones((3, 2)))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from refine_py import InputError, RRandom, generate_synthetic_data
+from tests.messages import says
 
 
 def test_rs_first_draws_after_set_seed_42():
@@ -28,7 +29,7 @@ def test_a_seed_is_a_whole_number(seed):
 
 
 def test_too_large_a_sample_is_refused():
-    with pytest.raises(InputError, match="cannot draw 4 of 3"):
+    with pytest.raises(InputError, match=says("4 of 3")):
         RRandom(1).sample(3, 4)
 
 

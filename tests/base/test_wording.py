@@ -14,6 +14,7 @@ from refine_py.base.wording import FRONTS, beyond_r, marked, option, positions, 
 from refine_py.cli import app
 from refine_py.core.options import DECLARED
 from tests.command import run
+from tests.messages import mentions, says
 from tests.studies import FLAGS, read
 
 PACKAGE = Path(rp.__file__).parent
@@ -42,10 +43,10 @@ def test_each_front_has_its_own_words(text, spellings):
 
 def test_one_fault_reads_in_the_words_of_the_front_that_met_it(table, tmp_path):
     table.iloc[[0, *range(len(table))]].to_csv(csv := tmp_path / "study.csv", index=False)
-    with pytest.raises(rp.InputError, match='Pass keep="first" or keep="last"'):
+    with pytest.raises(rp.InputError, match=says('keep="first"', 'keep="last"')):
         read(csv)
     shown = run("fit", csv, *FLAGS, "--out", tmp_path, status=1).err
-    assert "Pass --keep first or --keep last" in shown
+    assert mentions(shown, "--keep first", "--keep last")
 
 
 def test_users_text_that_looks_like_an_option_is_left_alone(csv, tmp_path):

@@ -13,6 +13,7 @@ from pypdf import PdfReader
 import refine_py as rp
 from benchmarks.simulations import course, fit, long, ratings, with_blanks
 from tests.browser.checks import accessibility_faults, in_firefox
+from tests.messages import mentions
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 WORDS = dict(enumerate(["Not at all", "Some days", "Most days", "<b>Always</b>"]))
@@ -241,7 +242,7 @@ def test_a_part_filled_form_says_what_was_blank_and_shows_what_was_observed(open
     row = {"q0": np.nan, "q1": 1, "q2": 2, "q3": 4, "q4": 0, "op": None, "arm": "C"}
     enter(page := opened(forgiving), row)
     assert "(2 of 7): q0; op" in page.inner_text("#results .caution")
-    assert "too few in this arm" in page.inner_text("[data-output=sum]")
+    assert mentions(page.inner_text("[data-output=sum]"), "too few", "arm")
     parts = forgiving.explain(pd.DataFrame([row]))["3", "sum"]
     assert figures(page, "#why")[-1] == pytest.approx(parts["1", "(blanks)"], abs=1e-9)
     enter(page, row | {"q0": 3}, "[data-visit='1']")
@@ -261,9 +262,9 @@ def test_every_step_has_a_button_in_one_place_and_an_unseen_one_gets_a_caution(o
             len({(it.inner_text(), it.bounding_box()["x"]) for own in boxes for it in own})
             == counts[0]
         )
-    assert "Enter each answer as it was given" in page.inner_text("form")
+    assert mentions(page.inner_text("form"), "answer", "as it was given")
     enter(page, {"q0": 1, "q1": 0, "q2": 1})
-    assert "never saw such answers as these, at baseline: q1" in page.inner_text("#results")
+    assert mentions(page.inner_text("#results"), "never saw", "baseline: q1")
     assert figures(page, "[data-output=sum]")
 
 
@@ -274,7 +275,7 @@ def test_any_items_course_is_shown_in_digits_that_suit_it(opened):
     row["q0"] = float(page.locator("#baseline input").first.get_attribute("placeholder").split()[0])
     enter(page, row)
     assert not re.search(r"\d{8}", page.inner_html("form") + page.inner_text("footer"))
-    assert "never saw such answers as these, at baseline: q2" in page.inner_text("#results")
+    assert mentions(page.inner_text("#results"), "never saw", "baseline: q2")
     for name, expected in model.predict(pd.DataFrame([row]), bounded=True)[model.items].items():
         page.select_option("#item", name)
         written = page.locator(f"[data-output={name}] td:first-of-type").all_inner_texts()

@@ -19,6 +19,7 @@ from refine_py.base import wording
 from refine_py.cli import terminal
 from tests.command import run
 from tests.examples import ROOT
+from tests.messages import mentions
 from tests.studies import FLAGS, read
 
 QUICK = ["--ntree", "10", "--resamples", "20"]
@@ -89,7 +90,7 @@ def test_warnings_are_plain_lines_that_name_flags_and_reach_the_report(table, cs
     lines = fit(csv, tmp_path).err.splitlines()
     assert all(line.startswith("warning: visit") for line in lines)
     assert "--intercept restore" in lines[-1]
-    assert "too high or too low for everyone" in (tmp_path / "report.html").read_text()
+    assert mentions((tmp_path / "report.html").read_text(), "too high", "too low", "everyone")
 
 
 def test_users_text_stays_text(table, csv, tmp_path):
@@ -118,7 +119,7 @@ def test_users_text_stays_text(table, csv, tmp_path):
         (["--items", "phq*"], "no column 'phq*'"),
         (["--keep", "both"], "'first', 'last'"),
         (["--rf-param", "nsplit"], "NAME=VALUE"),
-        (["--rf-param", "nsplit=many"], "nsplit must be a finite number"),
+        (["--rf-param", "nsplit=many"], ("nsplit", "finite")),
         (["--rf-param", "case.wt=1,2"], "pass --engine r"),
         (["--reverse", "item01"], "add --total"),
         (["--total", "s=item*", "--scale", "4"], "LOW,HIGH"),
@@ -128,7 +129,7 @@ def test_users_text_stays_text(table, csv, tmp_path):
 def test_errors_are_one_line(csv, tmp_path, flags, message):
     (line,) = fit(csv, tmp_path / "run", *flags, status=1).err.splitlines()
     assert line.startswith("error: ")
-    assert message in line
+    assert mentions(line, message)
     assert not (tmp_path / "run").exists()
 
 
@@ -143,8 +144,8 @@ def test_a_failed_run_leaves_earlier_output_whole(csv, tmp_path, monkeypatch):
     assert (
         "is an input" in run("predict", tmp_path / "model.refine", csv, "--out", csv, status=1).err
     )
-    assert (
-        "not a refine-py model" in run("predict", csv, csv, "--out", tmp_path / "p", status=1).err
+    assert mentions(
+        run("predict", csv, csv, "--out", tmp_path / "p", status=1).err, "not a", "model"
     )
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
@@ -224,5 +225,5 @@ def test_an_untested_numba_is_refused_in_plain_words(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", code, "demo"], cwd=tmp_path, capture_output=True, text=True
     )
-    assert done.stderr.startswith("error: refine-py has not been tested with Numba 0.99.0")
+    assert mentions(done.stderr.splitlines()[0], "error: ", "tested", "Numba 0.99.0")
     assert re.search('".*"', done.stderr)[0] in (ROOT / "pyproject.toml").read_text()

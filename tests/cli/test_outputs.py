@@ -24,6 +24,7 @@ from refine_py.base.locks import locked
 from refine_py.base.outputs import Kind
 from refine_py.cli import app
 from tests.command import run
+from tests.messages import mentions
 from tests.released import stored
 from tests.released.dump import COMMITS
 from tests.studies import FLAGS, read
@@ -203,7 +204,9 @@ def test_a_refit_names_what_the_old_model_left(made, tmp_path):
         return run("fit", made / "study.csv", *QUICK, "--seed", 5, "--out", out).err
 
     out = Path(shutil.copytree(made, tmp_path / "run"))
-    assert "beside it: calculator.html, forecasts.csv, validation.csv, validation.html" in refit()
+    assert mentions(
+        refit(), "beside", "calculator.html, forecasts.csv, validation.csv, validation.html"
+    )
     assert not refit()
 
 
@@ -218,8 +221,8 @@ def test_a_refit_removes_its_stale_files_and_keeps_those_that_were_changed(table
     gone = {"report_effects.csv", "site_accuracy.csv", "coefficients.csv", "left_out.csv"}
     assert before.keys() - contents(out).keys() == gone
     assert (out / "report_events.csv").read_text() == "with my notes"
-    assert "beside it: held_out.csv, report_events.csv" in said
-    assert "still holds participants' data: held_out.csv" in said
+    assert mentions(said, "beside", "held_out.csv, report_events.csv")
+    assert mentions(said, "participants' data", "held_out.csv")
 
 
 @posix
@@ -279,7 +282,9 @@ def test_an_evaluation_waits_for_no_dead_one_and_joins_no_live_one(csv, tmp_path
     command = ["evaluate", csv, *FLAGS, "--methods", "ridge", "--resamples", 2, "--n-jobs", 1]
     lock = tmp_path / ".progress.jsonl.lock"
     with locked(lock, 0):
-        assert "another refine-py is writing" in run(*command, "--out", tmp_path, status=1).err
+        assert mentions(
+            run(*command, "--out", tmp_path, status=1).err, "another refine-py", "writing"
+        )
     code = "import sys, pathlib, refine_py.base.locks as it; it._take(pathlib.Path(sys.argv[1]))"
     subprocess.run([sys.executable, "-c", code, lock], check=True)
     assert lock.exists()

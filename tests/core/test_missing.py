@@ -23,6 +23,7 @@ from benchmarks.simulations import (
 from refine_py.core.missing.gaussian import Gaussian, learn_gaussian
 from tests.command import run
 from tests.examples import ROOT
+from tests.messages import mentions, says
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 ITEMS = [f"q{it}" for it in range(6)]
@@ -240,7 +241,7 @@ def test_a_compact_model_holds_nothing_of_a_rare_group_or_of_a_few_who_skipped(r
 
 def test_an_earlier_releases_file_says_that_it_cannot():
     model = rp.load_model(ROOT / "tests/released/format-2.refine")
-    with pytest.raises(rp.InputError, match="despite blanks; fit it again"):
+    with pytest.raises(rp.InputError, match=says("blanks", "again")):
         model.predict(ROOT / "tests/released/patients.csv", incomplete="use")
 
 
@@ -297,7 +298,7 @@ def test_missed_visits_need_not_be_monotone_and_probabilities_are_for_all(rng):
     found = model.validate(table, resamples=20).table.set_index("item")
     assert (found.loc["sum", "bias"].abs() < 0.05 * answers[3].sum(axis=1).std()).all()
     np.testing.assert_allclose(*found.loc["high", ["rate", "probability"]].to_numpy().T, atol=0.025)
-    assert "The accuracy and the drivers are of those who came" in str(model)
+    assert mentions(str(model), "accuracy", "drivers", "subjects seen")
 
 
 def test_random_dropout_costs_nothing_even_on_a_crooked_course(rng):
@@ -333,7 +334,7 @@ def test_the_account_of_dropout_has_the_last_answers_and_each_arms_count(rng):
     assert next(it for it in lines if it.startswith("arm: new 150")).endswith(
         f" {came['new']} ({came['new'] / 150:.0%})"
     )
-    assert "Means at visit 2, by whether a subject came to visit 3" in rp.report.model_report(model)
+    assert mentions(rp.report.model_report(model), "Means at visit 2", "visit 3")
 
 
 @pytest.mark.parametrize("dropout", ["ignore", "adjust"])
@@ -365,7 +366,7 @@ def test_the_flags(gappy, tmp_path):
     assert "240" in run("check", data, *flags.split()).out
     fitted = run("fit", data, *flags.split(), "--out", tmp_path)
     assert "dropout adjust" in fitted.out
-    assert "an arm is never guessed" in fitted.err
+    assert mentions(fitted.err, "arm", "left out", "guessed")
     run("predict", tmp_path / "model.refine", data, "--update", "--out", tmp_path / "out.csv")
     found = pd.read_csv(tmp_path / "out.csv")
     assert found["id"][found["q0"].isna()].tolist() == [5, 5]

@@ -8,6 +8,7 @@ import pytest
 import refine_py as rp
 from refine_py.core.options import fit_options
 from tests.command import run
+from tests.messages import says
 from tests.studies import FLAGS, read
 
 
@@ -70,7 +71,7 @@ def test_the_terminal_takes_words_numbers_and_lists(table, csv, tmp_path):
 
 
 def test_weights_for_rows_cannot_follow_a_resample(table):
-    with pytest.raises(rp.InputError, match="belong to particular rows"):
+    with pytest.raises(rp.InputError, match=says("particular rows")):
         rp.evaluate(read(table), engine="r", rf_params={"case.wt": np.ones(80)})
 
 

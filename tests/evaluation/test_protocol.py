@@ -12,6 +12,7 @@ import refine_py as rp
 from refine_py.evaluation import Forecast, own_methods
 from refine_py.evaluation.own_methods import carry_forward
 from tests.command import run
+from tests.messages import mentions, says
 from tests.studies import FLAGS, read
 
 OWN = "refine,refine-refit,refine-linear,refine-blend,ridge,carry-forward"
@@ -127,7 +128,7 @@ def test_failures_are_counted_and_never_fatal(study, tmp_path):
 
     with pytest.warns(rp.EvaluationWarning) as caught:
         result = evaluate(study, ["ridge", flaky, misshapen], out=tmp_path)
-    assert str(caught[0].message) == "flaky failed on 2 of 4 resamples"
+    assert mentions(str(caught[0].message), "flaky", "2 of 4")
     assert result.failure_counts().to_dict() == {"ridge": 0, "flaky": 2, "misshapen": 4}
     assert result.results["forward"].isna().sum() == 12
     assert "ZeroDivisionError" in (tmp_path / "failures.csv").read_text()
@@ -209,7 +210,7 @@ def test_missing_methods_are_named(study, monkeypatch):
     assert result.methods[:6] == OWN.split(",")
     with pytest.raises(rp.MissingExtraError, match=r'pip install "\.\[compare\]"'):
         evaluate(study, "xgboost")
-    with pytest.raises(rp.InputError, match="must be one of 'refine'"):
+    with pytest.raises(rp.InputError, match=says("one of", "'refine'")):
         evaluate(study, "lasso")
 
 

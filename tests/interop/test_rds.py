@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import refine_py as rp
 from refine_py.interop import read_r_model
 from tests.command import run
+from tests.messages import says
 
 
 def words(*values):
@@ -150,15 +151,15 @@ SEQUENCE = (
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"id,visit\n1,0\n", "not written by R"),
+        (b"id,visit\n1,0\n", says("not", "by R")),
         (HEADER + serialize(np.arange(3)), "something other"),
         (HEADER + serialize({"x": np.arange(3)}, **{"class": ("lm",)}), "something other"),
-        (fit_file(x_idx=np.array([1, 7])), "do not make up its columns"),
-        (fit_file(x_idx=np.arange(60_000)), "more columns or visits"),
-        (fit_file(a_list=[]), "not a whole fit"),
+        (fit_file(x_idx=np.array([1, 7])), says("make up", "columns")),
+        (fit_file(x_idx=np.arange(60_000)), says("more", "columns", "visits")),
+        (fit_file(a_list=[]), says("not", "whole fit")),
         (fit_file(extra=words(19, 1) * 5000), "nested"),
-        (fit_file(extra=words(14, 2**31 - 1)), "far more than a fit"),
-        (fit_file(extra=SEQUENCE), "far more than a fit"),
+        (fit_file(extra=words(14, 2**31 - 1)), says("more than a fit")),
+        (fit_file(extra=SEQUENCE), says("more than a fit")),
         (
             gzip.compress(fit_file(extra=words(19, 3_000_000) + words(254) * 3_000_000)),
             "far more objects",

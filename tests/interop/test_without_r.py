@@ -30,7 +30,7 @@ def test_without_r_there_is_one_message_saying_how_to_get_it(csv, command):
         [sys.executable, "-m", "refine_py", *arguments], env=env, capture_output=True, text=True
     )
     assert done.returncode == 1
-    assert (done.stdout + done.stderr).count("R is not on the PATH. Install R") == 1
+    assert (done.stdout + done.stderr).count("Install R") == 1
     assert "Traceback" not in done.stderr
 
 

@@ -21,6 +21,7 @@ from refine_py.api import model as refine_model
 from refine_py.core.learners.forest.sizes import total_size
 from refine_py.model_file.files import FORMAT, read_model
 from tests.inside import arrays_in, file_of, leaf_values, members
+from tests.messages import says
 from tests.studies import read
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -87,7 +88,7 @@ def test_a_compact_model_of_format_4_opens_whole_and_holds_no_beta():
         pd.testing.assert_frame_equal(
             found.replace("", np.nan), expected, check_dtype=False, rtol=1e-12
         )
-    with pytest.raises(rp.InputError, match="holds no B, a or beta"):
+    with pytest.raises(rp.InputError, match=says("B, a or beta", "again")):
         model.coefficients()
 
 
@@ -166,11 +167,11 @@ def array(name, change):
         (array("beta", lambda it: it[1:]), "wrong shape"),
         (array("beta", lambda it: it * np.nan), "not finite"),
         (array("beta", lambda it: it.astype(object)), "wrong shape or type"),
-        (array("split_columns", lambda it: np.where(it < 0, it, 99)), "column that its forest"),
-        (array("split_columns", lambda it: np.where(it < 0, -2, it)), "column that its forest"),
+        (array("split_columns", lambda it: np.where(it < 0, it, 99)), says("column", "forest")),
+        (array("split_columns", lambda it: np.where(it < 0, -2, it)), says("column", "forest")),
         (array("split_columns", lambda it: it[:-1]), "incomplete"),
-        (array("used_columns", lambda it: it + 1), "column that its forest"),
-        (array("used_columns", lambda it: np.append(it, 9)), "column that the model"),
+        (array("used_columns", lambda it: it + 1), says("column", "forest")),
+        (array("used_columns", lambda it: np.append(it, 9)), says("column", "model does not")),
         (array("thresholds", lambda it: it[1:]), "thresholds"),
         (array("leaf_values", lambda it: it[1:]), "leaf values"),
         (
@@ -179,7 +180,7 @@ def array(name, change):
                     b"9,), }" + b" " * 11, b"999999999999,), }"
                 )
             },
-            "as long as it claims",
+            says("long", "claims"),
         ),
         ({"padding": bytes(60 << 20)}, "too large"),
     ],
@@ -244,14 +245,14 @@ def packed(name, change):
         ("level_counts", lambda it: np.r_[it[0] + 50, it[1] - 50, it[2:]], "miscounted"),
         ("levels", lambda it: it[::-1], "out of order"),
         ("levels", lambda it: it * np.nan, "out of order"),
-        ("leaf_rows", lambda it: it.astype(int) + 1, "row that its forest lacks"),
-        ("leaf_rows", lambda it: it.astype(int) - 1, "row that its forest lacks"),
+        ("leaf_rows", lambda it: it.astype(int) + 1, says("row", "forest lacks")),
+        ("leaf_rows", lambda it: it.astype(int) - 1, says("row", "forest lacks")),
         ("leaf_rows", lambda it: it[1:], "wrong shape"),
-        ("leaf_draws", np.abs, "do not match its leaves"),
-        ("leaf_draws", lambda it: np.roll(it, -it.argmax() - 1), "do not match its leaves"),
-        ("leaf_draws", lambda it: np.minimum(it, 0), "do not match its leaves"),
-        ("leaf_draws", lambda it: it.astype(int) * 256, "do not match its leaves"),
-        ("targets", lambda it: it[:5], "row that its forest lacks"),
+        ("leaf_draws", np.abs, says("match", "leaves")),
+        ("leaf_draws", lambda it: np.roll(it, -it.argmax() - 1), says("match", "leaves")),
+        ("leaf_draws", lambda it: np.minimum(it, 0), says("match", "leaves")),
+        ("leaf_draws", lambda it: it.astype(int) * 256, says("match", "leaves")),
+        ("targets", lambda it: it[:5], says("row", "forest lacks")),
         ("targets", lambda it: it[:, 1:], "wrong shape"),
         ("targets", lambda it: it * np.inf, "not finite"),
         ("used_columns", lambda it: it[:0], "wrong shape"),
@@ -282,7 +283,9 @@ def test_whatever_is_saved_opens(table, tmp_path, learner, factor):
     model.save(tmp_path / "model")
     assert rp.load_model(tmp_path / "model").predict(study.Y0).equals(model.predict(study.Y0))
     model._model.visits[0].stage.a[0] = np.inf
-    with pytest.raises(rp.ModelFileError, match=r"would not open again: .*0/coefficients/a holds"):
+    with pytest.raises(
+        rp.ModelFileError, match=says("not open again", "0/coefficients/a ", "joblib.dump")
+    ):
         model.save(tmp_path / "model")
     rp.load_model(tmp_path / "model")
     # The error's advice works.

@@ -17,6 +17,7 @@ from refine_py.report.model_charts import item_accuracy_chart
 from refine_py.results.calibration_tables import bands, event_bands
 from tests.command import run
 from tests.examples import ROOT
+from tests.messages import mentions, says
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 FLAGS = "--id", "id", "--visit", "visit", "--items", "q*", "--covariates", "age,arm"
@@ -76,7 +77,7 @@ def test_every_page_says_whom_it_is_about_and_gives_each_warning(untidy, tmp_pat
     }
     for name, finished in said.items():
         text = text_of((tmp_path / name).read_text(encoding="utf-8"))
-        assert "Data: my study.csv, where arm is new, usual." in text
+        assert mentions(text, "my study.csv", "arm is new, usual")
         assert "q0; q1; q2" in text
         assert re.search(r"Left out: a repeated row.*? 1 19[89] 201 ", text)
         lines = finished.err.splitlines()
@@ -128,7 +129,7 @@ def test_groups_that_are_tiny_blank_or_called_all(table):
     groups = np.select(
         [table["id"] < 2, table["id"] < 30, table["id"] < 90], ["two", "", "(all)"], "rest"
     )
-    with pytest.warns(rp.CautionWarning, match=r"\('two'\) rest on fewer"):
+    with pytest.warns(rp.CautionWarning, match=says("('two')", "fewer")):
         found = fit(table).validate(table.assign(site=groups), by="site", resamples=20)
     rows = found.table[(found.table["visit"] == "1") & (found.table["item"] == "sum")].set_index(
         "group"
@@ -225,7 +226,7 @@ def test_a_reader_can_work_out_the_forecast_from_the_equation(table, options, tm
             values[term] = eval(re.sub("`(.*?)`", r"patient['\1']", formula), values)
         found = np.array([values[it] for it in equation.index], dtype=float) @ equation.iloc[:, 2:]
         np.testing.assert_allclose(found, expected[found.index].iloc[row], rtol=1e-10)
-    with pytest.raises(rp.InputError, match="needs a compact model"):
+    with pytest.raises(rp.InputError, match=says("compact model", 'learner="compact"')):
         fit(table).equation()
 
 

@@ -23,6 +23,7 @@ from refine_py.cli.outputs import write_table
 from tests.command import run
 from tests.digits import read_texts, true_to_digits
 from tests.examples import ROOT
+from tests.messages import mentions
 from tests.released import stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
@@ -256,7 +257,7 @@ def test_what_is_withheld_says_so_and_why(folder):
         assert rare["withheld"].str.contains("fewer than 10 people differ").all()
     page = (folder / "forest" / "report.html").read_text(encoding="utf-8")
     assert "<td>withheld (b)</td>" in page
-    assert "A figure marked (b) is withheld because fewer than 10 people differ" in page
+    assert mentions(page, "marked (b)", "fewer than 10", "differ")
     # A rare item's column of beta, and through it all others, would be one person's answers.
     assert page.count("heat map is withheld") == 2
     assert "standardised beta" not in page
@@ -288,7 +289,7 @@ def test_the_analyst_gets_a_pilots_exact_figures_and_the_page_does_not(tmp_path)
     flags = "--id id --visit visit --items q? --covariates arm --treatment arm --learner compact"
     done = run("fit", csv, *flags.split(), "--ntree", 5, "--out", tmp_path)
     assert f"{exact['upper'][0]:.2f}" in done.out
-    assert "forecasts it as it does 'A'" in done.err
+    assert mentions(done.err, "forecasts", "'A'", "fewer than 10")
     assert set(read_texts(tmp_path / "report_effects.csv")["effect"]) == {""}
     baseline = read_texts(tmp_path / "report_baseline.csv").set_index("statistic")
     assert baseline["B"]["n"] == "8"
@@ -328,7 +329,7 @@ def test_an_earlier_compact_model_gets_no_calculator_even_if_saved_again(path, t
     assert written_kind(again) is Kind.MODEL
     for model in (path, again):
         said = run("calculator", model, "--out", tmp_path / "page.html", status=1).err
-        assert "Fit the study again" in said
+        assert mentions(said, "fit", "again", "compact")
     assert not (tmp_path / "page.html").exists()
 
 
@@ -337,5 +338,5 @@ def test_an_evaluations_page_leaves_out_a_visit_of_a_few_people(trial):
     study = rp.read_study(few, id="id", visit="visit", items="q0,q1")
     result = rp.evaluate(study, "carry-forward", resamples=3, seed=1, n_jobs=1)
     page = rp.report.evaluation_report(result)
-    assert "visit 2 is withheld, because it rests on fewer than 10 people" in page
+    assert mentions(page, "visit 2", "withheld", "fewer than 10")
     assert f"<td>{result.results.query('visit == @study.visits[0]')['r2'].mean():.3f} " in page

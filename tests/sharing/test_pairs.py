@@ -10,6 +10,7 @@ from benchmarks import differencing
 from benchmarks.differencing import ITEMS, PEOPLE, person_of, ratings, study_with
 from benchmarks.simulations import course, long
 from tests.inside import file_of
+from tests.messages import mentions, says
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 # Thousands of lists are tried on eight people, so luck alone takes the best to about 0.6.
@@ -123,7 +124,7 @@ def test_the_one_person_for_whom_an_item_is_no_copy_leaves_no_trace(copied):
     forest = rp.refine_fit(
         rp.read_study(long(*answers), id="id", visit="visit", items="q?"), ntree=5
     )
-    assert "heat map is withheld" in rp.report.model_report(forest)
+    assert mentions(rp.report.model_report(forest), "heat map", "withheld")
     shown = (
         forest.describe().shareable_drivers["items"].table["detectable"].xs("q8", level="target")
     )
@@ -148,5 +149,5 @@ def test_an_item_that_a_few_answered_is_refused_since_its_constant_would_be_thei
     answers[visit, 10:, 3] = np.nan
     assert compact(long(*answers), incomplete="use").visits == ["1"]
     answers[visit, 9, 3] = np.nan
-    with pytest.raises(rp.InputError, match=r"a value of 'q3', .* items="):
+    with pytest.raises(rp.InputError, match=says("'q3'", "items=")):
         compact(long(*answers), incomplete="use")

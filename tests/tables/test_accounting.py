@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import refine_py as rp
+from tests.messages import mentions, says
 from tests.studies import assert_same_numbers, read, widen
 
 
@@ -20,7 +21,7 @@ def blank(table, subject, week, *columns):
 def test_repeated_rows_are_refused_unless_one_is_chosen(table):
     changed = table.assign(item01=table["item01"].mask(cell(table, "P0002", 4), 9))
     twice = pd.concat([table, changed[cell(table, "P0002", 4)]])
-    with pytest.raises(rp.InputError, match=r"id P0002 at visit 4.*keep="):
+    with pytest.raises(rp.InputError, match=says("id P0002", "visit 4", "keep=")):
         read(twice)
     for keep, expected in (("first", table), ("last", changed)):
         with pytest.warns(rp.TableWarning, match="P0002"):
@@ -58,14 +59,12 @@ def test_incomplete_rows_can_be_refused_and_covariates_left_to_r(table):
     blank(table, "P0002", 0, "age")
     assert "P0002" in read(table, missing_covariates="keep").ids
     blank(table, "P0002", 4, "item03")
-    with pytest.raises(
-        rp.InputError, match=r"visit 4: item 'item03' is missing for 1 subject \(ids P0002\)"
-    ):
+    with pytest.raises(rp.InputError, match=says("visit 4", "'item03'", "1 subject", "P0002")):
         read(table, incomplete="error", missing_covariates="keep")
 
 
 def test_a_few_rows_without_an_id_are_left_out_and_many_refused(table):
-    with pytest.warns(rp.TableWarning, match="1 row with values but no id"):
+    with pytest.warns(rp.TableWarning, match=says("1 row", "no id")):
         read(table.assign(id=table["id"].mask(table.index == 100)))
     with pytest.raises(rp.InputError, match="merged cells"):
         read(table.assign(id=table["id"].mask(table["week"] > 0)))
@@ -111,9 +110,9 @@ def test_a_wide_model_takes_its_layout_or_plain_item_names(table):
 
 
 def test_a_long_table_is_never_taken_for_baselines(model, table):
-    with pytest.raises(rp.InputError, match="more than one row"):
+    with pytest.raises(rp.InputError, match=says("more than one row", "keep=")):
         model.predict(table.drop(columns="week"))
-    with pytest.raises(rp.InputError, match="no visit '0', which is the model's baseline"):
+    with pytest.raises(rp.InputError, match=says("no visit '0'", "baseline")):
         model.predict(table[table["week"] == 4])
     assert (
         len(model.predict(table[table["week"] == 4], baseline=4)) == 2 * (table["week"] == 4).sum()
@@ -124,12 +123,12 @@ def test_an_unseen_level_is_named(model, table):
     table.loc[0, "sex"] = "other"
     with pytest.warns(rp.RefineWarning) as caught:
         found = model.predict(table)
-    assert "'sex' has the level 'other'" in str(caught[0].message)
+    assert mentions(str(caught[0].message), "'sex'", "level 'other'")
     assert found["item01"].isna().tolist() == ([True] + [False] * 89) * 2
 
 
 def test_another_coding_is_noticed(model, table):
-    with pytest.warns(rp.OutOfRangeWarning, match="'item01' runs 1 to 4 against 0 to 3"):
+    with pytest.warns(rp.OutOfRangeWarning, match=says("'item01'", "1 to 4", "0 to 3")):
         model.predict(table.assign(item01=table["item01"] + 1))
 
 

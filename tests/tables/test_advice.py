@@ -12,6 +12,7 @@ import typer
 import refine_py as rp
 from refine_py.cli import app
 from tests.command import run
+from tests.messages import says
 from tests.studies import FLAGS, assert_same_numbers, read, widen
 from tests.tables.test_exports import BY_ITEM, ITEMS, dated, tall
 
@@ -231,7 +232,7 @@ def test_a_second_header_is_named(table, tmp_path, suffix, items):
     top = [[*table.columns[:4], "Mood lately", None, None, None], [None] * 4 + ITEMS]
     rows, path = pd.DataFrame(top + table.to_numpy().tolist()), tmp_path / f"study.{suffix}"
     (rows.to_csv if suffix == "csv" else rows.to_excel)(path, index=False, header=False)
-    with pytest.raises(rp.InputError, match="is a second header"):
+    with pytest.raises(rp.InputError, match=says("second header")):
         read(path, items=items)
 
 

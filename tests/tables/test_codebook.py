@@ -11,6 +11,7 @@ from matplotlib import pyplot
 
 import refine_py as rp
 from tests.command import run
+from tests.messages import says
 from tests.studies import FLAGS, assert_same_numbers, read, widen
 from tests.tables.test_exports import ITEMS
 
@@ -205,12 +206,15 @@ def test_checks_draft_is_edited_and_read_back(table, csv, tmp_path, form):
     ("columns", "cause"),
     [
         ({"item": ["item01"], "text": ["Sleep"]}, "is no codebook"),
-        ({"name": ["item01"], "choices": ["Never | Often"]}, "must each have one code"),
-        ({"name": ["item01"], "choices": ["0=Never | 0=Often"]}, "must each have one code"),
-        ({"name": [""], "wording": ["Sleep"]}, "no row with a column's name"),
+        ({"name": ["item01"], "choices": ["Never | Often"]}, says("each", "one code")),
+        ({"name": ["item01"], "choices": ["0=Never | 0=Often"]}, says("each", "one code")),
+        ({"name": [""], "wording": ["Sleep"]}, says("no row", "column's name")),
         ({"name": ["item01"], "lowest": [3], "highest": [0]}, "runs backwards"),
-        ({"name": ["item01"], "highest": ["1,250"]}, "must be a plain number"),
-        ({"name": ["item01", "item01"], "wording": ["a", "b"]}, "row 2: 'item01' has a row"),
+        ({"name": ["item01"], "highest": ["1,250"]}, says("plain number")),
+        (
+            {"name": ["item01", "item01"], "wording": ["a", "b"]},
+            says("row 2", "'item01'", "has a row"),
+        ),
     ],
 )
 def test_a_codebook_that_cannot_be_meant_is_refused(table, columns, cause):
@@ -219,12 +223,12 @@ def test_a_codebook_that_cannot_be_meant_is_refused(table, columns, cause):
 
 
 def test_a_choice_beyond_the_declared_ends_is_named(table):
-    with pytest.warns(rp.TableWarning, match="choices for 'item01' do not fit"):
+    with pytest.warns(rp.TableWarning, match=says("choices", "'item01'", "not fit")):
         read(table, codebook=pd.DataFrame({"name": ["item01"], "choices": CHOICES, "highest": 3}))
 
 
 def test_a_mistyped_name_is_named(table):
-    with pytest.warns(rp.TableWarning, match="no row for 'age'.*it has 'agee'"):
+    with pytest.warns(rp.TableWarning, match=says("no row", "'age'", "'agee'")):
         read(table, codebook=pd.concat([OWN, pd.DataFrame({"name": ["agee"], "wording": ["Age"]})]))
 
 

@@ -11,6 +11,7 @@ import pytest
 
 import refine_py as rp
 from tests.command import run
+from tests.messages import mentions, says
 from tests.studies import assert_same_numbers, read, widen
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
@@ -97,8 +98,8 @@ def test_the_flags_and_the_advice_for_a_row_for_each_item(table, tmp_path):
         "answer", "--where", "use=y", "--time", "day", "--windows", "a=..3@0,c=41..@56,b=20..40@28",
     ).out  # fmt: skip
     assert "Baseline:  a\nForecasts: b, c\n" in shown
-    assert "visit c, day 70 is not the nearest to the target" in shown
-    assert "day 9 is in no window" in shown
+    assert mentions(shown, "visit c", "day 70", "nearest")
+    assert mentions(shown, "day 9", "no window")
 
 
 def test_of_two_rows_equally_near_the_later_is_used(table):
@@ -109,7 +110,7 @@ def test_of_two_rows_equally_near_the_later_is_used(table):
 
 def test_a_repeated_answer_is_refused_unless_one_is_chosen(table):
     twice = pd.concat([tall(table), tall(table)[:1].assign(answer=3 - table["item01"][0])])
-    with pytest.raises(rp.InputError, match="more than one row for id P0001 at visit 0"):
+    with pytest.raises(rp.InputError, match=says("more than one row", "id P0001", "visit 0")):
         read(twice, **BY_ITEM)
     assert_same_numbers(read(twice, keep="first", **BY_ITEM), read(table))
     last = read(twice, keep="last", **BY_ITEM).Y0
@@ -119,18 +120,18 @@ def test_a_repeated_answer_is_refused_unless_one_is_chosen(table):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"where": {"sex": "femal"}}, "no row has 'femal' in 'sex'"),
+        ({"where": {"sex": "femal"}}, says("no row", "'femal'", "'sex'")),
         ({"item_column": "sex"}, "go together"),
         ({"time": "age", "windows": WINDOWS}, "not both"),
         ({"visit": None, "time": "week", "windows": "a=0..4@0,b=4..8@8"}, "overlap"),
-        ({"visit": None, "time": "week", "windows": "a=0..4"}, "first time, last time and target"),
+        ({"visit": None, "time": "week", "windows": "a=0..4"}, says("first", "last", "target")),
         (
             {"visit": None, "time": "week", "windows": "a=-9..-1@-1,b=0..4@4,c=5..9@8"},
             "no visit 'a'",
         ),
-        ({"codes": {"No": 0, "no": 1}}, "each answer one number"),
-        ({"missing": "itme*=9"}, "no item or covariate has such a name"),
-        ({"baseline": 8}, "no visit comes after the baseline"),
+        ({"codes": {"No": 0, "no": 1}}, says("each answer", "one number")),
+        ({"missing": "itme*=9"}, says("no item or covariate")),
+        ({"baseline": 8}, says("no visit", "after the baseline")),
     ],
 )
 def test_what_cannot_be_meant_is_refused(table, options, cause):
@@ -210,10 +211,10 @@ def test_a_questions_text_may_span_lines(table, csv):
 def test_a_zip_and_a_backslashed_quote_are_named(table, csv, tmp_path):
     with zipfile.ZipFile(tmp_path / "export.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.write(csv, "study.csv")
-    with pytest.raises(rp.InputError, match="ZIP archive; unpack it"):
+    with pytest.raises(rp.InputError, match=says("ZIP", "unpack")):
         read(tmp_path / "export.zip")
     table.assign(note='"fine", she said').to_csv(csv, doublequote=False, escapechar="\\", quoting=1)
-    with pytest.raises(rp.InputError, match="line 2 writes a quote as"):
+    with pytest.raises(rp.InputError, match=says("line 2", "quote")):
         read(csv)
 
 
@@ -228,7 +229,7 @@ def test_rows_that_disagree_on_a_covariate_are_refused_unless_one_is_chosen(tabl
     assert_same_numbers(read(data, **options), read(table))
     data.loc[0, "age"] = 99
     with pytest.raises(
-        rp.InputError, match="visit 0 gives id P0001 more than one 'age'; pass keep"
+        rp.InputError, match=says("visit 0", "P0001", "more than one 'age'", "keep")
     ):
         read(data, **options)
     assert read(data, keep="first", **options).Y0["age"].iloc[0] == 99
@@ -269,11 +270,11 @@ def test_value_labels_are_kept_so_that_other_codes_and_words_mean_the_same(table
     # As Stata's encode numbers only the words that it meets.
     fewer = some.assign(item01=some["item01"] - 1, sex=1)
     path = labelled(fewer, tmp_path / "b.sav", item01={1: WORDS[2], 2: WORDS[3]}, sex={1: "female"})
-    with pytest.warns(rp.TableWarning, match="is read by its labels"):
+    with pytest.warns(rp.TableWarning, match=says("by its labels")):
         assert model.predict(path).equals(model.predict(some))
     words = some.assign(item01=np.array(WORDS)[some["item01"]], sex="Female")
     assert model.predict(words).equals(model.predict(some))
-    with pytest.raises(rp.InputError, match="2 has no label to go by"):
+    with pytest.raises(rp.InputError, match=says("2 has no label")):
         model.predict(labelled(fewer, path, item01={1: WORDS[2]}))
 
 

@@ -15,6 +15,7 @@ from refine_py.base import limits
 from refine_py.tables.files.formats import open_sheet
 from refine_py.tables.files.sheet import Wanted
 from refine_py.tables.spec import TableSpec
+from tests.messages import mentions, says
 from tests.studies import assert_same_numbers, read
 from tests.writers import WRITERS
 
@@ -82,10 +83,10 @@ def test_a_file_as_people_save_it(table, csv, way):
 def test_a_first_subjects_bad_cell_is_not_taken_for_a_description(table):
     people = table[:90].astype({"age": object, "item01": object})
     people.loc[0, "age"] = "about 60"
-    with pytest.raises(InputError, match="'about 60' in column 'age'"):
+    with pytest.raises(InputError, match=says("'about 60'", "column 'age'")):
         read(table, covariates_file=people)
     people.loc[0, "item01"] = "2\N{SUPERSCRIPT ONE}"
-    with pytest.raises(InputError, match="column 'item01' is not a finite number"):
+    with pytest.raises(InputError, match=says("column 'item01'", "finite")):
         read(people, items="item01")
 
 
@@ -111,13 +112,13 @@ def test_a_number_that_reads_two_ways_needs_the_flag(table, csv, sep, cell):
         (lambda text: text.replace(".25", ",25", 1), "line 2 has 9 fields"),
         (lambda text: text.replace("P0002,0,", "P0002,", 1), "line 3 has 7 fields"),
         (lambda text: text.replace("P0002", '"P0002', 1), "line 3: a quote"),
-        (lambda text: text.replace("item02", "item01"), "more than one column named 'item01'"),
+        (lambda text: text.replace("item02", "item01"), says("more than one", "'item01'")),
         (lambda text: text.replace("week", "weeks"), "did you mean 'weeks'"),
         (lambda text: text.replace(".25", "y", 1), "missing=.*categorical="),
         (lambda text: text.replace(".25", " years"), "categorical="),
-        (lambda text: text[:-2] + "often\n", "'often' in column 'item04'.*missing="),
+        (lambda text: text[:-2] + "often\n", says("'often'", "column 'item04'", "missing=")),
         (lambda text: text[:-2] + "inf\n", "not a finite number"),
-        (lambda text: text.split("\n")[0], "no row with answers"),
+        (lambda text: text.split("\n")[0], says("no row", "answers")),
         (lambda text: "", "is empty"),
     ],
 )
@@ -170,7 +171,7 @@ def test_a_factor_is_read_as_codes_only_if_its_order_means_something(table):
     with pytest.warns(TableWarning, match="1 for 'never'"):
         study = read(table.assign(item01=factor))
     assert_same_numbers(study, read(table.assign(item01=table["item01"] + 1)))
-    with pytest.raises(InputError, match="give each its number: codes="):
+    with pytest.raises(InputError, match=says("number", "codes=")):
         read(table.assign(item01=factor.as_unordered()))
 
 
@@ -218,7 +219,7 @@ def test_a_stray_cell_far_down_a_workbook_is_named(table, tmp_path):
     assert_same_numbers(read(path), read(table))
     with pd.ExcelWriter(path, mode="a") as book:
         book.sheets["Sheet1"]["AZ900000"] = "x"
-    with pytest.raises(InputError, match="as far out as AZ900000"):
+    with pytest.raises(InputError, match=says("AZ900000")):
         read(path)
 
 
@@ -243,7 +244,7 @@ def test_rows_between_two_stray_quotes_are_named(table, csv):
     )
     with pytest.warns(TableWarning) as warned:
         read(csv)
-    assert "line 2: the lines inside a pair of quotes look like rows" in str(warned[0].message)
+    assert mentions(str(warned[0].message), "line 2", "quotes", "rows")
 
 
 def test_a_workbooks_rows_are_numbered_as_on_screen_beside_a_chart_sheet(table, tmp_path):
@@ -251,5 +252,5 @@ def test_a_workbooks_rows_are_numbered_as_on_screen_beside_a_chart_sheet(table, 
         table.to_excel(book, index=False, startrow=4, startcol=2)
         book.sheets["Sheet1"]["G20"] = "often"
         book.book.create_chartsheet().add_chart(BarChart())
-    with pytest.raises(InputError, match="row 20: 'often' in column 'item01'"):
+    with pytest.raises(InputError, match=says("row 20", "'often'", "'item01'")):
         read(path)

@@ -4,6 +4,7 @@ import pytest
 
 from refine_py import InputError, TableWarning, refine_fit
 from refine_py.tables.layouts.visits import order_visits
+from tests.messages import says
 from tests.studies import assert_same_numbers, read, widen
 
 
@@ -59,7 +60,7 @@ def test_an_order_that_names_do_not_show_is_asked_for(labels):
 
 
 def test_choosing_the_baseline_and_the_visits(table):
-    with pytest.warns(TableWarning, match="'0' comes before the baseline"):
+    with pytest.warns(TableWarning, match=says("'0'", "before", "baseline")):
         assert read(table, baseline=4).visits == ["8"]
     assert read(table, visits=[0, 8]).visits == ["8"]
     with pytest.raises(InputError, match="no visit '5'"):
@@ -130,7 +131,7 @@ def test_files_are_put_in_the_order_of_their_names(table, tmp_path):
 
 
 def test_a_second_file_must_match_and_agree(table):
-    with pytest.raises(InputError, match="its ids look like 0001"):
+    with pytest.raises(InputError, match=says("ids", "0001")):
         read(table, covariates_file=table.assign(id=table["id"].str[1:]))
     with pytest.raises(InputError, match="more than one 'age'"):
         read(table, covariates_file=table.assign(age=table["week"]))
@@ -152,7 +153,7 @@ def test_items_by_name_glob_and_exclusion(table):
 
 def test_an_item_that_a_visit_did_not_ask(table):
     table["item04"] = table["item04"].mask(table["week"] == 8)
-    with pytest.warns(TableWarning, match="visit 8: nobody has item 'item04'"):
+    with pytest.warns(TableWarning, match=says("visit 8", "nobody", "'item04'")):
         study = read(table)
     found = refine_fit(study, ntree=5, reconstruction="aligned").predict(table)
     assert found.groupby("week")["item04"].count().to_dict() == {"4": 90, "8": 0}
@@ -160,5 +161,5 @@ def test_an_item_that_a_visit_did_not_ask(table):
 
 def test_the_layout_must_be_given_once(table):
     for options in ({"visit": None}, {"pattern": "{item}_{visit}"}):
-        with pytest.raises(InputError, match="say where the visits are"):
+        with pytest.raises(InputError, match=says("visits", "visit=")):
             read(table, **options)

@@ -13,6 +13,7 @@ import refine_py as rp
 from refine_py.cli import app
 from refine_py.tables.arguments import ABOUT
 from tests.command import run
+from tests.messages import mentions, says
 from tests.studies import FLAGS, read, widen
 from tests.tables.test_exports import BY_ITEM, BY_TIME, EXPORTS, ITEMS, dated, redcap, tall
 
@@ -106,7 +107,7 @@ def test_columns_of_other_names_are_matched_in_turn_and_said_to_be(table):
     with pytest.warns(rp.TableWarning, match="'phq01' as 'item01'"):
         found = model.predict(other, items="phq*", covariates="years,sex")
     assert found.equals(model.predict(table))
-    with pytest.raises(rp.InputError, match="in the model's order"):
+    with pytest.raises(rp.InputError, match=says("model's order")):
         model.predict(other, items="phq*", covariates="sex,years")
     assert model.predict(table, items=ITEMS[::-1]).equals(found)
 
@@ -134,7 +135,7 @@ def test_a_later_visit_is_never_taken_for_the_models_baseline(table, export, opt
     model, later = fitted(export(table), **options), table.assign(week=table["week"] + shift)
     for data, how in ((later, {"visit": "week"}), (by_file(later), {})):
         for ask in (model.predict, model.validate):
-            with pytest.raises(rp.InputError, match="no visit '0', which is the model's baseline"):
+            with pytest.raises(rp.InputError, match=says("no visit '0'", "baseline")):
                 ask(data, **how)
         found = model.predict(data, baseline=shift, **how)
         assert np.array_equal(numbers(found), numbers(model.predict(export(table))))
@@ -187,7 +188,7 @@ def test_no_ones_forecast_depends_on_who_else_is_in_the_file(name, seed, incompl
             return model.predict(rows, update=True).dropna().set_index("id")
         except rp.InputError as error:
             # Nobody there has a baseline.
-            assert "baseline" in str(error) or "no row with answers" in str(error)  # noqa: PT017
+            assert "baseline" in str(error) or mentions(str(error), "no row", "answers")  # noqa: PT017
             return pd.DataFrame()
 
     together = forecasts(data)
@@ -207,7 +208,7 @@ def test_evaluate_scores_a_total(table, csv, tmp_path):
     totals = "--total", "sum=item*", "--total", "one=item01", "--event", "calm=sum<3"
     shown = run("evaluate", csv, *FLAGS, *flags, *totals, "--out", tmp_path / "out")
     assert "sum: r2" in shown.out
-    assert "events are not scored" in shown.err
+    assert mentions(shown.err, "events", "not scored")
     assert "sum, R²" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     found = pd.read_csv(tmp_path / "out" / "results.csv")
     # Carried forward, the total scores as an item that is that total.

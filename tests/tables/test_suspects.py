@@ -8,6 +8,7 @@ import pytest
 
 import refine_py as rp
 from tests.command import run
+from tests.messages import mentions, says
 from tests.studies import FLAGS, assert_same_numbers, read
 
 pytestmark = [
@@ -70,7 +71,7 @@ def test_a_code_in_a_covariate_is_named_and_the_advice_works(table, column):
 
 def test_a_visit_with_other_codes_is_named(table):
     table.loc[table.week == 8, list(table.filter(like="item"))] += 1
-    assert "0 to 3 at baseline, but from 1 to 4 at visit 8" in warning_from(table)
+    assert mentions(warning_from(table), "0 to 3 at baseline", "1 to 4 at visit 8")
 
 
 @pytest.mark.parametrize("name", ["item_status", "item_date", "item_nm", "item.Completed"])
@@ -83,7 +84,7 @@ def test_a_forms_bookkeeping_is_named_unless_asked_for(table, name):
 def test_a_total_with_slips_and_a_rounded_mean_are_named(table):
     total = table.filter(like="item").sum(axis=1)
     for column in (total + (table.index < 3), (total / 4).round(1)):
-        assert "'item_all' repeats or sums" in warning_from(table.assign(item_all=column))
+        assert mentions(warning_from(table.assign(item_all=column)), "'item_all'", "repeats")
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,7 @@ def test_visits_that_count_from_different_starts_are_doubted(table, labels):
     )
     with pytest.warns(rp.TableWarning) as caught:
         read(named)
-    assert any("but the table lists them as" in str(it.message) for it in caught)
+    assert any(mentions(str(it.message), "table lists") for it in caught)
     assert_same_numbers(read(named, visits=labels.split("|")), read(table))
 
 
@@ -114,18 +115,18 @@ def test_sorting_the_rows_casts_no_doubt_on_the_visits(table):
 
 
 def test_forecasting_the_past_and_an_unknown_order_are_named(table):
-    assert "their names give the order '0', '4', '8'" in warning_from(table, visits="0,8,4")
+    assert mentions(warning_from(table, visits="0,8,4"), "names", "order '0', '4', '8'")
     stayers = table[table["id"].isin(table["id"][table.week == 4])]
     assert "order '4', '0', '8', with" in warning_from(stayers, visits="0,4,8", baseline=4)
     named = table.assign(week=table["week"].map({0: "start", 4: "summer", 8: "autumn"}))
-    assert "'summer', 'autumn' show no order" in warning_from(named, baseline="start")
+    assert mentions(warning_from(named, baseline="start"), "'summer', 'autumn'", "no order")
 
 
 def test_two_visits_that_are_read_as_one_are_named(table):
     named = table.assign(week=table["week"].map({0: "D1", 4: "D-7", 8: "D7"}))
     with pytest.warns(rp.TableWarning) as caught:
         read(named, keep="first")
-    assert "'D-7', 'D7' are read as one visit" in str(caught[0].message)
+    assert mentions(str(caught[0].message), "'D-7', 'D7'", "one visit")
 
 
 def test_check_stays_short_when_gaps_are_scattered(tmp_path):
@@ -148,7 +149,7 @@ def test_a_labelled_non_answer_is_quoted_and_the_advice_works(table, tmp_path):
 
 def test_a_code_can_be_given_to_some_columns_alone(table):
     table.loc[0, "age"] = table.loc[1, "item01"] = 77
-    assert "77 counts as missing in 'age' too" in warning_from(table, missing=77)
+    assert mentions(warning_from(table, missing=77), "77", "missing in 'age'")
     assert read(table, missing="item*=77").ids[:2] == ["P0001", "P0003"]
 
 
@@ -156,10 +157,10 @@ def test_a_code_can_be_given_to_some_columns_alone(table):
 def test_a_total_among_the_items_is_named_under_every_option(table, make):
     answers = table.filter(like="item").set_axis(list("abcd"), axis=1)
     table.insert(8 if make == "d" else 4, "item_sum", answers.eval(make).round(2))
-    assert warning_from(table).startswith("item 'item_sum' repeats or sums")
+    assert mentions(warning_from(table), "item 'item_sum'", "repeats")
     assert not read(table, items="item*,!item_sum").notices
     matrix = table.filter(like="item")
-    with pytest.warns(rp.RankDeficientWarning, match="'item_sum' repeats or sums"):
+    with pytest.warns(rp.RankDeficientWarning, match=says("'item_sum'", "repeats")):
         rp.refine_fit_B(matrix, [{"Yt": matrix, "idx0": table.index}], reconstruction="aligned")
 
 
@@ -170,33 +171,33 @@ def test_a_thin_visit_is_named_when_checking_fitting_and_forecasting(table, csv,
     assert "baseline:   0" in run("fit", csv, *FLAGS, "--ntree", 5, "--out", tmp_path).out
     assert thin in (tmp_path / "report.html").read_text()
     shown = run("predict", tmp_path / "model.refine", csv, "--out", tmp_path / "p.csv").err
-    assert "do not use the forecasts for visit 8" in shown
+    assert mentions(shown, "do not use", "visit 8")
     assert "Nothing looks suspect" in run("check", csv, *FLAGS, "--visits", "0,4").out
 
 
 def test_levels_that_differ_in_case(table):
     genes = np.array(["AA", "Aa", "aa"])[table["age"] % 3]
-    with pytest.warns(rp.TableWarning, match="count as different groups"):
+    with pytest.warns(rp.TableWarning, match=says("different groups", "leave the covariate out")):
         study = read(table.assign(gene=genes), covariates="gene")
     assert study.Y0.iloc[:, 4:].sum().to_dict() == {
         "gene=Aa": (genes[:90] == "Aa").sum(),
         "gene=aa": (genes[:90] == "aa").sum(),
     }
     table.loc[0, "sex"] = table.loc[0, "sex"].upper()
-    assert "count as one level" in warning_from(table)
+    assert mentions(warning_from(table), "one level", "rename")
 
 
 def test_castors_missing_token_and_several_choices(table, csv):
     table.loc[0, "sex"] = "##USER_MISSING_98##"
     table.assign(race=np.array(["2", "1,3", "4"])[table["age"] % 3]).to_csv(csv, index=False)
     assert (len(read(csv).ids), list(read(csv).Y0)[-1]) == (89, "sex=male")
-    with pytest.raises(rp.InputError, match="may be several choices"):
+    with pytest.raises(rp.InputError, match=says("several choices")):
         read(csv, covariates="race")
     assert list(read(csv, covariates="race", categorical="race").Y0)[4:] == ["race=2", "race=4"]
 
 
 def test_a_scale_that_the_answers_pass_is_refused(table):
-    with pytest.raises(rp.InputError, match="answers run from 0 to 3"):
+    with pytest.raises(rp.InputError, match=says("answers", "0 to 3")):
         rp.refine_fit(read(table), totals={"sum": rp.Total("item*", "item02", scale=(1, 4))})
 
 

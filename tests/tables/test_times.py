@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import refine_py as rp
+from tests.messages import says
 from tests.studies import assert_same_numbers, read
 from tests.tables.test_exports import BY_ITEM, BY_TIME, ITEMS, dated, tall
 
@@ -65,7 +66,7 @@ def test_ages_count_from_the_first_or_from_a_column(table):
     options = {"visit": None, "time": "now", "windows": "0=0..0@0,1=1..1@1,2=2..2@2"}
     for since in ("first", "then"):
         assert_same_numbers(read(rows, since=since, **options), read(table))
-    with pytest.raises(rp.InputError, match="only one holds dates"):
+    with pytest.raises(rp.InputError, match=says("only one", "dates")):
         read(rows.assign(then="2024-01-01"), since="then", **options)
 
 

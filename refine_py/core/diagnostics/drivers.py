@@ -1,4 +1,4 @@
-"""Which baseline column bears on which later answer, by least squares of each on them all."""
+"""Which baseline column predicts which later answer, by least squares of each on them all."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from refine_py.core.sandwich import sandwich_weights
 from refine_py.core.totals import totals_at, with_totals
 
 Between = Literal["items", "totals"]
-# False discovery rates, over all visits: for effects of one thing on another, and for each one's
-# effect on itself. They add up to the chance of naming anything in pure noise.
+# False discovery rates, over all visits: for effects on a different item or total, and for each
+# one's effect on itself. They add up to the probability of naming anything in pure noise.
 RATE, OWN_RATE = 0.04, 0.01
 # Subjects beyond the regression's terms.
 LEAST_SPARE = 5
@@ -58,9 +58,9 @@ class Drivers:
 def pairs(model: Model, visit: VisitModel, between: Between) -> tuple[list[str], list[str], Bools]:
     """The sources, the targets, and which pairs are an effect of something on itself."""
     sides = [
-        [(it.name, set(it.weights)) for it in totals_at(model.totals, items)]
+        [(total.name, set(total.weights)) for total in totals_at(model.totals, items)]
         if between == "totals"
-        else [(it, {it}) for it in items]
+        else [(item, {item}) for item in items]
         for items in (model.columns.items, visit.items)
     ]
     sides[0] += [(model.columns.names[index], set()) for index in model.columns.z_idx]
@@ -75,7 +75,7 @@ def _robust_errors(
     adjusted, degrees_of_freedom = sandwich_weights(basis, weights, clusters)
     if clusters is None:
         return np.sqrt(adjusted**2 @ residuals**2), degrees_of_freedom
-    members = (clusters == it for it in np.unique(clusters))
+    members = (clusters == cluster for cluster in np.unique(clusters))
     return np.sqrt(
         sum((adjusted[:, rows] @ residuals[rows]) ** 2 for rows in members)
     ), degrees_of_freedom
@@ -117,7 +117,7 @@ def _totals_at_baseline(model: Model, items: Floats) -> Floats:
         with_totals(items, names, model.totals)[:, len(names) :],
         totals_at(model.totals, names),
     )
-    for place in np.argsort([len(it.weights) for it in scores], kind="stable"):
+    for place in np.argsort([len(score.weights) for score in scores], kind="stable"):
         weights = [scores[place].weights.get(name, 0.0) for name in names]
         if np.linalg.matrix_rank([*kept, weights]) > len(kept):
             kept.append(weights)
@@ -169,12 +169,12 @@ def find_drivers(cohort: Cohort, model: Model, between: Between) -> list[Drivers
     with np.errstate(invalid="ignore", over="ignore"):
         found = [_at_visit(cohort, model, visit, between) for visit in cohort.attendees.visits]
     tests = [
-        (it.p, pairs(model, visit, between)[2])
-        for it, visit in zip(found, model.visits, strict=True)
+        (drivers.p, pairs(model, visit, between)[2])
+        for drivers, visit in zip(found, model.visits, strict=True)
     ]
     of_others = _threshold([p[~own] for p, own in tests], RATE)
     of_itself = _threshold([p[own] for p, own in tests], OWN_RATE)
     return [
-        replace(it, supported=p <= np.where(own, of_itself, of_others))
-        for it, (p, own) in zip(found, tests, strict=True)
+        replace(drivers, supported=p <= np.where(own, of_itself, of_others))
+        for drivers, (p, own) in zip(found, tests, strict=True)
     ]

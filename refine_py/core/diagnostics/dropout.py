@@ -1,4 +1,4 @@
-"""How those who came to a visit differ from those who did not."""
+"""How the subjects seen at a visit differ from the dropouts."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from refine_py.core.totals import output_names, with_totals
 
 @dataclass(frozen=True)
 class LastSeen:
-    """The same comparison on the answers at the visit before, among those who came to that."""
+    """The same comparison on the answers at the visit before, among the subjects seen there."""
 
     label: Annotated[str, private()]
     names: Annotated[tuple[str, ...], private("width")]

@@ -46,7 +46,7 @@ LEVEL = 0.9
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Those who came to one visit x (items and totals)."""
+    """The subjects seen at one visit x (items and totals)."""
 
     # NaN where imputed.
     answers: Floats
@@ -63,7 +63,9 @@ class HeldOut:
     tolerance: Floats
 
     def subset(self, rows: Bools) -> HeldOut:
-        own = {k: it[rows] for k, it in vars(self).items() if k not in ("events", "tolerance")}
+        own = {
+            k: values[rows] for k, values in vars(self).items() if k not in ("events", "tolerance")
+        }
         events = {
             name: (had[rows], probability[rows]) for name, (had, probability) in self.events.items()
         }
@@ -87,7 +89,7 @@ def subject_folds(cohort: Cohort, model: Model, number: int) -> Ints:
     if not cohort.is_completed:
         return fold_numbers(rows, FOLDS, strata)
     attended = np.bincount(
-        np.concatenate([it.rows[it.came] for it in cohort.visits]), None, len(among)
+        np.concatenate([visit.rows[visit.came] for visit in cohort.visits]), None, len(among)
     )
     strata = attended + (0 if strata is None else strata * (attended.max() + 1))
     return fold_numbers(among, FOLDS, strata)[rows]
@@ -130,7 +132,9 @@ def held_out_forecasts(
         return _forecast_fold(cohort, options, model, number, rest, visit.subset(held), roughly)
 
     found = []
-    watcher().begin("Checking the forecasts", sum(len(np.unique(it)) for it in by_row))
+    watcher().begin(
+        "Checking the forecasts", sum(len(np.unique(own_folds)) for own_folds in by_row)
+    )
     for number, visit in enumerate(model.visits):
         if folds is None and _is_out_of_bag(cohort, model, number):
             found.append(visit.stage.decode(np.asarray(visit.learner.held_out)))
@@ -198,7 +202,9 @@ def held_out_results(
         rest = ~held & np.isfinite(taught).all(axis=1)
         middle = weighted_mean(rest[None] * 1.0, taught)
         leaning = ((taught - middle) * filled)[rest].sum(axis=0) < 0
-        own, applied = (np.where(leaning, middle + 0 * it, it) for it in (taught, forecasts))
+        own, applied = (
+            np.where(leaning, middle + 0 * values, values) for values in (taught, forecasts)
+        )
         known = filled[~held], own[~held], taught_baselines[~held], predictive.scale, counted[~held]
         distribution = learn_distribution(*known, cohort.taught.is_protected)
         new = distribution, applied[held], baselines[held]

@@ -38,7 +38,9 @@ class Refitter:
 
     def betas(self, samples: Sequence[Ints], resample: Resample | None = None) -> list[Floats]:
         """For each visit, a beta on each sample of subjects, who may repeat. NaN if none fits."""
-        copies = np.array([np.bincount(it, minlength=len(self.cohort.baseline)) for it in samples])
+        copies = np.array(
+            [np.bincount(sample, minlength=len(self.cohort.baseline)) for sample in samples]
+        )
         estimates, settled = self.by_weighting(copies)
         for number in np.flatnonzero(~settled):
             found: list[Any] = self.by_repeating(copies[number], resample)
@@ -117,7 +119,10 @@ def _products(weights: Floats, values: Floats, first: int) -> Floats:
     """For each row of weights, the weighted products of the `first` columns with all."""
     if len(weights) < values.shape[1] // 4:
         return np.array(
-            [(values[it > 0, :first].T * it[it > 0]) @ values[it > 0] for it in weights]
+            [
+                (values[weight > 0, :first].T * weight[weight > 0]) @ values[weight > 0]
+                for weight in weights
+            ]
         )
     # With many samples and few columns, each product of two columns is worth making just once.
     total = np.zeros((len(weights), first * values.shape[1]))
@@ -135,7 +140,7 @@ def _inverses(estimates: Floats, tolerance: float | None) -> Floats:
     if rows == columns and tolerance is None:
         with contextlib.suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
             betas[:] = np.linalg.inv(estimates)
-            sizes = (np.linalg.norm(it, axis=(1, 2)) for it in (estimates, betas))
+            sizes = (np.linalg.norm(matrices, axis=(1, 2)) for matrices in (estimates, betas))
             settled = np.multiply(*sizes) * WELL_CONDITIONED < 1
     for number in np.flatnonzero(~settled & np.isfinite(estimates).all(axis=(1, 2))):
         betas[number] = pinv_svd(estimates[number], tolerance)

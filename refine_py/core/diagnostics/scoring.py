@@ -95,15 +95,16 @@ def score_forecasts(found: HeldOut, items: int) -> Accuracy:
     answers, width = np.where(known, found.answers, np.nan), known.shape[1]
     measures, half_widths = np.empty((len(MEASURES), width)), np.empty((len(PERCENTS), width))
     for rows, columns in alike_columns(known):
-        parts = (it[rows][:, columns] for it in (answers, found.forecasts, found.baselines))
+        parts = (values[rows][:, columns] for values in (answers, found.forecasts, found.baselines))
         measures[:, columns], half_widths[:, columns] = _measures(*parts)
 
     (ours, influence), (theirs, other) = (
-        unexplained(answers, it, items) for it in (found.forecasts, found.regression)
+        unexplained(answers, guesses, items) for guesses in (found.forecasts, found.regression)
     )
     scored = known.any(axis=1)
     own, paired = (
-        margin(it[scored], found.subjects[scored]) for it in (influence, influence - other)
+        margin(influences[scored], found.subjects[scored])
+        for influences in (influence, influence - other)
     )
     wider = 1 + OF_NOISE * np.minimum(ours, 1) ** 4
     own, paired = own * wider, paired * wider
@@ -154,17 +155,20 @@ def slopes_by_group(found: HeldOut, groups: Ints, items: int) -> tuple[Floats, f
     """
     answers = found.answers[:, :items]
     known = np.isfinite(answers + found.forecasts[:, :items])
-    spread = np.sqrt([defined_mean((it - defined_mean(it)) ** 2) for it in answers.T])
+    spread = np.sqrt([defined_mean((column - defined_mean(column)) ** 2) for column in answers.T])
     slopes, errors = [], []
     for group in np.unique(groups):
         rows = groups == group
-        both = (np.where(known, it[:, :items], np.nan)[rows] for it in (answers, found.forecasts))
+        both = (
+            np.where(known, values[:, :items], np.nan)[rows]
+            for values in (answers, found.forecasts)
+        )
         y, f = (
             np.nan_to_num(
-                (it - weighted_mean(np.ones((1, len(it))), it))
+                (values - weighted_mean(np.ones((1, len(values))), values))
                 / np.where(spread > 0, spread, np.nan)
             )
-            for it in both
+            for values in both
         )
         size = (f**2).sum() or np.nan
         slopes.append((y * f).sum() / size)
@@ -179,7 +183,7 @@ def slopes_by_group(found: HeldOut, groups: Ints, items: int) -> tuple[Floats, f
 
 
 def warn_of_held_out(cohort: Cohort, model: Model, results: Sequence[HeldOut]) -> None:
-    for event in (it for it in model.events if it.relative):
+    for event in (event for event in model.events if event.relative):
         starts = with_totals(
             cohort.baseline[:, cohort.columns.x_idx], cohort.columns.items, model.totals
         )
@@ -193,8 +197,8 @@ def warn_of_held_out(cohort: Cohort, model: Model, results: Sequence[HeldOut]) -
         slopes, luck = slopes_by_group(found, arms, len(visit.items))
         if luck < 0.01 / len(results) and np.nanmax(slopes) - np.nanmin(slopes) > 0.3:
             each = (
-                f"{it:.2f} under {model.treatment.arms[k]!r}"
-                for k, it in zip(np.unique(arms), slopes, strict=True)
+                f"{slope:.2f} under {model.treatment.arms[k]!r}"
+                for k, slope in zip(np.unique(arms), slopes, strict=True)
             )
             # The caution is shown on pages, where a small arm may have no figure.
             slopes_text = f"slopes of {listing(each)}, where 1 is right"

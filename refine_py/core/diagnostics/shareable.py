@@ -40,9 +40,9 @@ def _is_whole(name: str, table: Figures, model: Model) -> bool:
         and labels.keys() == {*keys, *texts}
         and set(numbers) <= set(table.names)
         and all(
-            isinstance(it, bool) == (column in _FLAGS)
+            isinstance(label, bool) == (column in _FLAGS)
             for column, own in labels.items()
-            for it in own
+            for label in own
         )
         and set(labels["visit"]) <= {"", *(visit.label for visit in model.visits)}
         and all(

@@ -96,7 +96,7 @@ def score_sites(
         together[SITE_SCORES.index(name)] = np.nan
     together[SITE_SCORES.index("r2")] = 1 - theirs
     scores = np.array(
-        [*(_scores(apart.subset(sites == it), items) for it in range(count)), together]
+        [*(_scores(apart.subset(sites == site), items) for site in range(count)), together]
     )
     return scores, parted
 
@@ -122,7 +122,7 @@ def leave_sites_out(
         )
         scores.append(found)
         # Of many items, one would often part by luck.
-        parted += [visit.label] * bool(gaps[len(visit.items) :].any())
+        parted += [visit.label] if gaps[len(visit.items) :].any() else []
     if parted:
         warn(
             CautionWarning,

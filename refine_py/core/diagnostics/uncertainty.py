@@ -121,7 +121,9 @@ def checked_resamples(resamples: int, cohort: Cohort, options: LinearOptions) ->
 
 def _warn_if_long(resamples: int, cohort: Cohort) -> None:
     items = len(cohort.columns.items)
-    effort = sum(items * len(it.items) * (len(it.rows) + 4 * items) for it in cohort.visits)
+    effort = sum(
+        items * len(visit.items) * (len(visit.rows) + 4 * items) for visit in cohort.visits
+    )
     if (minutes := effort * (resamples + 2 * SPLITS) / EFFORT_A_MINUTE) >= 2:
         memory = in_bytes(8 * items**2 * (resamples + 4 * SPLITS))
         warn(

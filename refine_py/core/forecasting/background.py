@@ -34,7 +34,7 @@ class Background:
     def places(self) -> Ints:
         """Each column's term, by number."""
         numbers = {name: number for number, name in enumerate(self.names)}
-        return np.array([numbers[it] for it in self.terms])
+        return np.array([numbers[term] for term in self.terms])
 
     @property
     def steps(self) -> Ints:

@@ -89,7 +89,7 @@ class Distribution:
         limit: Floats,
         blank_variance: Floats | None = None,
     ) -> Floats:
-        low, high, step = (it[output] for it in scale)
+        low, high, step = (part[output] for part in scale)
         knots, odds = self.curve(output, forecast, baseline, blank_variance)
         inside = np.clip(np.nan_to_num(limit), low, high)
         if step:
@@ -260,7 +260,7 @@ def fit_distribution(
     up_to, all_knots = np.zeros((outputs, BINS, MOST_KNOTS)), []
     for output, (low, high, step) in enumerate(zip(*scale, strict=True)):
         rows = real[:, output] | (real[:, output].sum() < LEAST_REAL)
-        y, forecast, baseline = (it[rows, output] for it in (answers, forecasts, baselines))
+        y, forecast, baseline = (values[rows, output] for values in (answers, forecasts, baselines))
         weights[output] = _index_weights(y, forecast, baseline)
         index = weights[output] @ [np.ones(len(y)), forecast, np.nan_to_num(baseline)]
         all_knots.append(knots := _knots(y, low, high, step, per_knot))
@@ -306,7 +306,9 @@ def protected_distribution(
     usable = np.asarray(np.isfinite(forecasts).all(axis=1))
     rows = np.where(usable[rows], rows, np.arange(count)[:, None])[usable]
     constant = np.asarray(np.fmax.reduce(answers) - np.fmin.reduce(answers) <= scale.tolerance)
-    own = [np.take_along_axis(it, rows, axis=0) for it in (answers, forecasts, baselines, real)]
+    own = [
+        np.take_along_axis(values, rows, axis=0) for values in (answers, forecasts, baselines, real)
+    ]
     steps = np.round((scale.high - scale.low) / np.where(scale.step > 0, scale.step, np.nan))
     for output in np.flatnonzero((steps < MOST_RATINGS) & ~constant & bool(len(rows))):
         made_up = scale.low[output] + scale.step[output] * generator.integers(steps[output] + 1)

@@ -49,7 +49,7 @@ def _walked(
             parts = np.zeros((2, len(baseline), 1 + count, values.shape[1]))
             parts[:, :, 0], parts[walk, patient, 1 + terms] = values[0], values[1:] - values[left]
             sums[k] = sums[k] + parts.sum(axis=0)
-    return [it / (2 * len(background.rows)) for it in sums]
+    return [total / (2 * len(background.rows)) for total in sums]
 
 
 def shapley_values(
@@ -68,11 +68,11 @@ def shapley_values(
 
     for visit in model.visits:
         shares = visit.learner._shares(len(background.rows))
-        models.append([functools.partial(learned, it) for it in shares])
+        models.append([functools.partial(learned, share) for share in shares])
     if model.treatment is not None:
         models += [[functools.partial(of_arms, number)] for number in range(len(model.visits))]
     count = len(background.names)
-    found = [np.empty((len(baseline), 1 + count, len(it.items))) for it in model.visits]
+    found = [np.empty((len(baseline), 1 + count, len(visit.items))) for visit in model.visits]
     size = max(1, min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // len(order)) // (2 * count))
     watcher().begin("Explaining", len(baseline))
     for start in range(0, len(baseline), size):

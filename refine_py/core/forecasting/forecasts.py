@@ -108,7 +108,11 @@ def forecast_visits(
             "model again"
         )
     given, baseline = baseline, model.filled(baseline)
-    errors = [it - own for it, own in zip(answers, forecasts, strict=True)] if answers else []
+    errors = (
+        [answered - own for answered, own in zip(answers, forecasts, strict=True)]
+        if answers
+        else []
+    )
     for number, visit in enumerate(model.visits):
         predictive, items = distributions[number] if distributions else None, forecasts[number]
         source, update_variance = np.full(len(baseline), -1), np.zeros(0)

@@ -34,7 +34,7 @@ def taught_answers(visit: Visit, totals: Sequence[TotalScore]) -> tuple[Floats, 
     """What a distribution is learned from, and which of those count.
 
     Real answers do. So does a plausible one for an absentee, and a total that is partly plausible:
-    without them it would describe only those who came, and those who skipped nothing.
+    without them it would describe only the subjects seen, and those who skipped nothing.
     """
     answers = with_totals(visit.values if visit.drawn is None else visit.drawn, visit.items, totals)
     counted = ~np.isnan(with_totals(visit.real, visit.items, totals))
@@ -96,13 +96,15 @@ def learn_distributions(
                 taught[earlier] = both, items[both] + shifts
         found = {
             k: learn_distribution(
-                answers[rows], scored(it), baselines[rows], scale, counted[rows], protected
+                answers[rows], scored(centres), baselines[rows], scale, counted[rows], protected
             )
-            for k, (rows, it) in taught.items()
+            for k, (rows, centres) in taught.items()
         }
         if hidden:
-            found = {k: published_distribution(it, scale) for k, it in found.items()}
-        updates = {earlier: Update(it, found[earlier]) for earlier, it in slopes.items()}
+            found = {
+                k: published_distribution(distribution, scale) for k, distribution in found.items()
+            }
+        updates = {earlier: Update(slope, found[earlier]) for earlier, slope in slopes.items()}
         joint = _errors(visit.real - items, hidden, protected) if number + 1 < len(errors) else None
         slack = scale.slack(scored(visit.real))
         distributions.append(PredictiveDistribution(scale, found[-1], updates, slack, joint))

@@ -73,8 +73,10 @@ def predict(
         watcher().advance(len(features))
     if decode and (arms := model.treatment):
         incomplete |= (own := arms.arm_of(baseline)) < 0
-        if any(np.isnan(it.estimates[own[own >= 0]]).any() for it in arms.visits):
-            warn_of_empty_arms(arms, [it.label for it in model.visits], MissingForecastWarning)
+        if any(np.isnan(visit.estimates[own[own >= 0]]).any() for visit in arms.visits):
+            warn_of_empty_arms(
+                arms, [visit.label for visit in model.visits], MissingForecastWarning
+            )
     if incomplete.any():
         can_fill = model.blanks is None and model.options is not None and ids is not None
         warn_incomplete(
@@ -116,7 +118,7 @@ def warn_incomplete(
     blamed = np.array(names)[lacking.any(axis=0)]
     subjects = rows if ids is None else dict.fromkeys(ids[row] for row in rows)
     who = f"row {positions(rows)}" if ids is None else f"id {listing(subjects)}"
-    way = f", or pass {option('incomplete', 'use')}" * (can_fill and not lacking.all())
+    way = f", or pass {option('incomplete', 'use')}" if can_fill and not lacking.all() else ""
     warn(
         MissingForecastWarning,
         f"no forecast for {counted(len(subjects), 'subject')}{WHO}, for want of "

@@ -85,7 +85,7 @@ class PredictiveDistribution:
         own = forecasts[:, output], baselines[:, output]
         ends = event.ends(own[1], self.scale.tolerance[output])
         below, up_to = (
-            distribution.probability_up_to(output, self.scale, *own, it, blank_variance)
-            for it in ends
+            distribution.probability_up_to(output, self.scale, *own, end, blank_variance)
+            for end in ends
         )
         return up_to - below

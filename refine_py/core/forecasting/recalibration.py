@@ -59,7 +59,10 @@ def level_shifts(model: Model, errors: Sequence[Floats]) -> tuple[list[Floats], 
     least = LEAST if model.is_compact else LEAST_SUBJECTS
     items = list(dict.fromkeys(item for visit in model.visits for item in visit.items))
     stacked = np.array(
-        [by_name(it, visit.items, items) for it, visit in zip(errors, model.visits, strict=True)]
+        [
+            by_name(error, visit.items, items)
+            for error, visit in zip(errors, model.visits, strict=True)
+        ]
     )
     by_subject = _means(stacked.reshape(len(stacked), -1)).reshape(stacked.shape[1:])
     if (count := int((~np.isnan(by_subject)).sum(axis=0).max())) < least:
@@ -86,7 +89,7 @@ def _moments(odds: Floats, knots: Floats, ends: Sequence[float]) -> tuple[Floats
     count = round((high - low) / step) if step and high - low <= _POINTS * step else 0
     edges = np.linspace(low, high, (count or _POINTS) + 1)
     at = edges[:-1] if count else (edges[1:] + edges[:-1]) / 2
-    above = 1 - expit(np.array([np.interp(at, knots, it) for it in odds]))
+    above = 1 - expit(np.array([np.interp(at, knots, own_odds) for own_odds in odds]))
     mean = above @ np.diff(edges)
     return low + mean, np.maximum(above @ np.diff((edges - low) ** 2) - mean**2, 0)
 
@@ -116,7 +119,7 @@ def _moved(
         slopes=distribution.slopes / stretch[:, None],
     )
     for output in np.flatnonzero((slides == 0) & ((shifts != 0) | (stretch != 1))).tolist():
-        own, ends = (forecasts[:, output], baselines[:, output]), [it[output] for it in scale]
+        own, ends = (forecasts[:, output], baselines[:, output]), [part[output] for part in scale]
         knots, odds = distribution.curve(output, *own)
         wanted = _moments(odds, knots, ends)[0].mean() + shifts[output]
         # The corrections bend the odds, so one step does not land exactly.
@@ -138,13 +141,13 @@ def recalibrated_distribution(
     """A rating keeps its ends. A measure, whose ends are only those seen, moves as a whole."""
     visit, scale, rows = model.visits[number], predictive.scale, np.isfinite(forecasts).all(axis=1)
     forecasts, answers, moved = (
-        with_totals(it[rows], visit.items, model.totals)
-        for it in (forecasts, answers, forecasts + shift)
+        with_totals(values[rows], visit.items, model.totals)
+        for values in (forecasts, answers, forecasts + shift)
     )
     baselines, shifts = model.at_baseline(visit, baseline[rows]), (moved - forecasts)[0]
     is_rating = (scale.step > 0) & (scale.high - scale.low < privacy.MOST_RATINGS * scale.step)
     is_open = [
-        not (is_rating[k] or model.codebook[it].is_declared) for k, it in enumerate(visit.items)
+        not (is_rating[k] or model.codebook[item].is_declared) for k, item in enumerate(visit.items)
     ]
     # A total has no fixed ends if one of its items has none.
     is_open = np.isnan(with_totals(np.where([is_open], np.nan, 0.0), visit.items, model.totals))[0]
@@ -175,8 +178,8 @@ def recalibrated_distribution(
 
     wider = Scales(scale.low + slides.clip(max=0), scale.high + slides.clip(min=0), scale.step)
     updates = {
-        k: replace(it, distribution=adapted(it.distribution))
-        for k, it in predictive.updates.items()
+        k: replace(update, distribution=adapted(update.distribution))
+        for k, update in predictive.updates.items()
     }
     return replace(
         predictive, scale=wider, from_baseline=adapted(predictive.from_baseline), updates=updates

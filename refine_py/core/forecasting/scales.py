@@ -42,7 +42,7 @@ def visit_scales(
 ) -> list[Scales]:
     """An item's scale is the codebook's, and a total's follows from its items'."""
     known: dict[str, Sequence[float]] = {
-        name: it.scale for name, it in codebook.variables.items() if it.scale
+        name: variable.scale for name, variable in codebook.variables.items() if variable.scale
     }
     for total in totals:
         low, high, step = np.array([known[item] for item in total.weights]).T

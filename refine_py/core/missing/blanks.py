@@ -62,7 +62,7 @@ class Blanks:
     def correction(self, number: int, rounding: Floats, signs: Floats) -> Floats:
         """For a forecast that was made `on_steps`."""
         parts = (np.nan_to_num(rounding), self.slopes[number]), (signs, self.shifts[number])
-        return np.asarray(sum(np.einsum("ri,ij->rj", *it) for it in parts))
+        return np.asarray(sum(np.einsum("ri,ij->rj", *part) for part in parts))
 
 
 def signs(blank: Bools, columns: Columns) -> Floats:

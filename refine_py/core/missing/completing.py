@@ -73,7 +73,7 @@ def _with_shifts_and_bends(
         hidden = privacy.is_compact([options.learner])
         shifts = learn_shifts(cohort, visit, visit.values - expected, hidden)
     if share_filled >= LEAST_FILLED and len(visit.rows) >= LEAST_FOR_BENDS:
-        features = np.hstack([it.scores for it in blocks])
+        features = np.hstack([block.scores for block in blocks])
         errors = standardize(straight.filled - expected).values
         task = paired_task(features[visit.rows], errors, "na.omit", None, f"visit {visit.label}")
         with silenced(), watched_by(None):
@@ -87,7 +87,7 @@ def _ends(cohort: Cohort) -> dict[str, tuple[float, float]]:
     """Each item's extremes at any visit."""
     tables = [(cohort.columns.items, cohort.baseline[:, cohort.columns.x_idx])]
     ends: dict[str, tuple[float, float]] = {}
-    for items, values in [*tables, *((it.items, it.values) for it in cohort.visits)]:
+    for items, values in [*tables, *((visit.items, visit.values) for visit in cohort.visits)]:
         for item, own in zip(items, values.T, strict=True):
             both = np.append(own, ends.get(item, []))
             ends[item] = np.fmin.reduce(both, initial=np.inf), np.fmax.reduce(both, initial=-np.inf)
@@ -107,11 +107,16 @@ def complete_visits(
     Without `relearn`, each visit keeps its shifts and bends, which are slow to learn.
     """
     among = np.ones(len(arms), dtype=bool) if among is None else among
-    given = (replace(it, values=it.real).subset(it.came & among[it.rows]) for it in cohort.visits)
+    given = (
+        replace(visit, values=visit.real).subset(visit.came & among[visit.rows])
+        for visit in cohort.visits
+    )
     cohort = replace(cohort, visits=tuple(given))
     groups, start, ends = np.eye(arms.max() + 1)[arms], baseline_blocks(cohort), _ends(cohort)
     if options.interaction:
-        start += [replace(start[0], scores=start[0].scores * it[:, None]) for it in groups.T[1:]]
+        start += [
+            replace(start[0], scores=start[0].scores * members[:, None]) for members in groups.T[1:]
+        ]
     marks = signs(np.isnan(cohort.real_baseline), cohort.columns)
     visits, past, plausible_past = [], list[Block](), list[Block]()
     for visit in cohort.visits:
@@ -129,7 +134,9 @@ def complete_visits(
         bends = [] if visit.bends is None else [Block(visit.bends, visit.items)]
         shift = np.zeros((len(arms), 1)) if visit.shifts is None else marks @ visit.shifts
         answers = visit.values - shift[visit.rows]
-        blocks, plausible = (start + bends + it[-VISITS_BACK:] for it in (past, plausible_past))
+        blocks, plausible = (
+            start + bends + history[-VISITS_BACK:] for history in (past, plausible_past)
+        )
         found = regress(answers, visit.items, visit.rows, groups, blocks)
         both = found.expected(groups, blocks), found.expected(groups, plausible)
         expected, drawn = _expected_and_drawn(found, answers, visit.rows, *both)
@@ -138,12 +145,12 @@ def complete_visits(
         plausible_past.append(Block((drawn - scores.mean) / scores.spread, visit.items))
 
         rows = np.append(visit.rows, np.flatnonzero(absent))
-        expected = np.clip(expected + shift, *np.transpose([ends[it] for it in visit.items]))
+        expected = np.clip(expected + shift, *np.transpose([ends[item] for item in visit.items]))
         if cohort.is_protected:
             constant = constant_items(visit)
             expected[:, constant] = drawn[:, constant] = np.fmax.reduce(visit.values[:, constant])
         expected, drawn = (
-            np.where(np.isnan(real), it[rows], real) for it in (expected, drawn + shift)
+            np.where(np.isnan(real), values[rows], real) for values in (expected, drawn + shift)
         )
         visits.append(
             replace(visit, rows=rows, values=expected, imputed=np.isnan(real), drawn=drawn)

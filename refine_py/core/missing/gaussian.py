@@ -120,6 +120,6 @@ def expect_and_maximize(
 
 def learn_gaussian(values: Floats) -> Gaussian:
     parts = standardize_known(values)
-    filled, errors = expect_and_maximize(parts.values, lambda it: it.mean(axis=0) + 0 * it)
+    filled, errors = expect_and_maximize(parts.values, lambda block: block.mean(axis=0) + 0 * block)
     mean = parts.mean + parts.spread * filled.mean(axis=0)
     return Gaussian(mean, parts.spread * errors.spread, errors.correlation)

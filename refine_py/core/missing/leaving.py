@@ -20,8 +20,8 @@ LEAST_GROUP, SUBJECTS_PER_COLUMN = 10, 3
 def _surprises(cohort: Cohort, visit: Visit) -> tuple[Floats, int]:
     """What the baseline did not foretell, overall and of each item; and its degrees of freedom."""
     start, answers = (
-        np.nan_to_num(standardize_known(it).values)
-        for it in (cohort.features_at(visit), visit.values)
+        np.nan_to_num(standardize_known(values).values)
+        for values in (cohort.features_at(visit), visit.values)
     )
     kept = min(start.shape[1], len(start) // SUBJECTS_PER_COLUMN)
     scores = start @ np.linalg.eigh(start.T @ start)[1][:, -kept:]
@@ -57,8 +57,8 @@ def warn_of_informed_leaving(cohort: Cohort) -> None:
     if clear := sorted({number for number, p in tests if p * len(tests) < FALSE_ALARMS}):
         warn(
             CautionWarning,
-            f"who misses visit {listing(cohort.visits[it].label for it in clear)} clearly depends "
+            f"who misses visit {listing(cohort.visits[k].label for k in clear)} clearly depends "
             "on their answers at an earlier follow-up. The forecasts and any arm's effect there "
-            "describe those who came, and are biased for all who started"
+            "describe the subjects seen, and are biased for all who started"
             + beyond_r(f"; allow for that with {option('dropout', 'adjust')}"),
         )

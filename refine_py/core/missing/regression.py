@@ -40,12 +40,12 @@ class Regression:
     stretch: float
 
     def expected(self, groups: Floats, blocks: Sequence[Block]) -> Floats:
-        return groups @ self.levels + np.hstack([it.scores for it in blocks]) @ self.slopes
+        return groups @ self.levels + np.hstack([block.scores for block in blocks]) @ self.slopes
 
 
 def _patterns(blocks: Sequence[Block], items: Sequence[str], factor: Floats) -> Floats:
     """For each block of items, the slopes of each item on itself and of factor on factor."""
-    ends, found = np.cumsum([it.scores.shape[1] for it in blocks]), []
+    ends, found = np.cumsum([block.scores.shape[1] for block in blocks]), []
     for block, end in zip(blocks, ends, strict=True):
         if block.items:
             pair = np.zeros((2, ends[-1], len(items)))
@@ -53,7 +53,7 @@ def _patterns(blocks: Sequence[Block], items: Sequence[str], factor: Floats) -> 
             pair[1, end - len(block.items) : end] = np.outer(
                 leading_component(block.scores), factor
             )
-            found += [it for it in pair if it.any()]
+            found += [side for side in pair if side.any()]
     return np.array(found)
 
 
@@ -65,9 +65,9 @@ def regress(
     What makes people leave is mostly their overall state, which the patterns leave unshrunk.
     """
     y, to_levels = standardize_known(answers), np.linalg.pinv(groups[rows])
-    features = np.hstack([it.scores[rows] for it in blocks])
+    features = np.hstack([block.scores[rows] for block in blocks])
     x = features - groups[rows] @ (to_levels @ features)
-    start = expect_and_maximize(y.values, lambda it: groups[rows] @ (to_levels @ it))[0]
+    start = expect_and_maximize(y.values, lambda vector: groups[rows] @ (to_levels @ vector))[0]
     centred, gram = start - groups[rows] @ (to_levels @ start), x.T @ x
     patterns = _patterns(blocks, items, leading_component(centred))
     flat = patterns.reshape(len(patterns), -1)

@@ -60,7 +60,7 @@ Gap = tuple[str, str, float]
 
 
 def gaps_of(found: Any) -> list[Gap]:
-    return [(it["place"][0], it["how"][0], float(it["size"][0])) for it in found or ()]
+    return [(entry["place"][0], entry["how"][0], float(entry["size"][0])) for entry in found or ()]
 
 
 def checks_of(what: str, gaps: Sequence[Gap], note: str = "") -> list[Check]:

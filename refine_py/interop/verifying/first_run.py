@@ -31,7 +31,7 @@ def files_read(run: Run) -> list[Path]:
 
 
 def note_escapes(run: Run, findings: Findings) -> None:
-    escapes = Counter((it["name"][0], it["why"][0]) for it in run.notes("escape"))
+    escapes = Counter((note["name"][0], note["why"][0]) for note in run.notes("escape"))
     reasons = [
         f"{counted(count, 'call')} of {name} escaped the comparison: {why}."
         for (name, why), count in escapes.items()
@@ -65,7 +65,7 @@ def describe_original(origins: Iterable[str], source: Sequence[Path]) -> str:
         if origin.startswith("package"):
             return origin
         files = [Path(origin.removeprefix("file "))] if origin.startswith("file ") else source
-        pinned = all(it.is_file() and author.is_pinned_file(it) for it in files)
+        pinned = all(file.is_file() and author.is_pinned_file(file) for file in files)
         return pin.UPSTREAM_COMMIT[:7] if pinned else "not the pinned commit"
 
     return ", ".join(sorted(set(map(described, set(origins)))))
@@ -80,17 +80,17 @@ def compare_calls(script: RScript, run: Run, findings: Findings) -> None:
         return
     calls = found["calls"]
     findings.checks += call_checks(calls)
-    findings.detail = next((it["error"][0] for it in calls if it["refused"][0]), "")
+    findings.detail = next((call["error"][0] for call in calls if call["refused"][0]), "")
     findings.counts["numbers"] += int(found["numbers"][0])
     for call in calls:
         findings.count_call(call["name"][0], call["finished"][0])
-        findings.options.update(f"{call['name'][0]}({it})" for it in call["options"] or ())
+        findings.options.update(f"{call['name'][0]}({name})" for name in call["options"] or ())
     for place, side in enumerate(("original", "refinepy")):
         findings.seconds[side] = sum(call["seconds"][place] for call in calls)
     version, port, installed = found["version"][0], found["port"][0], found["installed"][0]
     findings.versions |= {
         "reticulate": found["reticulate"][0],
-        "REFINE": describe_original((it["origin"][0] for it in calls), script.original),
+        "REFINE": describe_original((call["origin"][0] for call in calls), script.original),
         "refinepy": f"{version}, {'installed' if installed else 'not installed'}, on {port}",
     }
     if not installed:
@@ -104,13 +104,13 @@ def compare_calls(script: RScript, run: Run, findings: Findings) -> None:
             f"date beside this refine-py {__version__}: run refine-py r-package "
             f"{flag('library')} {for_shell(found['library'][0])}, and verify again."
         )
-    findings.advice += _moving_advice(script, run, {it["loaded"][0] for it in calls})
+    findings.advice += _moving_advice(script, run, {call["loaded"][0] for call in calls})
 
 
 def _moving_advice(script: RScript, run: Run, loaded: set[str]) -> list[str]:
     """Where changing library(REFINE) would not be enough."""
     advice = []
-    if sourced := sorted(Path(it).name for it in loaded if it.startswith("file ")):
+    if sourced := sorted(Path(entry).name for entry in loaded if entry.startswith("file ")):
         advice.append(
             f"The script sources REFINE's functions from {listing(sourced)}, and would go on using "
             "those. Replace each such source() with library(refinepy), in workers too."
@@ -123,7 +123,7 @@ def _moving_advice(script: RScript, run: Run, loaded: set[str]) -> list[str]:
             # The script's first library(REFINE) is the one line that is to be changed.
             code = _LOADING.sub("", code, count=1) if path == script.path else code
             places += [path.name] if _NAMING.search(code) else []
-    if places and any(not it.startswith(("file ", "refinepy")) for it in loaded):
+    if places and any(not entry.startswith(("file ", "refinepy")) for entry in loaded):
         advice.append(
             f"REFINE is also asked for by name, in {listing(sorted(set(places)))}. After changing "
             "one library(REFINE), that would fail or go on using the original. Run refine-py "
@@ -134,7 +134,7 @@ def _moving_advice(script: RScript, run: Run, loaded: set[str]) -> list[str]:
 
 def input_digests(script: RScript, run: Run, digests: dict[Path, str]) -> dict[str, str]:
     """The scripts, as they were before the run, and the files that were read."""
-    found = digests | {it: file_digest(it) for it in files_read(run) if it not in digests}
+    found = digests | {path: file_digest(path) for path in files_read(run) if path not in digests}
     folder = script.folder
     return {
         (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix(): digest

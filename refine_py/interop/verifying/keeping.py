@@ -31,7 +31,7 @@ def is_kept(path: Path, out: Path) -> bool:
 
 def _check_runs(out: Path, guard: Guard) -> None:
     for folder in filter(Path.exists, (out / name for name in RUNS)):
-        holds_script = any(Path(it).is_relative_to(folder) for it in guard.inputs)
+        holds_script = any(Path(source).is_relative_to(folder) for source in guard.inputs)
         if holds_script or not (is_kept(folder, out) or guard.overwrite):
             raise InputError(f"{folder} would be overwritten; choose another {option('out', ...)}")
 
@@ -57,7 +57,7 @@ def _publish(staged: Path, out: Path, guard: Guard) -> None:
         with turn_to_write(out):
             _check_runs(out, guard)
             numbered = (out / f"earlier-{number}" for number in itertools.count(1))
-            earlier = next(it for it in numbered if not it.exists())
+            earlier = next(candidate for candidate in numbered if not candidate.exists())
             for old in filter(Path.exists, (out / name for name in (*RUNS, *RECORDS))):
                 if (arriving / old.name).is_file():
                     shutil.copymode(old, arriving / old.name)

@@ -72,7 +72,7 @@ class _Family:
 
     def unwatched(self) -> int:
         found = self.r_processes
-        watched = {found[it] for it in found if (self.trace / f"process-{it}").exists()}
+        watched = {found[pid] for pid in found if (self.trace / f"process-{pid}").exists()}
         return sum(command not in watched for command in found.values())
 
 

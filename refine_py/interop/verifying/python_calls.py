@@ -77,7 +77,9 @@ def _study(cohort: Cohort) -> RList:
 
 def _linear(stages: Iterable[LinearStage]) -> RList:
     stages = list(stages)
-    return {f"{it}_list": [getattr(stage, it) for stage in stages] for it in ("B", "a", "beta")}
+    return {
+        f"{name}_list": [getattr(stage, name) for stage in stages] for name in ("B", "a", "beta")
+    }
 
 
 def _model(fit: Any) -> RList:
@@ -86,7 +88,7 @@ def _model(fit: Any) -> RList:
 
 
 def _simulated(data: RList) -> RList:
-    visits = [{"Yt": it["Yt"], "idx0": it["idx0"] + 1} for it in data["followups"]]
+    visits = [{"Yt": visit["Yt"], "idx0": visit["idx0"] + 1} for visit in data["followups"]]
     return {"Y0": data["Y0"], "followups": visits}
 
 
@@ -97,26 +99,26 @@ def _matrix(value: Any) -> Any:
 # From a function's arguments and result to R's name for the call, its data, options and result.
 Description = Callable[[Mapping[str, Any], Any], tuple[str, RList, Mapping[str, Any], Any] | None]
 _DESCRIBED: dict[str, Description] = {
-    "fit_cohort": lambda it, fit: (
-        "refine_fit", _study(it["cohort"]), it["options"].by_name(), _model(fit)
+    "fit_cohort": lambda args, fit: (
+        "refine_fit", _study(args["cohort"]), args["options"].by_name(), _model(fit)
     ),
-    "fit_linear_stages": lambda it, stages: (
-        "refine_fit_B", _study(it["cohort"]), vars(it["options"]), _linear(stages)
+    "fit_linear_stages": lambda args, stages: (
+        "refine_fit_B", _study(args["cohort"]), vars(args["options"]), _linear(stages)
     ),
-    "predict": lambda it, found: (
-        ("refine_predict", {"Y0_new": it["baseline"], "model": _model(it["model"])}, {}, found)
-        if it["decode"] else None
+    "predict": lambda args, found: (
+        ("refine_predict", {"Y0_new": args["baseline"], "model": _model(args["model"])}, {}, found)
+        if args["decode"] else None
     ),
-    "refine_fit_h_rf": lambda it, forest: (
-        "refine_fit_h_rf", {"X": _matrix(it["X"]), "Y": _matrix(it["Y"])},
-        options_among(it).by_name(), _forest(forest),
+    "refine_fit_h_rf": lambda args, forest: (
+        "refine_fit_h_rf", {"X": _matrix(args["X"]), "Y": _matrix(args["Y"])},
+        options_among(args).by_name(), _forest(forest),
     ),
-    "refine_predict_h_rf": lambda it, found: (
-        "refine_predict_h_rf", {"X_new": _matrix(it["X_new"]), "h_model": _forest(it["h_model"])},
-        {}, found,
+    "refine_predict_h_rf": lambda args, found: (
+        "refine_predict_h_rf",
+        {"X_new": _matrix(args["X_new"]), "h_model": _forest(args["h_model"])}, {}, found,
     ),
-    "generate_synthetic_data": lambda it, data: (
-        "generate_synthetic_data", {name: it[name] for name in "NdqT"}, {}, _simulated(data)
+    "generate_synthetic_data": lambda args, data: (
+        "generate_synthetic_data", {name: args[name] for name in "NdqT"}, {}, _simulated(data)
     ),
 }  # fmt: skip
 

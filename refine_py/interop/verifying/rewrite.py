@@ -42,18 +42,18 @@ def _unlabelled(value: Any) -> Any:
 
 
 def _r_options(arguments: dict[str, Any]) -> dict[str, Any]:
-    def value_of(it: Any) -> Any:
-        if isinstance(it, dict):
-            return {name: value_of(entry) for name, entry in it.items()}
-        return it if it is None or np.size(it) != 1 else np.ravel(it).tolist()[0]
+    def value_of(held: Any) -> Any:
+        if isinstance(held, dict):
+            return {name: value_of(entry) for name, entry in held.items()}
+        return held if held is None or np.size(held) != 1 else np.ravel(held).tolist()[0]
 
-    named = {name.replace(".", "_"): value_of(it) for name, it in arguments.items()}
-    given = {name: it for name, it in named.items() if name in ARGUMENTS}
+    named = {name.replace(".", "_"): value_of(argument) for name, argument in arguments.items()}
+    given = {name: value for name, value in named.items() if name in ARGUMENTS}
     try:
         options = fit_options(given | {"rf_params": given.get("rf_params") or {}, "engine": "r"})
     except InputError:
         return {}
-    return comparable_options({k: it for k, it in options.by_name().items() if k != "engine"})
+    return comparable_options({k: value for k, value in options.by_name().items() if k != "engine"})
 
 
 def _r_call(note: dict[str, Any], result: Any) -> Call:
@@ -97,7 +97,7 @@ def _gaps(theirs: Any, ours: Any, place: str) -> Iterator[Gap]:
 
 def _number_gap(theirs: Any, ours: Any) -> tuple[str, float]:
     if theirs.squeeze().shape != ours.squeeze().shape:
-        sizes = [" x ".join(map(str, it.shape)) for it in (ours, theirs)]
+        sizes = [" x ".join(map(str, values.shape)) for values in (ours, theirs)]
         return "has size {}, not {}".format(*sizes), math.inf
     theirs, ours = theirs.squeeze(), ours.squeeze()
     known = np.isfinite(theirs)
@@ -153,7 +153,7 @@ def _cause(theirs: Call, ours: Call, r_has_seed: bool) -> str:
     causes = [f"the argument {place} {how}" for place, how, _ in found]
     for name, value in ours.options.items():
         if name in theirs.options and value != (in_r := theirs.options[name]):
-            single = not any(isinstance(it, list | dict) for it in (value, in_r))
+            single = not any(isinstance(side, list | dict) for side in (value, in_r))
             how = f"is {value!r} in Python and {in_r!r} in R" if single else "differs"
             causes.append(f"the argument {name} {how}")
     if ours.name not in ("refine_fit_B", "refine_predict", "refine_predict_h_rf"):
@@ -172,7 +172,7 @@ def _partner(theirs: Call, waiting: list[Call], any_order: bool) -> Call:
 
     def unlikeness(place: int) -> tuple[bool, ...]:
         ours = waiting[place]
-        streams = [it.stream and it.stream.state for it in (theirs, ours)]
+        streams = [call.stream and call.stream.state for call in (theirs, ours)]
         other_data = bool(_differing(theirs.data, ours.data, ""))
         return ours.name != theirs.name, other_data, streams[0] != streams[1]
 
@@ -183,7 +183,7 @@ def _partner(theirs: Call, waiting: list[Call], any_order: bool) -> Call:
 
 
 def compare_rewrite(run: Run, rewritten: Run, source: Sequence[Path], findings: Findings) -> None:
-    waiting = [pickle.loads(it.read_bytes()) for it in sorted(rewritten.trace.glob("call-*"))]
+    waiting = [pickle.loads(path.read_bytes()) for path in sorted(rewritten.trace.glob("call-*"))]
     in_r, passed_over, origins = [], [], set()
     simulates = any(call.name == _SIMULATE for call in waiting)
     for path in sorted(run.trace.glob("call-*")):
@@ -211,7 +211,7 @@ def compare_rewrite(run: Run, rewritten: Run, source: Sequence[Path], findings: 
             findings.checks.append(Check(f"{what}: the Python script {instead}", math.inf))
             return
         gaps = list(_gaps(theirs.result, ours.result, "result"))
-        is_first = findings.first_difference is None and any(it[2] > TOLERANCE for it in gaps)
+        is_first = findings.first_difference is None and any(gap[2] > TOLERANCE for gap in gaps)
         findings.checks += checks_of(
             what, gaps, _cause(theirs, ours, r_has_seed) if is_first else ""
         )

@@ -104,7 +104,12 @@ class RScript:
         """Under the original in its folder, or under refinepy in a copy of that."""
         inside = self.path.is_relative_to(self.folder)
         script = self.path.relative_to(self.folder) if inside else self.path
-        own = [self.scratch, sys.prefix, R_CODE.parents[2], *{it.parent for it in self.original}]
+        own = [
+            self.scratch,
+            sys.prefix,
+            R_CODE.parents[2],
+            *{path.parent for path in self.original},
+        ]
         settings: dict[str, Sequence[object]] = {
             "MAIN": ["yes"],
             "SIDE": ["refinepy" if copy else "original"],
@@ -118,7 +123,9 @@ class RScript:
             "COPY": [copy.as_posix()] if copy else [],
             "OWN": own,
         }
-        variables = {f"REFINE_VERIFY_{k}": "\n".join(map(str, it)) for k, it in settings.items()}
+        variables = {
+            f"REFINE_VERIFY_{k}": "\n".join(map(str, setting)) for k, setting in settings.items()
+        }
         variables["R_TESTS"] = os.fspath(R_CODE / "start.R")
         program = R_CODE / "knit.R" if script.suffix.lower() in DOCUMENTS else script
         command = [str(program_path("Rscript")), str(program), *self.arguments]

@@ -28,20 +28,20 @@ def _is_text(path: Path) -> bool:
 
 def _text_gaps(theirs: Path, ours: Path, snapshot: Snapshot) -> list[Gap]:
     """Numbers may differ in their last digits. All else must be equal."""
-    copy, folder = (it.as_posix().encode() for it in (snapshot.copy, snapshot.folder))
+    copy, folder = (path.as_posix().encode() for path in (snapshot.copy, snapshot.folder))
     worst: Gap = ("", "", 0.0)
     with theirs.open("rb") as first, ours.open("rb") as second:
         for number, (a, b) in enumerate(itertools.zip_longest(first, second, fillvalue=b""), 1):
             if a == (b := b.replace(copy, folder)):
                 continue
-            parts = [_NUMBER.split(it) for it in (a, b)]
+            parts = [_NUMBER.split(text) for text in (a, b)]
             # A shorter number is padded with more spaces.
-            words = [[it.split() for it in line[::2]] for line in parts]
+            words = [[between.split() for between in line[::2]] for line in parts]
             if words[0] != words[1]:
                 return [(f"line {number}", "differs", math.inf)]
             for x, y in zip(parts[0][1::2], parts[1][1::2], strict=True):
                 # Whole numbers may be ids, in which every digit counts.
-                whole = all(it.lstrip(b"+-").isdigit() for it in (x, y))
+                whole = all(number.lstrip(b"+-").isdigit() for number in (x, y))
                 size = abs(float(x) - float(y)) / (1 if whole else max(1, abs(float(x))))
                 if x != y and not size <= worst[2]:
                     worst = (f"line {number}", "differs", math.inf if math.isnan(size) else size)
@@ -63,7 +63,7 @@ def _file_gaps(theirs: Path, ours: Path, snapshot: Snapshot) -> list[Gap] | None
     if _is_text(theirs) and _is_text(ours):
         return _text_gaps(theirs, ours, snapshot)
     if theirs.suffix.lower() == ".pdf":
-        contents = {_PDF_DATES.sub(b"", it.read_bytes()) for it in (theirs, ours)}
+        contents = {_PDF_DATES.sub(b"", path.read_bytes()) for path in (theirs, ours)}
         return [] if len(contents) == 1 else None
     return None
 
@@ -101,7 +101,9 @@ def compare_runs(
     files = {name: _file_gaps(theirs, ours, snapshot) for name, (theirs, ours) in pairs.items()}
     for_r = [name for name, gaps in files.items() if gaps is None]
     listed = script.scratch / "saved.txt"
-    listed.write_text("".join(f"{it}\n" for name in for_r for it in pairs[name]), encoding="utf-8")
+    listed.write_text(
+        "".join(f"{path}\n" for name in for_r for path in pairs[name]), encoding="utf-8"
+    )
     found = ask_r("second_run.R", script.scratch, *(run.trace for run in runs), listed)
     if not found["workers_repeat"][0]:
         return False

@@ -68,7 +68,7 @@ class Snapshot:
         found: Stamps = {}
         for parent, folders, names in os.walk(root):
             within = Path(parent).relative_to(root)
-            folders[:] = [it for it in folders if within / it not in self._passed_over]
+            folders[:] = [folder for folder in folders if within / folder not in self._passed_over]
             for name in names:
                 if (
                     name != LEDGER

@@ -114,7 +114,7 @@ class _Verifier:
             if lost:
                 self.findings.advice.append(
                     f"As in a plain run, the script replaced or removed "
-                    f"{listing(it.as_posix() for it in lost)}. What was there is kept in "
+                    f"{listing(path.as_posix() for path in lost)}. What was there is kept in "
                     f"{name}/replaced, beside this record."
                 )
             yield run, changed, snapshot
@@ -147,7 +147,9 @@ class _Verifier:
                     findings.runs += f" A second run is not known to be safe, since {why}. {_TWICE}"
                 elif self._again(run, changed, snapshot):
                     return run
-        names = f" ({listing(it.as_posix() for it in written)} in its folder)" if written else ""
+        names = (
+            f" ({listing(path.as_posix() for path in written)} in its folder)" if written else ""
+        )
         findings.not_compared.append(
             f"the objects left at the end, what was printed, and any files that were written{names}"
         )
@@ -218,8 +220,10 @@ def verify(request: Request, staged: Path) -> Verification:
         load_kernels()
         verifier = _Verifier(request, script, reading, staged)
         run = verifier.verify()
-        seeds = [int(it) for note in run.notes("end") for it in note["seeds"]]
-        forests = {it for note in run.notes("setting") for it in note["forests"] if it}
+        seeds = [int(seed) for note in run.notes("end") for seed in note["seeds"]]
+        forests = {
+            setting for note in run.notes("setting") for setting in note["forests"] if setting
+        }
     findings = verifier.findings
     outcome, verdict = judge(findings)
     counts = {"calls": sum(findings.counts[kind] for kind in CALLS)}

@@ -55,9 +55,11 @@ class CellReader:
         """The words and the numbers that mean missing in a column."""
         codes = set(map(tidy, codes_for(self.spec.missing, column, self.names.get(column, column))))
         numeric = [float(code) for code in codes if PLAIN.fullmatch(code)]
-        numeric += [k for k, it in self.sheet.labels.get(column, {}).items() if tidy(it) in codes]
+        numeric += [
+            k for k, label in self.sheet.labels.get(column, {}).items() if tidy(label) in codes
+        ]
         numeric += (
-            [k for it, k in numbers_of(self._variable(column)).items() if it in codes]
+            [k for label, k in numbers_of(self._variable(column)).items() if label in codes]
             if codes
             else []
         )
@@ -83,7 +85,7 @@ class CellReader:
             known = numbers_of(variable if by_choices else replace(variable, choices={}))
             parsed = [
                 known.get(level_key(cell_text(cell))) if number is None else number
-                for cell, number in ((it, self._number(it, words)) for it in distinct)
+                for cell, number in ((text, self._number(text, words)) for text in distinct)
             ]
             parsed.append(math.nan)
             values = np.array(parsed, dtype=np.float64)[codes]
@@ -109,7 +111,7 @@ class CellReader:
             if not self.spec.remembered:
                 remedy += f"; and if it is no item, leave it out of {option('items', ...)}"
         # All at once: the words that stand among numbers, in any column.
-        parsed = {it: self.parse(it) for it in dict.fromkeys([column, *self.columns])}
+        parsed = {name: self.parse(name) for name in dict.fromkeys([column, *self.columns])}
         marks = [
             word
             for name, (values, unread) in parsed.items()
@@ -155,15 +157,19 @@ class CellReader:
         elif len(set(variable.codes.values())) < len(variable.codes):
             # `codes` serves several kinds of item. This one's words are those that it holds.
             held = set(map(level_key, pd.unique(texts(self.sheet.frame[column]))))
-            first = {it: code for it, code in variable.codes.items() if level_key(it) in held}
+            first = {
+                label: code for label, code in variable.codes.items() if level_key(label) in held
+            }
             self.variables[name] = replace(variable, codes=first | dict(variable.codes))
         return values
 
     def _warn_of_non_answers(self, column: str, values: Floats) -> None:
         declared = self._variable(column).choices.items()
-        labels = {float(k): it for k, it in declared if PLAIN.fullmatch(k)}
+        labels = {float(k): label for k, label in declared if PLAIN.fullmatch(k)}
         labels = {**self.sheet.labels.get(column, {}), **labels}
-        if found := {k: it for k, it in labels.items() if NO_ANSWER.search(it) and k in values}:
+        if found := {
+            k: label for k, label in labels.items() if NO_ANSWER.search(label) and k in values
+        }:
             codes = [f"{self.names.get(column, column)}={code:g}" for code in found]
             warn(
                 TableWarning,
@@ -180,7 +186,7 @@ class CellReader:
 
         def is_missing(text: str) -> bool:
             # A column of groups has no say in the decimal mark, yet may write 999 as 999,0.
-            found = (self._number(it, MISSING_WORDS) for it in (text, level_key(text)))
+            found = (self._number(spelling, MISSING_WORDS) for spelling in (text, level_key(text)))
             coded = missing_numbers and any(number in missing_numbers for number in found)
             return bool(coded) or means_missing(tidy(text), words)
 
@@ -191,7 +197,9 @@ class CellReader:
         """The column's text, in which a group that has a value label goes by its code."""
         if self.sheet.labels.get(column):
             return texts(pd.Series(self._aligned(column, self.parse(column)[0])))
-        known = {level_key(it): code for it, code in self._variable(column).codes.items()}
+        known = {level_key(label): code for label, code in self._variable(column).codes.items()}
         codes, distinct = pd.factorize(self.text(column))
-        coded = [it if PLAIN.fullmatch(it) else known.get(level_key(it), it) for it in distinct]
+        coded = [
+            text if PLAIN.fullmatch(text) else known.get(level_key(text), text) for text in distinct
+        ]
         return np.array(list(map(cell_text, coded)), dtype=object)[codes]

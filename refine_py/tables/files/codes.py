@@ -34,13 +34,18 @@ def codes_for(missing: Sequence[str], *names: str) -> list[str]:
 
 def _telling(labels: Mapping[float, str]) -> dict[float, str]:
     uses = Counter(map(level_key, labels.values()))
-    return {code: it for code, it in labels.items() if it and uses[level_key(it)] == 1}
+    return {code: label for code, label in labels.items() if label and uses[level_key(label)] == 1}
 
 
 def numbers_of(variable: Variable) -> dict[str, float]:
     """The number of each word, by its `level_key`."""
-    declared = {float(code): it for code, it in variable.choices.items() if PLAIN.fullmatch(code)}
-    pairs = [*variable.codes.items(), *((it, code) for code, it in _telling(declared).items())]
+    declared = {
+        float(code): choice for code, choice in variable.choices.items() if PLAIN.fullmatch(code)
+    }
+    pairs = [
+        *variable.codes.items(),
+        *((label, code) for code, label in _telling(declared).items()),
+    ]
     return {level_key(word): code for word, code in pairs}
 
 
@@ -55,11 +60,13 @@ def aligned(
     known = numbers_of(
         variable if is_fitted and not variable.codes else replace(variable, choices={})
     )
-    wanted = {code: known[key] for code, it in telling.items() if (key := level_key(it)) in known}
+    wanted = {
+        code: known[key] for code, label in telling.items() if (key := level_key(label)) in known
+    }
     moved = [code for code in wanted if wanted[code] != code and (values == code).any()]
     if not moved:
         taken = set(known.values())
-        fresh = {it: k for k, it in telling.items() if k not in taken and k not in wanted}
+        fresh = {label: k for k, label in telling.items() if k not in taken and k not in wanted}
         return replace(variable, codes={**variable.codes, **fresh}), values
     change = f"{labels[moved[0]]!r} is {moved[0]:g} here, but {wanted[moved[0]]:g} so far"
     if unknown := sorted(set(values[~np.isnan(values)].tolist()) - wanted.keys()):

@@ -120,7 +120,9 @@ def _read(name: str, text: io.TextIOWrapper, wanted: Wanted, spec: TableSpec) ->
     lines, notes, swallowing = [], [], []
     last = skipped + reader.line_num
     beside: dict[int, list[str]] = {
-        k: next(_split([it], sep), []) for k, it in enumerate(top, 1) if k in (skipped, last + 1)
+        k: next(_split([line], sep), [])
+        for k, line in enumerate(top, 1)
+        if k in (skipped, last + 1)
     }
     for row in reader:
         line, last = last + 1, skipped + reader.line_num

@@ -42,7 +42,9 @@ _TAG = re.compile(
 def read_dictionary(source: Any, file: TableSpec) -> dict[str, Variable]:
     """By the name or glob that each row gives."""
     sheet = open_sheet(source, Wanted(list(itertools.chain(*HEADINGS.values()))), file)
-    columns = {role: it[0] for role, names in HEADINGS.items() if (it := sheet.matching(names))}
+    columns = {
+        role: matched[0] for role, names in HEADINGS.items() if (matched := sheet.matching(names))
+    }
     if "name" not in columns or len(columns) < 2:
         raise InputError(
             f"{sheet.name} is no codebook: {option('codebook', ...)} takes a REDCap data "
@@ -56,10 +58,10 @@ def read_dictionary(source: Any, file: TableSpec) -> dict[str, Variable]:
             f"{sheet.name}: column {quoted(sorted(others))} is not read",
             shareable=True,
         )
-    cells = zip(*(texts(sheet.frame[it]) for it in columns.values()), strict=True)
+    cells = zip(*(texts(sheet.frame[column]) for column in columns.values()), strict=True)
     for line, values in zip(sheet.frame.index, cells, strict=True):
         # A draft has an apostrophe before what a spreadsheet would take for a formula.
-        plain = (re.sub(r"^'(?='*[-=+@])", "", it) for it in values)
+        plain = (re.sub(r"^'(?='*[-=+@])", "", value) for value in values)
         row = dict.fromkeys(HEADINGS, "") | dict(zip(columns, plain, strict=True))
         for own in (_from_redcap(row) if is_redcap else [row]) if row["name"] else ():
             variable = _variable(own, sheet.place(line))
@@ -71,18 +73,18 @@ def read_dictionary(source: Any, file: TableSpec) -> dict[str, Variable]:
 
 
 def _from_redcap(row: dict[str, str]) -> Iterator[dict[str, str]]:
-    row = {name: cell_text(html.unescape(_TAG.sub(" ", it))) for name, it in row.items()}
+    row = {name: cell_text(html.unescape(_TAG.sub(" ", cell))) for name, cell in row.items()}
     kind = row["type"].lower()
     listed = row["choices"] if kind in ("radio", "dropdown", "checkbox") else _FIXED.get(kind, "")
-    parts = (it.partition(",") for it in listed.split("|"))
+    parts = (choice.partition(",") for choice in listed.split("|"))
     choices = {code.strip(): words.strip() for code, _, words in parts if code.strip()}
     # A date has its limits there too.
     row |= {end: row[end] if PLAIN.fullmatch(row[end]) else "" for end in ("lowest", "highest")}
     if kind == "slider":
         row |= {"lowest": row["lowest"] or "0", "highest": row["highest"] or "100"}
-    codes = [float(it) for it in choices if PLAIN.fullmatch(it)]
+    codes = [float(choice) for choice in choices if PLAIN.fullmatch(choice)]
     is_whole = kind == "slider" or row["validation"] == "integer"
-    step = common_step(it - codes[0] for it in codes) or float(is_whole)
+    step = common_step(code - codes[0] for code in codes) or float(is_whole)
     if kind != "checkbox":
         yield row | {"choices": _listed(choices), "step": f"{step:f}" if step else ""}
     for code, words in choices.items() if kind == "checkbox" else ():
@@ -107,7 +109,7 @@ def _variable(row: Mapping[str, str], place: str) -> Variable:
                 f"{place}: the choices of {row['name']!r} must each have one code, as in "
                 f"0=Never | 1=Often, unlike {entry.strip()!r}"
             )
-    low, high, step = (_number(row, it, place) for it in ("lowest", "highest", "step"))
+    low, high, step = (_number(row, heading, place) for heading in ("lowest", "highest", "step"))
     if (step or 0) < 0 or (low is not None and high is not None and low > high):
         raise InputError(f"{place}: the scale of {row['name']!r} runs backwards")
     return Variable(row["wording"], choices=choices, declared=(low, high, step))
@@ -142,7 +144,9 @@ def codebook_table(
         rated = steps and (role == "item" or len(steps) == 2 or len(variable.offered) > 1)
         named = set(map(level_key, worded.values()))
         codes = (
-            map(code_text, steps) if rated else (it for it in groups if level_key(it) not in named)
+            map(code_text, steps)
+            if rated
+            else (group for group in groups if level_key(group) not in named)
         )
         wording = "" if codebook.title(name) == name else variable.wording
         choices = _listed(dict.fromkeys(codes, "") | worded)

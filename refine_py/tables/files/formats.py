@@ -98,13 +98,13 @@ def _read_statistics_file(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
         else {}
     )
     header = metadata.column_names
-    names = [header[it] for it in wanted.places(path.name, header, metadata.number_rows or 0)]
+    names = [header[place] for place in wanted.places(path.name, header, metadata.number_rows or 0)]
     frame, metadata = read(str(path), usecols=names, **encoding)
     check_rows(path.name, *frame.shape)
     labels = {
         column: {
-            float(code): str(it)
-            for code, it in own.items()
+            float(code): str(label)
+            for code, label in own.items()
             if not isinstance(code, str)
             and not any(ends["lo"] <= code <= ends["hi"] for ends in ranges.get(column, ()))
         }

@@ -32,7 +32,7 @@ def read_parquet(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
         schema, rows = file.schema_arrow, file.metadata.num_rows
     names = [schema.names[place] for place in wanted.places(path.name, schema.names, rows)]
     # A long text that many rows repeat is then kept once.
-    texts = [it.name for it in schema if it.type in (pa.string(), pa.large_string())]
+    texts = [column.name for column in schema if column.type in (pa.string(), pa.large_string())]
     with parquet.ParquetFile(path, read_dictionary=texts) as file:
         return _from_arrow(path.name, file.read(list(dict.fromkeys(names))), schema)
 
@@ -87,7 +87,7 @@ def _from_arrow(name: str, table: pa.Table, schema: pa.Schema) -> Sheet:
     table.validate(full=True)
     frame = table.to_pandas(types_mapper=_exact_type)
     frame = _with_named_index(frame)
-    fields = {it.name: it for it in schema} if b"r" in (schema.metadata or {}) else {}
+    fields = {column.name: column for column in schema} if b"r" in (schema.metadata or {}) else {}
     labels = {}
     for place, column in enumerate(frame.columns):
         if (field := fields.get(column)) is None:

@@ -21,7 +21,7 @@ def read_r_data(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
     content = read_r_file(path)
     if not isinstance(content, dict):
         content = {path.stem: content} if _is_a(content, "data.frame") else _entries(content)
-    frames = {name: it for name, it in content.items() if _is_a(it, "data.frame")}
+    frames = {name: value for name, value in content.items() if _is_a(value, "data.frame")}
     table = frames[one_of(frames, path.name, spec)]
     header, rows = _attribute(table, "names"), _row_count(table)
     places = wanted.places(path.name, header, rows)
@@ -35,8 +35,10 @@ def read_r_data(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
             )
         columns[place] = without_declared_missing(pd.Series(_values(column)), column)
         labels[name] = value_labels(column)
-        titles[name] = next((it for it in _attribute(column, "label") if isinstance(it, str)), None)
-    frame = pd.DataFrame(columns, range(rows)).set_axis([header[it] for it in places], axis=1)
+        titles[name] = next(
+            (label for label in _attribute(column, "label") if isinstance(label, str)), None
+        )
+    frame = pd.DataFrame(columns, range(rows)).set_axis([header[place] for place in places], axis=1)
     return make_sheet(path.name, frame, header, labels=labels, titles=titles)
 
 
@@ -93,7 +95,7 @@ def with_chosen_order(factor: pd.Categorical) -> pd.Categorical:
     """Ordered, unless its levels are in R's default order, in which their codes mean nothing."""
     texts = [str(level).casefold() for level in factor.categories]
     # R puts an accented letter beside its plain one, or last.
-    bare = [unicodedata.normalize("NFKD", it).encode("ascii", "ignore") for it in texts]
+    bare = [unicodedata.normalize("NFKD", text).encode("ascii", "ignore") for text in texts]
     default = texts == sorted(texts) or (all(bare) and bare == sorted(bare))
     return factor if default else factor.as_ordered()
 

@@ -54,7 +54,9 @@ class Sheet:
             spanning = Index(
                 name for name, following, own in pairs if own and not following and not cells[0]
             )
-            if any(matches(it, spanning if self.has(it) else cells) for it in wanted):
+            if any(
+                matches(pattern, spanning if self.has(pattern) else cells) for pattern in wanted
+            ):
                 raise InputError(
                     f"{self.place(number)} is a second header, with names for {role}. Put each "
                     "column's name in one row, and delete the other"
@@ -64,7 +66,7 @@ class Sheet:
     @functools.cached_property
     def _second_header(self) -> dict[int, Index]:
         rows = {number: tidy_names(cells) for number, cells in self.beside_header.items()}
-        return {k: it for k, it in rows.items() if not any(name[:1].isdigit() for name in it)}
+        return {k: row for k, row in rows.items() if not any(name[:1].isdigit() for name in row)}
 
     def rows(self, chosen: Selection) -> Sheet:
         return replace(self, frame=self.frame[chosen])
@@ -127,7 +129,9 @@ def make_sheet(
     frame = frame.set_axis(list(tidy_names(frame.columns)), axis=1).set_axis(index, axis=0)
     named = dict(zip(tidy_names(labels), labels.values(), strict=True))
     titled = {
-        column: it for column, it in zip(tidy_names(titles), titles.values(), strict=True) if it
+        column: title
+        for column, title in zip(tidy_names(titles), titles.values(), strict=True)
+        if title
     }
     return Sheet(name, frame, sep, named, header=tidy_names(header), titles=titled)
 

@@ -30,9 +30,11 @@ def read_workbook(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
         _check_size(path)
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
-    names = [it.name for it in book.sheets_metadata if it.typ == SheetTypeEnum.WorkSheet]
+    names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     sheets = {name: book.get_sheet_by_name(name) for name in names}
-    tops = {name: list(itertools.islice(_rows(it), HEADER_ROWS)) for name, it in sheets.items()}
+    tops = {
+        name: list(itertools.islice(_rows(sheet), HEADER_ROWS)) for name, sheet in sheets.items()
+    }
     fits = {name: list(map(wanted.fit, top)) for name, top in tops.items() if top}
     if not spec.given("sheet"):
         best = max((max(fit)[0] for fit in fits.values()), default=0)
@@ -45,7 +47,7 @@ def read_workbook(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
     body = [[_typed(row[place]) for place in places] for row in rows]
     frame = pd.DataFrame(body, columns=[header[place] for place in places], dtype=object)
     sheet = make_sheet(path.name, frame, header, range(start + 1, start + 1 + len(body)))
-    beside = {k: it for k, it in enumerate(tops[chosen], 1) if abs(k - start) == 1}
+    beside = {k: row for k, row in enumerate(tops[chosen], 1) if abs(k - start) == 1}
     return replace(sheet, beside_header=beside)
 
 
@@ -72,10 +74,12 @@ def _check_size(path: Path) -> None:
                 piece = b""
                 while more := file.read(1 << 20):
                     found = _FILLED_CELL.findall(piece := piece[-200:] + more)
-                    right = max([right, *dict(found).items()], key=lambda it: _column(it[0]))
+                    right = max([right, *dict(found).items()], key=lambda match: _column(match[0]))
                     bottom = found[-1] if found else bottom
             if _column(right[0]) * int(bottom[1]) > MOST_EMPTY_CELLS + member.file_size:
-                far = " and ".join(dict.fromkeys(b"".join(it).decode() for it in (right, bottom)))
+                far = " and ".join(
+                    dict.fromkeys(b"".join(letters).decode() for letters in (right, bottom))
+                )
                 raise InputError(
                     f"{path.name} has a sheet that is nearly empty, yet has values as far out as "
                     f"{far}. Delete any stray cell there, or copy the table to a new workbook"

@@ -36,8 +36,8 @@ def read_covariate(cells: CellReader, column: str, as_text: bool | None) -> Colu
 
 
 def _words_and_numbers(source: str, column: str, words: Texts, numbers: Floats) -> InputError:
-    codes = [f"{it:.15g}" for it in np.unique(numbers)]
-    remedy = option("missing", ",".join(f"{column}={it}" for it in codes[:3]))
+    codes = [f"{number:.15g}" for number in np.unique(numbers)]
+    remedy = option("missing", ",".join(f"{column}={code}" for code in codes[:3]))
     return InputError(
         f"{source}: column {column!r} holds words ({quoted(dict.fromkeys(words), 3)}) and numbers "
         f"({listing(codes, 3)}). Name whichever mark a missing answer, as in {remedy}; or, if all "

@@ -90,14 +90,15 @@ def extract(
     numeric = [*grid, *(column for name, column in covariates.items() if not as_text.get(name))]
     named = {column: item for column, (item, _) in grid.items()}
     sheet = without_descriptions(
-        sheet, named or {it: it for it in numeric}, key_columns, spec, variables
+        sheet, named or {column: column for column in numeric}, key_columns, spec, variables
     )
     named |= {column: name for name, column in covariates.items() if column not in named}
     cells = CellReader(sheet, spec, numeric, named, variables)
     values = {column: cells.numbers(column) for column in grid}
     values = without_unfilled_forms(sheet, values, spec.unmarked_forms)
     by_name = {
-        name: read_covariate(cells, it, as_text.get(name)) for name, it in covariates.items()
+        name: read_covariate(cells, covariate, as_text.get(name))
+        for name, covariate in covariates.items()
     }
     count = len(sheet.frame)
     filled = np.zeros(count, dtype=bool)

@@ -40,19 +40,25 @@ def stated_variables(sheets: Sequence[Sheet], spec: TableSpec, roles: Roles) -> 
     for sheet, (alias, name) in itertools.product(() if spec.remembered else sheets[::-1], aliases):
         found[name] = replace(found[name], wording=sheet.titles.get(alias, found[name].wording))
         if name == VISITS and (labels := sheet.labels.get(alias)):
-            found[name] = replace(found[name], codes={it: k for k, it in labels.items()})
+            found[name] = replace(found[name], codes={label: k for k, label in labels.items()})
     if spec.given("codes"):
         found |= {name: _with_codes(found[name], spec.given("codes")) for name in roles.items}
 
     index = Index(alias for alias, _ in aliases)
-    claims = [(not is_glob(it), k, it) for it in spec.dictionary for k in matches(it, index)]
+    claims = [
+        (not is_glob(pattern), k, pattern)
+        for pattern in spec.dictionary
+        for k in matches(pattern, index)
+    ]
     for _, place, key in sorted(claims):
         name = aliases[place][1]
         found[name] = _corrected(found[name], spec.dictionary[key])
     header = Index([*index, *(column for sheet in sheets for column in sheet.header)])
     strays = [key for key in spec.dictionary if not matches(key, header)]
     lacking = found.keys() - {VISITS, spec.site, *(aliases[place][1] for _, place, _ in claims)}
-    mistyped = [it for name in sorted(lacking) for it in get_close_matches(name, strays, 1, 0.7)]
+    mistyped = [
+        near for name in sorted(lacking) for near in get_close_matches(name, strays, 1, 0.7)
+    ]
     # A whole project's dictionary has many rows that this table does not need.
     if spec.dictionary and (mistyped or not claims or 0 < len(strays) <= len(lacking)):
         rows = quoted(dict.fromkeys(mistyped) or strays or spec.dictionary)
@@ -66,8 +72,10 @@ def stated_variables(sheets: Sequence[Sheet], spec: TableSpec, roles: Roles) -> 
 
 def _with_codes(variable: Variable, given: Mapping[str, float]) -> Variable:
     taken = set(map(level_key, given))
-    codes = {word: it for word, it in variable.codes.items() if level_key(word) not in taken}
-    choices = {it: word for it, word in variable.choices.items() if level_key(word) not in taken}
+    codes = {word: code for word, code in variable.codes.items() if level_key(word) not in taken}
+    choices = {
+        code: word for code, word in variable.choices.items() if level_key(word) not in taken
+    }
     return replace(variable, codes={**given, **codes}, choices=choices)
 
 
@@ -86,26 +94,34 @@ def _offered(name: str, variable: Variable, missing: Sequence[str]) -> list[floa
     if listed is not variable.choices and len(set(variable.codes.values())) < len(variable.codes):
         return []
     answers = (
-        k for k, it in listed.items() if not NO_ANSWER.search(it) and level_key(it) not in marks
+        k
+        for k, label in listed.items()
+        if not NO_ANSWER.search(label) and level_key(label) not in marks
     )
-    codes = sorted(float(it) for it in answers if PLAIN.fullmatch(it) and it not in marks)
+    codes = sorted(float(code) for code in answers if PLAIN.fullmatch(code) and code not in marks)
     # 99 beside 0 to 3 is no answer either, whatever its words.
-    kept = [it for it in codes if not MISSING_CODE.fullmatch(code_text(it))]
+    kept = [code for code in codes if not MISSING_CODE.fullmatch(code_text(code))]
     reach = 2 * np.diff(codes).min(initial=np.inf) if len(kept) > 1 else np.inf
     for code in sorted(set(codes) - set(kept), key=abs):
-        kept += [code] if not kept or min(abs(code - it) for it in kept) <= reach else []
+        kept += [code] if not kept or min(abs(code - other) for other in kept) <= reach else []
     return sorted(kept)
 
 
 def completed(variables: dict[str, Variable], records: Records, visits: Sequence[str]) -> Codebook:
     """With the codes that are answers, and the user's choices under the table's own spelling."""
-    groups = {name: set(it) for name, it in records.covariates.items() if it.dtype == object}
+    groups = {
+        name: set(covariate)
+        for name, covariate in records.covariates.items()
+        if covariate.dtype == object
+    }
     found = {}
     for name, variable in variables.items():
         if name in groups or name == VISITS:
             key = visit_key if name == VISITS else level_key
-            own = {key(it): it for it in sorted(groups.get(name, visits))}
-            choices = {own.get(key(code), code): it for code, it in variable.choices.items()}
+            own = {key(code): code for code in sorted(groups.get(name, visits))}
+            choices = {
+                own.get(key(code), code): choice for code, choice in variable.choices.items()
+            }
             variable = replace(variable, choices=choices)
         elif offered := _offered(name, variable, records.spec.missing):
             if len(variable.choices) > 1 and len(offered) > 1:
@@ -124,10 +140,14 @@ def _outside(variable: Variable, values: Column) -> tuple[Bools, str]:
     """The values that the user's codebook does not allow, and what it does."""
     if values.dtype != object:
         parts = zip(("from", "up to", "in steps of"), variable.declared, strict=True)
-        scale = " ".join(f"{word} {it:g}" for word, it in parts if it is not None)
+        scale = " ".join(f"{word} {value:g}" for word, value in parts if value is not None)
         return variable.outside(values), f"runs {scale}"
     known = {"", *map(level_key, [*variable.choices, *variable.choices.values()])}
-    strays = [it for it in set(values) if len(variable.choices) > 1 and level_key(it) not in known]
+    strays = [
+        value
+        for value in set(values)
+        if len(variable.choices) > 1 and level_key(value) not in known
+    ]
     return np.isin(values, strays), f"has the choices {listing(variable.choices)}"
 
 
@@ -140,7 +160,7 @@ def warn_outside_scales(records: Records) -> None:
         outside, allowed = _outside(spec.codebook[name], values)
         if strays := list(map(code_text, np.unique(values[outside]).tolist())):
             places.append(f"{name!r} {allowed} but holds {' and '.join(strays[:4])}")
-            codes += [f"{name}={it}" for it in strays]
+            codes += [f"{name}={stray}" for stray in strays]
             subjects += shown(records.keys[rows[name][outside]])
     if places:
         remedy = ",".join([*(spec.given("missing") or ()), *codes]) if len(codes) <= 12 else ...

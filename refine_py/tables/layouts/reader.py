@@ -46,9 +46,9 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
     """Their description has the columns that were found, and is what a model remembers."""
     labels, sheets, second, spec = _opened(data, asked, needs)
     filtered = "".join(
-        f", where {name} is {listing(it or 'blank' for it in values)}"
+        f", where {name} is {listing(value or 'blank' for value in values)}"
         for name, values in without_ids(spec).where.items()
-        if any(it and it.has(name) for it in (*sheets, second))
+        if any(table and table.has(name) for table in (*sheets, second))
     )
     sheets, spec, passed_over = shaped(sheets, second, spec, extra_columns(spec, needs))
     visit = spec.visit
@@ -57,7 +57,7 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
         spec = replace(spec, baseline=spec.first_visit or "baseline")
         sheets[0] = sheets[0].with_column(sheets[1].matching([visit])[0], spec.baseline)
     if needs and needs.positional:
-        sheets = [named_by_position(it, spec, needs) for it in sheets]
+        sheets = [named_by_position(sheet, spec, needs) for sheet in sheets]
     spec, roles = find_roles(sheets, second, spec, needs)
     if needs is None:
         unmarked = unmarked_forms(sheets, [*roles.grid, *spec.items])
@@ -78,10 +78,12 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
     # In a wide table, a visit with no answers is no row.
     blank = single.take(~single.answered & (single.visits != visits[0]) & (not roles.grid))
     for lost, why in ((repeats, "a repeated row"), (blank, "no answers")):
-        passed_over += [(*it, why) for it in zip(shown(lost.keys), lost.visits, strict=True)]
+        passed_over += [(*row, why) for row in zip(shown(lost.keys), lost.visits, strict=True)]
     baseline = single.take(single.visits == visits[0])
     found = with_enrolment(baseline, rows, spec.keep) if spec.id else baseline.covariates
-    if second and (wanted := {k: it for k, it in roles.covariates.items() if k not in found}):
+    if second and (
+        wanted := {k: covariate for k, covariate in roles.covariates.items() if k not in found}
+    ):
         other = extract(second, spec, {}, wanted, roles.as_text, variables)
         found |= lookup_covariates(baseline, other, second.name, spec.keep)
     covariates = {name: found[name] for name in spec.covariates}
@@ -93,7 +95,9 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
         sep=sheets[0].sep, codebook=completed(variables, records, visits),
         visits=(), categorical=(), pattern=None, covariates_file=None, dictionary={},
     )  # fmt: skip
-    source = listing(dict.fromkeys(it.name for it in (*sheets, second) if it), 20) + filtered
+    source = (
+        listing(dict.fromkeys(table.name for table in (*sheets, second) if table), 20) + filtered
+    )
     access = access_of(
         [*labelled_sources(data).values(), *([asked.covariates_file] if second else [])]
     )
@@ -112,14 +116,14 @@ def _opened(
     sources = labelled_sources(data, [start, *needs.visits] if needs and needs.visits else ())
     labels = list(sources)
     if needs:
-        labels.sort(key=lambda it: visit_key(it) != visit_key(start))
+        labels.sort(key=lambda label: visit_key(label) != visit_key(start))
     else:
         _check_complete(asked, len(sources))
         if not (asked.visit or asked.pattern or asked.mapping):
             labels = order_visits(labels, asked.visits, asked.baseline, else_as_given=True)
             asked = replace(asked, visits=tuple(labels))
     extra, whole = extra_columns(asked, needs), bool(needs and needs.positional)
-    sheets, second = open_tables([sources[it] for it in labels], asked, extra, whole)
+    sheets, second = open_tables([sources[label] for label in labels], asked, extra, whole)
     return labels, sheets, second, with_own_ids(asked, sheets[0])
 
 
@@ -133,7 +137,11 @@ def _sites(values: Texts, column: str) -> Texts:
             f"{column!r} is blank for {counted(blank, 'subject')}, who count as one site",
             shareable=True,
         )
-    return pd.Series(names).map({it: spelling[level_key(it)] for it in set(names)}).to_numpy(object)
+    return (
+        pd.Series(names)
+        .map({name: spelling[level_key(name)] for name in set(names)})
+        .to_numpy(object)
+    )
 
 
 def _check_complete(asked: TableSpec, tables: int) -> None:
@@ -158,16 +166,24 @@ def _rows(
     variables: dict[str, Variable],
 ) -> Rows:
     parts = []
-    own = {name: it for name, it in roles.covariates.items() if not (second and second.has(it))}
+    own = {
+        name: covariate
+        for name, covariate in roles.covariates.items()
+        if not (second and second.has(covariate))
+    }
     role = option("items", ...) + _VISIT_IN_NAMES * (not spec.visit and len(sheets) > 1)
     for number, (label, sheet) in enumerate(sheets.items()):
-        grid = {sheet.find([k], role)[0]: it for k, it in roles.grid.items() if sheet.has(k)}
+        grid = {sheet.find([k], role)[0]: place for k, place in roles.grid.items() if sheet.has(k)}
         if not roles.grid:
-            grid = {sheet.find([it], role)[0]: (name, label) for name, it in roles.items.items()}
+            grid = {
+                sheet.find([item], role)[0]: (name, label) for name, item in roles.items.items()
+            }
         # Of a table for each visit, only the baseline's has the covariates that count.
         counting = own.items() if spec.visit or roles.grid or not number else ()
         asked = option("covariates", ...)
-        present = {name: sheet.find([it], asked)[0] for name, it in counting if sheet.has(it)}
+        present = {
+            name: sheet.find([column], asked)[0] for name, column in counting if sheet.has(column)
+        }
         if grid or present:
             parts.append(extract(sheet, spec, grid, present, roles.as_text, variables))
     return with_shared_labels(join_rows(parts))

@@ -35,7 +35,9 @@ class Records:
 
     def answers_by_item(self) -> dict[str, Floats]:
         """Each item's answers at all visits."""
-        parts = {item: [it] for item, it in zip(self.spec.items, self.answers.T, strict=True)}
+        parts = {
+            item: [values] for item, values in zip(self.spec.items, self.answers.T, strict=True)
+        }
         for visit in self.visits:
             for item, column in zip(visit.items, visit.values.T, strict=True):
                 parts[item].append(column)
@@ -82,7 +84,11 @@ def with_followups(records: Records, baseline: Rows, rows: Rows, labels: Sequenc
         visit = Visit(label, tuple(items[asked].tolist()), subject, part.answers[:, asked])
         visits.append(visit.subset(np.argsort(subject)[(subject < 0).sum() :]))
     if lost := list(dict.fromkeys(key for keys in strays.values() for key in keys)):
-        fuller = [it.label for it in visits if len(it.rows) + len(strays[it.label]) > len(subjects)]
+        fuller = [
+            visit.label
+            for visit in visits
+            if len(visit.rows) + len(strays[visit.label]) > len(subjects)
+        ]
         caveat = (
             f". Visit {fuller[0]} has more subjects than the baseline; if it comes first, list the "
             f"visits in order with {option('visits', ...)}"

@@ -33,7 +33,7 @@ def status_columns(header: Sequence[str], items: Iterable[str]) -> set[str]:
 def without_status(items: Sequence[str], wanted: Sequence[str]) -> list[str]:
     """The items, less a form's status that only a glob asked for."""
     named = Index(name for name in wanted if not is_glob(name))
-    status = [it for it in items if _STATUS.fullmatch(it) and not matches(it, named)]
+    status = [item for item in items if _STATUS.fullmatch(item) and not matches(item, named)]
     if status:
         warn(
             TableWarning,
@@ -47,7 +47,7 @@ def without_status(items: Sequence[str], wanted: Sequence[str]) -> list[str]:
 def warn_of_bookkeeping(items: Sequence[str], wanted: Sequence[str]) -> None:
     """Other systems' names for a status or a date are less sure, so those columns stay."""
     named = Index(name for name in wanted if not is_glob(name))
-    found = [it for it in items if _BOOKKEEPING.search(it) and not matches(it, named)]
+    found = [item for item in items if _BOOKKEEPING.search(item) and not matches(item, named)]
     if 0 < len(found) < len(items) / 2:
         warn(
             TableWarning,
@@ -59,7 +59,7 @@ def warn_of_bookkeeping(items: Sequence[str], wanted: Sequence[str]) -> None:
 
 def repeats_hint(sheet: Sheet, spec: TableSpec) -> str:
     """What else several rows at a visit may be: above all, a repeating event or form."""
-    found = [sheet.header[k] for it in _INSTANCE for k in matches(it, sheet.header)]
+    found = [sheet.header[k] for pattern in _INSTANCE for k in matches(pattern, sheet.header)]
     if not spec.visit and spec.remembered:
         return f"If the table has a column of visits, name it with {option('visit', ...)}. "
     if not found or spec.time or found[0] in (spec.visit or ""):
@@ -74,8 +74,12 @@ def _unmarked(sheet: Sheet, status: str) -> Bools:
 
 def unmarked_forms(sheets: Sequence[Sheet], items: Iterable[str]) -> tuple[str, ...]:
     """Where no form was ever marked as complete, the status says nothing."""
-    found = [(it, status) for it in sheets for status in sorted(status_columns(it.columns, items))]
-    marked = {status for it, status in found if not _unmarked(it, status).all()}
+    found = [
+        (sheet, status)
+        for sheet in sheets
+        for status in sorted(status_columns(sheet.columns, items))
+    ]
+    marked = {status for column, status in found if not _unmarked(column, status).all()}
     return tuple(dict.fromkeys(status for _, status in found if status not in marked))
 
 

@@ -52,7 +52,7 @@ def _conflict(source: str, keys: Texts, covariate: str) -> InputError:
 def with_enrolment(baseline: Rows, rows: Rows, keep: str | None) -> dict[str, Column]:
     """What a subject's baseline row lacks may stand at their enrolment, or on a row of no visit."""
     labels = pd.Index(rows.visits)
-    early = labels.isin([it for it in labels.unique() if not it or is_enrolment(it)])
+    early = labels.isin([label for label in labels.unique() if not label or is_enrolment(label)])
     early |= labels.isin(list(filter(is_baseline, labels.unique()))) & ~rows.answered
     found = dict(baseline.covariates)
     for name, values in baseline.covariates.items() if early.any() else ():

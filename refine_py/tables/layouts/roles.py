@@ -84,7 +84,9 @@ def named_by_position(sheet: Sheet, spec: TableSpec, needs: Needs) -> Sheet:
         )
     if sheet.sep and all(column.lstrip("-").replace(".", "").isdigit() for column in free):
         raise InputError(f"{sheet.name} starts with numbers; give it a header line")
-    if moved := [name for name, it in zip(names, free, strict=True) if name != it and name in free]:
+    if moved := [
+        name for name, column in zip(names, free, strict=True) if name != column and name in free
+    ]:
         raise InputError(f"{sheet.name} is matched by position, but {quoted(moved)} has moved")
     renamed = iter(names)
     columns = [column if column in taken else next(renamed) for column in sheet.columns]
@@ -98,7 +100,7 @@ def find_roles(
     first = sheets[0]
     if spec.pattern or spec.mapping:
         more = dict.fromkeys(
-            name for it in sheets[1:] for name in it.columns if not first.has(name)
+            name for sheet in sheets[1:] for name in sheet.columns if not first.has(name)
         )
         first = replace(first, frame=pd.DataFrame(columns=[*first.columns, *more]))
     keys = first.find(spec.id, option("id", ...))
@@ -119,7 +121,12 @@ def find_roles(
         raise InputError(f"{option('items', ...)} leaves no item")
     check_item_count(len(items))
     as_text = dict.fromkeys(_groups(spec, covariates), True)
-    roles = Roles({it: it for it in items}, {it: it for it in covariates}, grid, as_text)
+    roles = Roles(
+        {item: item for item in items},
+        {covariate: covariate for covariate in covariates},
+        grid,
+        as_text,
+    )
     if needs is None:
         warn_of_bookkeeping(items, spec.items)
     else:
@@ -145,11 +152,17 @@ def _as_the_models(found: Roles, needs: Needs) -> Roles:
     items = _paired(list(found.items), needs.model.items, "items")
     covariates = _paired(list(found.covariates), needs.model.covariates, "covariates")
     as_text = {name: name in needs.groups for name in covariates}
-    if numbers := [k for k, it in covariates.items() if it in found.as_text and not as_text[k]]:
+    if numbers := [
+        k for k, covariate in covariates.items() if covariate in found.as_text and not as_text[k]
+    ]:
         remedy = f"leave it out of {option('categorical', ...)}"
         raise InputError(f"the model takes {quoted(numbers)} as numbers; {remedy}")
     names = {column: name for name, column in items.items()}
-    grid = {column: (names[item], it) for column, (item, it) in found.grid.items() if item in names}
+    grid = {
+        column: (names[item], visit)
+        for column, (item, visit) in found.grid.items()
+        if item in names
+    }
     return Roles(items, covariates, grid, as_text)
 
 
@@ -160,7 +173,7 @@ def _grid(sheet: Sheet, spec: TableSpec, needs: Needs | None, taken: Sequence[st
         return grid_by_mapping(sheet, spec.mapping, spec.items) if spec.mapping else {}
     # A model from a wide table also takes a column for each item.
     start = visit_key(needs.model.baseline)
-    own = [column for column, (_, it) in spec.mapping.items() if visit_key(it) == start]
+    own = [column for column, (_, visit) in spec.mapping.items() if visit_key(visit) == start]
     plain = len(sheet.matching(spec.items))
     if sum(map(sheet.has, own)) < max(1, plain):
         return {}
@@ -170,7 +183,9 @@ def _grid(sheet: Sheet, spec: TableSpec, needs: Needs | None, taken: Sequence[st
             f"{option('pattern', ...)} or {option('mapping', ...)}"
         )
     later = needs.later or visit_key(spec.first_visit) != start
-    present = {k: it for k, it in spec.mapping.items() if k in own or (later and sheet.has(k))}
+    present = {
+        k: place for k, place in spec.mapping.items() if k in own or (later and sheet.has(k))
+    }
     return grid_by_mapping(sheet, present, spec.items)
 
 
@@ -186,7 +201,7 @@ def _paired(found: Sequence[str], needed: Sequence[str], argument: str) -> dict[
             f"the model's {argument} are {quoted(needed, 25)}, but {option(argument, ...)} gives "
             f"{quoted(found, 25)}. List the table's in the model's order"
         )
-    pairs = (f"{it!r} as {name!r}" for name, it in in_turn.items() if name not in same)
+    pairs = (f"{column!r} as {name!r}" for name, column in in_turn.items() if name not in same)
     warn(
         TableWarning,
         f"the model's {argument} are matched by their order: {listing(pairs, 25)}",

@@ -62,7 +62,7 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
     """The parts one after another. Where a part lacks a covariate, it is missing."""
     covariates = {}
     for name, example in {
-        name: it for part in parts for name, it in part.covariates.items()
+        name: covariate for part in parts for name, covariate in part.covariates.items()
     }.items():
         columns = [part.covariates.get(name, blank_like(example, len(part.keys))) for part in parts]
         if len({column.dtype for column in columns}) > 1:

@@ -60,14 +60,18 @@ def models_baseline(labels: Sequence[str], spec: TableSpec, needs: Needs, of_fil
     wanted, keys = spec.first_visit, list(map(visit_key, labels))
     if visit_key(wanted) in keys:
         return labels[keys.index(visit_key(wanted))]
-    others = [it for it in labels if visit_key(it) not in map(visit_key, needs.visits)]
+    others = [label for label in labels if visit_key(label) not in map(visit_key, needs.visits)]
     found = [
-        it for it in others if is_baseline(it) and (is_baseline(wanted) or not needs.model.visit)
+        label
+        for label in others
+        if is_baseline(label) and (is_baseline(wanted) or not needs.model.visit)
     ]
     if of_files:
         # The first file is the baseline, unless its label is the model's with another number.
-        words = {re.sub(r"[\d.]", "", it) for it in (keys[0], visit_key(wanted))}
-        found = [it for it in labels[:1] if it in found or (it in others and len(words) > 1)]
+        words = {re.sub(r"[\d.]", "", key) for key in (keys[0], visit_key(wanted))}
+        found = [
+            label for label in labels[:1] if label in found or (label in others and len(words) > 1)
+        ]
     elif spec.given("baseline") or spec.visits:
         return find_visit(wanted, labels, option("baseline", ...))
     elif not (needs.visits or needs.model.id or needs.model.mapping):
@@ -98,11 +102,13 @@ def visits_for_model(rows: Rows, spec: TableSpec, needs: Needs) -> list[str]:
             warn(TableWarning, f"{who} has no row at the baseline visit, {first!r}, so no forecast")
         return [first]
     chosen = set(map(visit_key, spec.visits or labels)) - {visit_key(first)}
-    answered = [it for it in dict.fromkeys(rows.visits[rows.answered]) if visit_key(it) in chosen]
+    answered = [
+        label for label in dict.fromkeys(rows.visits[rows.answered]) if visit_key(label) in chosen
+    ]
     in_time = natural_order([first, *answered]) or [first, *answered]
     after, keys = in_time[in_time.index(first) + 1 :], set(map(visit_key, needs.visits))
-    wanted = [it for it in answered if visit_key(it) in keys] if keys else after
-    warn_of_unknown_visits([it for it in after if it not in wanted], needs.visits)
+    wanted = [label for label in answered if visit_key(label) in keys] if keys else after
+    warn_of_unknown_visits([label for label in after if label not in wanted], needs.visits)
     return [first, *wanted]
 
 

@@ -42,10 +42,14 @@ def _chosen(sheet: Sheet, spec: TableSpec) -> Sheet:
         column = sheet.find([name], option("where", ...))[0]
         codes, found = pd.factorize(plain_text(sheet, column))
         # A value label stands for its code.
-        labels = {level_key(it): cell_text(k) for k, it in sheet.labels.get(column, {}).items()}
-        keys = [level_key(it) for it in found]
-        wanted_keys = [it if it in keys else labels.get(it, it) for it in map(level_key, wanted)]
-        absent = [it for it, key in zip(wanted, wanted_keys, strict=True) if key not in keys]
+        labels = {
+            level_key(label): cell_text(k) for k, label in sheet.labels.get(column, {}).items()
+        }
+        keys = [level_key(value) for value in found]
+        wanted_keys = [
+            key if key in keys else labels.get(key, key) for key in map(level_key, wanted)
+        ]
+        absent = [value for value, key in zip(wanted, wanted_keys, strict=True) if key not in keys]
         if absent and spec.given("where"):
             raise InputError(
                 f"{sheet.name}: no row has {quoted(absent)} in {column!r}, as "
@@ -53,7 +57,7 @@ def _chosen(sheet: Sheet, spec: TableSpec) -> Sheet:
             )
         kept &= np.isin(keys, wanted_keys)[codes]
         conditions.append(
-            f"{column!r} is {' or '.join(repr(it) if it else 'blank' for it in wanted)}"
+            f"{column!r} is {' or '.join(repr(value) if value else 'blank' for value in wanted)}"
         )
     if not kept.all() and not spec.given("where"):
         message = (
@@ -87,7 +91,7 @@ def _with_joint_visit(sheet: Sheet, visit: str | None) -> Sheet:
     parts = as_names(visit)
     if not visit or len(parts) < 2 or sheet.has(visit) or not sheet.has(parts[0]):
         return sheet
-    cells = (plain_text(sheet, it) for it in sheet.find(parts, option("visit", ...)))
+    cells = (plain_text(sheet, column) for column in sheet.find(parts, option("visit", ...)))
     return sheet.with_column(visit, functools.reduce(lambda a, b: a + " " + b, cells))
 
 
@@ -105,7 +109,9 @@ def _with_visit_labels(sheet: Sheet, spec: TableSpec) -> Sheet:
     shows_order = all(names) and natural_order(names) is not None
     if by_code & wanted or not (shows_order or wanted & set(map(visit_key, names))):
         return sheet
-    return sheet.with_column(found[0], sheet.frame[found[0]].map(lambda it: labels.get(it, it)))
+    return sheet.with_column(
+        found[0], sheet.frame[found[0]].map(lambda code: labels.get(code, code))
+    )
 
 
 def _answered(sheet: Sheet, column: str, name: str, spec: TableSpec) -> Bools:
@@ -134,8 +140,8 @@ class _ByItem:
         )
         listed = Index(dict.fromkeys(filter(None, found)))
         # These subjects may all have skipped one of a model's items.
-        if not spec.given("items") and any(matches(it, listed) for it in spec.items):
-            listed = Index([*listed, *(it for it in spec.items if not matches(it, listed))])
+        if not spec.given("items") and any(matches(item, listed) for item in spec.items):
+            listed = Index([*listed, *(item for item in spec.items if not matches(item, listed))])
         source = f"{sheet.name}, among the codes in {self.item!r},"
         self.items = select(spec.items, listed, option("items", ...), source)
         check_item_count(len(self.items))
@@ -200,22 +206,24 @@ def shaped(
     sheets: Sequence[Sheet], second: Sheet | None, spec: TableSpec, extra: Sequence[str]
 ) -> tuple[list[Sheet], TableSpec, list[PassedOver]]:
     """The chosen rows, with a column for each item and the column of visits."""
-    sheets = [_with_joint_visit(_chosen(it, spec), spec.visit) for it in sheets]
+    sheets = [_with_joint_visit(_chosen(sheet, spec), spec.visit) for sheet in sheets]
     tall = {
-        k: _ByItem(it, spec) for k, it in enumerate(sheets) if spec.applies("item_column", it.has)
+        k: _ByItem(sheet, spec)
+        for k, sheet in enumerate(sheets)
+        if spec.applies("item_column", sheet.has)
     }
-    sheets = [tall[k].sheet if k in tall else it for k, it in enumerate(sheets)]
-    passed = [row for it in tall.values() for row in it.unasked]
-    counts, timed = {k: it.answered().astype(int) for k, it in tall.items()}, {}
+    sheets = [tall[k].sheet if k in tall else sheet for k, sheet in enumerate(sheets)]
+    passed = [row for table in tall.values() for row in table.unasked]
+    counts, timed = {k: table.answered().astype(int) for k, table in tall.items()}, {}
     for k, sheet in enumerate(sheets):
         if spec.applies("time", sheet.has):
             items = tall[k].items if k in tall else _items(sheet, spec)
             if k not in tall:
                 keys = sheet.find(spec.id, option("id", ...))
-                known = {it: Variable(codes=spec.codes or {}) for it in items}
-                named = {it: it for it in items}
+                known = {item: Variable(codes=spec.codes or {}) for item in items}
+                named = {item: item for item in items}
                 sheet = sheets[k] = without_descriptions(sheet, named, keys, spec, known)
-                counts[k] = np.sum([_answered(sheet, it, it, spec) for it in items], axis=0)
+                counts[k] = np.sum([_answered(sheet, item, item, spec) for item in items], axis=0)
             item = texts(sheet.frame[tall[k].item]) if k in tall else ""
             rows = timed_rows(sheet, second, spec, counts[k])
             timed[k] = rows.assign(item=item, items=len(items))
@@ -233,7 +241,10 @@ def shaped(
     for k, table in tall.items():
         sheets[k] = table.gathered(sheets[k], counts[k] > 0, extra)
     return (
-        [it if k in timed else _with_visit_labels(it, spec) for k, it in enumerate(sheets)],
+        [
+            sheet if k in timed else _with_visit_labels(sheet, spec)
+            for k, sheet in enumerate(sheets)
+        ],
         spec,
         passed,
     )

@@ -25,7 +25,9 @@ def labelled_sources(data: Any, in_turn: Sequence[str] = ()) -> dict[str, Any]:
     if isinstance(data, Mapping):
         sources = {str(label): source for label, source in data.items()}
     elif isinstance(data, list | tuple):
-        labels = [Path(it).stem if isinstance(it, str | os.PathLike) else "" for it in data]
+        labels = [
+            Path(source).stem if isinstance(source, str | os.PathLike) else "" for source in data
+        ]
         if not all(labels) or len(set(map(visit_key, labels))) < len(labels):
             labels = list(map(str, in_turn if len(in_turn) >= len(data) else range(len(data))))
         sources = dict(zip(labels, data, strict=False))
@@ -62,7 +64,7 @@ def _asked(wanted: Sequence[str], header: Index) -> set[str]:
     """All that `select` could need, whichever table's spelling it is given."""
     plain = (name.removeprefix("!") for name in wanted if not is_glob(name))
     globs = [name for name in wanted if is_glob(name)]
-    found = candidates((it for it in globs if it[0] != "!"), header) - excluded(globs, header)
+    found = candidates((glob for glob in globs if glob[0] != "!"), header) - excluded(globs, header)
     return found | candidates(plain, header)
 
 

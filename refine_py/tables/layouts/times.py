@@ -51,7 +51,7 @@ def _window(label: str, given: Any) -> Window:
         )
     name = f"a time of the window {label!r}"
     low, high = (
-        None if it in (None, -math.inf, math.inf) else as_number(it, name) for it in given[:2]
+        None if end in (None, -math.inf, math.inf) else as_number(end, name) for end in given[:2]
     )
     target = as_number(given[2], name)
     if (low is not None and target < low) or (high is not None and target > high):
@@ -65,7 +65,7 @@ def read_windows(given: Any) -> dict[str, Window]:
         pairs = list(given.items())
     else:
         pairs = [entry.rpartition("=")[::2] for entry in as_names(given)]
-    found = {str(label).strip(): _window(str(label).strip(), it) for label, it in pairs}
+    found = {str(label).strip(): _window(str(label).strip(), window) for label, window in pairs}
     windows = dict(sorted(found.items(), key=lambda entry: entry[1][2]))
     if len(set(map(visit_key, windows))) < len(pairs):
         raise InputError(f"{option('windows')} names a visit twice")
@@ -100,8 +100,8 @@ def _times(sheet: Sheet, column: str, spec: TableSpec, needed: Bools) -> tuple[F
         times = pd.Series(cells.parse(column)[0])
     if (unread := ~np.isfinite(times) & (written != "") & needed).any():
         filled, first = written[needed & (written != "")].drop_duplicates(), unread.argmax()
-        fitting = (it for it in _FORMATS if _dates(filled, it).notna().all())
-        formats = " or ".join(option("date_format", it) for it in itertools.islice(fitting, 2))
+        fitting = (form for form in _FORMATS if _dates(filled, form).notna().all())
+        formats = " or ".join(option("date_format", form) for form in itertools.islice(fitting, 2))
         raise InputError(
             f"{sheet.place(sheet.frame.index[first])}: {whole[first]!r} in column {column!r} is "
             f"not a finite number, a duration, or a whole date written as {form or '2024-12-31'}. "
@@ -145,7 +145,9 @@ def _window_of(times: pd.Series, windows: Mapping[str, Window]) -> pd.Series:
 def _starts(rows: pd.DataFrame, spec: TableSpec, later: list[str]) -> tuple[pd.Series, bool]:
     """Each subject's first time, and whether most subjects begin with a blank row."""
     ids, times, answered = rows["id"], rows["time"], rows["answers"] > 0
-    first, answering = (it.groupby(ids).transform("min") for it in (times, times.where(answered)))
+    first, answering = (
+        values.groupby(ids).transform("min") for values in (times, times.where(answered))
+    )
     # A blank first row is a skipped baseline if the answers then fall in a later window.
     skipped = (first < answering) & _window_of(answering - first, spec.windows).isin(later)
     screened = spec.screened
@@ -163,7 +165,9 @@ def _best(rows: pd.DataFrame, spec: TableSpec) -> pd.Series:
     at_once = rows["answers"].groupby([ids, times]).transform("sum").clip(upper=rows["items"])
     fullest = at_once.groupby([ids, visits]).transform("max")
     gaps = fullest - at_once - (most_gaps(fullest) if spec.incomplete == "impute" else 0)
-    distance = (times - visits.map({k: it[2] for k, it in spec.windows.items()})).abs().round(9)
+    distance = (
+        (times - visits.map({k: window[2] for k, window in spec.windows.items()})).abs().round(9)
+    )
     best = visits != ""
     for cost in (rows["answers"] == 0, gaps.clip(lower=0), distance, -times):
         # With a row for each item, each item has a best row of its own.
@@ -197,7 +201,9 @@ def in_windows(
     """`timed_rows` with each one's `visit` and whether it is `used`; `screened`; and the others."""
     windows, screened, answered = spec.windows, spec.screened, rows["answers"] > 0
     named = visit_key(spec.first_visit)
-    baseline = next((it for it in windows if visit_key(it) == named), next(iter(windows)))
+    baseline = next(
+        (window for window in windows if visit_key(window) == named), next(iter(windows))
+    )
     times = rows["time"]
     if rows["from_first"].any():
         starts, screened = _starts(rows, spec, list(windows)[list(windows).index(baseline) + 1 :])

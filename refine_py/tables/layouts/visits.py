@@ -92,11 +92,11 @@ def natural_order(labels: Sequence[str]) -> list[str] | None:
     if NUMBERED in stages:
         # "3 month follow-up" then stands among "week 2" and "month 6" by its time.
         timings |= {
-            label: (NUMBERED, *it[1:])
-            for label, it in timings.items()
-            if it[0] > NUMBERED and it[2] == ("days",)
+            label: (NUMBERED, *timing[1:])
+            for label, timing in timings.items()
+            if timing[0] > NUMBERED and timing[2] == ("days",)
         }
-    if len({it[2] for it in timings.values() if it[0] > POST and it[1]}) > 1:
+    if len({timing[2] for timing in timings.values() if timing[0] > POST and timing[1]}) > 1:
         return None
     numbered = [timing for timing in timings.values() if timing[0] == NUMBERED]
     if any(_DATE.match(label) for label in labels) or not all(timing[1] for timing in numbered):
@@ -111,41 +111,48 @@ def natural_order(labels: Sequence[str]) -> list[str] | None:
 def _phases(labels: Sequence[str]) -> dict[str, frozenset[str]]:
     """The words beside each label's number, which may say what that counts from."""
     parts = {
-        it: re.findall(
-            r"\d+(?:[.,]\d+)?|[^\W\d_]+|(?<=[^\W\d_])-(?=\d)", _without_arm(it).casefold()
+        label: re.findall(
+            r"\d+(?:[.,]\d+)?|[^\W\d_]+|(?<=[^\W\d_])-(?=\d)", _without_arm(label).casefold()
         )
-        for it in labels
+        for label in labels
     }
     # Beside hours, m may be minutes as well as months.
-    hourly = any(_DAYS.get(it.removesuffix("s"), 1) < 1 for words in parts.values() for it in words)
+    hourly = any(
+        _DAYS.get(word.removesuffix("s"), 1) < 1 for words in parts.values() for word in words
+    )
     return {
         label: frozenset(
-            it
-            for it in words
-            if not it[0].isdigit() and (it.removesuffix("s") not in _DAYS or (hourly and it == "m"))
+            word
+            for word in words
+            if not word[0].isdigit()
+            and (word.removesuffix("s") not in _DAYS or (hourly and word == "m"))
         )
         for label, words in parts.items()
-        if any(it[0].isdigit() for it in words)
+        if any(word[0].isdigit() for word in words)
     }
 
 
 def _one_clock(labels: Sequence[str]) -> bool:
     """Whether the numbers count from one start, unlike "28 weeks" and "6 weeks postpartum"."""
     forms = set(_phases(labels).values())
-    several = any(len(re.findall(r"\d+(?:[.,]\d+)?", _without_arm(it))) > 1 for it in labels)
+    several = any(len(re.findall(r"\d+(?:[.,]\d+)?", _without_arm(label))) > 1 for label in labels)
     return (
-        len(forms) < 2 and not several and not any(it & {"before", "pre", "prior"} for it in forms)
+        len(forms) < 2
+        and not several
+        and not any(form & {"before", "pre", "prior"} for form in forms)
     )
 
 
 def _may_restart(order: Sequence[str]) -> bool:
     """Whether only their numbers order phases that may each count from a start of their own."""
     stages = {label: _timing(label)[0] for label in order}
-    timed = [it for it in order if stages[it] > BASELINE and _timing(it)[2] == ("days",)]
+    timed = [
+        label for label in order if stages[label] > BASELINE and _timing(label)[2] == ("days",)
+    ]
     # A follow-up that comes last does so by either count.
     while timed and stages[timed[-1]] > NUMBERED:
         timed.pop()
-    return len({it - {"visit"} for it in _phases(timed).values()}) > 1
+    return len({words - {"visit"} for words in _phases(timed).values()}) > 1
 
 
 def warn_if_order_is_in_doubt(
@@ -160,7 +167,7 @@ def warn_if_order_is_in_doubt(
     places = rows["label"].map(dict(zip(listed, range(len(listed)), strict=True))).dropna()
     consistent = not (places.groupby(rows["subject"]).diff() < 0).any()
     both_ways = listed, listed[::-1]
-    agrees = consistent and [it for it in order if it in listed] in both_ways
+    agrees = consistent and [label for label in order if label in listed] in both_ways
     by_name = sorted(listed) in both_ways or sorted(listed, key=str.casefold) in both_ways
     # If the baseline is sure, the table may merely be sorted by name.
     if (

@@ -67,7 +67,7 @@ def grid_by_pattern(sheet: Sheet, spec: TableSpec, taken: Sequence[str]) -> Grid
     if (
         not visits
         and len(_items(grid)) < len(_items(readings[1]))
-        and all(_ITEM_AND_VISIT.match(it) for _, it in grid.values())
+        and all(_ITEM_AND_VISIT.match(visit) for _, visit in grid.values())
     ):
         shorter = list(dict.fromkeys(visit for _, visit in readings[1].values()))
         column, (item, visit) = next(iter(grid.items()))
@@ -123,7 +123,7 @@ def _wanted_splits(
     if found := _splits(columns, pattern, spec.items, visits):
         return found, spec.items
     named = candidates(spec.items, columns) - excluded(spec.items, columns)
-    return _splits([it for it in columns if it in named], pattern, (), visits), ()
+    return _splits([column for column in columns if column in named], pattern, (), visits), ()
 
 
 def _splits(

@@ -15,6 +15,7 @@ from refine_py.core.diagnostics import regression
 from refine_py.core.diagnostics.held_out import held_out_forecasts
 from refine_py.core.linear.ridge import PENALTIES
 from tests.command import run
+from tests.messages import mentions, says
 from tests.released import stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
@@ -145,7 +146,7 @@ def test_updated_forecasts_gain_and_their_intervals_cover(rng):
 
 def test_an_update_with_too_few_subjects_says_so(rng):
     table = long(*ratings(course(rng, 14, visits=3)))
-    with pytest.warns(rp.CautionWarning, match="cannot update visit 2 from 1"):
+    with pytest.warns(rp.CautionWarning, match=says("update", "visit 2 from 1")):
         fit(table).predict(table, update=True)
 
 
@@ -153,10 +154,10 @@ def test_a_fold_that_fails_is_reported(rng, tmp_path):
     table = long(
         *course(rng, 40), arm=np.repeat(list("AB"), 20), site=np.repeat(list("xyz"), [20, 10, 10])
     )
-    with pytest.warns(rp.CautionWarning, match="an arm's effect cannot be told from one site's"):
+    with pytest.warns(rp.CautionWarning, match=says("arm's effect", "one site", "no interval")):
         model = fit(table, "arm", "site", treatment="arm")
     assert model.treatment_effects()["lower"].isna().all()
-    with pytest.warns(rp.CautionWarning, match="1 of 3 folds could not be fitted.*20 subjects"):
+    with pytest.warns(rp.CautionWarning, match=says("1 of 3 folds", "20 subjects")):
         model.save(tmp_path / "model")
     assert "1 of 3 folds" in str(rp.load_model(tmp_path / "model"))
 
@@ -199,7 +200,7 @@ def test_fit_writes_them_and_the_model_file_does_not_hold_them(rng, tmp_path):
     assert set(pd.read_csv(tmp_path / "accuracy.csv")["group"]) == {"f", "m"}
     model = rp.load_model(tmp_path / "model.refine")
     assert model.accuracy()["r2_lower"].notna().all()
-    with pytest.raises(rp.InputError, match="needs the training data"):
+    with pytest.raises(rp.InputError, match=says("training data", "again")):
         model.held_out()
 
 
@@ -210,7 +211,7 @@ def test_an_earlier_releases_model_says_which_figures_flatter_it():
     assert all(
         it in report("clinical compact") for it in ("AUC, Brier", "effects came", "share it")
     )
-    assert "imputed answers were scored" in report("imputed")
+    assert mentions(report("imputed"), "flatter", "imputed answers")
     assert "flatter" not in report("forest")
 
 
@@ -299,7 +300,7 @@ def test_a_change_of_units_changes_no_probability(name, learner):
 
 def test_no_percentage_of_a_baseline_of_nought(rng):
     table = long(*ratings(course(rng, 100, items=2)) - 1)
-    with pytest.warns(rp.MissingForecastWarning, match="baseline of 0 or less"):
+    with pytest.warns(rp.MissingForecastWarning, match=says("baseline", "0 or less")):
         found = fit(table, events={"half": "sum <= 50%"}).predict(table)
     assert found["half"].isna().tolist() == (table.q0 + table.q1 <= 0)[:100].tolist()
 

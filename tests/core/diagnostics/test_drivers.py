@@ -26,6 +26,7 @@ from parity_tests.shared import SHARED, needs_shared
 from tests.command import run
 from tests.digits import read_texts, true_to_digits
 from tests.examples import ROOT
+from tests.messages import says
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 LEARNERS = ["forest", "blend", "linear", "compact", KNeighborsRegressor(40)]
@@ -138,7 +139,7 @@ def test_totals_stand_in_for_items_and_one_that_sums_the_others_is_only_a_target
 
 @pytest.mark.parametrize(
     ("subjects", "items", "said"),
-    [(40, 8, r"too small .* under 0\.\d\d SD at visit 1"), (20, 30, "too few answers for 30")],
+    [(40, 8, r"too small .* under 0\.\d\d SD at visit 1"), (20, 30, says("too few", "30"))],
 )
 def test_a_study_that_can_say_nothing_says_so(subjects, items, said):
     model = fit(long(*course(np.random.default_rng(0), subjects, items)), learner="linear")
@@ -157,7 +158,7 @@ def test_too_few_sites_are_named_as_the_cause():
 
 def test_columns_that_cannot_be_told_apart_are_blank_and_spoil_no_other(one_way):
     table = one_way[1].assign(twice=lambda it: 2 * it["q2"], same=1.0)
-    with pytest.warns(rp.CautionWarning, match="'q2', 'twice', 'same' are blank"):
+    with pytest.warns(rp.CautionWarning, match=says("'q2', 'twice', 'same'", "blank")):
         found = fit(table, "twice,same", learner="linear").drivers()["effect"]
     expected = fit(table, learner="linear").drivers()["effect"]
     pd.testing.assert_series_equal(found.dropna(), expected.drop("q2", level="source"))

@@ -8,6 +8,7 @@ from benchmarks.public_studies import STUDIES, load_study
 from parity_tests.shared import SHARED, needs_shared
 from refine_py import InputError, RRandom, refine_fit, refine_fit_B
 from refine_py.core.linear.ridge import PENALTIES, choose_penalty, ridge
+from tests.messages import says
 
 TRUTH = np.linalg.inv(true_reconstruction(4))
 
@@ -102,7 +103,7 @@ def test_the_penalty_is_the_best_by_plain_cross_validation():
 
 
 def test_alignment_needs_matching_items(data):
-    with pytest.raises(InputError, match="pairs each follow-up item"):
+    with pytest.raises(InputError, match=says("each follow-up item")):
         refine_fit_B(**data | {"z_idx": [4]}, reconstruction="aligned")
 
 

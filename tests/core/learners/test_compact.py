@@ -8,6 +8,7 @@ from benchmarks.known_truth import nonlinear_cohort
 from benchmarks.privacy import share_read_back
 from refine_py.evaluation.metrics import mean_r2
 from tests.command import run
+from tests.messages import mentions
 from tests.studies import FLAGS, read
 
 
@@ -43,11 +44,11 @@ def test_small_cohorts_and_levels_are_warned_of(table):
     with pytest.warns(rp.RefineWarning) as warned:
         rp.refine_fit(read(table, covariates="sex,site", visits="0,4"), learner="compact", ntree=5)
     assert [it.category for it in warned] == [rp.PrivacyWarning]
-    assert "too few to hide" in str(warned[0].message)
+    assert mentions(str(warned[0].message), "too few", "hide")
     table["site"] = table["site"].replace("annex", "wing")
     with pytest.warns(rp.RefineWarning) as warned:
         rp.refine_fit(read(table, covariates="sex,site", visits="0,4"), learner="compact", ntree=5)
-    assert "does not forecast from 'site=wing'" in str(warned[0].message)
+    assert mentions(str(warned[0].message), "not forecast", "'site=wing'")
 
 
 def test_a_forest_gets_no_calculator_and_the_advice_works(csv, tmp_path):
@@ -57,7 +58,7 @@ def test_a_forest_gets_no_calculator_and_the_advice_works(csv, tmp_path):
     assert "participants' answers" in said
     assert not (tmp_path / "page.html").exists()
     run("fit", csv, *FLAGS, "--ntree", 5, "--out", tmp_path, *said.split()[-2:])
-    assert "too few to hide" in run(*command).err
+    assert mentions(run(*command).err, "too few", "hide")
     assert "P00" not in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 

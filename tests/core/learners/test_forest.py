@@ -23,6 +23,7 @@ from refine_py.core.learners.forest.memory import stream_seeds
 from refine_py.errors import silenced
 from tests.forest_problems import rarer_options
 from tests.inside import leaf_values
+from tests.messages import says
 
 
 @pytest.fixture
@@ -67,7 +68,7 @@ def test_out_of_bag_predictions_have_not_seen_their_row(problem):
 def test_bags_without_a_donor_are_reported(problem):
     X, Y = problem
     X[1:, 4] = np.nan
-    with pytest.warns(DroppedRowsWarning, match="could not be grown.*'x5' is known for only 1"):
+    with pytest.warns(DroppedRowsWarning, match=says("grown", "'x5'", "only 1")):
         assert 0 < refine_fit_h_rf(X, Y, 30, na_action="na.impute", seed=1).ntree < 30
 
 

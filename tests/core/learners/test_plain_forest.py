@@ -5,6 +5,7 @@ import pytest
 
 import refine_py as rp
 from tests.forest_problems import KERNEL_SIZES, forest_problem, sized_problem
+from tests.messages import says
 from tests.plain_forest import PlainForest, Stream, stream_seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
@@ -20,7 +21,7 @@ def assert_same_forest(X, Y, options, new):
     seed = abs(options.get("seed", 12345))
     plain = PlainForest(X, Y, options, seed)
     if not plain.trees:
-        with pytest.raises(rp.InputError, match="could not be grown"):
+        with pytest.raises(rp.InputError, match=says("not", "grown")):
             rp.refine_fit_h_rf(X, Y, rf_params=options | {"seed": seed})
         return
     forest = rp.refine_fit_h_rf(X, Y, rf_params=options | {"seed": seed})

@@ -160,7 +160,7 @@ class Forest(Learner):
 
     def _shares(self, count: int) -> list[Share]:
         packed, most = self._packed, max(1, self.ntree // TREES_IN_A_SHARE)
-        shares = max(it for it in range(1, min(count, most) + 1) if count % it == 0)
+        shares = max(divisor for divisor in range(1, min(count, most) + 1) if count % divisor == 0)
 
         def of_trees(first: int, end: int, X: Floats, threads: int) -> Floats:
             some = packed._replace(
@@ -170,8 +170,8 @@ class Forest(Learner):
             weight = shares * (end - first) / self.ntree
             return weight * average_trees(some, X[:, self.used_columns], threads)
 
-        ends = (self.ntree * it // shares for it in range(shares + 1))
-        return [functools.partial(of_trees, *it) for it in itertools.pairwise(ends)]
+        ends = (self.ntree * share // shares for share in range(shares + 1))
+        return [functools.partial(of_trees, *span) for span in itertools.pairwise(ends)]
 
     def _stored(self) -> StoredForest:
         return StoredForest(self.used_columns, **stored_arrays(self._packed, self.used_columns))

@@ -133,7 +133,7 @@ def checked_trees(
     counted = len(level_counts) == len(used_columns) and _within(level_counts, 0, len(levels))
     require(counted and level_counts.sum() == len(levels), "a forest's levels are miscounted")
     level_start = starts(level_counts)
-    rising = all((it[1:] > it[:-1]).all() for it in np.split(levels, level_start[1:-1]))
+    rising = all((values[1:] > values[:-1]).all() for values in np.split(levels, level_start[1:-1]))
     require(rising and not np.isnan(levels).any(), "a forest's levels are out of order")
     highest = np.diff(level_start)[places] - 1
     ranked = len(split_ranks) == len(places) and _within(split_ranks, 0, highest)

@@ -79,7 +79,7 @@ def grow_in_r(task: Task, options: ForestOptions, seed: int, threads: int) -> Fo
     if not (whole := leaf_counts > 0).all():
         warn_lost_trees(task, whole)
     draws, leaves = (
-        integers(grown[it]).reshape(len(whole), -1)[whole] for it in ("draws", "leaves")
+        integers(grown[name]).reshape(len(whole), -1)[whole] for name in ("draws", "leaves")
     )
     first_leaf = (np.cumsum(leaf_counts) - leaf_counts)[whole, None]
     leaf_of_row = np.argsort(leaf_rows)[first_leaf + leaves - 1] - first_leaf

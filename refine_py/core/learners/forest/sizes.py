@@ -40,4 +40,4 @@ def expected_size(rows: int, options: ForestOptions) -> Size:
 def total_size(visits: Iterable[Visit], options: Options) -> Size:
     rows = [len(visit.rows) for visit in visits if options.learner in WITH_FORESTS]
     sizes = [expected_size(count, options.forest) for count in rows if count]
-    return Size(sum(it.in_memory for it in sizes), sum(it.in_file for it in sizes))
+    return Size(sum(size.in_memory for size in sizes), sum(size.in_file for size in sizes))

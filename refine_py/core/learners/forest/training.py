@@ -71,7 +71,7 @@ def fit_forest(task: Task, options: ForestOptions, seed: int, threads: int) -> F
     warn_if_useless(task, options, trees)
     out_of_bag: OutOfBag | Settled = by_descending(task, trees, threads)
     if problem.any_missing:
-        routes = (grown[it].reshape(len(whole), -1)[whole] for it in ("draws", "leaf_of_row"))
+        routes = (grown[name].reshape(len(whole), -1)[whole] for name in ("draws", "leaf_of_row"))
         out_of_bag = by_known_leaves(task, trees, *routes)
     return Forest(trees, X.shape[1], np.flatnonzero(usable), out_of_bag)
 

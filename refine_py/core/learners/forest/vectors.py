@@ -48,7 +48,7 @@ class Vector(types.Type):
         element = ir.DoubleType() if self.is_float else ir.IntType(dtype.bitwidth)
         most = 512 // dtype.bitwidth
         self.starts = range(0, lanes, most)
-        self.kinds = [ir.VectorType(element, min(most, lanes - it)) for it in self.starts]
+        self.kinds = [ir.VectorType(element, min(most, lanes - start)) for start in self.starts]
         self.llvm = ir.LiteralStructType(self.kinds)
         super().__init__(name=f"refine_py.Vector({dtype}, {lanes})")
 
@@ -79,7 +79,9 @@ def _lanes(builder: Any, register: Any, chosen: Sequence[int]) -> Any:
 def _halved(builder: Any, register: Any) -> Any:
     """The sum of a register's two halves."""
     half = register.type.count // 2
-    return builder.fadd(*(_lanes(builder, register, range(it, it + half)) for it in (0, half)))
+    return builder.fadd(
+        *(_lanes(builder, register, range(first, first + half)) for first in (0, half))
+    )
 
 
 @register_model(Vector)
@@ -115,7 +117,7 @@ def load(_: Any, pointer: Any, index: Any, like: Any) -> Any:
         addresses = like.addresses(builder, *args[:2])
         places = zip(addresses, like.kinds, strict=True)
         return cgutils.pack_struct(
-            builder, [builder.load(it, align=4, typ=kind) for it, kind in places]
+            builder, [builder.load(address, align=4, typ=kind) for address, kind in places]
         )
 
     return like(pointer, types.intp, like), emit
@@ -177,7 +179,9 @@ def where_above(_: Any, tested: Any, bound: Any, value: Any, otherwise: Any) -> 
 
         return tested.map(builder, choose, args)
 
-    others = (it if it == tested else tested.dtype for it in (bound, value, otherwise))
+    others = (
+        operand if operand == tested else tested.dtype for operand in (bound, value, otherwise)
+    )
     return tested(tested, *others), emit
 
 
@@ -195,7 +199,9 @@ def _define_operator(python_operator: Any, instruction: str) -> None:
     @lower_builtin(python_operator, Vector, types.Number)
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = signature.return_type
-        return vector.map(builder, getattr(builder, "f" * vector.is_float + instruction), args)
+        return vector.map(
+            builder, getattr(builder, ("f" if vector.is_float else "") + instruction), args
+        )
 
 
 _define_operator(operator.add, "add")
