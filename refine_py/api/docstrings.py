@@ -107,10 +107,8 @@ def with_reading_arguments(**defaults: str) -> Callable[[Documented], Documented
 def _entry(parameter: inspect.Parameter) -> str:
     if parameter.name in ABOUT:
         takes, text = ABOUT[parameter.name]
-        kind, text = (
-            _TAKES.get(takes, " or ".join(takes.split("|")) if "|" in takes else "str"),
-            spell(text, "python"),
-        )
+        kind = _TAKES.get(takes, " or ".join(takes.split("|")) if "|" in takes else "str")
+        text = spell(text, "python")
     elif parameter.name in SHARED:
         kind, text = SHARED[parameter.name]
     else:
@@ -139,11 +137,8 @@ def with_shared_parameters(thing: Documented) -> Documented:
         if not line.startswith(" "):
             name = line.split()[0].lstrip("*")
         own[name] = f"{own[name]}\n{line}" if name in own else line
-    parameters = [
-        parameter
-        for parameter in inspect.signature(thing).parameters.values()
-        if parameter.name != "self"
-    ]
+    signature = inspect.signature(thing).parameters
+    parameters = [parameter for name, parameter in signature.items() if name != "self"]
     entries = [own.get(parameter.name) or _entry(parameter) for parameter in parameters]
     thing.__doc__ = before + heading + "\n".join(entries) + gap + after
     return thing

@@ -157,11 +157,7 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         try:
             self.model_: RefineModel = self._fitted_model(X, y)
         except BaseException:
-            for name in [
-                attribute
-                for attribute in vars(self)
-                if attribute.endswith("_") or attribute.startswith("_y_")
-            ]:
+            for name in [key for key in vars(self) if key.endswith("_") or key.startswith("_y_")]:
                 delattr(self, name)
             raise
         return self
@@ -324,9 +320,7 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if y is None and isinstance(X, Study):
             y = X.y
         labelled = isinstance(y, pd.DataFrame) and self._y_columns is not None
-        if labelled and (
-            absent := [column for column in self._y_columns if column not in y.columns]
-        ):  # type: ignore[union-attr]
+        if labelled and (absent := [name for name in self._y_columns if name not in y]):  # type: ignore[operator]
             raise InputError(f"y lacks the fitted column {listing(absent, 3)}")
         return mean_over_columns(r_squared, y, predicted, sample_weight)
 

@@ -39,11 +39,7 @@ from refine_py.core.options import (
 )
 from refine_py.core.preparing import for_learners, training_cohort
 from refine_py.core.totals import Totals
-from refine_py.errors import (
-    InputError,
-    MissingForecastWarning,
-    warn,
-)
+from refine_py.errors import InputError, MissingForecastWarning, warn
 from refine_py.inputs.matrices import ColumnChoice, Followups, IndexBase, split_columns
 from refine_py.inputs.subjects import Baselines, baselines
 from refine_py.inputs.training import given_cohort, trained
@@ -169,10 +165,8 @@ def refine_fit(
     (3, 3)
     """
     options = options_among(locals())
-    cohort, study = (
-        given_cohort(Y0, followups, z_idx, index_base),
-        Y0 if isinstance(Y0, Study) else None,
-    )
+    cohort = given_cohort(Y0, followups, z_idx, index_base)
+    study = Y0 if isinstance(Y0, Study) else None
     training = trained(cohort, study, options, totals, events, seed, n_jobs)
     return RefineModel(Diagnostics.of_fit(training))
 

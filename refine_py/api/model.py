@@ -130,7 +130,7 @@ class RefineModel:
     @property
     def visits(self) -> list[str]:
         """The labels of the visits that it forecasts."""
-        return [visit.label for visit in self._model.visits]
+        return self._model.labels
 
     @property
     def items(self) -> list[str]:

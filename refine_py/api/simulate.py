@@ -59,11 +59,7 @@ def generate_synthetic_data(N: int, d: int, q: int, T: int, *, seed: Seed = None
 
 
 def simulate_study(
-    subjects: int = 600,
-    items: int = 8,
-    visits: int = 3,
-    top_score: int | None = 3,
-    seed: int = 0,
+    subjects: int = 600, items: int = 8, visits: int = 3, top_score: int | None = 3, seed: int = 0
 ) -> pd.DataFrame:
     """Simulate a questionnaire study with dropout, as a table to try things on.
 

@@ -91,12 +91,8 @@ def candidates(wanted: Iterable[str], names: Iterable[str]) -> set[str]:
 
 
 def excluded(wanted: Iterable[str], names: Sequence[str]) -> set[str]:
-    return {
-        names[place]
-        for pattern in wanted
-        if pattern[0] == "!"
-        for place in matches(pattern[1:], names)
-    }
+    negated = [pattern[1:] for pattern in wanted if pattern[0] == "!"]
+    return {names[place] for pattern in negated for place in matches(pattern, names)}
 
 
 def no_such_column(wanted: str, names: Sequence[str], role: str, source: str) -> InputError:

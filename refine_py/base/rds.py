@@ -280,10 +280,7 @@ class _Reader:
             content = first + step * np.arange(count)
         elif name == "deferred_string" and isinstance(content, np.ndarray):
             self.spend(64 * len(content))
-            content = [
-                f"{number:.15g}" if number == number != NA_INTEGER else None
-                for number in content.tolist()
-            ]
+            content = [f"{x:.15g}" if x == x != NA_INTEGER else None for x in content.tolist()]
         elif name.startswith(("arrow::", "vroom_")) and state is inner:
             # These packages' columns are saved as plain vectors.
             return RValue(content, inner.attributes | _as_attributes(attributes), inner.logical)
@@ -375,11 +372,8 @@ def _check_depth(depth: int) -> None:
 
 
 def _as_attributes(pairs: Any) -> dict[str, Any]:
-    return (
-        {tag: entry for tag, entry in pairs if isinstance(tag, str)}
-        if isinstance(pairs, list)
-        else {}
-    )
+    listed = pairs if isinstance(pairs, list) else []
+    return {tag: entry for tag, entry in listed if isinstance(tag, str)}
 
 
 def plain(value: Any) -> Any:

@@ -158,11 +158,8 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         for parameter in parameters
         if dataclasses.is_dataclass(parameter.annotation)
     }
-    flat = [
-        parameter
-        for group in groups.values()
-        for parameter in inspect.signature(group).parameters.values()
-    ]
+    signatures = map(inspect.signature, groups.values())
+    flat = [parameter for own in signatures for parameter in own.parameters.values()]
     flat += [parameter for parameter in parameters if parameter.name not in groups]
 
     @functools.wraps(command)

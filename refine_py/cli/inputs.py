@@ -24,10 +24,7 @@ from refine_py.tables.study import Study
 
 def sources(data: list[str]) -> str | list[str] | dict[str, str]:
     # Windows leaves a pattern such as week*.csv to the program.
-    found = (
-        [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern)) or [pattern]
-        for pattern in data
-    )
+    found = ([name] if os.path.exists(name) else sorted(glob.glob(name)) or [name] for name in data)
     data = list(itertools.chain(*found))
     if len(data) == 1:
         return data[0]

@@ -96,11 +96,8 @@ class Variable:
     def words(self) -> dict[str, str]:
         """For each code that has any."""
         labels = {code_text(code): word for word, code in reversed(list(self.codes.items()))}
-        return {
-            code: wording
-            for code, wording in {**labels, **self.choices}.items()
-            if wording and wording != code
-        }
+        words = {**labels, **self.choices}
+        return {code: word for code, word in words.items() if word and word != code}
 
     @property
     def is_declared(self) -> bool:

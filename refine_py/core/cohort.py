@@ -130,6 +130,10 @@ class Cohort:
     ranges: Mapping[str, tuple[float, ...]] | None = None
 
     @property
+    def labels(self) -> list[str]:
+        return [visit.label for visit in self.visits]
+
+    @property
     def taught(self) -> Cohort:
         """What the model learns from. Its diagnostics come from the real answers."""
         return self.protected or self

@@ -243,10 +243,7 @@ class Options:
 
     def by_name(self) -> dict[str, Any]:
         holders = {type(holder): holder for holder in (self, self.linear, self.forest)}
-        return {
-            name: getattr(holders[declaration.holder], name)
-            for name, declaration in DECLARED.items()
-        }
+        return {name: getattr(holders[DECLARED[name].holder], name) for name in DECLARED}
 
     def recorded(self) -> dict[str, Any]:
         """For JSON. A function is code, and an array may describe participants: both are None."""
@@ -326,16 +323,10 @@ class Declaration:
 
 
 DECLARED = {
-    member.name: Declaration(
-        holder,
-        member.name,
-        member.type,
-        member.default,
-        *member.metadata["declared"],
-    )
+    own.name: Declaration(holder, own.name, own.type, own.default, *own.metadata["declared"])
     for holder in (ForestOptions, Options, LinearOptions)
-    for member in dataclasses.fields(holder)
-    if member.metadata
+    for own in dataclasses.fields(holder)
+    if own.metadata
 }
 
 

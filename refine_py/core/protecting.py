@@ -193,12 +193,10 @@ def _protected_visit(visit: Visit, far_out: Bools, ranges: Mapping[str, Sequence
 
 def _refuse_too_few(cohort: Cohort, visit: Visit) -> None:
     """Even a constant would be those few people's answer."""
-    rows, rule = (
-        np.unique(visit.rows),
-        (
-            f"visit {visit.label}: a compact model may hold nothing that rests on fewer than "
-            f"{LEAST} people"
-        ),
+    rows = np.unique(visit.rows)
+    rule = (
+        f"visit {visit.label}: a compact model may hold nothing that rests on fewer than "
+        f"{LEAST} people"
     )
     if len(rows) < LEAST:
         raise InputError(

@@ -85,9 +85,5 @@ def calibration_curve(happened: Floats, probabilities: Floats) -> Floats:
     groups = np.array_split(
         known[np.argsort(probabilities[known])], np.clip(len(known) // 20, 1, 10)
     )
-    return np.array(
-        [
-            [values[rows].mean() for rows in groups if len(rows)]
-            for values in (probabilities, happened)
-        ]
-    )
+    pair = probabilities, happened
+    return np.array([[values[rows].mean() for rows in groups if len(rows)] for values in pair])

@@ -72,13 +72,8 @@ def choose_methods(
     else:
         listed = as_names(wanted) if isinstance(wanted, str) else wanted
         pairs = [
-            (
-                method
-                if isinstance(method, str)
-                else getattr(method, "__name__", type(method).__name__),
-                method,
-            )
-            for method in listed
+            (own if isinstance(own, str) else getattr(own, "__name__", type(own).__name__), own)
+            for own in listed
         ]
     chosen = {}
     for name, method in pairs:

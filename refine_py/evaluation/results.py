@@ -260,11 +260,8 @@ def collect(
         for outcome in ordered
         for visit, scores in zip(visits, outcome.scores or blank, strict=True)
     ]
-    failures = [
-        (outcome.method, outcome.resample, outcome.error)
-        for outcome in ordered
-        if outcome.error is not None
-    ]
+    failed = (outcome for outcome in ordered if outcome.error is not None)
+    failures = [(outcome.method, outcome.resample, outcome.error) for outcome in failed]
     return Evaluation(
         pd.DataFrame(rows, columns=["method", "resample", "visit", *metrics]),
         # As objects, the errors keep each front's words.

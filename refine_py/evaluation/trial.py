@@ -68,10 +68,8 @@ def failure(trial: Trial, error: BaseException) -> Outcome:
 
 def _filled(study: Study, baselines: Floats) -> tuple[Study, Floats]:
     """The other methods cannot take blanks, so all get the same expected values."""
-    cohort, filling = (
-        training_cohort(study.cohort, Options()),
-        learn_filling(study.cohort, (), False),
-    )
+    cohort = training_cohort(study.cohort, Options())
+    filling = learn_filling(study.cohort, (), False)
     visits = tuple(replace(visit, drawn=None, shifts=None) for visit in cohort.visits)
     cohort = replace(cohort, visits=visits, uses_blanks=False)
     return replace(study, cohort=cohort), filling.filled(baselines, cohort.columns.x_idx)

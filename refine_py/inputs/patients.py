@@ -83,7 +83,7 @@ def read_patients(
     incomplete = known.reading({"incomplete": reading.get("incomplete")}).incomplete
     impute = incomplete == "impute"
     if _is_table(data):
-        visits = [visit.label for visit in model.visits] if recipe else []
+        visits = model.labels if recipe else []
         read = _from_any_table(data, model, known, reading, visits, later, any_arm, by)
     elif given := _for_tables_alone(reading):
         raise InputError(f"{given[0]} says how to read a table, so it does not apply to these data")
@@ -128,10 +128,8 @@ def _for_tables_alone(reading: ReadingArguments) -> list[str]:
 def _from_numbers(data: Any, model: Model, by: str | None) -> _Read:
     """From a matrix, a study, or a dict of `refine_fit`'s matrices."""
     if not isinstance(data, Study | Mapping):
-        matrix, spec = (
-            baselines(data, model),
-            recipe_of(model).spec,
-        )
+        matrix = baselines(data, model)
+        spec = recipe_of(model).spec
         return _Read(matrix.copy(), row_keys(len(matrix)), replace(spec, id=()))
     study = as_study(data)
     records, subjects = study.records, study.subjects
@@ -184,16 +182,14 @@ def _from_any_table(
 def _at_model_visits(
     model: Model, from_table: bool, visits: Sequence[Visit], count: int
 ) -> list[Floats]:
-    labels = [visit.label for visit in model.visits]
+    labels = model.labels
     if not from_table and labels == [str(number + 1) for number in range(len(labels))]:
         # The model's visits have no names, so only their order can tell which is which.
-        if (
-            len(visits) != len(labels)
-            and [visit.label for visit in visits] != labels[: len(visits)]
-        ):
+        named = [visit.label for visit in visits]
+        if len(visits) != len(labels) and named != labels[: len(visits)]:
             raise InputError(
                 f"the model has {counted(len(labels), 'unnamed visit')}, but the data have "
-                f"{quoted(visit.label for visit in visits)}. Number them from 1, as the model does"
+                f"{quoted(named)}. Number them from 1, as the model does"
             )
         if len(visits) == len(labels):
             visits = [

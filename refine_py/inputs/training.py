@@ -46,7 +46,7 @@ def named_arms(treatment: Treatment, recipe: Preprocessing | None, cohort: Cohor
     """Under the table's own names, in which it also warns of any that a visit lacks."""
     if recipe is not None:
         treatment = replace(treatment, arms=recipe.group_names(treatment.name, treatment.arms))
-    warn_of_empty_arms(treatment, [visit.label for visit in cohort.visits], CautionWarning)
+    warn_of_empty_arms(treatment, cohort.labels, CautionWarning)
     if cohort.protected is not None:
         warn_of_small_arms(cohort, treatment)
     return treatment

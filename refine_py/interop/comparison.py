@@ -261,7 +261,7 @@ def compare(
             }
             | {"same_stream": same_stream}
         )
-    index = pd.Index([visit.label for visit in cohort.visits], name="visit")
+    index = pd.Index(cohort.labels, name="visit")
     results = pd.DataFrame(rows, index)
     recorded = {*declared_in("r"), *chosen.departures()}
     record = make_record(

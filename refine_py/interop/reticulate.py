@@ -1,7 +1,7 @@
 """The Python side of the R package refinepy, and of the R file that stands in for it.
 
-Installed packages and written R files outlive an upgrade, so an action never changes its arguments
-or its result: add another instead. The actions that the original has too load no pandas.
+Installed packages and written R files outlive an upgrade, so an action keeps its arguments and
+its result. The actions that the original has too load no pandas.
 """
 
 from __future__ import annotations
@@ -176,7 +176,7 @@ def _read(stream: Stream, content: bytes, name: str) -> RList:
         fields |= {"names": names} if fit.columns.named else {}
     return {
         "model": model,
-        "visits": [visit.label for visit in fit.visits],
+        "visits": fit.labels,
         "items": [list(visit.items) for visit in fit.visits],
         "levels": {k: list(level) for k, level in fit.recipe.levels.items()} if fit.recipe else {},
     }
@@ -235,6 +235,8 @@ def serve(action: str, arguments: RList, draws: Mapping[str, Callable[..., Array
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RefineWarning)
         try:
+            if action not in _ACTIONS:
+                raise InputError("this R file is out of date; write it again with refine-py r-shim")
             value = _ACTIONS[action](ScriptStream(draws), **arguments)
         except (RefineError, OSError) as failure:
             error = spell(failure, "r")

@@ -25,10 +25,7 @@ def _visit_names(model: ModelDescription) -> list[dict[str, str]]:
     """From the baseline on."""
     titles = ["baseline", *map(model.wording.visit, model.visits)]
     short = distinct(titles, max(AXIS_LETTERS // len(titles), 8))
-    return [
-        {"title": title, "short": shortened_title}
-        for title, shortened_title in zip(titles, short, strict=True)
-    ]
+    return [{"title": title, "short": text} for title, text in zip(titles, short, strict=True)]
 
 
 def calculator(

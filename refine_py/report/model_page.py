@@ -123,10 +123,8 @@ def _driver_section(model: ModelDescription, between: Between) -> dict[str, obje
         "In standard deviations": score("standardized"),
         "Effect of one unit": measure("effect", ""),
     }
-    figures, leading = (
-        model.shareable[f"drivers/{between}"],
-        found.strongest.index[:MOST_DRIVER_ROWS],
-    )
+    figures = model.shareable[f"drivers/{between}"]
+    leading = found.strongest.index[:MOST_DRIVER_ROWS]
     rows = for_a_page(rows_where(figures, supported=True)).loc[leading].reset_index()
     return {
         "found": found,

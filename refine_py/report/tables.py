@@ -90,11 +90,8 @@ def _names(name: str, interval: str | None) -> list[str]:
 def _with_interval(name: str, interval: str | None, text: Callable[[float, Row], str]) -> Cell:
     def cell(row: Row) -> str:
         value, lower, upper = (row.get(column, math.nan) for column in _names(name, interval))
-        ends = (
-            f"\n{text(lower, row)} to {text(upper, row)}"
-            if math.isfinite(value + lower + upper)
-            else ""
-        )
+        is_known = math.isfinite(value + lower + upper)
+        ends = f"\n{text(lower, row)} to {text(upper, row)}" if is_known else ""
         return text(value, row) + ends
 
     return cell

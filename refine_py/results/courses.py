@@ -31,10 +31,7 @@ def course_table(
     one = replace(
         patients, baseline=patients.baseline[row], keys=patients.keys[row], answers=answers
     )
-    names = [
-        *(total.name for total in model.totals),
-        *(name for visit in model.visits for name in visit.items),
-    ]
+    names = [*model.total_names, *(name for visit in model.visits for name in visit.items)]
     name = (
         names[0]
         if item is None
@@ -45,10 +42,8 @@ def course_table(
         and any(np.isfinite(values).any() for values in answers[:-1])
         and bool(model.distributions)
     )
-    found, rows = (
-        forecast_patients(model, one, level if model.has_intervals else None, update, 1),
-        [],
-    )
+    found = forecast_patients(model, one, level if model.has_intervals else None, update, 1)
+    rows = []
     for visit, forecast, given in zip(model.visits, found, answers, strict=True):
         real = model.at_baseline(visit, one.baseline), with_totals(given, visit.items, model.totals)
         parts = (

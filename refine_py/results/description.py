@@ -98,7 +98,7 @@ class ModelDescription:
     @property
     def totals(self) -> tuple[str, ...]:
         """The totals' names."""
-        return tuple(total.name for total in self._model.totals)
+        return tuple(self._model.total_names)
 
     @property
     def events(self) -> dict[str, str]:
@@ -311,4 +311,4 @@ class ModelDescription:
         (4, 4)
         """
         found = course_table(self._model, data, id, item, level, update)
-        return found.set_axis([self.baseline, *(visit.label for visit in self._model.visits)])
+        return found.set_axis([self.baseline, *self._model.labels])

@@ -30,13 +30,9 @@ ADJUSTED = (
 def _widest(model: Model, names: Sequence[str], means: Floats, gaps: Floats) -> pd.DataFrame:
     """The totals, and the other columns on which the groups differ most. An arm has no mean."""
     table = pd.DataFrame({"stayed": means[0], "left": means[1], "gap": gaps}, list(names))
-    arms = (
-        [model.columns.names[column] for column in model.treatment.columns]
-        if model.treatment
-        else []
-    )
+    arms = [model.columns.names[k] for k in model.treatment.columns] if model.treatment else []
     table = table[table["stayed"].notna() & ~table.index.isin(arms)]
-    is_total = table.index.isin([total.name for total in model.totals])
+    is_total = table.index.isin(model.total_names)
     others = table[~is_total].sort_values("gap", key=lambda gap: -gap.abs(), kind="stable")
     return pd.concat([table[is_total], others[:MOST_DIFFERENCES]])
 
@@ -156,8 +152,7 @@ def attendance_table(diagnostics: Diagnostics) -> pd.DataFrame | None:
     if model.treatment is None or not found:
         return None
     came = {
-        label: table["came"].astype(str) + " (" + table["share"] + ")"
-        for label, table in found.items()
+        k: table["came"].astype(str) + " (" + table["share"] + ")" for k, table in found.items()
     }
     return pd.concat([next(iter(found.values()))["started"], pd.DataFrame(came)], axis=1)
 

@@ -32,9 +32,7 @@ def _table(
         )
         for visit, part in zip(model.visits, parts, strict=True)
     ]
-    return pd.concat(
-        tables, axis=1, keys=[visit.label for visit in model.visits], names=["visit", "item"]
-    )
+    return pd.concat(tables, axis=1, keys=model.labels, names=["visit", "item"])
 
 
 def _with_blanks(parts: Floats, forecasts: Floats, blank: Bools) -> Floats:
@@ -45,19 +43,13 @@ def _with_blanks(parts: Floats, forecasts: Floats, blank: Bools) -> Floats:
 
 
 def explanation_table(
-    model: Model,
-    patients: Patients,
-    update: bool,
-    n_jobs: int | None,
-    bounded: bool,
+    model: Model, patients: Patients, update: bool, n_jobs: int | None, bounded: bool
 ) -> pd.DataFrame:
     if (background := model.extras.background) is None:
         raise InputError(NOT_STORED.format("average patient to explain a forecast from"))
     subjects, parts = shown(patients.keys), []
-    model, extra = (
-        model.using_blanks(patients.uses_blanks),
-        (["(blanks)"] if patients.uses_blanks else []),
-    )
+    model = model.using_blanks(patients.uses_blanks)
+    extra = ["(blanks)"] if patients.uses_blanks else []
     terms = [
         "(average)",
         *background.names,
@@ -105,10 +97,8 @@ def by_term(table: pd.DataFrame, model: Model, patients: Patients) -> pd.DataFra
 def contribution_table(
     model: Model, baseline: Floats, subjects: pd.Index, n_jobs: int | None
 ) -> pd.DataFrame:
-    found, terms = (
-        [],
-        ["(average)", *model.columns.items, *(["(treatment)"] if model.treatment else [])],
-    )
+    found = []
+    terms = ["(average)", *model.columns.items, *(["(treatment)"] if model.treatment else [])]
     for number, stabilized in enumerate(predict(model, baseline, n_jobs, decode=False)):
         stage, items = model.visits[number].needed_coefficients(), model.visits[number].items
         mean = stage.baseline_mean
@@ -131,12 +121,8 @@ def contribution_table(
         with silenced():
             plain = predict(model, baseline, n_jobs)
         has_blanks = np.isnan(baseline).any(axis=1).reshape(-1, 1, 1)
-        rests = (
-            (own - shares.sum(axis=1))[:, None] for shares, own in zip(found, plain, strict=True)
-        )
-        found = [
-            np.hstack([shares, rest * has_blanks])
-            for shares, rest in zip(found, rests, strict=True)
-        ]
+        for k, forecasts in enumerate(plain):
+            rest = (forecasts - found[k].sum(axis=1))[:, None]
+            found[k] = np.hstack([found[k], rest * has_blanks])
         terms.append("(blanks)")
     return _table(model, subjects, terms, found, totals=False)

@@ -188,7 +188,7 @@ def forecast_table(
     notes = ([UPDATED_FROM] if update else []) + ([MISSING_ANSWERS] if patients.uses_blanks else [])
     headings = _total_headings(model, [*patients.key_names, *notes], level is not None)
     blanks = {MISSING_ANSWERS: blank_counts(model, patients)} if patients.uses_blanks else {}
-    tables, labels = [], np.array([*(visit.label for visit in model.visits), ""], dtype=object)
+    tables, labels = [], np.array([*model.labels, ""], dtype=object)
     results = forecast_patients(model, patients, level, update, n_jobs, bounded)
     if bounded:
         check_bounded(model)
@@ -224,8 +224,7 @@ def under_arms(model: Model, patients: Patients, wanted: Names) -> Patients:
         code = code_text(variable.codes.get(arm, arm))
         names |= dict.fromkeys([code, folded(model.codebook.choice(treatment.name, arm))], arm)
     asked = [
-        name if name in treatment.arms else names.get(folded(name), name)
-        for name in as_names(wanted)
+        arm if arm in treatment.arms else names.get(folded(arm), arm) for arm in as_names(wanted)
     ]
     arms = select(asked, treatment.arms, option("arm", ...), f"{treatment.name!r}, among its arms,")
     count = len(patients.keys)

@@ -43,7 +43,7 @@ def accuracy_table(
     return pd.concat(tables, names=["visit", "item"])
 
 
-def model_accuracy(diagnostics: Diagnostics, with_sites: bool = True) -> pd.DataFrame | None:
+def model_accuracy(diagnostics: Diagnostics) -> pd.DataFrame | None:
     """With the items' mean, the 90% `half_width`, and `site_r2` if there are sites."""
     if (stored := diagnostics.rounded("accuracy")) is not None:
         return numbers(stored)
@@ -53,17 +53,18 @@ def model_accuracy(diagnostics: Diagnostics, with_sites: bool = True) -> pd.Data
     table["half_width"] = np.concatenate(
         [np.append(half_width(accuracy.half_widths, 0.9), np.nan) for accuracy in found]
     )
-    if with_sites and diagnostics.sites is not None:
+    if diagnostics.sites is not None:
         table["site_r2"] = site_table(diagnostics, together=True)["r2"]
     return table
 
 
 def output_accuracy(diagnostics: Diagnostics) -> pd.DataFrame:
     """Without the items' mean."""
-    if (table := model_accuracy(diagnostics, with_sites=False)) is None:
+    if (stored := diagnostics.rounded("accuracy")) is not None:
+        return numbers(stored)[[*MEASURES, *CALIBRATION]].drop(ALL_ITEMS, level="item")
+    if diagnostics.accuracy is None:
         diagnostics.needed_training("held-out accuracy")
-    assert table is not None
-    return table.loc[table.index.get_level_values("item") != ALL_ITEMS, [*MEASURES, *CALIBRATION]]
+    return accuracy_table(diagnostics.model, diagnostics.accuracy or ())
 
 
 def model_events(diagnostics: Diagnostics) -> pd.DataFrame:

@@ -87,17 +87,13 @@ def model_sentences(model: Model) -> list[str]:
         + "."
     ]
     if options := model.options:
+        is_restored = options.linear.intercept == "restore"
         decoder = "its inverse" if options.linear.decoder == "inverse" else "a further regression"
         found.append(
             "At each visit, the baseline items were reconstructed from that visit's answers by "
             f"{_RECONSTRUCTIONS[options.linear.reconstruction]}; the reconstruction was predicted "
             f"from baseline by {_learner(options)}; and {decoder} turned that into forecasts"
-            + (
-                ", with the answers' means restored"
-                if options.linear.intercept == "restore"
-                else ""
-            )
-            + "."
+            + (", with the answers' means restored." if is_restored else ".")
         )
     if model.is_shareable:
         found.append(

@@ -82,11 +82,7 @@ def leading_accuracy(diagnostics: Diagnostics) -> pd.DataFrame | None:
     """That of the totals and of the items' mean, beside the R2 at a new site."""
     if (table := model_accuracy(diagnostics)) is None:
         return None
-    return table[
-        table.index.isin(
-            [ALL_ITEMS, *(total.name for total in diagnostics.model.totals)], level="item"
-        )
-    ]
+    return table[table.index.isin([ALL_ITEMS, *diagnostics.model.total_names], level="item")]
 
 
 def comparison_table(diagnostics: Diagnostics) -> pd.DataFrame | None:
@@ -96,11 +92,8 @@ def comparison_table(diagnostics: Diagnostics) -> pd.DataFrame | None:
         return None
 
     def figure(value: float, form: str = "z.2f") -> str:
-        return (
-            "-"
-            if np.isnan(value)
-            else format(value, "zg" if diagnostics.is_rounded and "f" in form else form)
-        )
+        form = "zg" if diagnostics.is_rounded and "f" in form else form
+        return "-" if np.isnan(value) else format(value, form)
 
     def with_interval(name: str) -> list[str]:
         parts = table[[name, f"{name}_lower", f"{name}_upper"]].map(figure).to_numpy()
@@ -109,20 +102,16 @@ def comparison_table(diagnostics: Diagnostics) -> pd.DataFrame | None:
     columns = {"held-out R2": with_interval("r2")}
     if "site_r2" in table:
         columns["at a new site"] = table["site_r2"].map(figure)
-    columns |= {
-        "regression's": table["regression_r2"].map(figure),
-        "difference": with_interval("difference"),
-    }
-    columns |= {
-        "slope": table["slope"].map(figure),
-        "coverage": table["coverage"].map(lambda share: figure(share, ".0%")),
-    }
+    columns["regression's"] = table["regression_r2"].map(figure)
+    columns["difference"] = with_interval("difference")
+    columns["slope"] = table["slope"].map(figure)
+    columns["coverage"] = table["coverage"].map(lambda share: figure(share, ".0%"))
     return pd.DataFrame(columns, table.index).rename_axis(["visit", "of"])
 
 
 def summary_table(diagnostics: Diagnostics) -> pd.DataFrame:
     model = diagnostics.model
-    table = pd.DataFrame(index=pd.Index([visit.label for visit in model.visits], name="visit"))
+    table = pd.DataFrame(index=pd.Index(model.labels, name="visit"))
     table["subjects"] = [visit.subjects for visit in model.visits]
     accuracy = leading_accuracy(diagnostics)
     if accuracy is not None:
@@ -134,9 +123,7 @@ def summary_table(diagnostics: Diagnostics) -> pd.DataFrame:
         table["verdict"] = [found.verdict for found in diagnostics.uncertainty]
     if accuracy is not None:
         starts = {total.name: f"{total.name}: " for total in model.totals}
-        added = [
-            column for column in _ADDED if column in accuracy and accuracy[column].notna().any()
-        ]
+        added = [name for name in _ADDED if name in accuracy and accuracy[name].notna().any()]
         pairs = [*itertools.product(starts, ("r2", "carry_forward_r2"))]
         for name, measure in [*pairs, *itertools.product([ALL_ITEMS, *starts], added)]:
             table[starts.get(name, "") + measure] = accuracy[measure].unstack().get(name, np.nan)
@@ -148,10 +135,8 @@ def effect_table(model: Model, treatment: Treatment, level: float) -> pd.DataFra
         raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
     tables = []
     for visit, effects in zip(model.visits, treatment.estimated.visits, strict=True):
-        reach, names = (
-            stdtrit(effects.degrees_of_freedom, (1 + level) / 2)[:, None],
-            model.outputs(visit),
-        )
+        reach = stdtrit(effects.degrees_of_freedom, (1 + level) / 2)[:, None]
+        names = model.outputs(visit)
         columns = _with_ends("effect", "", effects.estimates, effects.errors * reach)
         columns["reference"] = treatment.arms[0]
         counts = np.full(len(names), np.nan) if effects.subjects is None else effects.subjects
@@ -196,9 +181,8 @@ def effects_note(model: Model) -> str:
         if model.options and model.options.interaction
         else "The model gives every patient the same effect, and cannot say who would benefit more."
     )
-    note = f"{CAUSAL} {varies}" + (
-        f" The intervals allow for the {clusters} sites." if clusters else ""
-    )
+    note = f"{CAUSAL} {varies}"
+    note += f" The intervals allow for the {clusters} sites." if clusters else ""
     if model.options and model.options.dropout == "adjust":
         note += " They are for all who started."
     if 0 < clusters < FEW_SITES:
@@ -215,9 +199,7 @@ def leading_effects(diagnostics: Diagnostics) -> pd.DataFrame | None:
     if model.treatment is None:
         return None
     table = model_effects(diagnostics, model.treatment)
-    return (
-        table[table["item"].isin([total.name for total in model.totals])] if model.totals else table
-    )
+    return table[table["item"].isin(model.total_names)] if model.totals else table
 
 
 def cautions(diagnostics: Diagnostics) -> list[str]:
@@ -250,9 +232,8 @@ def sites_note(sites: pd.DataFrame) -> str:
     sizes = sites["subjects"].astype(float).groupby("site", sort=False).max()
     small = list(sizes.index[sizes < SMALL_SITE])
     text = "At a new site, each site is left out in turn, and R2 is measured within it."
-    return text + (
-        f" Small sites, whose own figures are mostly luck: {listing(small)}." if small else ""
-    )
+    warning = f" Small sites, whose own figures are mostly luck: {listing(small)}."
+    return text + warning if small else text
 
 
 def options_text(model: Model) -> str:
@@ -286,13 +267,8 @@ def summary_text(diagnostics: Diagnostics) -> Message:
         f"  fitted:     {options_text(model)}",
     ]
     table = summary_table(diagnostics)
-    table = table[
-        [
-            column
-            for column in table
-            if column.rpartition(": ")[2] not in (*_ADDED, "carry_forward_correlation")
-        ]
-    ]
+    shown_below = *_ADDED, "carry_forward_correlation"
+    table = table[[name for name in table if name.rpartition(": ")[2] not in shown_below]]
     of_totals = [name for name in table if ": " in name]
     if of_totals:
         headings = {
@@ -301,10 +277,8 @@ def summary_text(diagnostics: Diagnostics) -> Message:
             for name, _, measure in [total.rpartition(": ")]
         }
         lines += ["", _text(table[of_totals].rename(columns=headings).reset_index())]
-        lines += ["", "Means over the items"]
-    lines += ([""] if not of_totals else []) + [
-        _text(table.drop(columns=of_totals).reset_index().rename(columns=_HEADINGS))
-    ]
+    lines += ["\nMeans over the items" if of_totals else ""]
+    lines += [_text(table.drop(columns=of_totals).reset_index().rename(columns=_HEADINGS))]
     if (compared := comparison_table(diagnostics)) is not None:
         lines += ["", _text(compared.reset_index()), COMPARISON]
     if diagnostics.has_sites:
@@ -319,14 +293,9 @@ def summary_text(diagnostics: Diagnostics) -> Message:
         if "gap" in last:
             lines += [f"\n{title}", _text(last.drop(columns="gap").reset_index(names=""))]
     if model.events:
-        events = model_events(diagnostics)
-        lines += [
-            "",
-            f"Events ({'; '.join(f'{event.name}: {event}' for event in model.events)}), held out",
-        ]
-        lines += [
-            _text(events.drop(columns=["bias", "subjects"]).dropna(axis=1, how="all").reset_index())
-        ]
+        events = model_events(diagnostics).drop(columns=["bias", "subjects"]).reset_index()
+        rules = "; ".join(f"{event.name}: {event}" for event in model.events)
+        lines += ["", f"Events ({rules}), held out", _text(events.dropna(axis=1, how="all"))]
     if (effects := leading_effects(diagnostics)) is not None:
         lines += [
             "",

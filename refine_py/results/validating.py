@@ -24,10 +24,7 @@ from refine_py.core.scores import event_scores, forecast_scores, weighted_mean
 from refine_py.core.totals import by_name, with_totals
 from refine_py.errors import WHO, CautionWarning, InputError, warn
 from refine_py.inputs.patients import Patients
-from refine_py.results.calibration_tables import (
-    LEAST_FOR_INTERVALS,
-    shareable_bands,
-)
+from refine_py.results.calibration_tables import LEAST_FOR_INTERVALS, shareable_bands
 from refine_py.results.forecasts import forecast_patients, warn_off_scale
 from refine_py.results.held_out_tables import ALL_ITEMS
 from refine_py.results.score_gate import Scored, event_draft, hide_complements, score_draft
@@ -48,10 +45,8 @@ def validate(
     level: float, update: bool, resamples: int, seed: int, n_jobs: int | None,
 ) -> Validation:  # fmt: skip
     resamples = as_count(resamples, option("resamples"), 20, limits.RESAMPLES)
-    generator, level = (
-        np.random.default_rng(as_count(seed, option("seed"), 0)),
-        checked_level(level),
-    )
+    generator = np.random.default_rng(as_count(seed, option("seed"), 0))
+    level = checked_level(level)
     groups = {EVERYONE: np.ones(len(patients.keys), dtype=bool)}
     if patients.groups is not None:
         groups |= named_groups(patients.groups, by or "")
@@ -115,7 +110,7 @@ def validate(
     if not tables:
         raise InputError(
             "nobody has both a forecast and answers at the model's visits "
-            f"({quoted(visit.label for visit in model.visits)}); if the table has a column of "
+            f"({quoted(model.labels)}); if the table has a column of "
             f"visits, name it with {option('visit', ...)}"
         )
     order = sorted(tables, key=lambda key: list(groups).index(key[0]))
@@ -186,15 +181,9 @@ def _share_a_unit(model: Model) -> bool:
         codebook[item]
         for item in dict.fromkeys(item for visit in model.visits for item in visit.items)
     ]
-    if (
-        all(variable.is_declared for variable in own)
-        and len({variable.declared for variable in own}) == 1
-    ):
+    if all(item.is_declared for item in own) and len({item.declared for item in own}) == 1:
         return True
-    steps = {
-        variable.scale.step if variable.scale and variable.scale.values else None
-        for variable in own
-    }
+    steps = {item.scale.step if item.scale and item.scale.values else None for item in own}
     return len(own) == 1 or (len(steps) == 1 and None not in steps)
 
 

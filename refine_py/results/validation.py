@@ -13,16 +13,9 @@ from refine_py.core.diagnostics.diagnostics import Diagnostics
 from refine_py.core.disclosure import Figures
 from refine_py.core.forecasting.forecasts import Forecasts
 from refine_py.core.forecasting.model import Model
-from refine_py.core.scores import (
-    EVENT_SCORES,
-    calibration_curve,
-)
+from refine_py.core.scores import EVENT_SCORES, calibration_curve
 from refine_py.errors import Notice
-from refine_py.results.calibration_tables import (
-    event_bands,
-    output_bands,
-    stacked,
-)
+from refine_py.results.calibration_tables import event_bands, output_bands, stacked
 from refine_py.results.description import ModelDescription
 from refine_py.results.held_out_tables import ALL_ITEMS
 from refine_py.results.methods_text import model_sentences, with_references

@@ -137,10 +137,10 @@ def shareable_baseline(
         own = np.append(basis.reason[0], with_complements(basis.reason[1:], sizes[1:]))
         for statistic, needed in _STATISTICS.items():
             row = table.index.get_loc((variable.name, statistic))
-            decimals[row], reasons[row] = (
+            decimals[row] = (
                 np.minimum(basis.decimals, decimals_for(basis.spread_unit))
                 if statistic == "sd"
-                else basis.decimals,
-                np.where(basis.people < needed, Reason.FEW, own),
+                else basis.decimals
             )
+            reasons[row] = np.where(basis.people < needed, Reason.FEW, own)
     return passed([draft])

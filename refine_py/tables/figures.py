@@ -205,9 +205,7 @@ def stacked(parts: Mapping[str, Figures], name: str) -> Figures:
     drafts = []
     for text, figures in parts.items():
         drafts.append(draft := Draft(pd.concat({text: numbers(figures)}, names=[name])))
-        draft.decimals[:, 1:], draft.reasons[:, 1:], draft.stated[:] = (
-            figures.decimals,
-            figures.reasons,
-            True,
-        )
+        draft.decimals[:, 1:] = figures.decimals
+        draft.reasons[:, 1:] = figures.reasons
+        draft.stated[:] = True
     return passed(drafts)

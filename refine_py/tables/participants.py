@@ -103,11 +103,7 @@ def missing_table(records: Records) -> pd.DataFrame:
         visit.label: dict(zip(visit.items, np.isnan(visit.values).T, strict=True))
         for visit in records.visits
     }
-    rows = [
-        (at, name, len(blank), blank.sum())
-        for at, own in blanks.items()
-        for name, blank in own.items()
-    ]
+    rows = [(at, name, len(own), own.sum()) for at in blanks for name, own in blanks[at].items()]
     return pd.DataFrame(rows, columns=["visit", "variable", "subjects", "missing"])
 
 

@@ -76,7 +76,7 @@ class Study:
     @property
     def visits(self) -> list[str]:
         """The follow-up visits, in order."""
-        return [visit.label for visit in self.cohort.visits]
+        return self.cohort.labels
 
     @property
     def Y0(self) -> pd.DataFrame:

@@ -172,11 +172,7 @@ def _warn_thin_visits(cohort: Cohort) -> None:
 
 
 def _warn_missing_codes_as_groups(records: Records) -> None:
-    groups = {
-        name: set(covariate)
-        for name, covariate in records.covariates.items()
-        if covariate.dtype == object
-    }
+    groups = {name: set(own) for name, own in records.covariates.items() if own.dtype == object}
     if codes := [
         f"{name}={code}" for name, held in groups.items() for code in sorted(held & _REDCAP_CODES)
     ]:
@@ -201,8 +197,7 @@ def _warn_copied_subjects(records: Records) -> None:
     ]
     generator = np.random.default_rng(0)
     marks = [
-        generator.integers(2**63, size=column.max() + 1, dtype=np.uint64)[column]
-        for column in columns
+        generator.integers(2**63, size=codes.max() + 1, dtype=np.uint64)[codes] for codes in columns
     ]
     whole = pd.Series(np.sum(marks, axis=0))
     copies = whole.map(whole.value_counts()).to_numpy()

@@ -65,7 +65,7 @@ def test_blanks_get_the_textbook_conditional_distribution(rng):
     slopes = np.linalg.solve(covariance[2:, 2:], covariance[2:, :2])
     left = covariance[:2, :2] - covariance[:2, 2:] @ slopes
     np.testing.assert_allclose(gaussian.filled(values)[0, :2], 1 + (values[0, 2:] - 1) @ slopes)
-    assert gaussian.doubt(values, np.ones((4, 1))).item() == pytest.approx(left.sum())
+    assert gaussian.blank_variance(values, np.ones((4, 1))).item() == pytest.approx(left.sum())
 
 
 def test_the_gaussian_is_unbiased_when_one_answer_decides_whether_another_is_given(rng):

@@ -47,8 +47,9 @@ CORRECTED = {
 }
 
 
-# Pickled before their intervals and accuracy were worked out, which that release did wrongly.
-UNASSESSED = [("5be1ad7", f"clinical {learner}") for learner in ("linear", "blend", "compact")]
+# Pickled before their accuracy was worked out, which that release did wrongly. Only the forest
+# had its intervals and its events' scores.
+UNASSESSED = [("5be1ad7", f"clinical {learner}") for learner in clinic.LEARNERS]
 
 
 def with_one_width(model):
@@ -90,6 +91,8 @@ def test_a_model_file_opens_whole_and_is_saved_again_in_the_new_format(release, 
     before, after = (json.loads(members(own)["model.json"]) for own in (old, new))
     assert after["format"] == FORMAT
     # Every value of the old file is in the new one, other than its flags and its defaults.
+    # A wide table's columns are now the keys of its mapping.
+    after["wide"] = list(after["model"].get("recipe", {}).get("spec", {}).get("mapping", ()))
     lost = (
         set(values_in(before)) - set(values_in(after)) - {before["format"], None, True, False, -1}
     )
@@ -145,7 +148,8 @@ def test_what_a_dump_had_yet_to_work_out_is_worked_out_as_today(release, name):
     for column in points:
         ours, theirs = (np.array(own["forecasts"][column])[first_visit] for own in (found, then))
         np.testing.assert_allclose(ours, theirs, rtol=1e-9)
-    for part in ("coefficients", "effects", "fitted"):
+    kept = ["forecasts", "events"] if name == "clinical forest" else []
+    for part in ("coefficients", "effects", "fitted", *kept):
         expected = pd.DataFrame(then[part])
         pd.testing.assert_frame_equal(
             pd.DataFrame(found[part])[list(expected)], expected, rtol=1e-9
@@ -153,9 +157,9 @@ def test_what_a_dump_had_yet_to_work_out_is_worked_out_as_today(release, name):
     # A new compact model is protected, and so is another one.
     if (learner := name.split()[-1]) != "compact":
         fresh = rp.refine_fit(stored.study(), ntree=3, seed=1, learner=learner, **clinic.clinical())
-        for part in ("forecasts", "events", "accuracy"):
-            expected = pd.DataFrame(stored.answers(fresh, name)[part])
-            pd.testing.assert_frame_equal(pd.DataFrame(found[part]), expected, rtol=1e-9)
+        for part in {"forecasts", "events", "accuracy"} - set(kept):
+            tables = (pd.DataFrame(own[part]) for own in (found, stored.answers(fresh, name)))
+            pd.testing.assert_frame_equal(*tables, rtol=1e-9)
 
 
 @pytest.mark.parametrize("release", COMMITS)

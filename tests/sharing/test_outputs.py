@@ -20,9 +20,11 @@ from refine_py.base.files import written_kind
 from refine_py.base.ledger import LEDGER
 from refine_py.base.outputs import Kind
 from refine_py.cli.outputs import write_table
+from refine_py.model_file.archive import write_archive
 from tests.command import run
 from tests.digits import read_texts, true_to_digits
 from tests.examples import ROOT
+from tests.inside import file_of
 from tests.messages import mentions
 from tests.released import stored
 
@@ -305,10 +307,12 @@ def test_a_compact_models_pickle_holds_just_what_its_file_does(trial, tmp_path):
     content = pickle.dumps(model)
     model.save(tmp_path / "model")
     saved = (tmp_path / "model").read_bytes()
-    assert saved in content
-    assert len(content) < len(saved) + 200
     joblib.dump(estimator, dumped := io.BytesIO())
-    assert len(dumped.getvalue()) < len(saved) + 8000
+    # The content that a pickle hands over is written as a file, with nothing left out.
+    write_archive(as_a_file := io.BytesIO(), *model.__reduce__()[1])
+    assert as_a_file.getvalue() == saved
+    assert file_of(pickle.loads(content)) == saved
+    assert len(dumped.getvalue()) < 1.5 * len(content)
     assert b"SECRET" not in dumped.getvalue()
     assert (
         pickle.loads(content)

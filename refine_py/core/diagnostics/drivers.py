@@ -113,10 +113,8 @@ def _regressed(features: Floats, answers: Floats, clusters: Ints | None) -> Floa
 def _totals_at_baseline(model: Model, items: Floats) -> Floats:
     """One that narrower totals add up to is blank, or none of them could be told apart."""
     names, kept = model.columns.items, list[list[float]]()
-    totals, scores = (
-        with_totals(items, names, model.totals)[:, len(names) :],
-        totals_at(model.totals, names),
-    )
+    totals = with_totals(items, names, model.totals)[:, len(names) :]
+    scores = totals_at(model.totals, names)
     for place in np.argsort([len(score.weights) for score in scores], kind="stable"):
         weights = [scores[place].weights.get(name, 0.0) for name in names]
         if np.linalg.matrix_rank([*kept, weights]) > len(kept):

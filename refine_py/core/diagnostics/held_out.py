@@ -217,11 +217,9 @@ def held_out_results(
     )
     # As for a new patient, the interval takes in the forecast.
     within = np.clip(forecasts, predictive.scale.low, predictive.scale.high)
-    lower, upper, tolerance = (
-        np.minimum(lower, within),
-        np.maximum(upper, within),
-        predictive.scale.tolerance,
-    )
+    lower = np.minimum(lower, within)
+    upper = np.maximum(upper, within)
+    tolerance = predictive.scale.tolerance
     starts = model.at_baseline(model.visits[number], cohort.real_baseline[visit.rows])
     found = {
         event.name: (event.happened(answers[:, k], starts[:, k], tolerance[k]), probability)

@@ -119,10 +119,7 @@ def _products(weights: Floats, values: Floats, first: int) -> Floats:
     """For each row of weights, the weighted products of the `first` columns with all."""
     if len(weights) < values.shape[1] // 4:
         return np.array(
-            [
-                (values[weight > 0, :first].T * weight[weight > 0]) @ values[weight > 0]
-                for weight in weights
-            ]
+            [(values[row > 0, :first].T * row[row > 0]) @ values[row > 0] for row in weights]
         )
     # With many samples and few columns, each product of two columns is worth making just once.
     total = np.zeros((len(weights), first * values.shape[1]))

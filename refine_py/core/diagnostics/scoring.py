@@ -159,10 +159,7 @@ def slopes_by_group(found: HeldOut, groups: Ints, items: int) -> tuple[Floats, f
     slopes, errors = [], []
     for group in np.unique(groups):
         rows = groups == group
-        both = (
-            np.where(known, values[:, :items], np.nan)[rows]
-            for values in (answers, found.forecasts)
-        )
+        both = np.where(known, [answers, found.forecasts[:, :items]], np.nan)[:, rows]
         y, f = (
             np.nan_to_num(
                 (values - weighted_mean(np.ones((1, len(values))), values))

@@ -44,7 +44,7 @@ def _is_whole(name: str, table: Figures, model: Model) -> bool:
             for column, own in labels.items()
             for label in own
         )
-        and set(labels["visit"]) <= {"", *(visit.label for visit in model.visits)}
+        and set(labels["visit"]) <= {"", *model.labels}
         and all(
             (
                 np.isin(codes := table.values[:, place], range(len(own)))

@@ -45,11 +45,9 @@ def _updates(
     """
     visit, count = model.visits[number], len(errors[number])
     sums, shifts = total_weights(visit.items, model.totals), np.zeros(errors[number].shape)
-    source, told, update_variance = (
-        np.full(count, -1),
-        np.full(count, -np.inf),
-        np.zeros((count, sums.shape[1])),
-    )
+    source = np.full(count, -1)
+    told = np.full(count, -np.inf)
+    update_variance = np.zeros((count, sums.shape[1]))
     sizes = 1.0 if visit.stage.followup_spread is None else visit.stage.followup_spread**2
     for earlier, update in sorted(distributions[number].updates.items()):
         own, joint = errors[earlier], distributions[earlier].errors
@@ -108,21 +106,15 @@ def forecast_visits(
             "model again"
         )
     given, baseline = baseline, model.filled(baseline)
-    errors = (
-        [answered - own for answered, own in zip(answers, forecasts, strict=True)]
-        if answers
-        else []
-    )
+    errors = list(map(np.subtract, answers or (), forecasts))
     for number, visit in enumerate(model.visits):
         predictive, items = distributions[number] if distributions else None, forecasts[number]
         source, update_variance = np.full(len(baseline), -1), np.zeros(0)
         if errors:
             shifts, source, update_variance = _updates(model, distributions, number, errors)
             items = items + shifts
-        centre, own = (
-            with_totals(items, visit.items, model.totals),
-            model.at_baseline(visit, baseline),
-        )
+        centre = with_totals(items, visit.items, model.totals)
+        own = model.at_baseline(visit, baseline)
         lower = upper = None
         if level is not None and predictive is None:
             width = half_width(model.extras.half_widths[number], level)

@@ -195,6 +195,14 @@ class Model:
         return replace(self, codebook=self.scaled_codebook)
 
     @property
+    def labels(self) -> list[str]:
+        return [visit.label for visit in self.visits]
+
+    @property
+    def total_names(self) -> list[str]:
+        return [total.name for total in self.totals]
+
+    @property
     def distributions(self) -> Sequence[PredictiveDistribution]:
         return self.extras.distributions
 

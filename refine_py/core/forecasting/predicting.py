@@ -74,9 +74,7 @@ def predict(
     if decode and (arms := model.treatment):
         incomplete |= (own := arms.arm_of(baseline)) < 0
         if any(np.isnan(visit.estimates[own[own >= 0]]).any() for visit in arms.visits):
-            warn_of_empty_arms(
-                arms, [visit.label for visit in model.visits], MissingForecastWarning
-            )
+            warn_of_empty_arms(arms, model.labels, MissingForecastWarning)
     if incomplete.any():
         can_fill = model.blanks is None and model.options is not None and ids is not None
         warn_incomplete(

@@ -12,9 +12,7 @@ from refine_py.base.arrays import Floats
 from refine_py.base.checks import as_number
 from refine_py.base.stored import Sizes, require, shareable
 from refine_py.core.events import Event
-from refine_py.core.forecasting.distribution import (
-    Distribution,
-)
+from refine_py.core.forecasting.distribution import Distribution
 from refine_py.core.forecasting.scales import Scales
 from refine_py.core.missing.gaussian import Gaussian
 from refine_py.errors import InputError

@@ -58,12 +58,7 @@ def level_shifts(model: Model, errors: Sequence[Floats]) -> tuple[list[Floats], 
     """What the site differs by, at all visits and then at each; and the number of subjects."""
     least = LEAST if model.is_compact else LEAST_SUBJECTS
     items = list(dict.fromkeys(item for visit in model.visits for item in visit.items))
-    stacked = np.array(
-        [
-            by_name(error, visit.items, items)
-            for error, visit in zip(errors, model.visits, strict=True)
-        ]
-    )
+    stacked = np.array([by_name(errors[k], own.items, items) for k, own in enumerate(model.visits)])
     by_subject = _means(stacked.reshape(len(stacked), -1)).reshape(stacked.shape[1:])
     if (count := int((~np.isnan(by_subject)).sum(axis=0).max())) < least:
         raise InputError(

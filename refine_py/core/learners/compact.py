@@ -120,10 +120,8 @@ def fit(training: TrainingSet) -> Compact:
         count = MADE_UP_PER_TERM * _term_count(*components.shape)
         patients = np.full((np.clip(count, LEAST_MADE_UP, MOST_MADE_UP), task.X.shape[1]), np.nan)
         patients[:, used] = _made_up(features, len(patients), training.seed)
-        bounds, blank = (
-            np.transpose([privacy.safe_range(column) for column in features.T]),
-            np.zeros(0),
-        )
+        bounds = np.transpose([privacy.safe_range(column) for column in features.T])
+        blank = np.zeros(0)
         mean = privacy.coarse_mean(parts.mean, parts.spread, people)
         mean = np.where(parts.values.any(axis=0), mean, parts.mean)
         spread = privacy.coarse_spread(parts.spread, people)

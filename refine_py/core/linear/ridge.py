@@ -45,10 +45,8 @@ def choose_penalty(
     """
     fold = fold_numbers(subjects, FOLDS)
     gram, cross = features.T @ features, features.T @ targets
-    errors, at_once = (
-        np.empty((fold.max() + 1, len(PENALTIES))),
-        max(1, _CELLS_AT_ONCE // gram.size),
-    )
+    errors = np.empty((fold.max() + 1, len(PENALTIES)))
+    at_once = max(1, _CELLS_AT_ONCE // gram.size)
     # Each fold's rows, filled up with a last row of zeros.
     order, sizes = np.argsort(fold, kind="stable"), np.bincount(fold)
     members = np.full((len(sizes), sizes.max()), -1)

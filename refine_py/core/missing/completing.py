@@ -96,11 +96,7 @@ def _ends(cohort: Cohort) -> dict[str, tuple[float, float]]:
 
 @one_blas_thread()
 def complete_visits(
-    cohort: Cohort,
-    options: Options,
-    arms: Ints,
-    among: Bools | None = None,
-    relearn: bool = True,
+    cohort: Cohort, options: Options, arms: Ints, among: Bools | None = None, relearn: bool = True
 ) -> Cohort:
     """From the real answers of those `among` the subjects. The baseline is filled already.
 

@@ -77,11 +77,7 @@ class _Family:
 
 
 def run_watched(
-    command: Sequence[str],
-    variables: Mapping[str, str],
-    folder: Path,
-    output: Path,
-    trace: Path,
+    command: Sequence[str], variables: Mapping[str, str], folder: Path, output: Path, trace: Path
 ) -> Ending:
     family = _Family(trace)
     with (

@@ -54,11 +54,7 @@ class Run:
 
 
 def start_run(
-    command: Sequence[str],
-    variables: Mapping[str, str],
-    folder: Path,
-    kept: Path,
-    scratch: Path,
+    command: Sequence[str], variables: Mapping[str, str], folder: Path, kept: Path, scratch: Path
 ) -> Run:
     trace = Path(tempfile.mkdtemp(dir=scratch))
     kept.mkdir(parents=True)

@@ -185,11 +185,9 @@ class _Unpickler(NumpyUnpickler):
     def _diagnostics(self, state: Node) -> Diagnostics:
         """From a model's three parts, or from the first release's fields."""
         if "_fit" in state:
-            model, table, old = (
-                state["_fit"],
-                {**vars(state["_table"])},
-                {**vars(state["_assessed"])},
-            )
+            model = state["_fit"]
+            table = {**vars(state["_table"])}
+            old = {**vars(state["_assessed"])}
         else:
             model = Model(**_fields(Model, _with_visits(state)))
             table, old = state, state | {"outlooks": []}

@@ -19,13 +19,7 @@ import pandas as pd
 from refine_py.base import limits
 from refine_py.base.wording import listing, option
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.files.sheet import (
-    HEADER_ROWS,
-    Sheet,
-    Wanted,
-    check_rows,
-    make_sheet,
-)
+from refine_py.tables.files.sheet import HEADER_ROWS, Sheet, Wanted, check_rows, make_sheet
 from refine_py.tables.spec import TableSpec
 
 SEPARATORS = (",", ";", "\t", "|")

@@ -129,10 +129,7 @@ def _number(row: Mapping[str, str], column: str, place: str) -> float | None:
 
 
 def codebook_table(
-    codebook: Codebook,
-    spec: TableSpec,
-    levels: Mapping[str, Sequence[str]],
-    visits: Sequence[str],
+    codebook: Codebook, spec: TableSpec, levels: Mapping[str, Sequence[str]], visits: Sequence[str]
 ) -> pd.DataFrame:
     """A measure's range is only what was seen, so it stays out of the columns that declare."""
     rows = []

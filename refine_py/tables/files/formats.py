@@ -14,12 +14,7 @@ from refine_py.errors import InputError
 from refine_py.tables.files.delimited import read_delimited
 from refine_py.tables.files.frames import read_arrow, read_frame, read_parquet
 from refine_py.tables.files.r_data import read_r_data
-from refine_py.tables.files.sheet import (
-    Sheet,
-    Wanted,
-    check_rows,
-    make_sheet,
-)
+from refine_py.tables.files.sheet import Sheet, Wanted, check_rows, make_sheet
 from refine_py.tables.files.text import texts
 from refine_py.tables.files.workbooks import read_workbook
 from refine_py.tables.spec import TableSpec

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import itertools
 import re
+import warnings
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -31,7 +32,9 @@ def read_workbook(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    sheets = {name: book.get_sheet_by_name(name) for name in names}
+    # Newer versions warn of a default for merged cells, whose ranges are not used here.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        sheets = {name: book.get_sheet_by_name(name) for name in names}
     tops = {
         name: list(itertools.islice(_rows(sheet), HEADER_ROWS)) for name, sheet in sheets.items()
     }

@@ -45,11 +45,7 @@ def stated_variables(sheets: Sequence[Sheet], spec: TableSpec, roles: Roles) -> 
         found |= {name: _with_codes(found[name], spec.given("codes")) for name in roles.items}
 
     index = Index(alias for alias, _ in aliases)
-    claims = [
-        (not is_glob(pattern), k, pattern)
-        for pattern in spec.dictionary
-        for k in matches(pattern, index)
-    ]
+    claims = [(not is_glob(key), k, key) for key in spec.dictionary for k in matches(key, index)]
     for _, place, key in sorted(claims):
         name = aliases[place][1]
         found[name] = _corrected(found[name], spec.dictionary[key])
@@ -109,11 +105,7 @@ def _offered(name: str, variable: Variable, missing: Sequence[str]) -> list[floa
 
 def completed(variables: dict[str, Variable], records: Records, visits: Sequence[str]) -> Codebook:
     """With the codes that are answers, and the user's choices under the table's own spelling."""
-    groups = {
-        name: set(covariate)
-        for name, covariate in records.covariates.items()
-        if covariate.dtype == object
-    }
+    groups = {name: set(own) for name, own in records.covariates.items() if own.dtype == object}
     found = {}
     for name, variable in variables.items():
         if name in groups or name == VISITS:

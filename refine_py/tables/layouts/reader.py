@@ -137,11 +137,8 @@ def _sites(values: Texts, column: str) -> Texts:
             f"{column!r} is blank for {counted(blank, 'subject')}, who count as one site",
             shareable=True,
         )
-    return (
-        pd.Series(names)
-        .map({name: spelling[level_key(name)] for name in set(names)})
-        .to_numpy(object)
-    )
+    spelled = {name: spelling[level_key(name)] for name in set(names)}
+    return pd.Series(names).map(spelled).to_numpy(object)
 
 
 def _check_complete(asked: TableSpec, tables: int) -> None:
@@ -166,11 +163,7 @@ def _rows(
     variables: dict[str, Variable],
 ) -> Rows:
     parts = []
-    own = {
-        name: covariate
-        for name, covariate in roles.covariates.items()
-        if not (second and second.has(covariate))
-    }
+    own = {k: name for k, name in roles.covariates.items() if not (second and second.has(name))}
     role = option("items", ...) + _VISIT_IN_NAMES * (not spec.visit and len(sheets) > 1)
     for number, (label, sheet) in enumerate(sheets.items()):
         grid = {sheet.find([k], role)[0]: place for k, place in roles.grid.items() if sheet.has(k)}

@@ -74,12 +74,8 @@ def _unmarked(sheet: Sheet, status: str) -> Bools:
 
 def unmarked_forms(sheets: Sequence[Sheet], items: Iterable[str]) -> tuple[str, ...]:
     """Where no form was ever marked as complete, the status says nothing."""
-    found = [
-        (sheet, status)
-        for sheet in sheets
-        for status in sorted(status_columns(sheet.columns, items))
-    ]
-    marked = {status for column, status in found if not _unmarked(column, status).all()}
+    found = [(own, name) for own in sheets for name in sorted(status_columns(own.columns, items))]
+    marked = {status for sheet, status in found if not _unmarked(sheet, status).all()}
     return tuple(dict.fromkeys(status for _, status in found if status not in marked))
 
 

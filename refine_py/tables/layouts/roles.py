@@ -122,10 +122,7 @@ def find_roles(
     check_item_count(len(items))
     as_text = dict.fromkeys(_groups(spec, covariates), True)
     roles = Roles(
-        {item: item for item in items},
-        {covariate: covariate for covariate in covariates},
-        grid,
-        as_text,
+        {item: item for item in items}, {name: name for name in covariates}, grid, as_text
     )
     if needs is None:
         warn_of_bookkeeping(items, spec.items)
@@ -141,9 +138,7 @@ def find_roles(
     scopes = [*items, *grid, *covariates, *spec.placing, *roles.items, *roles.covariates]
     _check_scopes(spec.missing, Index(scopes), needs)
     spec = replace(
-        spec,
-        items=tuple(roles.items),
-        covariates=tuple(roles.covariates if needs else covariates),
+        spec, items=tuple(roles.items), covariates=tuple(roles.covariates if needs else covariates)
     )
     return replace(spec, id=tuple(keys), visit=visit), roles
 
@@ -158,11 +153,7 @@ def _as_the_models(found: Roles, needs: Needs) -> Roles:
         remedy = f"leave it out of {option('categorical', ...)}"
         raise InputError(f"the model takes {quoted(numbers)} as numbers; {remedy}")
     names = {column: name for name, column in items.items()}
-    grid = {
-        column: (names[item], visit)
-        for column, (item, visit) in found.grid.items()
-        if item in names
-    }
+    grid = {column: (names[item], at) for column, (item, at) in found.grid.items() if item in names}
     return Roles(items, covariates, grid, as_text)
 
 

@@ -100,10 +100,8 @@ def _with_visit_labels(sheet: Sheet, spec: TableSpec) -> Sheet:
     found = sheet.matching(filter(None, [spec.visit]))
     if len(found) != 1 or not (labels := sheet.labels.get(found[0])):
         return sheet
-    codes, wanted = (
-        sheet.frame[found[0]].dropna().unique(),
-        set(map(visit_key, spec.named_visits)),
-    )
+    codes = sheet.frame[found[0]].dropna().unique()
+    wanted = set(map(visit_key, spec.named_visits))
     names = [labels.get(code, "") for code in codes]
     by_code = {visit_key(cell_text(code)) for code in codes} - set(map(visit_key, names))
     shows_order = all(names) and natural_order(names) is not None
@@ -145,10 +143,8 @@ class _ByItem:
         source = f"{sheet.name}, among the codes in {self.item!r},"
         self.items = select(spec.items, listed, option("items", ...), source)
         check_item_count(len(self.items))
-        asked, ids = (
-            pd.Index(found[numbers]).isin(self.items),
-            np.array(shown(keys_of(sheet, self.keys))),
-        )
+        asked = pd.Index(found[numbers]).isin(self.items)
+        ids = np.array(shown(keys_of(sheet, self.keys)))
         self.unasked = [
             (str(key), "", "no row for any item")
             for key in np.setdiff1d(ids[~asked], ids[asked])

@@ -150,10 +150,8 @@ def _splits(
     possible = {column: sorted(ways(column), key=lambda way: len(way[0])) for column in columns}
     names = Index({item for found in possible.values() for item, _ in found})
     asked = [name for name in items if name[0] != "!"] if items else ["*"]
-    wanted, named = (
-        candidates(asked, names),
-        candidates(itertools.filterfalse(is_glob, asked), names),
-    )
+    wanted = candidates(asked, names)
+    named = candidates(itertools.filterfalse(is_glob, asked), names)
     unwanted = candidates((name[1:] for name in items if name[0] == "!"), names) & wanted
     return {
         column: [way for way in kept if way[0] in named][-1:] or kept

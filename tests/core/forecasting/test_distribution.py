@@ -51,7 +51,9 @@ def test_probabilities_are_right_on_average(kind):
     distribution, scale, forecasts, answers = learned(kind, 3000, np.random.default_rng(1))
     for limit in np.quantile(answers, [0.1, 0.4, 0.8]):
         limits = np.full(len(answers), limit)
-        chances = distribution.chance_up_to(0, scale, forecasts.ravel(), limits * np.nan, limits)
+        chances = distribution.probability_up_to(
+            0, scale, forecasts.ravel(), limits * np.nan, limits
+        )
         assert chances.mean() == pytest.approx((answers <= limit).mean(), abs=0.03)
 
 

@@ -20,12 +20,7 @@ from refine_py.core.learners.forest.compiler import (
     step,
 )
 from refine_py.core.learners.forest.packing import COLUMN, CUT, LINK, NODE_SIZE, Packed
-from refine_py.core.learners.forest.vectors import (
-    add_to,
-    aligned_zeros,
-    load,
-    over_stripes,
-)
+from refine_py.core.learners.forest.vectors import add_to, aligned_zeros, load, over_stripes
 
 # More rows share the cost of visiting each node; fewer stay in the processor's cache. So a
 # block has up to twice the rows that the trees were grown on, within these bounds.
