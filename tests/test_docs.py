@@ -26,6 +26,7 @@ PAGES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES)
 @pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 def test_examples_run(page, tmp_path, monkeypatch):
@@ -36,6 +37,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     assert run_page(page) > 0
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 def test_the_worked_example_runs_and_prints_what_the_page_shows(tmp_path, monkeypatch):

@@ -7,6 +7,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 import refine_py
 from refine_py.model_file.files import FORMAT
 from tests.released import stored
@@ -83,6 +85,7 @@ except rp.InputError as error:
 """
 
 
+@pytest.mark.slow
 def test_they_reach_the_flags_the_help_the_file_and_the_journal(tmp_path):
     def python(*arguments):
         return subprocess.check_output([sys.executable, *arguments], cwd=tmp_path, text=True)

@@ -60,6 +60,7 @@ def test_what_would_stop_a_fit_is_found_before_it(csv, tmp_path, monkeypatch, fl
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "darwin", reason="macOS grants any amount of memory")
 def test_forests_beyond_the_memory_are_refused_at_once():
     data = rp.generate_synthetic_data(1_000_000, 1, 0, 3, seed=1)
@@ -84,6 +85,7 @@ def test_a_long_bootstrap_is_announced_with_a_way_round(csv, tmp_path, monkeypat
     assert "verdict" not in rp.load_model(tmp_path / "model.refine").coefficients()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), PermissionError])
 def test_a_fits_files_are_replaced_together_or_not_at_all(csv, tmp_path, monkeypatch, fault):
     def failing(source, target, replace=Path.replace):
@@ -101,6 +103,7 @@ def test_a_fits_files_are_replaced_together_or_not_at_all(csv, tmp_path, monkeyp
         assert (f"{out / name}: Access denied. If it is open in Excel" in said) == (status == 1)
 
 
+@pytest.mark.slow
 @posix
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
 def test_a_killed_fit_leaves_no_scratch_file_for_long(csv, tmp_path, name):
@@ -128,6 +131,7 @@ def test_draws_that_ran_out_of_memory_are_tried_again(csv, tmp_path, monkeypatch
     assert pd.read_csv(tmp_path / "run" / "results.csv")["forward"].notna().sum() == 8
 
 
+@pytest.mark.slow
 @posix
 def test_workers_end_when_the_evaluation_is_killed(csv, tmp_path):
     def alive(process):
@@ -171,6 +175,7 @@ def test_a_child_forked_during_another_threads_bootstrap_can_fit(data):
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == len(data["followups"])
 
 
+@pytest.mark.slow
 def test_reports_from_two_threads_are_alike_and_leave_matplotlib_as_it_was(table):
     model = rp.refine_fit(study := read(table), ntree=5)
     result = rp.evaluate(study, "ridge", resamples=2, n_jobs=1)

@@ -319,8 +319,8 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         predicted = self.predict(X)
         if y is None and isinstance(X, Study):
             y = X.y
-        labelled = isinstance(y, pd.DataFrame) and self._y_columns is not None
-        if labelled and (absent := [name for name in self._y_columns if name not in y]):  # type: ignore[operator]
+        fitted = () if self._y_columns is None else self._y_columns
+        if isinstance(y, pd.DataFrame) and (absent := [name for name in fitted if name not in y]):
             raise InputError(f"y lacks the fitted column {listing(absent, 3)}")
         return mean_over_columns(r_squared, y, predicted, sample_weight)
 

@@ -28,6 +28,9 @@ from refine_py.core.totals import TotalScore, total_weights
 from refine_py.core.treatment import Effects, Treatment, estimate_effects
 from refine_py.errors import CautionWarning, about_visit, warn
 
+# As a share of the answers' variance.
+CHEAP_NOISE = 0.004
+
 
 @one_blas_thread()
 def protected_stages(cohort: Cohort, given: Cohort, options: LinearOptions) -> list[LinearStage]:
@@ -127,8 +130,9 @@ def protected_effects(
     shown[anchor] = False
     generator, answers = generator_for(visit.real), standardize_known(visit.real)
     errors, absent = answers.values * answers.spread, np.isnan(effects.estimates[:, :1])
-    # Like the mean, an arm's effect is not shrunk. Its standard error is still far larger.
-    pull = 2 * STRENGTH / np.maximum(sizes, 1)
+    # Nothing shrinks an arm's effect, so it gets up to twice the noise where that costs little R².
+    least = STRENGTH / np.maximum(sizes, 1)
+    pull = np.clip(np.sqrt(CHEAP_NOISE), least, 2 * least)
 
     def noisy(values: Floats, shown: Floats, unit: Floats | float) -> Floats:
         noise = like_errors(generator, errors, len(sizes)) * pull / unit

@@ -38,6 +38,7 @@ def other():
     return cohort(1500, 2)
 
 
+@pytest.mark.slow
 def test_a_mean_and_the_events_follow_from_the_same_forecast(model, other):
     found = model.predict(other, interval=0.9)
     turned = found["sum"] - 2 * found["item02"] + 3
@@ -124,6 +125,7 @@ def test_later_answers_that_cannot_serve_are_named(model, other):
         rp.load_model(stored.HERE / "0.1.0" / "forest.refine").predict(stored.STUDY, update=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shares", [[0.5, 0.5], [0.6, 0.3, 0.1]])
 def test_an_arms_interval_covers_its_true_effect(shares):
     rng, covered = np.random.default_rng(0), []
@@ -135,6 +137,7 @@ def test_an_arms_interval_covers_its_true_effect(shares):
     assert 0.93 <= np.mean(covered) <= 0.97
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["forest", "linear", "blend", "compact"])
 def test_an_arms_effect_is_not_shrunk_and_survives_saving(tmp_path, learner):
     table = rp.simulate_study(300, 4, 2, top_score=None)
@@ -198,6 +201,7 @@ def test_arms_that_cannot_be_compared_are_refused(table):
             rp.refine_fit(read(table, covariates="age,sex,twin"), treatment=treatment)
 
 
+@pytest.mark.slow
 def test_validation_gives_the_scores_that_a_user_would_work_out(model, other):
     found = model.validate(other.assign(site=other["age"] // 40), by="site").table
     row = found.set_index(["group", "visit", "item"]).loc["1", "8", "item03"]
@@ -229,6 +233,7 @@ def test_a_model_of_unnamed_matrices_is_validated_on_matrices():
     np.testing.assert_allclose(model.validate(data).table.query("visit == '2'")["bias"][:3], bias)
 
 
+@pytest.mark.slow
 def test_the_commands(other, tmp_path):
     other[other["id"] < "P0300"].to_csv(csv := tmp_path / "study.csv", index=False)
     flags = [

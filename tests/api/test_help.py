@@ -37,6 +37,7 @@ def test_it_is_explained_in_full(name):
         assert not [it.name for it in arguments if it.annotation in ("Any", it.empty)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in NEED_R])
 def test_its_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

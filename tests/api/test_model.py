@@ -136,6 +136,7 @@ def test_an_infinite_covariate_raises_no_alarm(data):
     assert np.isfinite(found).all()
 
 
+@pytest.mark.slow
 def test_coefficients_state_their_level(model, csv, tmp_path):
     model.uncertainty(20, level=0.8)
     model.save(tmp_path / "model")

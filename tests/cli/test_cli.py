@@ -34,6 +34,7 @@ def rows(path):
         return list(csv_module.reader(file))
 
 
+@pytest.mark.slow
 def test_fit_and_predict_give_the_functions_numbers_in_full(table, csv, tmp_path):
     done = fit(csv, tmp_path, "--seed", 5, "--nodesize", 3, "--rf-param", "nsplit=2")
     assert done.err == ""
@@ -52,6 +53,7 @@ def test_fit_and_predict_give_the_functions_numbers_in_full(table, csv, tmp_path
     )
 
 
+@pytest.mark.slow
 def test_the_reports_command_reproduces_the_fit(csv, tmp_path):
     fit(csv, tmp_path / "my run")
     first = (tmp_path / "my run" / "model.refine").read_bytes()
@@ -64,6 +66,7 @@ def test_the_reports_command_reproduces_the_fit(csv, tmp_path):
     assert "P00" not in re.sub(r'"data:[^"]*"', "", page)
 
 
+@pytest.mark.slow
 def test_opt_in_flags_totals_and_intervals(csv, tmp_path):
     beyond = ["--learner", "blend", "--reconstruction", "pooled", "--intercept", "restore"]
     done = fit(
@@ -150,6 +153,7 @@ def test_a_failed_run_leaves_earlier_output_whole(csv, tmp_path, monkeypatch):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_a_terminal_sees_progress_and_the_compile_notice(tmp_path):
     pty = pytest.importorskip("pty")
     code = (
@@ -220,6 +224,7 @@ def test_the_help_starts_with_what_a_first_fit_needs():
     assert re.findall(r"--[a-z-]+", text)[:10] == first * 2
 
 
+@pytest.mark.slow
 def test_an_untested_numba_is_refused_in_plain_words(tmp_path):
     code = "import numba; numba.__version__ = '0.99.0'; from refine_py.cli import main; main()"
     done = subprocess.run(

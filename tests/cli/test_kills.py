@@ -61,6 +61,7 @@ def killed_folders(root):
         yield folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_links", [True, False])
 def test_the_next_command_finds_all_the_old_files_or_all_the_new(tmp_path, monkeypatch, has_links):
     def no_link(*_):
@@ -80,6 +81,7 @@ def test_the_next_command_finds_all_the_old_files_or_all_the_new(tmp_path, monke
     assert min(outcomes.count(False), outcomes.count(True)) > 5
 
 
+@pytest.mark.slow
 def test_the_clearing_up_can_be_killed_too(tmp_path):
     pending = [folder for folder in killed_folders(tmp_path) if (folder / PENDING).exists()]
     assert len(pending) > 5
@@ -93,6 +95,7 @@ def test_the_clearing_up_can_be_killed_too(tmp_path):
                 break
 
 
+@pytest.mark.slow
 def test_a_file_that_was_changed_after_the_kill_stays(tmp_path):
     for folder in killed_folders(tmp_path):
         (folder / "mine").write_text("my notes")

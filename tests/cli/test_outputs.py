@@ -68,6 +68,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own", WRITERS)
 def test_a_file_is_replaced_only_by_its_own_kind_and_only_if_unchanged(made, tmp_path, own):
     command = [part.format(made) for part in WRITERS[own]]
@@ -104,6 +105,7 @@ def test_an_input_is_refused_even_with_overwrite(made, tmp_path):
     assert set(contents(tmp_path).values()) == {(made / "study.csv").read_bytes()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "command"),
     [
@@ -157,6 +159,7 @@ def test_an_evaluation_resumes_beside_its_tables_in_a_folder_without_a_list(csv,
         evaluate()
 
 
+@pytest.mark.slow
 def test_fit_and_evaluate_can_share_a_folder(csv, tmp_path):
     evaluate = ["evaluate", csv, *FLAGS, "--methods", "ridge", "--resamples", 2, "--n-jobs", 1]
     for _ in range(2):
@@ -169,6 +172,7 @@ def test_fit_and_evaluate_can_share_a_folder(csv, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_the_demo_replaces_only_what_it_wrote(csv, tmp_path):
     before = contents(tmp_path)
     assert f"would replace {csv} " in run("demo", "--out", tmp_path, status=1).err
@@ -182,6 +186,7 @@ def test_the_demo_replaces_only_what_it_wrote(csv, tmp_path):
     assert contents(out) == before
 
 
+@pytest.mark.slow
 @posix
 def test_a_refit_keeps_permissions_and_respects_protection(csv, tmp_path):
     run("fit", csv, *QUICK, "--out", tmp_path)
@@ -199,6 +204,7 @@ def test_a_refit_keeps_permissions_and_respects_protection(csv, tmp_path):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_a_refit_names_what_the_old_model_left(made, tmp_path):
     def refit():
         return run("fit", made / "study.csv", *QUICK, "--seed", 5, "--out", out).err
@@ -210,6 +216,7 @@ def test_a_refit_names_what_the_old_model_left(made, tmp_path):
     assert not refit()
 
 
+@pytest.mark.slow
 def test_a_refit_removes_its_stale_files_and_keeps_those_that_were_changed(table, tmp_path):
     table.assign(site=table["age"] % 2).to_csv(csv := tmp_path / "study.csv", index=False)
     clinical = "--treatment", "sex", "--event", "low=item01<1", "--site", "site"
@@ -302,6 +309,7 @@ def test_a_full_disk_names_the_files(csv, tmp_path, monkeypatch):
     assert said.endswith("report.html: No space left on device\n")
 
 
+@pytest.mark.slow
 @posix
 def test_forecasts_can_be_appended_by_the_shell(made, tmp_path):
     (log := tmp_path / "all.csv").write_text("earlier\n")

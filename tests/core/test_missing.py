@@ -75,6 +75,7 @@ def test_the_gaussian_is_unbiased_when_one_answer_decides_whether_another_is_giv
     np.testing.assert_allclose([*found.mean, found.correlation[0, 1]], [0, 0, 0.7], atol=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["forest", "compact"])
 def test_with_nothing_missing_both_options_give_the_defaults_results(rng, learner):
     table, options = cohort(rng, 120), {"learner": learner, "treatment": "arm", "ntree": 20}
@@ -88,6 +89,7 @@ def test_with_nothing_missing_both_options_give_the_defaults_results(rng, learne
         pd.testing.assert_frame_equal(getattr(both, name)(), getattr(plain, name)())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_everyone_with_an_answer_is_used_and_forecast(gappy, learner):
     options = {"learner": learner, "ntree": 20, "treatment": "arm", "dropout": "adjust"}
@@ -130,6 +132,7 @@ def test_an_arms_effect_on_one_item_is_not_diluted_by_filled_answers(rng, incomp
     np.testing.assert_allclose(found.treatment_effects()["effect"][:3], [1, 0, 0], atol=0.09)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("worst", [False, True])
 def test_using_every_answer_beats_dropping_and_imputing_and_its_r2_is_true(rng, worst):
     table = with_blanks(rng, cohort(rng, 600, visits=2), ITEMS, 0.2, worst)
@@ -142,6 +145,7 @@ def test_using_every_answer_beats_dropping_and_imputing_and_its_r2_is_true(rng, 
     assert np.mean(use[1]) == pytest.approx(use[0], abs=0.05)
 
 
+@pytest.mark.slow
 def test_filling_does_not_flatter_pure_noise(rng):
     found = []
     for _ in range(4):
@@ -213,6 +217,7 @@ def test_one_late_answer_does_not_displace_a_whole_earlier_form(rng):
     ).replace('"', "'")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("learner", "incomplete"), [("forest", "drop"), ("compact", "use")])
 def test_a_saved_model_forecasts_alike_whoever_else_is_there(gappy, learner, incomplete, tmp_path):
     options = {"learner": learner, "ntree": 20, "treatment": "arm", "dropout": "adjust"}
@@ -265,6 +270,7 @@ def test_the_estimator_and_the_evaluation_take_blanks(gappy):
     assert result.failures.empty
 
 
+@pytest.mark.slow
 def test_adjusting_gives_forecasts_and_effects_for_all_who_started():
     ignored, adjusted = (
         np.mean(
@@ -279,6 +285,7 @@ def test_adjusting_gives_forecasts_and_effects_for_all_who_started():
     assert abs(adjusted[3] - 1) < 0.08
 
 
+@pytest.mark.slow
 def test_the_adjusted_effects_interval_has_the_width_of_its_real_spread(rng):
     options = {"treatment": "arm", "dropout": "adjust", "learner": "linear"}
     trials = (leaky_trial(rng, 90, items=2)[0] for _ in range(40))
@@ -287,6 +294,7 @@ def test_the_adjusted_effects_interval_has_the_width_of_its_real_spread(rng):
     assert 0.8 < stated / found["effect"].std() < 1.3
 
 
+@pytest.mark.slow
 def test_missed_visits_need_not_be_monotone_and_probabilities_are_for_all(rng):
     answers = course(rng, 3000, visits=4, lasting=0.8)
     table, missed = long(*answers), np.zeros((4, 3000), dtype=bool)
@@ -311,6 +319,7 @@ def test_random_dropout_costs_nothing_even_on_a_crooked_course(rng):
     assert adjusted["r2"]["q0"] > ignored["r2"]["q0"] - 0.02 > 0.2
 
 
+@pytest.mark.slow
 def test_the_fit_warns_only_when_an_earlier_follow_up_foretells_who_leaves(rng):
     def warns(table):
         return "dropout=" in warned(lambda: fit(table, learner="linear"))
@@ -322,6 +331,7 @@ def test_the_fit_warns_only_when_an_earlier_follow_up_foretells_who_leaves(rng):
     assert not warns(long(*answers)[by_baseline])
 
 
+@pytest.mark.slow
 def test_the_account_of_dropout_has_the_last_answers_and_each_arms_count(rng):
     table = leaky_trial(rng, 300)[0]
     model = fit(table, "arm", treatment="arm")
@@ -337,6 +347,7 @@ def test_the_account_of_dropout_has_the_last_answers_and_each_arms_count(rng):
     assert mentions(rp.report.model_report(model), "Means at visit 2", "visit 3")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dropout", ["ignore", "adjust"])
 @pytest.mark.parametrize("empty", ["a", "c"])
 def test_an_arm_with_nobody_at_a_visit_is_named_and_the_rest_is_fitted(
@@ -357,6 +368,7 @@ def test_an_arm_with_nobody_at_a_visit_is_named_and_the_rest_is_fitted(
     assert "Treatment arms" in rp.report.model_report(model)
 
 
+@pytest.mark.slow
 def test_the_flags(gappy, tmp_path):
     gappy.assign(arm=gappy["arm"].mask(gappy["id"] == 5)).to_csv(
         data := tmp_path / "study.csv", index=False

@@ -8,6 +8,7 @@ from refine_py.evaluation.own_methods import ridge_regression
 from tests.studies import read
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_results(table, tmp_path):
     study, marker = read(table), tmp_path / "lost"
 

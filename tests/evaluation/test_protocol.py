@@ -135,6 +135,7 @@ def test_failures_are_counted_and_never_fatal(study, tmp_path):
     assert "<strong>misshapen</strong> failed on 4" in rp.report.evaluation_report(result)
 
 
+@pytest.mark.slow
 def test_a_method_that_kills_its_process_is_one_more_failure(study):
     with pytest.warns(rp.EvaluationWarning, match="crash failed on 1"):
         result = evaluate(
@@ -173,6 +174,7 @@ def test_a_released_journal_still_resumes(tmp_path):
     pd.testing.assert_frame_equal(scores(resumed), scores(evaluate(study, resamples=2)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "named"),
     [
@@ -192,6 +194,7 @@ def test_another_run_cannot_resume_it(table, tmp_path, change, named):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_results_on_one_thread_each(study):
     def one_thread(draw):
         assert {pool["num_threads"] for pool in threadpool_info()} == {1}

@@ -1,5 +1,6 @@
 """The package as users get it, outside the checkout: `nox -s package`."""
 
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -42,9 +43,21 @@ def git_url(_):
     return f"git+{ROOT.as_uri()}"
 
 
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """The first installation brings the dependencies, which the others then find."""
+    folder = tmp_path_factory.mktemp("installed")
+    call(sys.executable, "-m", "venv", "env", cwd=folder)
+    return folder / "env"
+
+
 @pytest.mark.parametrize("source", [wheel, source_distribution, git_url])
-def test_the_main_job_runs(tmp_path, source):
-    call(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+def test_the_main_job_runs(tmp_path, environment, source):
+    (tmp_path / "env").symlink_to(environment)
+    call("env/bin/pip", "uninstall", "--yes", "refine-py", cwd=tmp_path)
+    # What the last run compiled is not pip's to remove.
+    for left in environment.glob("lib/*/site-packages/refine_py"):
+        shutil.rmtree(left)
     call("env/bin/pip", "install", source(tmp_path), cwd=tmp_path)
     assert "held-out R2" in call("env/bin/refine-py", "demo", cwd=tmp_path)
     assert (tmp_path / "refine-demo" / "report.html").stat().st_size > 10_000

@@ -120,6 +120,7 @@ def test_every_truncation_is_a_clear_error(path, cut, compress):
 EXTREMES = st.sampled_from([0, -1, 1, 2, 4, 19, 21, 238, 244, 255, 2**31 - 1, -(2**31)])
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.integers(0, len(WHOLE) - 4), EXTREMES), min_size=1, max_size=3))
 @settings(max_examples=500)
 def test_damage_gives_a_usable_model_or_a_clear_error_in_little_memory(path, changes):
@@ -148,6 +149,7 @@ SEQUENCE = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -14,6 +14,7 @@ from tests.command import run
 from tests.studies import FLAGS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["doctor", "compare", "r-package", "verify", "fit", "evaluate"])
 def test_without_r_there_is_one_message_saying_how_to_get_it(csv, command):
     out = ["--out", csv.parent / "out"]

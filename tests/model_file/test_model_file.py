@@ -106,6 +106,7 @@ def test_a_released_compact_model_keeps_its_updates_events_and_arms():
     pd.testing.assert_frame_equal(found.mask(found == ""), expected, check_dtype=False, rtol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{}, {"learner": "linear"}, {"learner": "blend", "intercept": "restore"}, {"decoder": "refit"},
@@ -123,6 +124,7 @@ def test_a_loaded_model_is_bit_identical(table, tmp_path, options):
     assert (tmp_path / "second").read_bytes() == (tmp_path / "first").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 @pytest.mark.parametrize(("learner", "share"), [("forest", 1), ("blend", 1), ("linear", 0)])
 def test_how_many_participants_answers_can_be_read_back(tmp_path, learner, share):
@@ -274,6 +276,7 @@ def test_the_size_of_the_forests_is_foreseen(tmp_path):
     assert size < sum(leaf_values(forest).nbytes for forest in model.h_models_list) / 7
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("learner", ["forest", "linear", "blend"])
 @pytest.mark.parametrize("factor", [1e200, 1e-200])
@@ -295,6 +298,7 @@ def test_whatever_is_saved_opens(table, tmp_path, learner, factor):
 CURRENT = (RELEASED / "format-4.refine").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "saved",
     [CURRENT, (RELEASED / "format-4-compact.refine").read_bytes()],
@@ -329,6 +333,7 @@ def places(node, path=()):
             yield from places(part, (*path, key))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["format-4", "26f76e6/trial, all, forest", "format-1"])
 @given(data=st.data())

@@ -78,6 +78,7 @@ def assert_answers(thing, release, name):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "name"), MODEL_FILES)
 def test_a_model_file_opens_whole_and_is_saved_again_in_the_new_format(release, name, tmp_path):
     path = stored.HERE / release / name
@@ -121,6 +122,7 @@ def values_in(node):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", COMMITS)
 @pytest.mark.parametrize("name", stored.FITS)
 def test_a_new_fit_gives_the_releases_numbers(name, release):
@@ -131,6 +133,7 @@ def test_a_new_fit_gives_the_releases_numbers(name, release):
     assert_answers(model, release, name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "name"), sorted(set(STORED) - {*MODEL_FILES, *UNASSESSED}))
 def test_a_joblib_dump_opens_whole_and_can_be_dumped_again(release, name, tmp_path):
     thing = copy.deepcopy(dumped(release)[name])
@@ -139,6 +142,7 @@ def test_a_joblib_dump_opens_whole_and_can_be_dumped_again(release, name, tmp_pa
     assert_answers(joblib.load(tmp_path / "again", mmap_mode="r"), release, name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "name"), UNASSESSED)
 def test_what_a_dump_had_yet_to_work_out_is_worked_out_as_today(release, name):
     found, then = stored.answers(dumped(release)[name], name), ANSWERS[release][name]
@@ -162,6 +166,7 @@ def test_what_a_dump_had_yet_to_work_out_is_worked_out_as_today(release, name):
             pd.testing.assert_frame_equal(*tables, rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", COMMITS)
 def test_a_dumped_model_keeps_its_training_data_and_has_a_report(release):
     found = dumped(release)
@@ -172,6 +177,7 @@ def test_a_dumped_model_keeps_its_training_data_and_has_a_report(release):
         assert "<table" in rp.report.external_report(found["validation"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", COMMITS)
 def test_a_joblib_dump_opens_before_anything_is_imported(release, tmp_path):
     code = "import refine_py, sys; refine_py.load_dump(sys.argv[1])['blend'].save(sys.argv[2])"
@@ -196,6 +202,7 @@ def test_an_interrupted_journal_resumes(name, release, tmp_path):
     assert len(results) == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "page"), PAGES)
 def test_the_releases_examples_run(release, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

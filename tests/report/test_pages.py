@@ -211,6 +211,7 @@ def test_the_evaluation_draws_no_empty_panel_and_every_axis_has_ticks(table):
     assert rp.report.evaluation_report(result).count('<svg role="img"') == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"treatment": "arm", "interaction": True}])
 def test_a_reader_can_work_out_the_forecast_from_the_equation(table, options, tmp_path):
     table.to_csv(data := tmp_path / "study.csv", index=False)

@@ -83,6 +83,7 @@ def nearest_recovery(vectors, trial):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"interaction": True}])
 def test_no_subtraction_of_two_stored_vectors_gives_a_person(trial, options):
     assert (
@@ -94,6 +95,7 @@ def test_the_same_subtraction_succeeds_on_a_model_that_is_not_shareable(trial):
     assert nearest_recovery(stored_vectors(fitted(trial, "linear"), page=False), trial) < 1e-6
 
 
+@pytest.mark.slow
 def test_no_id_and_no_small_site_is_in_the_file_or_the_page(trial):
     model = fitted(trial, "compact")
     text = members(file_of(model))["model.json"].decode() + rp.report.calculator(model)
@@ -115,6 +117,7 @@ def test_only_a_field_that_is_declared_shareable_is_in_a_compact_file():
     assert list(written(summary, Summary, only_shareable=True)) == ["mean"]
 
 
+@pytest.mark.slow
 def test_a_compact_file_and_pickle_have_all_that_a_forecast_needs_and_no_exact_figure(trial):
     model = fitted(trial, "compact", interaction=True).recalibrate(trial)
     stored = pickle.loads(pickle.dumps(model))

@@ -80,6 +80,7 @@ def outputs(folder):
     return {path: written_kind(path) for path in folder.glob("*/*") if path.name != LEDGER}
 
 
+@pytest.mark.slow
 def test_every_file_that_a_command_writes_declares_what_it_is(folder):
     assert len(outputs(folder)) > 45
     assert None not in outputs(folder).values()
@@ -153,6 +154,7 @@ def test_participants_data_are_as_closed_as_the_study_and_the_rest_is_not(folder
         assert stat.S_IMODE(path.stat().st_mode) == (0o644 if kind.is_shareable else 0o600), path
 
 
+@pytest.mark.slow
 @posix
 @pytest.mark.parametrize(
     ("modes", "expected"),
@@ -205,6 +207,7 @@ def fitted(request, trial):
     return request.param, rp.refine_fit(study, learner=request.param, ntree=20, seed=1, **OPTIONS)
 
 
+@pytest.mark.slow
 def test_each_tables_figures_are_true_to_their_digits(folder, fitted, trial):
     learner, model = fitted
     described, validation = model.describe(), rp.load_model(folder / "compact" / "model.refine")

@@ -23,6 +23,7 @@ def compact(table, covariates=None, incomplete="drop", **options):
     return rp.refine_fit(study, learner="compact", ntree=20, seed=1, **options)
 
 
+@pytest.mark.slow
 def test_no_list_of_figures_differs_by_the_persons_answers():
     found = differencing.attack(120, 8, 20)
     assert {kind: it for kind, it in found.items() if it[0] > TELLING} == {}
@@ -33,6 +34,7 @@ def test_the_same_attack_reads_every_person_from_exact_figures():
     assert min(found[kind][0] for kind in PEOPLE) > 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{}, {"incomplete": "use", "dropout": "adjust", "treatment": "arm", "interaction": True}],
@@ -91,6 +93,7 @@ def test_no_stored_number_moves_with_how_far_out_an_outlier_is():
         np.testing.assert_array_equal(files[0][name], files[1][name], name)
 
 
+@pytest.mark.slow
 def test_knowing_a_persons_baseline_does_not_give_their_later_answers():
     rng, pairs = np.random.default_rng(6), []
     before = compact(study_with(others := ratings(rng, 150)[:2], None, ""))

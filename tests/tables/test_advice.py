@@ -73,6 +73,7 @@ def advice(command, flag, *arguments):
     return shlex.split(re.search(rf'{flag} ("[^"]*"|[^\s.;]+)', message)[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAULTS)
 def test_following_it_gives_the_clean_study(table, csv, tmp_path, name):
     export, layout, flag = FAULTS[name]
@@ -92,6 +93,7 @@ def test_following_it_gives_the_clean_study(table, csv, tmp_path, name):
         np.testing.assert_allclose(found[ITEMS], clean.predict(table)[ITEMS])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["predict", "validate"])
 @pytest.mark.parametrize(
     "spoil",

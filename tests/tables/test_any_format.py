@@ -50,6 +50,7 @@ def studies(draw):
     return table, code, plain[~lost]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [*FILES, *FRAMES])
 @given(studies())
 @settings(max_examples=8)

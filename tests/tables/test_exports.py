@@ -73,6 +73,7 @@ EXPORTS = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["frame", "csv"])
 @pytest.mark.parametrize("name", EXPORTS)
 def test_it_reads_as_the_plain_study_and_the_model_remembers_how(table, tmp_path, name, form):

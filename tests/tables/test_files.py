@@ -226,6 +226,7 @@ def test_a_stray_cell_far_down_a_workbook_is_named(table, tmp_path):
 NOTES = st.text(',;"\n\r\t\\ a1', max_size=25) | st.just("long " * 40_000)
 
 
+@pytest.mark.slow
 @given(
     st.lists(NOTES, min_size=1, max_size=4), st.sampled_from(",;\t|"), st.sampled_from([0, 1, 2])
 )

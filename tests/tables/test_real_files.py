@@ -59,6 +59,7 @@ def test_its_repeated_rows_are_listed():
     assert "id 64 at visit 4" in str(error.value)
 
 
+@pytest.mark.slow
 def test_windows_reproduce_the_cdisc_pilots_own_visits():
     options = {"id": "USUBJID", "item_column": "PARAMCD", "value_column": "AVAL", "items": "ACITM*"}
     table = rdata.read_rda(RAW / "adam_adqsadas.rda")["adam_adqsadas"]
@@ -77,6 +78,7 @@ def test_a_clean_study_raises_no_false_alarm(name):
     assert [it.message for it in study.notices if "left out" not in it.message] == []
 
 
+@pytest.mark.slow
 def test_the_cdisc_pilots_sdtm_files_give_the_answers_of_its_adam_file():
     shared = {"id": "USUBJID", "items": "ACITM*", "covariates": "AGE,SEX"}
     sdtm = read_study(

@@ -172,6 +172,7 @@ LAYOUTS = {name: EXPORTS[name] for name in EXPORTS if name != "words"} | {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LAYOUTS)
 @settings(max_examples=8, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 2**16), incomplete=st.sampled_from(["drop", "impute"]))

@@ -23,6 +23,7 @@ def enrolled(table):
     return rows.assign(start=rows["day"] - pd.to_timedelta(7 * table["week"], unit="D"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("written", "given"),
     [

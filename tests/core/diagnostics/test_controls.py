@@ -27,6 +27,7 @@ def rng():
     return np.random.default_rng(24)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["forest", "linear", "blend"])
 def test_shuffled_data_give_chance(rng, learner):
     found = []
@@ -59,6 +60,7 @@ SHORTCUTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHORTCUTS)
 def test_stated_figures_hold_for_fresh_subjects(rng, name):
     (shape, options), gaps = SHORTCUTS[name], []
@@ -81,6 +83,7 @@ def test_stated_figures_hold_for_fresh_subjects(rng, name):
     assert (np.mean(gaps, axis=0) > -0.08).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lasting", [0, 0.7])
 def test_a_large_cohorts_refits_may_share_their_tuning(rng, lasting):
     model = fit(long(*ratings(course(rng, 560, lasting=lasting))), learner="compact", ntree=200)
@@ -92,6 +95,7 @@ def test_a_large_cohorts_refits_may_share_their_tuning(rng, lasting):
     assert 0 < abs(r2_score(answers, shared) - r2_score(answers, own)) < 0.003
 
 
+@pytest.mark.slow
 def test_idle_arms_do_not_flatter(rng):
     def trial(count):
         return long(*rng.integers(0, 5, (2, count, 8)), arm=np.resize(list("ABCDEFGH"), count))
@@ -102,6 +106,7 @@ def test_idle_arms_do_not_flatter(rng):
     assert not any(it._diagnostics.cautions for it in models)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lasting", [0, 0.4, 0.7])
 def test_the_intervals_for_r2_and_for_the_difference_cover(rng, lasting):
     covered = []
@@ -134,6 +139,7 @@ def test_the_regression_is_scikit_learns_ridge(rng):
     np.testing.assert_allclose(found, [without(row, penalty) for row in range(40)], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_updated_forecasts_gain_and_their_intervals_cover(rng):
     found = []
     for _ in range(15):
@@ -236,6 +242,7 @@ def test_an_effect_that_varies_with_the_baseline(rng, tmp_path):
     np.testing.assert_allclose(parts, model.predict(new[:4]).filter(like="q"))
 
 
+@pytest.mark.slow
 def test_the_interactions_intervals_cover_and_one_effect_raises_no_alarm(rng):
     covered, alarms = [], 0
     for _ in range(40):
@@ -273,6 +280,7 @@ UNITS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["linear", "compact"])
 @pytest.mark.parametrize("name", UNITS)
 def test_a_change_of_units_changes_no_probability(name, learner):

@@ -92,6 +92,7 @@ def test_sparse_effects_are_found_and_few_are_false():
     assert counts[1] <= 0.1 * counts.sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answered", [lambda it: it, lambda it: ratings(it - 2.3)])
 def test_noise_names_nothing_at_any_visit(answered):
     rng = np.random.default_rng(0)
@@ -101,6 +102,7 @@ def test_noise_names_nothing_at_any_visit(answered):
     )
 
 
+@pytest.mark.slow
 def test_the_detectable_effect_is_found_four_times_in_five():
     rng, found = np.random.default_rng(0), []
     before, after, _ = sparse_course(rng, 300, items=5, effects=0)
@@ -111,6 +113,7 @@ def test_the_detectable_effect_is_found_four_times_in_five():
     assert 0.68 < np.mean(found) < 0.92
 
 
+@pytest.mark.slow
 def test_a_clinics_level_is_not_a_driver_once_the_site_is_named():
     rng, alarms = np.random.default_rng(0), []
     for _ in range(100):
@@ -175,6 +178,7 @@ def test_a_compact_models_file_withholds_the_effect_of_a_few_people(clinical, tm
     assert 0 < gaps.max() < 0.3
 
 
+@pytest.mark.slow
 @needs_shared
 def test_effects_found_in_half_of_a_real_study_keep_their_sign_in_the_other():
     kept = signs_kept(load_study(SHARED / "data", "sai"), splits=15)
@@ -193,6 +197,7 @@ def test_an_answer_is_credited_at_its_true_slope(one_way, learner):
     np.testing.assert_allclose(slopes, [0.25, 0], atol=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_the_parts_add_up_and_a_covariate_gets_its_own(clinical, learner):
     totals = {"sum": rp.Total("q*", reverse="q1")}

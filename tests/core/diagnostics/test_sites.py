@@ -41,6 +41,7 @@ def test_a_site_is_scored_as_a_model_without_it_would_score_it(rng):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spread", [0, 0.8])
 def test_the_figure_for_a_new_site_holds_and_a_gap_is_named(rng, spread):
     gaps, named = [], []
@@ -108,6 +109,7 @@ def test_clustered_intervals_are_those_of_club_sandwich(seed, randomised):
     np.testing.assert_allclose(found, CLUB_SANDWICH[randomised], atol=1e-8)
 
 
+@pytest.mark.slow
 def test_an_idle_treatment_of_whole_clinics_is_found_one_time_in_twenty(rng):
     alarms = []
     for _ in range(300):
@@ -120,6 +122,7 @@ def test_an_idle_treatment_of_whole_clinics_is_found_one_time_in_twenty(rng):
 SCALES = {"rating": (ratings, "sum < 8"), "measure": (lambda it: 50 + 10 * it, "sum < 300")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shift", [0, 1])
 @pytest.mark.parametrize("kind", SCALES)
 def test_recalibrating_gains_where_a_site_differs_and_costs_nothing_elsewhere(

@@ -107,6 +107,7 @@ def test_alignment_needs_matching_items(data):
         refine_fit_B(**data | {"z_idx": [4]}, reconstruction="aligned")
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize("name", STUDIES)
 def test_halves_of_the_real_studies_agree_only_once_aligned(name):

@@ -51,6 +51,7 @@ def test_small_cohorts_and_levels_are_warned_of(table):
     assert mentions(str(warned[0].message), "not forecast", "'site=wing'")
 
 
+@pytest.mark.slow
 def test_a_forest_gets_no_calculator_and_the_advice_works(csv, tmp_path):
     command = "calculator", tmp_path / "model.refine", "--out", tmp_path / "page.html"
     run("fit", csv, *FLAGS, "--ntree", 5, "--out", tmp_path)

@@ -113,6 +113,7 @@ def test_kernels_compile_once_whatever_the_input(problem):
         assert len(kernel.signatures) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("levels", [65535, 65536, 70000])
 def test_rows_and_ranks_past_16_bits(levels):
     # In a process of its own, since wider ranks compile a second kernel.
@@ -136,6 +137,7 @@ def test_a_kernel_runs_where_no_cache_can_be_written():
     assert compiler.kernel(scope["double"])(4) == 8
 
 
+@pytest.mark.slow
 def test_an_edit_in_any_kernel_file_replaces_the_cache(tmp_path):
     shutil.copy(compiler.__file__, tmp_path)
     (tmp_path / "entry.py").write_text(

@@ -64,6 +64,7 @@ def test_the_blend_gains_on_a_linear_course_even_with_repeated_subjects(copies):
     assert blend > forest + 0.04
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{}, {"learner": "blend"}, {"learner": "linear"}, {"bootstrap": "none"}, {"decoder": "refit"}],

@@ -35,11 +35,13 @@ def assert_same_forest(X, Y, options, new):
     np.testing.assert_allclose(forest.oob_prediction[plain.kept], plain.out_of_bag(), **tolerance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(200))
 def test_a_generated_forest(seed):
     assert_same_forest(*forest_problem(seed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("missing", [False, True])
 @pytest.mark.parametrize("sizes", KERNEL_SIZES, ids=str)
 def test_sizes_at_which_the_kernels_change_method(sizes, missing):
