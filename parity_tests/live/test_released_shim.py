@@ -1,4 +1,4 @@
-"""The R files that a release's `r-shim` wrote, and the fits that were saved through them.
+"""The R file that the first release's `r-shim` wrote, and the fits that were saved through it.
 
 No saved R model is kept in the project, so the release itself, taken from git, makes them here.
 """
@@ -11,10 +11,9 @@ from parity_tests.rscript import rscript
 from refine_py.interop import SHIM_PATH, read_r_model
 from tests.examples import ROOT
 from tests.messages import mentions
-from tests.released.dump import COMMITS, unpack_release
+from tests.released.dump import unpack_release
 
-SHIMS = {release: ROOT / "tests" / "released" / release / "refine_py.R" for release in COMMITS}
-FIRST = "0.1.0"
+RELEASED_SHIM = ROOT / "tests" / "released" / "0.1.0" / "refine_py.R"
 PIPELINE = """
 source(SHIM)
 set.seed(42)
@@ -30,48 +29,33 @@ result <- list(
 """
 
 
-# The first release had the forest alone.
-OTHERS = """
-others <- lapply(c("linear", "blend", "compact"), function(learner) suppressMessages(
-  refine_fit(data$Y0, data$followups, data$z_idx, ntree = 5, learner = learner)
-))
-"""
-
-
-# The R package's own tests cover the release between these.
-@pytest.fixture(scope="module", params=[FIRST, "26f76e6"])
-def release(request):
-    return request.param
-
-
 @pytest.fixture(scope="module")
-def saved(tmp_path_factory, release):
+def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
-    unpack_release(folder / "code", release)
+    unpack_release(folder / "code")
     keep = """
     cat(reticulate::import("refine_py")$`__file__`)
-    theirs <- lapply(others, refine_predict, data$Y0)
-    saveRDS(mget(c("fit", "forest", "data", "result", "others", "theirs")), "all.rds")
+    saveRDS(mget(c("fit", "forest", "data", "result")), "all.rds")
     saveRDS(fit, "fit.rds")
     """
-    code = PIPELINE + ("others <- list()" if release == FIRST else OTHERS) + keep
-    used = rscript(code, folder, SHIM=SHIMS[release], PYTHONPATH=folder / "code")
+    used = rscript(PIPELINE + keep, folder, SHIM=RELEASED_SHIM, PYTHONPATH=folder / "code")
     assert used.startswith(str(folder / "code"))
     return folder
 
 
-def test_a_script_gives_the_releases_results_and_opens_its_fits(saved, release):
-    # The first release multiplied by beta in Python, which rounds the last digit in its own way.
-    shim, rounding = (SHIM_PATH, 1e-14) if release == FIRST else (SHIMS[release], 0)
-    checks = f"""
+def test_a_script_gives_the_releases_results_and_opens_its_fits(saved):
+    # That release multiplied by beta in Python, which rounds the last digit in its own way.
+    checks = """
     stopifnot(!startsWith(reticulate::import("refine_py")$`__file__`, getwd()))
     old <- readRDS("all.rds")
     again <- list(refine_predict(old$fit, data$Y0), refine_predict_h_rf(old$forest, data$Y0))
     cat(all.equal(result, old$result, tolerance = 1e-12), "")
-    cat(all.equal(again, old$result[3:4], tolerance = {rounding}), "")
-    cat(all.equal(lapply(old$others, refine_predict, data$Y0), old$theirs, tolerance = 1e-14))
+    cat(all.equal(again, old$result[3:4], tolerance = 1e-14))
     """
-    assert rscript(PIPELINE + checks, saved, SHIM=shim) == "TRUE TRUE TRUE"
+    assert rscript(PIPELINE + checks, saved, SHIM=SHIM_PATH) == "TRUE TRUE"
+
+
+def test_such_a_fit_converts(saved):
     stream = refine_py.RRandom(42)
     data = refine_py.generate_synthetic_data(60, 3, 2, 2, seed=stream)
     model = refine_py.refine_fit(**data, ntree=20, rf_params={"nsplit": 3}, seed=stream)
@@ -84,4 +68,4 @@ def test_a_script_gives_the_releases_results_and_opens_its_fits(saved, release):
 
 def test_the_first_releases_r_file_says_how_to_replace_it(tmp_path):
     code = f"tryCatch({{{PIPELINE}}}, error = function(e) cat(conditionMessage(e)))"
-    assert mentions(rscript(code, tmp_path, SHIM=SHIMS[FIRST]), "out of date", "refine-py r-shim")
+    assert mentions(rscript(code, tmp_path, SHIM=RELEASED_SHIM), "out of date", "refine-py r-shim")

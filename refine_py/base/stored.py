@@ -15,6 +15,7 @@ A stored class may also have these methods:
     _stored()           the object that is written in its place
     _stored_class(tag)  the class of that object
     _restored(sizes)    on that object, the way back
+    _types()            the types in its annotations that its module does not import
 """
 
 from __future__ import annotations

@@ -5,7 +5,7 @@ the commonest value, and no one or two of them dominate it. A mean, a rate or a 
 few digits that one person's part in it is under its last one, so subtracting two such figures gives
 nobody away. Counts of who took part, came or answered are exact.
 
-`api/sharing` applies the rule to tables and charts, and `core/protecting` to the compact model.
+`results/sharing` applies the rule to tables and charts, and `core/protecting` to the compact model.
 """
 
 from __future__ import annotations

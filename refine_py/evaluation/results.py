@@ -80,7 +80,7 @@ class Evaluation:
 
     @property
     def participants(self) -> Participants | None:
-        """Whom the methods were tried on. A result from an earlier release does not know."""
+        """Whom the methods were tried on, if that was stored with the result."""
         return self._participants
 
     @property

@@ -33,8 +33,8 @@ class Dropout:
     # Their difference in standard deviations.
     gaps: Annotated[Floats | None, private("columns + baseline_totals", finite=False)]
     # The subjects seen and those enrolled, if they were counted.
-    counts: Annotated[Ints | None, shareable(2, "arms")] = None
-    last_seen: Annotated[LastSeen | None, private()] = None
+    counts: Annotated[Ints | None, shareable(2, "arms")]
+    last_seen: Annotated[LastSeen | None, private()]
 
 
 def _compared(values: Floats, stayed: Bools) -> tuple[Floats, Floats]:

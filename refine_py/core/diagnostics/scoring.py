@@ -149,7 +149,7 @@ def event_checks(found: HeldOut) -> dict[str, EventCheck]:
 
 
 def slopes_by_group(found: HeldOut, groups: Ints, items: int) -> tuple[Floats, float]:
-    """Each group's calibration slope, and the chance of their differing so much by luck.
+    """Each group's calibration slope, and the p-value of a test that they are equal.
 
     Every item is centred within the group, and counts in its own standard deviations.
     """
@@ -191,8 +191,8 @@ def warn_of_held_out(cohort: Cohort, model: Model, results: Sequence[HeldOut]) -
         return
     for visit, found in zip(cohort.visits, results, strict=True):
         arms = model.treatment.arm_of(cohort.baseline[found.subjects])
-        slopes, luck = slopes_by_group(found, arms, len(visit.items))
-        if luck < 0.01 / len(results) and np.nanmax(slopes) - np.nanmin(slopes) > 0.3:
+        slopes, p_value = slopes_by_group(found, arms, len(visit.items))
+        if p_value < 0.01 / len(results) and np.nanmax(slopes) - np.nanmin(slopes) > 0.3:
             each = (
                 f"{slope:.2f} under {model.treatment.arms[k]!r}"
                 for k, slope in zip(np.unique(arms), slopes, strict=True)
