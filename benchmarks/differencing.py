@@ -19,6 +19,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 import refine_py as rp
 from benchmarks.simulations import long
@@ -30,9 +31,10 @@ READING = "--id id --visit visit --items q? --covariates sex,arm"
 Lists = dict[str, np.ndarray]
 
 
-def ratings(rng: np.random.Generator, subjects: int) -> np.ndarray:
+def ratings(rng: np.random.Generator, subjects: int, level: float | None = None) -> np.ndarray:
     """Visits x subjects x items. Nobody has the last symptom."""
     severity, noise = rng.normal(size=(subjects, 1)), rng.normal(size=(3, subjects, len(ITEMS)))
+    severity = severity if level is None else level
     answers = np.clip(np.round(1.5 + 0.8 * severity + 0.8 * noise), 0, 4)
     answers[:, :, -1] = 0
     return answers
@@ -48,8 +50,8 @@ def study_with(others: np.ndarray, person: np.ndarray | None, kind: str) -> pd.D
     return table[:-1] if kind == "only one to miss a visit" else table
 
 
-def person_of(rng: np.random.Generator, kind: str) -> np.ndarray:
-    person = ratings(rng, 1)[:, 0]
+def person_of(rng: np.random.Generator, kind: str, severity: float | None = None) -> np.ndarray:
+    person = ratings(rng, 1, severity)[:, 0]
     if kind == "extreme":
         person[:, :-1] = rng.integers(-30, 31, (3, len(ITEMS) - 1))
     if kind == "only symptom":
@@ -95,9 +97,13 @@ def lists_in_table(name: str, table: pd.DataFrame) -> Iterator[tuple[str, np.nda
     for key in (it for it in texts if set(ITEMS[:-1]) <= set(table[it])):
         # A calibration table has several bands for each item.
         rows = table.assign(band=table.groupby(texts).cumcount())
-        for labels, own in rows.groupby([*(it for it in texts if it != key), "band"]):
-            own = own.set_index(key).reindex(ITEMS)
-            yield from ((f"{name}/{key}/{labels}/{it}", own[it].to_numpy(float)) for it in figures)
+        places, values = pd.Index(ITEMS).get_indexer(rows[key]), rows[figures].to_numpy(float)
+        for labels, own in rows.groupby(
+            [*(it for it in texts if it != key), "band"]
+        ).indices.items():
+            lists, own = np.full((len(figures), len(ITEMS)), np.nan), own[places[own] >= 0]
+            lists[:, places[own]] = values[own].T
+            yield from zip((f"{name}/{key}/{labels}/{it}" for it in figures), lists, strict=True)
 
 
 def lists_in(folder: Path, is_shareable: Callable[[Path], bool]) -> Lists:
@@ -138,19 +144,27 @@ def exact(table: pd.DataFrame, _: int) -> Lists:
 
 
 def best_reading(before: Lists, after: list[Lists], people: list[np.ndarray]) -> tuple[float, str]:
-    """The correlation, and the list that gives it. What all of a form's answers share, and what
-    all people's answers to an item do, is taken out first."""
+    """The correlation, and the list that gives it.
+
+    What all of a form's answers share, and what all people's answers to an item do, is taken out
+    first. Some of thousands of lists would match by luck, so a list has the lesser of its
+    correlations in two halves of the people.
+    """
 
     def distinctive(values: np.ndarray) -> np.ndarray:
-        values = np.nan_to_num(values[:, :-1])
-        values = values - values.mean(axis=0)
-        return (values - values.mean(axis=1, keepdims=True)).ravel()
+        """For each half, with a length of 1."""
+        halves = np.nan_to_num(values[:, :-1]).reshape(2, len(values) // 2, -1)
+        halves = halves - halves.mean(axis=1, keepdims=True)
+        halves = (halves - halves.mean(axis=2, keepdims=True)).reshape(2, -1)
+        sizes = np.linalg.norm(halves, axis=1, keepdims=True)
+        return halves / np.where(sizes > 1e-11, sizes, np.inf)
 
-    truths, best = [distinctive(it) for it in np.transpose(people, (1, 0, 2))], (0.0, "")
+    truths = np.array([distinctive(it) for it in np.transpose(people, (1, 0, 2))])
+    best = 0.0, ""
     for name in set(before).intersection(*after):
         guess = distinctive(np.array([own[name] - before[name] for own in after]))
-        if guess.std() > 1e-12:
-            best = max(best, (max(abs(np.corrcoef(guess, it)[0, 1]) for it in truths), name))
+        found = (truths * guess).sum(axis=2)
+        best = max(best, (float(max(found.min(axis=1).max(), (-found).min(axis=1).max())), name))
     return best
 
 
@@ -161,8 +175,10 @@ def attack(
     rng, found = np.random.default_rng(0), {}
     others = ratings(rng, subjects)
     before = files(study_with(others, None, ""), trees)
+    # Each half spans the severities, as a small random sample need not.
+    severities = np.tile(ndtri((np.arange(people // 2) + 0.5) / (people // 2)), 2)
     for kind in PEOPLE:
-        persons = [person_of(rng, kind) for _ in range(people)]
+        persons = [person_of(rng, kind, severity) for severity in severities]
         after = [files(study_with(others, person, kind), trees) for person in persons]
         found[kind] = best_reading(before, after, persons)
     return found

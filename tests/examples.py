@@ -7,6 +7,21 @@ from pathlib import Path
 from tests.command import run
 
 ROOT = Path(__file__).parents[1]
+# Those whose examples need neither R nor the public studies.
+PAGES = [
+    "README.md",
+    "docs/tutorial.md",
+    "docs/input.md",
+    "docs/api.md",
+    "docs/drivers.md",
+    "docs/reports.md",
+    "docs/missing.md",
+    "docs/trust.md",
+    "docs/forecasts.md",
+    "docs/accuracy.md",
+    "docs/sharing.md",
+    "docs/evaluation.md",
+]
 FENCE = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 

@@ -8,22 +8,7 @@ import typer
 import refine_py
 from parity_tests.shared import SHARED, needs_shared
 from refine_py.cli import app
-from tests.examples import ROOT, code_blocks, run_page
-
-PAGES = [
-    "README.md",
-    "docs/tutorial.md",
-    "docs/input.md",
-    "docs/api.md",
-    "docs/drivers.md",
-    "docs/reports.md",
-    "docs/missing.md",
-    "docs/trust.md",
-    "docs/forecasts.md",
-    "docs/accuracy.md",
-    "docs/sharing.md",
-    "docs/evaluation.md",
-]
+from tests.examples import PAGES, ROOT, code_blocks, run_page
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ from refine_py.interop.r_package import install, sources, write_sources
 from refine_py.interop.r_program import run_program
 from tests.command import run
 from tests.messages import mentions
-from tests.released.dump import unpack_release
+from tests.released.dump import release_code
 from tests.studies import read
 
 FIT = """
@@ -358,6 +358,8 @@ def test_renv_records_and_restores_the_package_and_its_alias(tmp_path):
     (contrib / "PACKAGES").touch()
     code = f"""
     options(repos = c(CRAN = "{tmp_path.as_uri()}"), renv.config.ppm.enabled = FALSE)
+    # Nothing here needs the network, for which renv would wait.
+    options(renv.download.override = function(...) stop("offline"))
     renv::snapshot(library = .libPaths(), prompt = FALSE)
     unlink(file.path("{library}", c("REFINE", "refinepy")), recursive = TRUE)
     renv::restore(library = .libPaths(), packages = "REFINE", prompt = FALSE)
@@ -371,7 +373,7 @@ def test_renv_records_and_restores_the_package_and_its_alias(tmp_path):
 
 @pytest.mark.parametrize(("release", "version"), [("5be1ad7", "0.1.0"), ("26f76e6", "0.2.0")])
 def test_a_releases_package_still_works_and_its_fits_still_open(in_r, tmp_path, release, version):
-    unpack_release(code := tmp_path / "code", release)
+    code = release_code(release)
     command = [sys.executable, "-m", "refine_py", "r-package", "--library", tmp_path / "old"]
     clean = {name: it for name, it in os.environ.items() if "SESSION_INITIALIZED" not in name}
     subprocess.run(command, cwd=code, env=clean, check=True, capture_output=True)
@@ -390,9 +392,9 @@ def test_a_releases_package_still_works_and_its_fits_still_open(in_r, tmp_path, 
 
 
 def test_the_fits_that_r_saved_under_the_last_release_still_forecast(in_r, tmp_path):
-    unpack_release(code := tmp_path / "code", "26f76e6")
+    code = release_code("26f76e6")
     old = """
-    source("code/refine_py/interop/refine.R")
+    source(file.path(Sys.getenv("PYTHONPATH"), "refine_py/interop/refine.R"))
     set.seed(1)
     d <- generate_synthetic_data(60, 3, 1, 2)
     fits <- lapply(c("forest", "blend", "compact"), function(learner) {

@@ -42,8 +42,9 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_fault_is_caught(tmp_path, fault):
     for folder in ("refine_py", "r_reference", "parity_tests", "tests"):
+        # With the compiled kernels, which an edit to any of their files makes stale.
         shutil.copytree(
-            ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__")
+            ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*.pyc", "*.tmp*")
         )
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     name, right, wrong, test = FAULTS[fault]

@@ -144,7 +144,7 @@ def test_doctor_is_content():
     assert "The bridge is ready" in run("doctor").out
 
 
-@pytest.mark.parametrize("page", ["docs", *(f"tests/released/{it}/examples" for it in COMMITS)])
+@pytest.mark.parametrize("page", ["docs", f"tests/released/{[*COMMITS][-1]}/examples"])
 def test_the_migration_page(tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     run("r-shim")

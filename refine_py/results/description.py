@@ -81,9 +81,7 @@ class ModelDescription:
     @property
     def options(self) -> str:
         """How it was fitted, in a few words, after the name of its file if it came from one."""
-        return (f"{self._model.file}: " if self._model.file else "") + summaries.options_text(
-            self._model
-        )
+        return ": ".join(filter(None, [self._model.file, summaries.options_text(self._model)]))
 
     @property
     def wording(self) -> Codebook:

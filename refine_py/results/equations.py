@@ -124,10 +124,7 @@ def forecast_numbers(model: Model, recipe: Preprocessing) -> dict[str, Any]:
             "items": visit.items,
             "outputs": model.outputs(visit),
             "learner": visit.learner,
-            "stage": {
-                name: getattr(visit.stage, name)
-                for name in ("a", "beta", "level", "followup_spread")
-            },
+            "stage": visit.direct,
             "effects": model.treatment
             and {
                 name: getattr(model.treatment.visits[number], name)

@@ -26,11 +26,18 @@ def unpack_release(folder, release="0.1.0"):
 
 
 @functools.cache
+def release_code(release):
+    """One copy for all tests, which so share its compiled kernels."""
+    unpack_release(folder := Path(_FOLDER.name, release), release)
+    return folder
+
+
+@functools.cache
 def released_objects(release="0.1.0"):
     """The kept one has pandas 3's tables. For an older pandas, the release makes it again."""
     if int(pd.__version__.partition(".")[0]) >= 3:
         return Path(__file__).parent / release / "objects.joblib"
-    unpack_release(folder := Path(_FOLDER.name, release), release)
+    folder = release_code(release)
     maker = {"0.1.0": "objects", "5be1ad7": "later_objects"}.get(release, "latest_objects")
     code = (
         f"import sys; sys.path.append({str(ROOT)!r}); import joblib, refine_py; "

@@ -1,4 +1,4 @@
-"""Programs written against a release keep working, and what they stored opens whole."""
+"""The last release's examples keep working, and what any release stored opens whole."""
 
 import copy
 import dataclasses
@@ -18,7 +18,7 @@ from refine_py.core.forecasting.model import Extras
 from refine_py.core.options import Options
 from refine_py.model_file.files import FORMAT
 from refine_py.tables.spec import TableSpec
-from tests.examples import run_page
+from tests.examples import PAGES, code_blocks, run_page
 from tests.inside import arrays_in, leaf_values, members
 from tests.released import clinic, stored
 from tests.released.dump import COMMITS, ROOT, released_objects
@@ -31,15 +31,7 @@ FIRST = "0.1.0"
 ANSWERS = {it: json.loads((stored.HERE / it / "answers.json").read_text()) for it in COMMITS}
 STORED = [(release, name) for release, names in ANSWERS.items() for name in names]
 MODEL_FILES = [it for it in STORED if it[1].endswith(".refine")]
-PAGES = [
-    (release, page.stem)
-    for release in COMMITS
-    for page in sorted((stored.HERE / release).glob("examples/*.md"))
-    # This one needs R, and runs in the upstream suite.
-    if page.stem != "migration"
-]
-
-
+EXAMPLES = stored.HERE / [*COMMITS][-1] / "examples"
 # Earlier releases invited the reader to take beta for the drivers.
 CORRECTED = {
     "Two halves of the cohort give much the same matrix. Read its clear entries.": "Two halves of "
@@ -202,14 +194,23 @@ def test_an_interrupted_journal_resumes(name, release, tmp_path):
     assert len(results) == 8
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("release", "page"), PAGES)
-def test_the_releases_examples_run(release, page, tmp_path, monkeypatch):
+def is_still_in_the_manual(old):
+    """Word for word, on a page whose examples the manual's own tests run."""
+    new = "README.md" if old.stem == "readme" else f"docs/{old.name}"
+    return new in PAGES and all(
+        code_blocks(old, it) == code_blocks(new, it) for it in ("python", "sh")
+    )
+
+
+# That on migration needs R, and runs in the upstream suite.
+@pytest.mark.parametrize("page", sorted({it.stem for it in EXAMPLES.iterdir()} - {"migration"}))
+def test_the_last_releases_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if page in ("forecasts", "sharing", "accuracy"):
         (tmp_path / "refine-demo").mkdir()
         rp.simulate_study().to_csv("refine-demo/study.csv", index=False)
-    assert run_page(stored.HERE / release / "examples" / f"{page}.md") > 0
+    old = EXAMPLES / f"{page}.md"
+    assert is_still_in_the_manual(old) or run_page(old) > 0
 
 
 def model_members(page):

@@ -1,5 +1,6 @@
 """A model reads a table as it read its own, and every argument overrides that."""
 
+import functools
 import inspect
 
 import numpy as np
@@ -172,13 +173,19 @@ LAYOUTS = {name: EXPORTS[name] for name in EXPORTS if name != "words"} | {
 }
 
 
+@functools.cache
+def fitted_on(name, incomplete):
+    export, options = LAYOUTS[name]
+    return fitted(export(rp.simulate_study(40, 4, 2)), incomplete=incomplete, **options)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", LAYOUTS)
 @settings(max_examples=8, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 2**16), incomplete=st.sampled_from(["drop", "impute"]))
 def test_no_ones_forecast_depends_on_who_else_is_in_the_file(name, seed, incomplete):
-    (export, options), generator = LAYOUTS[name], np.random.default_rng(seed)
-    model = fitted(export(rp.simulate_study(40, 4, 2)), incomplete=incomplete, **options)
+    export, generator = LAYOUTS[name][0], np.random.default_rng(seed)
+    model = fitted_on(name, incomplete)
     new = rp.simulate_study(12, 4, 2, seed=seed)
     new[ITEMS] = new[ITEMS].mask(generator.random((len(new), 4)) < 0.1)
     new.loc[generator.random(len(new)) < 0.15, ITEMS] = np.nan

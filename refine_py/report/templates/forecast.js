@@ -51,7 +51,7 @@ function withoutBlanks(model, given) {
   return { filled, stepped, blankVariance: found.blankVariance, signs: [count / (count + model.halfCount), ...marks] };
 }
 
-function stabilise(model, learner, baseline) {
+function formula(model, learner, baseline) {
   const scores = learner.used_columns.map((column, k) => {
     const value = clip(baseline[model.order[column]], learner.bounds[0][k], learner.bounds[1][k]);
     return (value - learner.mean[k]) / learner.spread[k];
@@ -86,7 +86,7 @@ function interpolate(x, y, at) {
 
 // The distribution of one item or total: its interval, and its probability of being up to a limit.
 function spreadOf(model, visit, distribution, output, forecast, baseline, blankVariance) {
-  const [low, high, step, slack] = ["low", "high", "step", "slack"].map((name) => visit.scale[name]?.[output] ?? 0);
+  const [low, high, step, slack] = ["low", "high", "step", "slack"].map((name) => visit.scale[name][output]);
   const [constant, onForecast, onBaseline] = distribution.index[output];
   const index = constant + onForecast * forecast + (onBaseline ? onBaseline * baseline : 0);
   const knots = distribution.knots[output].filter((knot) => knot !== null);
@@ -125,8 +125,8 @@ function probabilityOf(event, spread, baseline, tolerance) {
 
 // A visit's items, from the baseline only. An arm that nobody there was in adds `unknown`.
 function fromBaseline(model, visit, baseline, unknown = NaN, stepped = baseline) {
-  const { treatment } = model, { a, beta, level } = visit.stage;
-  const items = plus(times(minus(stabilise(model, visit.learner, stepped), a), beta), level);
+  const { treatment } = model;
+  const items = plus(formula(model, visit.learner, stepped), visit.stage.level);
   if (!treatment) return items;
   const arm = treatment.codes.findIndex((code) => code.every((value, k) => value === baseline[treatment.columns[k]]));
   const { estimates, slopes, centres, columns } = visit.effects;
