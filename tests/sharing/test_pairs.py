@@ -13,7 +13,7 @@ from tests.inside import file_of
 from tests.messages import mentions, says
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
-# Thousands of lists are tried on eight people, so luck alone takes the best to about 0.5.
+# Thousands of lists are tried on eight people, so the best is well above its long-run value.
 TELLING = 0.8
 
 
