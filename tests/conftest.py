@@ -1,9 +1,13 @@
+import gc
+
 import matplotlib
 import pytest
 from hypothesis import settings
 
 import refine_py
 
+# Python would search all that pandas, Numba and earlier tests hold for cycles, many times a test.
+gc.set_threshold(100_000, 20, 100)
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -161,5 +161,5 @@ def test_an_item_that_a_visit_did_not_ask(table):
 
 def test_the_layout_must_be_given_once(table):
     for options in ({"visit": None}, {"pattern": "{item}_{visit}"}):
-        with pytest.raises(InputError, match=says("visits", "visit or pattern")):
+        with pytest.raises(InputError, match=says("where the visits are", "pattern")):
             read(table, **options)

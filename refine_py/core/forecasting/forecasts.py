@@ -54,18 +54,13 @@ def _updates(
         seen = np.isfinite(own).all(axis=1)
         if model.blanks is not None and joint is not None:
             rows, weights = np.isfinite(own).any(axis=1), update.slopes @ sums
-            blank_variance = np.zeros(update_variance.shape)
-            blank_variance[rows] = joint.blank_variance(own[rows], weights)
-            resolved = (
-                joint.blank_variance(np.full((1, own.shape[1]), np.nan), weights) - blank_variance
-            )
+            variance = np.zeros(update_variance.shape)
+            variance[rows] = joint.blank_variance(own[rows], weights)
+            resolved = joint.blank_variance(np.full((1, own.shape[1]), np.nan), weights) - variance
             worth = (resolved[:, : len(visit.items)] / sizes).sum(axis=1)
             seen |= rows & (worth > told)
-            told[seen], update_variance[seen], own = (
-                worth[seen],
-                blank_variance[seen],
-                joint.filled(own[seen]),
-            )
+            told[seen], update_variance[seen] = worth[seen], variance[seen]
+            own = joint.filled(own[seen])
         else:
             told[seen], own = np.inf, own[seen]
         shifts[seen], source[seen] = np.einsum("ri,ij->rj", own, update.slopes), earlier
@@ -125,31 +120,24 @@ def forecast_visits(
         for earlier in np.unique(source) if predictive else ():
             assert predictive is not None
             rows = source == earlier
-            distribution = (
-                predictive.from_baseline
-                if earlier < 0
-                else predictive.updates[earlier].distribution
-            )
-            known, blank_variance = (distribution, centre[rows], own[rows]), None
+            update = predictive.updates.get(earlier)
+            distribution = update.distribution if update else predictive.from_baseline
+            known, variance = (distribution, centre[rows], own[rows]), None
             if model.blanks is not None:
-                blank_variance = _blank_variance(
-                    model, model.blanks, number, distribution, given[rows]
-                )
-                blank_variance += (
-                    distribution.index[:, 1] ** 2 * update_variance[rows] if earlier >= 0 else 0
-                )
+                variance = _blank_variance(model, model.blanks, number, distribution, given[rows])
+                if earlier >= 0:
+                    variance += distribution.index[:, 1] ** 2 * update_variance[rows]
             if level is not None and lower is not None and upper is not None:
                 lower[rows], upper[rows] = predictive.interval(
-                    *known, checked_level(level), blank_variance
+                    *known, checked_level(level), variance
                 )
             for event, output in model.events_at(visit):
                 probabilities[event.name][rows] = predictive.probability(
-                    event, output, *known, blank_variance
+                    event, output, *known, variance
                 )
         if bounded:
-            centre = with_totals(
-                np.clip(items, *model.item_ends(number)), visit.items, model.totals
-            )
+            items = np.clip(items, *model.item_ends(number))
+            centre = with_totals(items, visit.items, model.totals)
             if lower is not None and upper is not None:
                 lower, upper = np.minimum(lower, centre), np.maximum(upper, centre)
         tolerance = predictive.scale.tolerance if predictive else np.full(centre.shape[1], 1e-9)
