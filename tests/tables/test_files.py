@@ -255,3 +255,10 @@ def test_a_workbooks_rows_are_numbered_as_on_screen_beside_a_chart_sheet(table, 
         book.book.create_chartsheet().add_chart(BarChart())
     with pytest.raises(InputError, match=says("row 20", "'often'", "'item01'")):
         read(path)
+
+
+def test_names_and_cells_that_are_padded_with_nul_read_as_plain_ones(table):
+    padded = table.assign(sex=[it + "\0" * (k % 3) for k, it in enumerate(table["sex"])])
+    study = read(padded.rename(columns={"item02": "item02\0\0"}))
+    assert study.items == read(table).items
+    assert_same_numbers(study, read(table))

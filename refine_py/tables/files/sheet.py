@@ -113,7 +113,8 @@ def check_rows(name: str, rows: int, used_columns: int) -> None:
 
 
 def tidy_names(header: Iterable[object]) -> Index:
-    return Index(" ".join(str(column).replace("\ufeff", "").split()) for column in header)
+    names = (str(column).replace("\ufeff", "").replace("\0", " ") for column in header)
+    return Index(" ".join(name.split()) for name in names)
 
 
 def make_sheet(

@@ -25,7 +25,8 @@ _USER_MISSING = re.compile(r"##user_missing_\d+##")
 def cell_text(cell: object) -> str:
     """A cell as the user would type it: 7.0 is 7, and a missing cell is empty."""
     if isinstance(cell, str):
-        return unicodedata.normalize("NFC", " ".join(cell.split()))
+        # NUL pads fields of fixed width, and NumPy's strings would drop it unseen.
+        return unicodedata.normalize("NFC", " ".join(cell.replace("\0", " ").split()))
     if cell is None or cell is pd.NA or cell is pd.NaT or cell != cell:
         return ""
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
