@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class TrainingData(Extras):
-    """The subjects' rows. They stay in memory: no file and no pickle holds them."""
+    """The subjects' rows. They stay in memory: neither a model's file nor its pickle has them."""
 
     def __init__(
         self, cohort: Cohort, model: Model, records: Records | None = None, threads: int = 1
