@@ -62,6 +62,7 @@ _HOMES = {
     "base.r_random": "RRandom",
     "api.model": "RefineModel load_model _unpickled_model",
     "model_file.migrations.dumps": "load_dump",
+    "results.description": "_unpickled_description",
     "api.simulate": "generate_synthetic_data simulate_study",
     "api.studies": "read_study",
     "tables.study": "Study",

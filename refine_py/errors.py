@@ -144,6 +144,12 @@ _visit: contextvars.ContextVar[str | None] = contextvars.ContextVar("visit", def
 WHO = "\0who"
 
 
+def note(category: str, message: str) -> None:
+    """Add to the notices being collected, without a warning. The text quotes no data."""
+    if (notices := _notices.get()) is not None and not _silent.get():
+        notices.append(Notice(category, Message(message), None, True))
+
+
 def warn(
     category: type[RefineWarning], message: str, ids: str = "", shareable: bool = False
 ) -> None:

@@ -20,7 +20,7 @@ LAYERS = [
     "core.learners.registry core.rfsrc core.option_checks core.options",
     "core.cohort core.folds core.sandwich core.scores core.disclosure core.noise core.privacy",
     "core.codebook core.totals core.protecting core.linear core.learners core.missing core",
-    "tables.arguments tables.spec tables.files tables.layouts tables",
+    "tables.arguments tables.spec tables.suspects.reporting tables.files tables.layouts tables",
     "core.forecasting core.publishing core.fitting core.diagnostics",
     "model_file.migrations model_file inputs results api interop evaluation report",
     # An old pickle may hold anything.

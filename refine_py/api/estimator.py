@@ -28,6 +28,7 @@ from refine_py.core.learners.registry import LearnerName
 from refine_py.core.linear.stage import LinearStage
 from refine_py.core.option_checks import Regressor
 from refine_py.core.options import (
+    ARGUMENTS,
     Bootstrap,
     Decoder,
     DropoutRule,
@@ -36,6 +37,7 @@ from refine_py.core.options import (
     NaAction,
     ReconstructionName,
     SampleType,
+    fit_options,
 )
 from refine_py.core.totals import Totals
 from refine_py.errors import InputError
@@ -48,6 +50,7 @@ from refine_py.inputs.estimator import (
     visit_blocks,
 )
 from refine_py.inputs.matrices import ColumnChoice
+from refine_py.inputs.studies import can_split
 from refine_py.inputs.subjects import baselines, recipe_of
 from refine_py.results.explanations import contribution_table
 from refine_py.tables.arguments import Incomplete
@@ -65,9 +68,9 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         The columns of X that are covariates. By default they are the columns that y does not
         name as items or, if it names none of them, the text columns. The prefixes that a
         `ColumnTransformer` adds are seen through.
-    incomplete : {"drop", "impute", "use", "error"}, default "drop"
-        For a row with blanks: leave it out, fill in a few items from the others, use every answer
-        that it has, or stop.
+    incomplete : {"use", "drop", "impute", "error"}, default "use"
+        For a row with blanks: use every answer that it has, leave it out, fill in a few items from
+        the others, or stop.
     random_state : int, RRandom or numpy RandomState, optional
         A number is `refine_fit`'s `seed`, and so gives R's trees.
 
@@ -102,16 +105,16 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         learner: LearnerName | Regressor = "forest",
         reconstruction: ReconstructionName = "ols",
         decoder: Decoder = "inverse",
-        intercept: Intercept = "r",
+        intercept: Intercept = "restore",
         totals: Totals | None = None,
         events: Events | None = None,
         treatment: str | None = None,
         engine: Engine = "python",
-        incomplete: Incomplete = "drop",
+        incomplete: Incomplete = "use",
         random_state: Seed | np.random.RandomState = None,
         n_jobs: int | None = -1,
         interaction: bool = False,
-        dropout: DropoutRule = "ignore",
+        dropout: DropoutRule = "auto",
     ) -> None:
         for name, value in dict(locals()).items():
             if name != "self":
@@ -170,19 +173,28 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if isinstance(X, Study):
             if y is not None:
                 raise InputError("a study holds its own answers; pass the study alone")
-            self._read(X.Y0, X.y)
-            return refine_fit(X, seed=seed, **options)
-        table, answers, blocks = self._read(X, y)
-        covariates = covariate_names(table, blocks, options.pop("z_idx"))
+            study, blocks = X, self._read(X.Y0, X.y)[2]
+        else:
+            table, answers, blocks = self._read(X, y)
+            study = self._study(table, answers, blocks, options.pop("z_idx"), incomplete)
+        model = refine_fit(study, seed=seed, **options)
+        # A visit with too few subjects is left out, and its columns stay blank.
+        self._y_positions = [blocks[label][0] for label in model.visits]
+        return model
+
+    def _study(
+        self, table: pd.DataFrame, answers: Floats, blocks: Blocks, z_idx: Any, incomplete: str
+    ) -> Study:
+        covariates = covariate_names(table, blocks, z_idx)
         items = table.drop(columns=list(covariates))
         visits = followup_visits(answers, blocks, items)
-        records = as_records(
-            table,
-            TableSpec(tuple(items), covariates, baseline="baseline"),
-            text_columns(table),
-            visits,
-        )
-        return refine_fit(prepare(records, incomplete, "keep"), seed=seed, **options)
+        # scikit-learn expects a fit on any number of rows.
+        options = fit_options({name: getattr(self, name) for name in ARGUMENTS})
+        accept = () if any(can_split(visit, options) for visit in visits) else ("small-visits",)
+        spec = TableSpec(tuple(items), covariates, baseline="baseline", accept=accept)
+        is_ours = incomplete == "use" and self.na_action != "na.impute"
+        records = as_records(table, spec, text_columns(table), visits)
+        return prepare(records, incomplete, "drop" if is_ours else "keep")
 
     def _read(self, X: Any, y: Any) -> tuple[pd.DataFrame, Floats, Blocks]:
         """X, y and y's visits, while noting the form of both."""
@@ -200,7 +212,6 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self._y_is_series, self._y_name = isinstance(y, pd.Series), getattr(y, "name", None)
         answers = answers.reshape(len(answers), -1)
         blocks = visit_blocks(self._y_columns, answers.shape[1], list(table))
-        self._y_positions = [places for places, _ in blocks.values()]
         return table, answers, blocks
 
     def _table(self, X: Any, reset: bool) -> pd.DataFrame:
@@ -230,17 +241,27 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         records = as_records(table, recipe.spec, list(recipe.levels))
         return recipe.encode(records, impute=recipe.incomplete == "impute")
 
+    def _as_in_y(self, values: Floats) -> Floats:
+        width = values.shape[1] if self._y_columns is None else len(self._y_columns)
+        found = np.full((len(values), width), np.nan)
+        found[:, np.concatenate(self._y_positions)] = values
+        return found
+
     def _forecast(self, X: Any, decode: bool) -> list[Floats]:
         baseline = self._baseline(X)
         return predict(self.model_._model, baseline, self.n_jobs, decode)
 
-    def predict(self, X: Study | Matrix) -> pd.DataFrame | pd.Series | Floats:
+    def predict(
+        self, X: Study | Matrix, *, bounded: bool = True
+    ) -> pd.DataFrame | pd.Series | Floats:
         """Forecast every visit's answers.
 
         Parameters
         ----------
         X : data frame, matrix or Study
             Baselines, with the training columns. A data frame is matched by name.
+        bounded : bool, default True
+            Keep each forecast within the answers that its item had in training.
 
         Returns
         -------
@@ -254,8 +275,10 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         >>> rp.RefineRegressor(ntree=50).fit(study).predict(study)["8"].shape
         (100, 3)
         """
-        forecasts = np.hstack(self._forecast(X, decode=True))
-        values = forecasts[:, np.argsort(np.concatenate(self._y_positions))]
+        forecasts = self._forecast(X, decode=True)
+        if bounded:
+            forecasts = [self.model_._model.bounded(*visit) for visit in enumerate(forecasts)]
+        values = self._as_in_y(np.hstack(forecasts))
         if self._y_columns is not None:
             return pd.DataFrame(values, _index(X), self._y_columns)
         if self._y_is_series:
@@ -375,8 +398,9 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         baseline = self._baseline(X)
         subjects = range(len(baseline)) if _index(X) is None else _index(X).to_flat_index()
         table = contribution_table(self.model_._model, baseline, subjects, self.n_jobs)
-        table = table.iloc[:, np.argsort(np.concatenate(self._y_positions))]
-        return table if self._y_columns is None else table.set_axis(self._y_columns, axis=1)
+        if self._y_columns is None:
+            return table
+        return pd.DataFrame(self._as_in_y(table.to_numpy()), table.index, self._y_columns)
 
     def _by_visit(
         self, table: Callable[[VisitModel, LinearStage], pd.DataFrame | pd.Series]
@@ -408,7 +432,7 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     @property
     def intercept_(self) -> dict[str, pd.Series]:
-        """By visit: the forecast is `stabilize(X)[visit] @ beta_[visit] + intercept_[visit]`."""
+        """By visit: unbounded, a forecast is `stabilize(X)[visit] @ beta_[visit]` plus this."""
         return self._by_visit(
             lambda visit, stage: pd.Series(stage.level - stage.a @ stage.beta, visit.items)
         )

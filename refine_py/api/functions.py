@@ -25,6 +25,7 @@ from refine_py.core.learners.forest.fitted import Forest
 from refine_py.core.learners.registry import LearnerName
 from refine_py.core.learners.task import paired_task
 from refine_py.core.linear.stage import fit_linear_stages
+from refine_py.core.missing.leaving import with_dropout_settled
 from refine_py.core.option_checks import Regressor
 from refine_py.core.options import (
     Bootstrap,
@@ -132,20 +133,21 @@ def refine_fit(
     learner: LearnerName | Regressor = "forest",
     reconstruction: ReconstructionName = "ols",
     decoder: Decoder = "inverse",
-    intercept: Intercept = "r",
+    intercept: Intercept = "restore",
     totals: Totals | None = None,
     events: Events | None = None,
     treatment: str | None = None,
     interaction: bool = False,
     engine: Engine = "python",
-    dropout: DropoutRule = "ignore",
+    dropout: DropoutRule = "auto",
 ) -> RefineModel:
     """Fit REFINE, which forecasts a whole questionnaire at later visits from the baseline one.
 
     For each visit it regresses the baseline items on that visit's answers, which gives the matrix
     B. A forest learns to predict that reconstruction from baseline data, and beta, the inverse of
-    B, turns its prediction into a forecast. With the defaults, `seed=42` gives the numbers that
-    the R package gives after `set.seed(42)`.
+    B, turns its prediction into a forecast. From R's matrices, `seed=42` gives the numbers that
+    the R package gives after `set.seed(42)`. A study's blanks, dropout and rare levels are allowed
+    for, and `print(model)` says whether its forecasts are still R's.
 
     Parameters
     ----------
@@ -275,8 +277,11 @@ def refine_fit_B(
     [1.0, 1.0, 1.0]
     """
     options = options_among(locals())
-    cohort = training_cohort(given_cohort(Y0, followups, z_idx, index_base), options)
-    stages = fit_linear_stages(for_learners(cohort, None), options.linear)
+    cohort = given_cohort(Y0, followups, z_idx, index_base)
+    if isinstance(Y0, Study):
+        options = with_dropout_settled(options, cohort, is_study=True)
+    cohort = training_cohort(cohort, options)
+    stages = fit_linear_stages(for_learners(cohort, None).attendees, options.linear)
     return LinearFit(
         [stage.B for stage in stages],
         [stage.a for stage in stages],

@@ -18,7 +18,7 @@ from refine_py.base.ledger import settle
 from refine_py.base.names import Names
 from refine_py.base.wording import counted, listing
 from refine_py.core.diagnostics.diagnostics import Diagnostics
-from refine_py.core.diagnostics.drivers import Between
+from refine_py.core.diagnostics.sources import Between
 from refine_py.core.diagnostics.uncertainty import Uncertainty
 from refine_py.core.forecasting.predicting import predict
 from refine_py.core.learners.interface import Learner
@@ -27,7 +27,6 @@ from refine_py.inputs.patients import Followed, Patients, read_patients
 from refine_py.inputs.subjects import Baselines, baselines, recipe_of
 from refine_py.model_file.files import (
     check_savable,
-    content_of,
     from_content,
     kind_of_model,
     read_model,
@@ -46,7 +45,7 @@ from refine_py.results.held_out_tables import (
     site_table,
 )
 from refine_py.results.recalibrating import adapted_to
-from refine_py.results.sharing import shared_tables
+from refine_py.results.sharing import gated_content
 from refine_py.results.summaries import (
     coefficient_table,
     model_effects,
@@ -190,7 +189,7 @@ class RefineModel:
         interval: float | None = None,
         update: bool = False,
         arm: Names = None,
-        bounded: bool = False,
+        bounded: bool = True,
         n_jobs: int | None = -1,
         **reading: Unpack[ReadingArguments],
     ) -> pd.DataFrame:
@@ -210,9 +209,9 @@ class RefineModel:
         arm : str or list of str, optional
             Forecast everyone under these treatment arms, whichever is their own; "*" is all of
             them. The table then need not name the arm.
-        bounded : bool, default False
+        bounded : bool, default True
             Keep each item's forecast on its scale, and so inside its interval. The totals are those
-            of the bounded items.
+            of the bounded items. A converted model does not know its scales, and is not bounded.
 
         Returns
         -------
@@ -220,6 +219,8 @@ class RefineModel:
             A row for each visit and subject: the id, the visit, the items and the totals. With
             `interval`, each forecast also has a `_lower` and an `_upper` column. Each event has
             its probability, and with `update`, `updated_from` names the visit that was used.
+            Where this table or the training one has blanks, `missing_answers` counts them. A
+            patient who has a suspect value, or whom the model's `where` excludes, has blank rows.
 
         Examples
         --------
@@ -248,7 +249,8 @@ class RefineModel:
     ) -> Validation:
         """Score the model on another study, without fitting it again.
 
-        A table is read as for `predict`.
+        A table is read as for `predict`, and its suspects are errors, as in `read_study`. Subjects
+        whom the model learned from are left out and counted.
 
         Parameters
         ----------
@@ -282,7 +284,7 @@ class RefineModel:
         # The model's own cautions are not those of this study.
         _ = self._model.distributions
         with collect_notices() as notices:
-            patients = read_patients(data, self._model, reading, later=True, by=by)
+            patients = read_patients(data, self._model, reading, later=True, by=by, as_a_study=True)
             found = validate(self._model, patients, by, interval, update, resamples, seed, n_jobs)
         return replace(found, _notices=tuple(notices))
 
@@ -315,7 +317,7 @@ class RefineModel:
         >>> model.recalibrate(rp.simulate_study(30, 3, seed=2)).describe_options()
         'forest, 50 trees, seed 1, recalibrated on 29 patients'
         """
-        patients = read_patients(data, self._model, reading, later=True)
+        patients = read_patients(data, self._model, reading, later=True, as_a_study=True)
         return RefineModel(adapted_to(patients, self._diagnostics, reading.get("where"), n_jobs))
 
     def treatment_effects(self, level: float = 0.95) -> pd.DataFrame:
@@ -389,7 +391,9 @@ class RefineModel:
             deviations; its robust 95% interval, `lower` and `upper`; `p`; and whether it is
             `supported`, at a false discovery rate of 5% over all visits. `detectable` is the
             standardised size that would be found 80% of the time, and `subjects` counts the
-            answers behind it. An effect that the data cannot tell is blank, with a warning.
+            answers behind it. A group's effect is its difference from the group in `reference`. If
+            the fit allowed for dropout, the effects are about all who started. An effect that
+            the data cannot tell is blank, with a warning.
 
         Examples
         --------
@@ -413,7 +417,7 @@ class RefineModel:
         *,
         update: bool = False,
         arm: Names = None,
-        bounded: bool = False,
+        bounded: bool = True,
         n_jobs: int | None = -1,
         **reading: Unpack[ReadingArguments],
     ) -> pd.DataFrame:
@@ -428,7 +432,7 @@ class RefineModel:
             As for `predict`.
         arm : str or list of str, optional
             As for `predict`.
-        bounded : bool, default False
+        bounded : bool, default True
             As for `predict`.
 
         Returns
@@ -436,7 +440,8 @@ class RefineModel:
         DataFrame
             Rows of (subject, term) and columns of (visit, item or total). A subject's rows add up
             to the forecast: "(average)" is that of the study's average patient, and each baseline
-            item and covariate adds its part. So do "(update)" and "(bounds)", if asked for.
+            item and covariate adds its part. So do "(blanks)", "(update)" and "(bounds)", where
+            they apply.
 
         Examples
         --------
@@ -537,7 +542,7 @@ class RefineModel:
         -------
         DataFrame
             A row for each visit: its subjects, the means over items of `accuracy`, the
-            verdict on beta, each total's R2, the R2s' intervals, a ridge regression's R2 and, with
+            verdict on beta, each total's R2, the R2s' intervals, a linear regression's R2 and, with
             a `site`, `site_r2` at a new one. A model converted from R has the subjects alone.
 
         Examples
@@ -564,7 +569,7 @@ class RefineModel:
             By (visit, item), or (group, visit, item): `correlation` and `r2`, and the same for
             carrying the baseline forward. R2 is 1 for a perfect forecast, and 0 for guessing the
             average. `r2_lower` and `r2_upper` are its 95% interval. `regression_r2` is that of a
-            ridge regression on the same folds, and `difference` is the gain over that, with its
+            linear regression on the same folds, and `difference` is the gain over that, with its
             interval. `bias` is the mean of forecast less answer; `slope`, that of answers on
             forecasts, is 1 at best; and `coverage` is that of the 90% intervals.
 
@@ -713,7 +718,8 @@ class RefineModel:
         """A compact model's whole equation, from which anyone can work out a forecast.
 
         Work out a visit's formulas in turn. An item's or total's forecast is then the sum of each
-        term's value times its coefficient. It is that of a baseline with no blanks.
+        term's value times its coefficient. The last terms keep it on its scale. It is the forecast
+        for a baseline with no blanks.
 
         Returns
         -------
@@ -736,14 +742,14 @@ class RefineModel:
         Returns
         -------
         str
-            The learner, each choice that departs from R, and the seed.
+            The learner, each choice that is not a default, and the seed.
 
         Examples
         --------
         >>> import refine_py as rp
         >>> data = rp.generate_synthetic_data(100, 3, 1, 2, seed=1)
-        >>> rp.refine_fit(**data, ntree=50, intercept="restore", seed=7).describe_options()
-        'forest, 50 trees, intercept restore, seed 7'
+        >>> rp.refine_fit(**data, ntree=50, intercept="r", seed=7).describe_options()
+        'forest, 50 trees, intercept r, seed 7'
         """
         return options_text(self._model)
 
@@ -773,10 +779,7 @@ class RefineModel:
             self._write(scratch)
 
     def _content(self, whole: bool = False) -> dict[str, Any]:
-        # The gate needs the training data, which the content will not have.
-        if self._diagnostics.training is not None:
-            shared_tables(self._diagnostics)
-        return content_of(self._diagnostics, whole)
+        return gated_content(self._diagnostics, whole)
 
     def _write(self, path: Path) -> None:
         with path.open("wb") as stream:

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Literal, Unpack
 
 from refine_py.api.docstrings import with_reading_arguments, with_shared_parameters
-from refine_py.errors import collect_notices
+from refine_py.errors import InputError
+from refine_py.inputs.studies import study_and_suspects
 from refine_py.tables.arguments import ReadingArguments, Source
-from refine_py.tables.describing import describe
-from refine_py.tables.layouts.reader import read_records
-from refine_py.tables.study import Study, prepare
-from refine_py.tables.suspects import warn_of_suspects
+from refine_py.tables.study import Study
 
 
 @with_shared_parameters
-@with_reading_arguments(incomplete="drop")
+@with_reading_arguments(incomplete="use")
 def read_study(
     data: Source | Sequence[Source] | Mapping[str, Source],
     *,
@@ -30,6 +27,9 @@ def read_study(
     table for each visit. Each argument is also a flag of the command line. Names forgive letter
     case and spaces, and several go in a list or in one text with commas.
 
+    What would probably give a wrong result, such as a code of 999 among the answers, is an error.
+    It names each such suspect and its remedy. Pass `accept` for those that you have looked at.
+
     Parameters
     ----------
     data : file name, data frame, or a list or dict of them
@@ -37,6 +37,7 @@ def read_study(
         table. A list has one for each visit, baseline first, and a dict labels them.
     missing_covariates : {"drop", "keep"}, default "drop"
         "keep" leaves subjects who lack a covariate to `refine_fit`'s `na_action`, as R does.
+        Otherwise `incomplete` decides.
 
     Returns
     -------
@@ -51,8 +52,7 @@ def read_study(
     >>> study.baseline, study.visits
     ('0', ['4', '8'])
     """
-    asked = describe(reading)
-    with collect_notices() as notices:
-        study = prepare(read_records(data, asked), asked.incomplete, missing_covariates)
-        warn_of_suspects(study.records, study.cohort)
-    return replace(study, notices=tuple(notices))
+    study, suspects = study_and_suspects(data, reading, missing_covariates)
+    if suspects:
+        raise InputError(suspects)
+    return study

@@ -41,7 +41,7 @@ def predict(
     explain: Path | None = None,
     update: bool = False,
     arm: str | None = None,
-    bounded: bool = False,
+    bounded: bool = True,
     n_jobs: int = -1,
 ) -> None:
     if explain and resolved(explain) == resolved(out):

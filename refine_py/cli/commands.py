@@ -159,9 +159,7 @@ def predict(
     arm: Annotated[
         Text, typer.Option(help='Forecast under these arms; "*" is all.', metavar="ARMS")
     ] = None,
-    bounded: Annotated[
-        bool, typer.Option("--bounded", help="Keep forecasts on the items' scales.")
-    ] = False,
+    bounded: Annotated[bool, typer.Option(help="Keep forecasts on the items' scales.")] = True,
     explain: Annotated[
         Path | None,
         typer.Option(help="A CSV file for each answer's part in each forecast.", dir_okay=False),

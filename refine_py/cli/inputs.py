@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from refine_py.api.studies import read_study
 from refine_py.base.files import Guard, resolved
 from refine_py.base.ledger import settle
 from refine_py.base.names import as_names, matches, select
@@ -18,6 +17,7 @@ from refine_py.cli.flags import RFlags, TableFlags, TotalFlags, given, named
 from refine_py.cli.terminal import arguments, command_line
 from refine_py.core.totals import Total
 from refine_py.errors import InputError
+from refine_py.inputs.studies import study_and_suspects
 from refine_py.tables.arguments import ReadingArguments
 from refine_py.tables.study import Study
 
@@ -51,10 +51,18 @@ def reading(table: TableFlags, all_rows: bool = False) -> ReadingArguments:
     return cast(ReadingArguments, given(table) | {"where": where})
 
 
-def study_from(data: list[str], table: TableFlags, options: RFlags) -> Study:
-    return read_study(
-        sources(data), missing_covariates="keep" if options.na_action else "drop", **reading(table)
+def read_from(data: list[str], table: TableFlags, options: RFlags) -> tuple[Study, str]:
+    """With the text on its suspects."""
+    return study_and_suspects(
+        sources(data), reading(table), "keep" if options.na_action else "drop"
     )
+
+
+def study_from(data: list[str], table: TableFlags, options: RFlags) -> Study:
+    study, suspects = read_from(data, table, options)
+    if suspects:
+        raise InputError(suspects)
+    return study
 
 
 def _conditions(entries: list[str]) -> dict[str, list[str]]:

@@ -15,7 +15,7 @@ from refine_py.base.outputs import Kind
 from refine_py.base.progress import meanwhile
 from refine_py.base.wording import counted, marked, option
 from refine_py.cli.flags import FitFlags, TableFlags, TotalFlags, named
-from refine_py.cli.inputs import guarding, study_from, this_command, totals_from
+from refine_py.cli.inputs import guarding, read_from, study_from, this_command, totals_from
 from refine_py.cli.outputs import (
     classes_of,
     report_in,
@@ -32,7 +32,13 @@ from refine_py.core.options import Options, fit_options
 from refine_py.core.preparing import training_cohort
 from refine_py.core.totals import resolve_totals
 from refine_py.core.treatment import estimate_treatment, in_comparable_arms
-from refine_py.errors import CautionWarning, LongRunWarning, silenced
+from refine_py.errors import (
+    CautionWarning,
+    InputError,
+    LongRunWarning,
+    silenced,
+)
+from refine_py.inputs.studies import fittable
 from refine_py.inputs.training import named_arms
 from refine_py.model_file.files import check_room
 from refine_py.report.model_page import model_page
@@ -118,19 +124,25 @@ def check(
     guard.check({draft: Kind.CODEBOOK} if draft else {})
     with working():
         checked = fit_options(options.options())
-        study = study_from(data, table, options)
+        study, suspects = read_from(data, table, options)
+        try:
+            study = fittable(study, checked)
+        except InputError as error:
+            suspects = ".\n".join(filter(None, [suspects, marked(error)]))
         cohort, keys = study.cohort, study.recipe.spec.key_names
         resolved, codebook = resolve_totals(
             totals_from(totals, study), cohort, study.recipe.spec.codebook
         )
         study = replace(study, recipe=study.recipe.with_spec(codebook=codebook))
-        resolve_events(named(totals.event or [], "--event"), cohort, resolved, keys)
+        resolve_events(named(totals.event or [], "--event"), cohort, resolved, keys, codebook)
         if checked.treatment is not None:
             cohort = training_cohort(cohort, checked)
             named_arms(estimate_treatment(cohort, checked, resolved, False), study.recipe, cohort)
     show(overview(study))
-    given_warnings = f"See the {counted(len(study.notices), 'warning')} above."
-    show(f"\n{given_warnings if study.notices else 'Nothing looks suspect.'}")
+    count = sum(notice.category.endswith("Warning") for notice in study.notices)
+    given_warnings = f"See the {counted(count, 'warning')} above." if count else ""
+    stops = f"Settle this before you fit, evaluate or validate:\n{suspects}." if suspects else ""
+    show("\n" + ("\n".join(filter(None, [given_warnings, stops])) or "Nothing looks suspect."))
     if draft:
         with replace(guard, access=study.records.access).replacing(draft, Kind.CODEBOOK) as scratch:
             # Without the mark, Excel garbles accents.
@@ -155,18 +167,20 @@ def fit(
     guard = guarding(guard, data, table)
     guard.check(dict([next(iter(fit_outputs(out).items()))]))
     with working():
-        study = study_from(data, table, options)
+        given, checked = study_from(data, table, options), fit_options(options.options())
+        # The fit itself says which visits it leaves out.
+        with silenced():
+            study = fittable(given, checked)
         asked = totals_from(totals, study)
         if by is not None:
             group_members(study.cohort, study.recipe, by)
-        checked = fit_options(options.options())
         outputs = _planned(out, study, checked, bool(totals.event), participant_files)
         guard.check(outputs)
         check_room(study.cohort, checked)
         if has_verdict := options.decoder != "refit":
             checked_resamples(resamples, study.cohort, checked.linear)
         model = refine_fit(
-            study,
+            given,
             seed=seed,
             n_jobs=n_jobs,
             totals=asked,

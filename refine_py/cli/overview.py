@@ -7,8 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from refine_py.base.arrays import Floats
-from refine_py.base.wording import counted, listing
+from refine_py.base.wording import counted, listing, quoted
 from refine_py.core.codebook import Codebook, Variable, code_text
+from refine_py.core.levels import LEAST_IN_LEVEL, indicators
 from refine_py.core.privacy import MOST_RATINGS
 from refine_py.tables.study import Study
 
@@ -70,6 +71,20 @@ def _left_out(study: Study) -> dict[str, str]:
     return lines
 
 
+def _reference(study: Study, name: str) -> str:
+    cohort, levels = study.cohort, np.array(study.recipe.levels[name])
+    columns = tuple(k for k in cohort.columns.z_idx if study.recipe.terms[k] == name)
+    if columns in cohort.factors:
+        is_rare = indicators(cohort.baseline[:, columns])[0].sum(axis=0) < LEAST_IN_LEVEL
+        if is_rare.any():
+            return (
+                f"under {LEAST_IN_LEVEL} subjects are in {quoted(levels[is_rare])}, which has no "
+                "effect of its own unless it is a treatment's arm, and the first other group is "
+                "the reference"
+            )
+    return "the first is the reference"
+
+
 def overview(study: Study) -> str:
     records, spec = study.records, study.recipe.spec
     codebook = spec.codebook.filled(study.cohort)
@@ -84,7 +99,7 @@ def overview(study: Study) -> str:
             groups = (
                 f"{level!r}{_beside(level, codebook.choice(name, level))}" for level in levels
             )
-            text = f"groups {listing(groups, 100)}; the first is the reference"
+            text = f"groups {listing(groups, 100)}; {_reference(study, name)}"
         covariates[name] = _worded(name, text, codebook)
     baseline, *visits = (
         label + _beside(label, codebook.visit(label)) for label in (study.baseline, *study.visits)

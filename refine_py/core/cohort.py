@@ -124,6 +124,10 @@ class Cohort:
     terms: tuple[str, ...] | None = None
     # Whether blanks stay in it until a fit fills them, and the model then forecasts despite them.
     uses_blanks: bool = False
+    # Whether blank covariates are left to R's `na_action` even so.
+    keeps_covariates: bool = False
+    # From a table: the columns of each covariate in which a rare level gets no effect of its own.
+    factors: tuple[tuple[int, ...], ...] = ()
     # The copy that a compact model learns from. That copy has `ranges`: by column, the values that
     # count as seen, which no one or two people set.
     protected: Cohort | None = None
@@ -148,6 +152,11 @@ class Cohort:
     @property
     def is_completed(self) -> bool:
         return self.visits[0].drawn is not None
+
+    @property
+    def has_absentees(self) -> bool:
+        seen = (np.unique(visit.rows[visit.came]) for visit in self.visits)
+        return any(len(rows) < len(self.baseline) for rows in seen)
 
     @property
     def attendees(self) -> Cohort:

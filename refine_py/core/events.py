@@ -11,9 +11,10 @@ import numpy as np
 
 from refine_py.base.arrays import Floats
 from refine_py.base.names import matches
-from refine_py.base.wording import counted, nearest, quoted
+from refine_py.base.wording import counted, nearest, option, quoted
+from refine_py.core.codebook import TOLERANCE, Codebook, Scale
 from refine_py.core.cohort import Cohort
-from refine_py.core.totals import TotalScore, output_names
+from refine_py.core.totals import TotalScore, output_names, output_scales
 from refine_py.errors import InputError
 
 Events = Mapping[str, str]
@@ -78,9 +79,36 @@ def check_event_names(keys: Sequence[str], outputs: Sequence[str], events: Seque
         )
 
 
+def _check_possible(event: Event, scale: Scale) -> None:
+    """Some answer on the scale must meet the rule, and some answer must fail it."""
+    low, high, step = scale
+    tolerance = max(TOLERANCE * step, 1e-9 * (high - low))
+    starts = np.linspace(low, high, min(round((high - low) / step) if step else 1000, 1000) + 1)
+    limits = starts * event.value / 100 if event.relative else np.full(len(starts), event.value)
+    nearest_answers = low + np.round((limits - low) / step) * step if step else limits
+    answers = 0 * starts + low, 0 * starts + high, nearest_answers.clip(low, high)
+    outcomes = np.array([event.happened(own, starts, tolerance) for own in answers])
+    if (outcomes == 0).any() and (outcomes == 1).any():
+        return
+    steps = f" in steps of {step:g}" if step and event.relation == "=" else ""
+    remedy = (
+        "Correct the rule. If the scale is longer than the answers show, declare its ends in the "
+        f"{option('codebook')}"
+    )
+    if not event.relative and event.value > high > 0 and event.value <= 200:
+        share = f"{event.output} {event.relation} {event.value:g}%"
+        remedy = f"For a share of the baseline, write {share!r}. {remedy.partition('. ')[2]}"
+    raise InputError(
+        f"{'every' if (outcomes == 1).any() else 'no'} possible answer meets the event "
+        f"{event.name!r} ({event}), since {event.output!r} runs from {low:g} to {high:g}{steps}. "
+        f"{remedy}"
+    )
+
+
 def resolve_events(
-    events: Events | None, cohort: Cohort, totals: Sequence[TotalScore], keys: Sequence[str]
-) -> tuple[Event, ...]:
+    events: Events | None, cohort: Cohort, totals: Sequence[TotalScore], keys: Sequence[str],
+    codebook: Codebook,
+) -> tuple[Event, ...]:  # fmt: skip
     if not isinstance(events, Mapping | None):
         raise InputError('events must be a mapping, such as {"remission": "phq < 5"}')
     outputs = list(
@@ -118,4 +146,8 @@ def resolve_events(
                 "70%'"
             )
         found.append(event)
+    if found:
+        scales = output_scales(codebook.filled(cohort, covering=True), totals)
+        for event in found:
+            _check_possible(event, scales[event.output])
     return tuple(found)

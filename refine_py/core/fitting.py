@@ -20,9 +20,9 @@ from refine_py.core.learners.forest import engine_versions
 from refine_py.core.learners.forest.sizes import SMALLER, total_size
 from refine_py.core.learners.interface import TrainingSet, fit_learner
 from refine_py.core.learners.task import make_task
+from refine_py.core.levels import pooled_features
 from refine_py.core.linear.stage import LinearStage, fit_linear_stages
 from refine_py.core.missing.blanks import learn_blanks
-from refine_py.core.missing.leaving import warn_of_informed_leaving
 from refine_py.core.options import Options
 from refine_py.core.preparing import for_learners
 from refine_py.core.protecting import column_ranges, safe_features, warn_of_limits
@@ -58,8 +58,6 @@ def fit_cohort(
     with collect_notices() as notices:
         if options.treatment is not None:
             treatment = estimate_treatment(exact, options, totals, with_errors)
-        if options.dropout == "ignore":
-            warn_of_informed_leaving(exact)
         if not cohort.is_protected:
             stages = fit_linear_stages(for_learners(cohort, treatment).attendees, options.linear)
         else:
@@ -106,7 +104,7 @@ def fit_visit(
     tuning: Mapping[str, float] | None = None,
 ) -> VisitModel:
     names = [cohort.columns.names[index] for index in cohort.columns.learner_order]
-    features, reconstruction = cohort.features_at(visit), stage
+    features, reconstruction = pooled_features(cohort, visit), stage
     if cohort.is_protected:
         features, stage = safe_features(cohort, visit), teaching_stage(stage, visit)
     targets = stage.encode(visit.values)

@@ -27,12 +27,14 @@ SampleType = Literal["swr", "swor"]
 NaAction = Literal["na.omit", "na.impute"]
 ReconstructionName = Literal["ols", "ridge", "aligned", "pooled"]
 Decoder = Literal["inverse", "refit"]
-Intercept = Literal["r", "restore"]
-DropoutRule = Literal["ignore", "adjust"]
+Intercept = Literal["restore", "r"]
+DropoutRule = Literal["auto", "adjust", "ignore"]
 Engine = Literal["python", "r"]
 # An argument of R's function, an entry of its `rf_params`, an argument that R lacks, or a value
 # that follows from `rf_params`.
 Place = Literal["r", "rf_params", "beyond r", "derived"]
+# What R does, where the default is something else.
+IN_R: dict[str, Any] = {"intercept": "r", "dropout": "ignore"}
 
 
 def _declare(default: Any, place: Place, explanation: str, check: Check | None = None) -> Any:
@@ -70,10 +72,10 @@ class LinearOptions:
         "regresses the answers on the learner's output.",
     )
     intercept: Intercept = _declare(
-        "r",
+        "restore",
         "beyond r",
-        "restore mends a lost level. Where B cannot be fully inverted, R shifts some items' "
-        "forecasts by a constant; elsewhere the two choices are equal.",
+        "r keeps R's error where B cannot be fully inverted. R then shifts some items' forecasts "
+        "by a constant, which restore undoes. Elsewhere the two choices are equal.",
     )
 
 
@@ -234,11 +236,12 @@ class Options:
         checks.yes_or_no,
     )
     dropout: DropoutRule = _declare(
-        "ignore",
+        "auto",
         "beyond r",
-        "adjust forecasts for all who started, and not only for the subjects seen. It uses the "
-        "earlier follow-ups of the dropouts, and assumes that leaving depends only on what was "
-        "seen.",
+        "Whether to forecast for all who started (adjust), or for the subjects seen, as R does "
+        "(ignore). Adjusting uses the dropouts' earlier answers, and assumes that leaving depends "
+        "only on what was seen. auto adjusts a study that has a treatment, or whose dropouts "
+        "differ from the others. It never adjusts a fit from R's matrices.",
     )
 
     def by_name(self) -> dict[str, Any]:
@@ -257,7 +260,7 @@ class Options:
         return plain(self.by_name()) | {"split_wt": weights and list(weights)}
 
     def departures(self) -> dict[str, Any]:
-        """The options that are not at their defaults, which are R's and never change."""
+        """The options that are not at their defaults."""
         return {
             name: value
             for name, value in self.by_name().items()
@@ -269,6 +272,8 @@ class Options:
         departures = {
             name: recorded[name] for name in self.departures() if recorded[name] is not None
         }
+        # Their defaults are not R's, and so may change again.
+        departures |= {name: recorded[name] for name in IN_R}
         return StoredOptions(departures, None if isinstance(self.learner, str) else self.learner)
 
     @staticmethod

@@ -12,7 +12,7 @@ from refine_py.base.arrays import Floats
 from refine_py.base.checks import as_number
 from refine_py.base.names import Names, as_names, select
 from refine_py.base.wording import by_front, flag, option
-from refine_py.core.codebook import Codebook
+from refine_py.core.codebook import Codebook, Scale, common_step
 from refine_py.core.cohort import Cohort
 from refine_py.errors import InputError
 
@@ -151,6 +151,18 @@ def total_weights(items: Sequence[str], totals: Sequence[TotalScore]) -> Floats:
 def output_names(items: Sequence[str], totals: Sequence[TotalScore]) -> list[str]:
     """The columns of `with_totals`."""
     return [*items, *(total.name for total in totals_at(totals, items))]
+
+
+def output_scales(codebook: Codebook, totals: Sequence[TotalScore]) -> dict[str, Scale]:
+    """An item's scale is the codebook's, and a total's follows from its items'."""
+    known = {name: own.scale for name, own in codebook.variables.items() if own.scale}
+    for total in totals:
+        low, high, step = np.array([known[item] for item in total.weights]).T
+        weights = np.array(list(total.weights.values()))
+        ends = np.sort([low * weights, high * weights], axis=0).sum(axis=1) + total.offset
+        shared = abs(weights[0]) * common_step(step) if step.all() else 0.0
+        known[total.name] = Scale(ends[0], ends[1], shared)
+    return known
 
 
 def by_name(values: Floats, names: Sequence[str], wanted: Sequence[str]) -> Floats:

@@ -286,6 +286,8 @@ def _regressed(
     """The terms' coefficients beside an orthonormal `rest`, each row's influence, and their df."""
     contrasts = terms - rest @ (rest.T @ terms)
     weights = np.asarray(np.linalg.pinv(contrasts, 1e-9), dtype=np.float64)
+    # About one of its own values, a constant item has no effect at all.
+    answers = answers - answers[0]
     estimates = weights @ answers
     if not with_errors:
         return estimates, np.zeros((0, *estimates.shape)), np.zeros(len(weights))

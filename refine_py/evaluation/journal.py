@@ -17,9 +17,10 @@ from refine_py.base.access import Access
 from refine_py.base.files import Guard, PathLike, naming_failures
 from refine_py.base.locks import locked
 from refine_py.base.outputs import Kind
-from refine_py.core.options import Options
+from refine_py.core.options import IN_R, Options
 from refine_py.errors import InputError
 from refine_py.evaluation.trial import Outcome
+from refine_py.tables.arguments import CORRECTED
 from refine_py.tables.study import Study
 
 FORMAT = 1
@@ -96,7 +97,7 @@ def digest(study: Study) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
-def described(options: Options) -> str:
+def described(options: Options, study: Study) -> str:
     """The same text for the same run, whichever options a later release has added."""
     values = options.by_name() | {"learner": repr(options.learner)}
     if callable(values["sampsize"]):
@@ -105,5 +106,8 @@ def described(options: Options) -> str:
     listed = [{name: values.pop(name) for name in group.split()} for group in ALWAYS_LISTED]
     learner = values.pop("learner")
     others = {name: values[name] for name in sorted(options.departures()) if name in values}
+    others = {name: value for name, value in others.items() if IN_R.get(name) != value}
+    if corrected := [name for name in CORRECTED if name not in study.recipe.spec.accept]:
+        others["corrected"] = corrected
     parts = [*listed, learner, *([others] if others else [])]
     return json.dumps(parts, default=lambda array: np.asarray(array).tolist())

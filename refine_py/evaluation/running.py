@@ -23,6 +23,7 @@ from refine_py.core.disclosure import Reason, basis_of, dominated
 from refine_py.core.events import Events, resolve_events
 from refine_py.core.learners.forest import engine_versions
 from refine_py.core.missing.gaussian import standardize_known
+from refine_py.core.missing.leaving import with_dropout_settled
 from refine_py.core.options import Options, fit_options
 from refine_py.core.totals import Totals, TotalScore, resolve_totals, with_totals
 from refine_py.core.treatment import in_comparable_arms
@@ -31,8 +32,10 @@ from refine_py.evaluation.catalogue import Entry, choose_methods
 from refine_py.evaluation.dispatch import run_locally, run_on_cluster
 from refine_py.evaluation.interface import Method
 from refine_py.evaluation.journal import Journal, described, digest, journal_in
+from refine_py.evaluation.migration import as_begun
 from refine_py.evaluation.results import Evaluation, collect, table_outputs
 from refine_py.evaluation.trial import Outcome, Trial
+from refine_py.inputs.studies import fittable
 from refine_py.inputs.subjects import as_study
 from refine_py.tables.files.csv_output import csv_text
 from refine_py.tables.participants import account_steps, participants_of
@@ -103,6 +106,8 @@ def evaluate(
     resamples = as_count(resamples, option("resamples"), 1, limits.RESAMPLES)
     workers = thread_count(n_jobs)
     refine_options = fit_options(options, inspect.signature(evaluate).parameters)
+    # Every method is scored on the subjects seen, and so learns from those.
+    refine_options = with_dropout_settled(refine_options, study.cohort, is_study=False)
     forest = refine_options.forest
     if forest.bootstrap == "by.user" or "case.wt" in (forest.for_r or ()):
         raise InputError(
@@ -115,7 +120,7 @@ def evaluate(
     spec = study.recipe.spec
     with collect_notices() as notices:
         resolved = resolve_totals(totals, study.cohort, spec.codebook)[0]
-        if resolve_events(events, study.cohort, resolved, spec.key_names):
+        if resolve_events(events, study.cohort, resolved, spec.key_names, spec.codebook):
             warn(
                 EvaluationWarning,
                 "events are not scored here, since most methods give no probability; a fit scores "
@@ -123,8 +128,11 @@ def evaluate(
             )
         # Without R, this stops here and not on every resample.
         engine_versions(forest)
-        entries, missing = choose_methods(methods, refine_options)
         with journal_in(out) as journal:
+            if journal and journal.run:
+                study, refine_options = as_begun(journal.run, study, refine_options, options)
+            study = fittable(study, refine_options)
+            entries, missing = choose_methods(methods, refine_options)
             settings = (
                 refine_options,
                 resolved,
@@ -137,6 +145,8 @@ def evaluate(
             )
             found = _run(study, entries, missing, *settings)
     departures = refine_options.departures()
+    if refine_options.dropout == "ignore":
+        del departures["dropout"]
     return replace(
         found,
         _participants=participants_of(
@@ -206,7 +216,7 @@ def _run(
         scored = "".join(
             f" total {total.name!r}: {total.weights} + {total.offset}" for total in totals
         )
-        run |= {"data": digest(study), "options": described(options) + scored}
+        run |= {"data": digest(study), "options": described(options, study) + scored}
         folder = journal.path.parent
         if journal.run is not None:
             journal.start(run, access)

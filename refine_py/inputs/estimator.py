@@ -107,11 +107,9 @@ def followup_visits(answers: Floats, blocks: Blocks, items: pd.DataFrame) -> tup
             and set(asked) <= set(items)
             and (items[list(asked)] == values).to_numpy().all()
         ):
-            warn(
-                TableWarning,
-                f"visit {label} of y repeats the baseline in X, which flatters every score; "
-                "leave it out of y",
-                shareable=True,
+            raise InputError(
+                f"visit {label} of y repeats the baseline in X, which would flatter every score; "
+                "leave it out of y"
             )
         visits.append(Visit(label, asked, rows, values[rows]))
     return tuple(visits)

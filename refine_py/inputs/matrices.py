@@ -129,5 +129,5 @@ def _check_finite(
     raise InputError(
         f"visit {visit.label}: {kind} {names[column]!r} (column {column + index_base}) is missing "
         f"or infinite for {counted(len(rows), 'subject')} ({place}); leave them out of this "
-        "visit" + beyond_r(", or use read_study, which drops or imputes incomplete rows")
+        "visit" + beyond_r(", or pass a study from read_study, whose blanks are filled in")
     )

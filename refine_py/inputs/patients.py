@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 from collections.abc import Mapping, Sequence
@@ -11,13 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from refine_py.base.arrays import Floats, Texts, is_frame
+from refine_py.base.arrays import Array, Bools, Floats, Ints, Texts, is_frame
 from refine_py.base.names import matches, select
 from refine_py.base.wording import counted, option, quoted
 from refine_py.core.cohort import Columns, Visit
+from refine_py.core.forecasting.fingerprints import hashes_of
 from refine_py.core.forecasting.model import Model
 from refine_py.core.totals import by_name
 from refine_py.errors import InputError
+from refine_py.inputs.screening import screened
 from refine_py.inputs.subjects import Baselines, as_study, baselines, from_table, recipe_of
 from refine_py.tables.arguments import ReadingArguments, Source
 from refine_py.tables.describing import describe
@@ -49,6 +52,32 @@ class Patients:
     uses_blanks: bool = False
     # As they were read, unless they came as a matrix.
     records: Records | None = None
+    # Those who get no forecast whatever their answers, and have been named.
+    withheld: Bools | None = None
+    # Whether the results say what blanks did: where there are any, or were in training.
+    shows_blanks: bool = False
+
+    def take(self, rows: Ints) -> Patients:
+        """These rows, of which -1 is a blank one. The records are as they were."""
+
+        def chosen(values: Array, blank: object) -> Array:
+            return np.concatenate([values, np.full((1, *values.shape[1:]), blank, values.dtype)])[
+                rows
+            ]
+
+        withheld = np.zeros(len(self.keys), dtype=bool) if self.withheld is None else self.withheld
+        return replace(
+            self,
+            baseline=chosen(self.baseline, np.nan),
+            keys=chosen(self.keys, ""),
+            answers=[chosen(own, np.nan) for own in self.answers],
+            groups=None if self.groups is None else chosen(self.groups, ""),
+            withheld=chosen(withheld, True),
+        )
+
+    @property
+    def hashes(self) -> Ints:
+        return hashes_of(shown(self.keys), self.baseline, self.answers)
 
 
 class _Read(NamedTuple):
@@ -58,6 +87,7 @@ class _Read(NamedTuple):
     visits: Sequence[Visit] = ()
     groups: Texts | None = None
     records: Records | None = None
+    withheld: Bools | None = None
 
 
 def _is_table(data: object) -> bool:
@@ -77,14 +107,18 @@ def read_patients(
     later: bool = False,
     any_arm: bool = False,
     by: str | None = None,
+    as_a_study: bool = False,
 ) -> Patients:
-    """With `any_arm`, a table need not name the arm, whose columns are left to be filled in."""
+    """With `any_arm`, a table need not name the arm, whose columns are left to be filled in.
+
+    Unless they are read `as_a_study`, those who can have no forecast keep their places.
+    """
     recipe, known = model.recipe, recipe_of(model)
     incomplete = known.reading({"incomplete": reading.get("incomplete")}).incomplete
     impute = incomplete == "impute"
     if _is_table(data):
         visits = model.labels if recipe else []
-        read = _from_any_table(data, model, known, reading, visits, later, any_arm, by)
+        read = _from_any_table(data, model, known, reading, visits, later, any_arm, by, as_a_study)
     elif given := _for_tables_alone(reading):
         raise InputError(f"{given[0]} says how to read a table, so it does not apply to these data")
     else:
@@ -92,8 +126,11 @@ def read_patients(
         if impute:
             items = model.columns.x_idx
             read.baseline[:, items] = known.imputed(read.baseline[:, items])
-    if incomplete == "error" and np.isnan(read.baseline).any():
-        row, column = np.argwhere(np.isnan(read.baseline))[0]
+    blank = np.isnan(read.baseline)
+    if read.withheld is not None:
+        blank[read.withheld] = False
+    if incomplete == "error" and blank.any():
+        row, column = np.argwhere(blank)[0]
         raise InputError(
             f"{model.columns.names[column]!r} is missing for id {shown(read.keys)[row]}; pass "
             f"{option('incomplete', 'drop')} to leave such forecasts blank, or "
@@ -103,16 +140,15 @@ def read_patients(
         _at_model_visits(model, recipe is not None, read.visits, len(read.keys)) if later else []
     )
     groups = None if read.groups is None else texts(pd.Series(read.groups))
-    return Patients(
-        read.baseline,
-        read.keys,
-        read.spec.key_names,
-        answers,
-        groups,
-        0,
-        incomplete == "use",
-        read.records,
-    )
+    uses_blanks = incomplete == "use"
+    had_blanks = reading.get("incomplete") or any(account.imputed for account in model.accounts)
+    found = Patients(
+        read.baseline, read.keys, read.spec.key_names, answers, groups, 0, uses_blanks,
+        read.records, read.withheld, uses_blanks and bool(had_blanks or blank.any()),
+    )  # fmt: skip
+    if as_a_study or read.records is None or (listed := read.records.listed) is None:
+        return found
+    return replace(found.take(pd.Index(shown(read.keys)).get_indexer(shown(listed))), keys=listed)
 
 
 def _for_tables_alone(reading: ReadingArguments) -> list[str]:
@@ -156,6 +192,7 @@ def _from_any_table(
     later: bool,
     any_arm: bool,
     by: str | None,
+    as_a_study: bool,
 ) -> _Read:
     """Read with one covariate fewer if the arm is not needed, or one more to group by."""
     columns, names = model.columns, list(recipe.spec.covariates)
@@ -172,11 +209,12 @@ def _from_any_table(
     recipe = replace(recipe, spec=replace(recipe.spec, covariates=tuple(names)), levels=levels)
     grouping = [names[place] for place in matches(by, names)][:1] or [by] if by else []
     extra = [name for name in grouping if name not in names]
-    found, records = from_table(data, columns, recipe, reading, visits, later, extra)
+    read = functools.partial(from_table, data, columns, recipe, reading, visits, later, extra)
+    found, records, withheld = screened(read, model, as_a_study)
     matrix = np.zeros((len(found), len(kept)))
     matrix[:, kept] = found
     groups = records.covariates[grouping[0]] if grouping else None
-    return _Read(matrix, records.keys, records.spec, records.visits, groups, records)
+    return _Read(matrix, records.keys, records.spec, records.visits, groups, records, withheld)
 
 
 def _at_model_visits(

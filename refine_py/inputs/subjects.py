@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import os
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,7 @@ from refine_py.core.cohort import Columns
 from refine_py.core.forecasting.model import Model
 from refine_py.errors import InputError
 from refine_py.inputs.matrices import make_cohort
+from refine_py.inputs.screening import screened
 from refine_py.tables.arguments import ReadingArguments
 from refine_py.tables.layouts.reader import read_records
 from refine_py.tables.layouts.records import Records
@@ -34,10 +36,12 @@ def recipe_of(model: Model) -> Preprocessing:
 
 
 def baselines(data: Baselines, model: Model) -> Floats:
-    return baseline_matrix(data, model.columns, model.recipe)
+    return baseline_matrix(data, model.columns, model.recipe, model)
 
 
-def baseline_matrix(data: Baselines, columns: Columns, recipe: Preprocessing | None) -> Floats:
+def baseline_matrix(
+    data: Baselines, columns: Columns, recipe: Preprocessing | None, model: Model | None = None
+) -> Floats:
     """A matrix in the training order, by the recipe wherever the data are not encoded yet."""
     if isinstance(data, Study):
         return _from_study(data, columns, recipe)
@@ -45,7 +49,8 @@ def baseline_matrix(data: Baselines, columns: Columns, recipe: Preprocessing | N
     unencoded = recipe is not None and names is not None and not set(columns.names) <= set(names)
     if not unencoded and not isinstance(data, str | os.PathLike):
         return columns.match(data, "Y0_new")
-    return from_table(data, columns, recipe, {})[0]
+    read = functools.partial(from_table, data, columns, recipe, {})
+    return (screened(read, model, as_a_study=False) if model else read())[0]
 
 
 def from_table(

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from dataclasses import replace
 
-from refine_py.base.arrays import Matrix, is_frame
+import numpy as np
+
+from refine_py.base.arrays import Ints, Matrix, is_frame
 from refine_py.base.r_random import Seed
 from refine_py.base.threads import thread_count
 from refine_py.core.cohort import Cohort
 from refine_py.core.diagnostics.training import TrainingData
 from refine_py.core.events import Events, resolve_events
 from refine_py.core.fitting import fit_cohort
+from refine_py.core.forecasting.fingerprints import hashes_of
 from refine_py.core.forecasting.model import Model
+from refine_py.core.levels import with_rare_levels
+from refine_py.core.missing.leaving import warn_of_informed_leaving, with_dropout_settled
 from refine_py.core.options import Options
 from refine_py.core.preparing import training_cohort
 from refine_py.core.privacy import published_imputer, without_ids
@@ -21,7 +27,9 @@ from refine_py.core.totals import Totals, resolve_totals
 from refine_py.core.treatment import Treatment, warn_of_empty_arms
 from refine_py.errors import CautionWarning, InputError, collect_notices
 from refine_py.inputs.matrices import ColumnChoice, Followups, make_cohort
+from refine_py.inputs.studies import fittable
 from refine_py.tables.imputation import learn_imputer
+from refine_py.tables.layouts.rows import row_keys, shown
 from refine_py.tables.participants import tallied
 from refine_py.tables.recipe import Preprocessing, recipe_for
 from refine_py.tables.study import Study
@@ -56,21 +64,55 @@ def trained(
     cohort: Cohort, study: Study | None, options: Options, totals: Totals | None,
     events: Events | None, seed: Seed, n_jobs: int | None,
 ) -> TrainingData:  # fmt: skip
+    labels = cohort.labels
+    if study is not None:
+        cohort = (study := fittable(study, options)).cohort
     spec = (study.recipe if study else recipe_for(cohort.columns)).spec
     resolved, codebook = resolve_totals(totals, cohort, spec.codebook)
-    named_events = resolve_events(events, cohort, resolved, spec.key_names)
+    named_events = resolve_events(events, cohort, resolved, spec.key_names, codebook)
+    hashes = functools.partial(_hashes, cohort)
+    asked, options = options, with_dropout_settled(options, cohort, study is not None)
     with collect_notices() as more:
+        # A study in which "auto" finds no bias needs no second look.
+        if options.dropout == "ignore" and not (study and asked.dropout == "auto"):
+            warn_of_informed_leaving(cohort)
         cohort = training_cohort(cohort, options)
     notices = *(study.notices if study else ()), *more
     model = fit_cohort(cohort, options, seed, n_jobs, resolved, notices, named_events)
-    model = replace(model, codebook=codebook)
+    model = replace(model, codebook=codebook, corrections=_corrections(model, cohort, labels))
     if study is not None:
         model = _with_study(model, study, cohort)
     if model.treatment is not None:
         with collect_notices() as more:
             arms = named_arms(model.treatment, model.recipe, cohort)
         model = replace(model, treatment=arms, notices=(*model.notices, *more))
-    return TrainingData(cohort, model, study.records if study else None, thread_count(n_jobs))
+    records = study.records if study else None
+    return TrainingData(cohort, model, records, thread_count(n_jobs), hashes)
+
+
+def _hashes(cohort: Cohort) -> Ints:
+    count = len(cohort.baseline)
+    answers = [np.full((count, len(visit.items)), np.nan) for visit in cohort.visits]
+    for visit, own in zip(cohort.visits, answers, strict=True):
+        own[visit.rows] = visit.real
+    ids = shown(row_keys(count) if cohort.ids is None else cohort.ids)
+    return hashes_of(ids, cohort.baseline, answers)
+
+
+def _corrections(model: Model, cohort: Cohort, labels: list[str]) -> tuple[str, ...]:
+    """`labels` are the visits before any was left out."""
+    visits = cohort.attendees.visits
+    filled = cohort.imputed, *(visit.imputed for visit in visits)
+    made = {
+        "blanks": any(own is not None and own.any() for own in filled),
+        "dropout": not all(visit.came.all() for visit in cohort.visits),
+        "level": any(visit.stage.level.any() for visit in model.visits)
+        and bool(model.options and model.options.linear.decoder == "inverse"),
+        "rare-levels": bool(with_rare_levels(cohort)),
+        # R draws a seed for each visit in turn.
+        "small-visits": cohort.labels != labels[: len(visits)],
+    }
+    return tuple(name for name, is_made in made.items() if is_made)
 
 
 def _with_study(model: Model, study: Study, cohort: Cohort) -> Model:

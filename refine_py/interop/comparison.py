@@ -18,14 +18,14 @@ from refine_py.api.docstrings import with_shared_parameters
 from refine_py.api.functions import load_kernels, refine_fit, refine_predict
 from refine_py.base.arrays import Floats, Matrix
 from refine_py.base.r_random import RRandom, resolve_seed
-from refine_py.base.wording import nearest, option
+from refine_py.base.wording import Message, listing, marked, nearest, option, spell
 from refine_py.core.options import declared_in, fit_options
-from refine_py.errors import InputError, RankDeficientWarning, UnstableInverseWarning
+from refine_py.errors import InputError, RankDeficientWarning, UnstableInverseWarning, silenced
 from refine_py.inputs.matrices import ColumnChoice, Followups, IndexBase
 from refine_py.inputs.subjects import Baselines, baseline_matrix
 from refine_py.inputs.training import given_cohort
-from refine_py.interop.record import TOLERANCE, Check, array_digest, make_record
-from refine_py.tables.study import Study
+from refine_py.interop.record import TOLERANCE, Check, array_digest, lost_level_text, make_record
+from refine_py.tables.study import Study, prepare
 
 # For the command line, which reaches the bridge only through this package.
 BridgeError, diagnose = r_reference.BridgeError, r_reference.diagnose
@@ -44,6 +44,8 @@ class Comparison:
     ----------
     table : DataFrame
         A row for each visit: each result's difference, the tolerance, the verdict and the times.
+        `lost_level` is the most by which R's forecasts are shifted where B is short of rank. That
+        difference is deliberate, and `predictions` has what is left beside it.
     seed : int
         The seed of both fits.
     versions : dict
@@ -51,6 +53,8 @@ class Comparison:
     record : dict
         All that a validation file needs, for `json.dump` or `report.validation_report`. It holds
         no participant's data.
+    note : str
+        Says so if incomplete forms were left out for R's sake.
 
     Examples
     --------
@@ -65,6 +69,7 @@ class Comparison:
     seed: int
     versions: dict[str, str]
     record: dict[str, Any] | None = field(default=None, repr=False)
+    note: str = ""
 
     @property
     def agrees(self) -> bool:
@@ -75,7 +80,8 @@ class Comparison:
         formats = dict.fromkeys((*RESULTS, "tolerance"), "{:.0e}".format)
         table = self.table.to_string(formatters=formats, float_format="{:.2f}".format)
         used = ", ".join(f"{name} {version}" for name, version in self.versions.items())
-        return f"Seed {self.seed}; {used}\n\n{table}\n\n{_verdict(self.table)}"
+        verdict = "\n".join(filter(None, [_verdict(self.table), marked(self.note)]))
+        return Message(f"Seed {self.seed}; {used}\n\n{table}\n\n{verdict}")
 
 
 def _checks(table: pd.DataFrame) -> list[Check]:
@@ -96,6 +102,13 @@ def _checks(table: pd.DataFrame) -> list[Check]:
 
 
 def _verdict(table: pd.DataFrame) -> str:
+    if not len(lost := table["lost_level"][table["lost_level"] > 0]):
+        return _agreement(table)
+    deliberate = lost_level_text(lost.max(), f" at visit {listing(lost.index)}")
+    return f"{deliberate} With that taken off, {_agreement(table).replace('Only', 'only', 1)}"
+
+
+def _agreement(table: pd.DataFrame) -> str:
     """What agreed, what did not, and whether that was promised."""
     checks = _checks(table)
     apart = [check for check in checks if not check.agrees]
@@ -144,6 +157,17 @@ def rank_warnings(caught: Iterable[warnings.WarningMessage]) -> list[tuple[str, 
     return found
 
 
+def _complete_forms(study: Study) -> tuple[Study, str]:
+    with silenced():
+        whole = prepare(study.records, "drop", study.missing_covariates)
+    forms, kept = (sum(own.used for own in part.accounts) for part in (study, whole))
+    note = (
+        f"R can fit only complete forms, so the comparison is on those: {kept:,} of {forms:,}. "
+        f"A fit uses them all, unless you pass {option('incomplete', 'drop')}."
+    )
+    return whole, note if kept < forms else ""
+
+
 def _timed(call: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:
     start = time.perf_counter()
     return call(*arguments, **options), time.perf_counter() - start
@@ -160,6 +184,7 @@ def _run(
         if warning.category is not r_reference.RWarning:
             warnings.warn(warning.message, stacklevel=3)
     return {
+        "model": model,
         "B": model.B_list[0],
         "a": model.a_list[0],
         "beta": model.beta_list[0],
@@ -214,11 +239,10 @@ def compare(
             f"{', '.join(R_OPTIONS)}"
         )
     cohort = given_cohort(Y0, followups, z_idx, index_base)
-    if cohort.uses_blanks:
-        raise InputError(
-            f"R has nothing like {option('incomplete', 'use')}, so there is nothing to compare "
-            f"with; read the study with {option('incomplete', 'drop')}"
-        )
+    note = ""
+    if isinstance(Y0, Study) and cohort.uses_blanks:
+        Y0, note = _complete_forms(Y0)
+        cohort = Y0.cohort
     recipe = Y0.recipe if isinstance(Y0, Study) else None
     new = cohort.baseline if Y0_new is None else baseline_matrix(Y0_new, cohort.columns, recipe)
     number = resolve_seed(seed)[1]
@@ -240,6 +264,8 @@ def compare(
         theirs = _run(
             r_reference.refine_fit, r_reference.refine_predict, one, new, seed=r_stream, **r_options
         )
+        level = ours["model"]._model.visits[0].stage.level
+        ours["predictions"] = ours["predictions"] - level
         gaps = {name: difference(ours[name], theirs[name]) for name in RESULTS}
         varying = int((np.ptp(visit.values, axis=0) > 0).sum())
         collinear = any(kind == "items" and rank < varying for kind, rank in theirs["warnings"])
@@ -259,7 +285,7 @@ def compare(
                 for step in ("fit", "predict")
                 for side, run in (("python", ours), ("r", theirs))
             }
-            | {"same_stream": same_stream}
+            | {"same_stream": same_stream, "lost_level": np.abs(level).max()}
         )
     index = pd.Index(cohort.labels, name="visit")
     results = pd.DataFrame(rows, index)
@@ -267,7 +293,7 @@ def compare(
     record = make_record(
         command="compare",
         passed=bool(results["agrees"].all()),
-        verdict=_verdict(results),
+        verdict=" ".join(filter(None, [_verdict(results), spell(note, "terminal")])),
         r_versions=versions,
         seed=number,
         options={name: value for name, value in chosen.recorded().items() if name in recorded},
@@ -289,4 +315,4 @@ def compare(
             for name, side in (("original", "r"), ("refine-py", "python"))
         },
     )
-    return Comparison(results, number, versions, record)
+    return Comparison(results, number, versions, record, Message(note))

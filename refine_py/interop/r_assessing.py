@@ -19,15 +19,17 @@ from refine_py.base.outputs import Kind
 from refine_py.base.r_random import Stream
 from refine_py.base.rds import RList
 from refine_py.base.wording import spell
-from refine_py.core.options import fit_options
+from refine_py.core.options import IN_R, fit_options
 from refine_py.errors import (
     InputError,
     LostLevelWarning,
     RankDeficientWarning,
     UnstableInverseWarning,
 )
+from refine_py.inputs.subjects import baselines
 from refine_py.interop.r_model import visit_fields
 from refine_py.model_file.files import read_model, write_model
+from refine_py.results.forecasts import interval_tables
 
 
 class _ForestSeeds:
@@ -63,7 +65,8 @@ def _fit(study: RList, options: RList, labels: RList, seeds: ArrayLike, n_jobs: 
         index_base=1,
         seed=_ForestSeeds(np.ravel(seeds).tolist()),
         n_jobs=n_jobs,
-        **options,
+        # A fit that names no intercept has R's.
+        **IN_R | options,
     )
 
 
@@ -113,17 +116,21 @@ def _columns(table: pd.DataFrame) -> Mapping[str, Any]:
 
 
 def tell_of(stream: Stream, content: bytes, what: str, **arguments: Any) -> Any:
+    """Nothing is bounded, since R's refine_predict is not."""
     model = _opened(content)
     if what == "intervals":
-        parts = "forecast", "lower", "upper"
+        parts, baseline = (
+            ("forecast", "lower", "upper"),
+            baselines(arguments.pop("Y0_new"), model._model),
+        )
         return [
             {part: table[part].to_numpy() for part in parts} | {"items": list(table["lower"])}
-            for table in model.predict_interval(**arguments)
+            for table in interval_tables(model._model, baseline, bounded=False, **arguments)
         ]
     if what == "drivers":
         return _columns(model.drivers().reset_index())
     if what == "explanation":
-        table = model.explain(arguments.pop("Y0_new"), **arguments)
+        table = model.explain(arguments.pop("Y0_new"), bounded=False, **arguments)
         terms = table.index.unique("term").tolist()
         return [
             {"parts": table[visit].to_numpy(), "terms": terms, "items": list(table[visit])}

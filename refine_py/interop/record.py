@@ -33,6 +33,14 @@ class Check:
         return self.difference <= TOLERANCE
 
 
+def lost_level_text(size: float, where: str = "") -> str:
+    return (
+        f"One difference is deliberate: B is short of rank{where}, so the original shifts some "
+        f"items' forecasts by a constant, of up to {size:.3g}. refine-py restores their level, "
+        'unless intercept is "r".'
+    )
+
+
 def array_digest(*arrays: ArrayLike) -> str:
     """Of the values in row order, as little-endian doubles."""
     content = (np.asarray(array, dtype="<f8").tobytes() for array in arrays)

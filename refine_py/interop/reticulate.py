@@ -32,7 +32,7 @@ from refine_py.core.learners.forest import grow
 from refine_py.core.learners.forest.from_r import integers
 from refine_py.core.learners.task import paired_task
 from refine_py.core.linear.stage import LinearStage, fit_linear_stages
-from refine_py.core.options import RF_PARAMS, ForestOptions, fit_options
+from refine_py.core.options import IN_R, RF_PARAMS, ForestOptions, fit_options
 from refine_py.errors import InputError, RefineError, RefineWarning, warn
 from refine_py.inputs.matrices import make_cohort, split_columns
 from refine_py.interop.r_model import fit_from_r, learner_fields, learner_from_r, visit_fields
@@ -84,7 +84,10 @@ def _fit_linear(
     stream: Stream, Y0: Floats, followups: Sequence[RList], z_idx: Floats | None, **options: Any
 ) -> RList:
     cohort = make_cohort(Y0, followups, z_idx, index_base=1)
-    return _linear_fields(fit_linear_stages(cohort, fit_options(options).linear), cohort.columns)
+    # A package that does not name the intercept adds no level, and so must be told of a lost one.
+    stages = fit_linear_stages(cohort, fit_options(IN_R | options).linear)
+    levels = {"levels": [stage.level for stage in stages]} if "intercept" in options else {}
+    return _linear_fields(stages, cohort.columns) | levels
 
 
 def _own_options(entries: RList, targets: int, has_rfsrc: bool) -> ForestOptions | None:

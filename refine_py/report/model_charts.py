@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from refine_py.core.diagnostics.drivers import Between
+from refine_py.core.diagnostics.sources import Between
 from refine_py.core.disclosure import Figures, Reason
 from refine_py.errors import InputError
 from refine_py.report.charts import (

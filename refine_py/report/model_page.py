@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import pandas as pd
 
 from refine_py.api.model import RefineModel
 from refine_py.base.progress import watcher
-from refine_py.core.diagnostics.drivers import Between
+from refine_py.core.diagnostics.sources import Between
 from refine_py.core.disclosure import LEAST
 from refine_py.report.charts import Chart
 from refine_py.report.model_charts import (
@@ -123,6 +124,11 @@ def _driver_section(model: ModelDescription, between: Between) -> dict[str, obje
         "In standard deviations": score("standardized"),
         "Effect of one unit": measure("effect", ""),
     }
+
+    def against(row: Any) -> str:
+        reference = model.wording.choice(row["source"].partition("=")[0], row["reference"])
+        return f" (against {reference})" if row["reference"] else ""
+
     figures = model.shareable[f"drivers/{between}"]
     leading = found.strongest.index[:MOST_DRIVER_ROWS]
     rows = for_a_page(rows_where(figures, supported=True)).loc[leading].reset_index()
@@ -136,7 +142,7 @@ def _driver_section(model: ModelDescription, between: Between) -> dict[str, obje
             "From baseline, to later",
             lambda row: beside(
                 *(
-                    f"{spelled(row['source'])} → {spelled(row['target'])}"
+                    f"{spelled(row['source'])}{against(row)} → {spelled(row['target'])}"
                     for spelled in (title, str)
                 )
             ),

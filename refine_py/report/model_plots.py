@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from refine_py.api.model import RefineModel
 from refine_py.base.wording import quoted
-from refine_py.core.diagnostics.drivers import Between
+from refine_py.core.diagnostics.sources import Between
 from refine_py.errors import InputError, silenced
 from refine_py.inputs.patients import Followed
 from refine_py.report.model_charts import (

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -27,10 +25,7 @@ def course_table(
     if (subject is None and len(ids) != 1) or (subject is not None and str(subject) not in ids):
         raise InputError(f"say which patient to draw with id=; the data have {quoted(ids)}")
     row = [0 if subject is None else ids.index(str(subject))]
-    answers = [values[row] for values in patients.answers]
-    one = replace(
-        patients, baseline=patients.baseline[row], keys=patients.keys[row], answers=answers
-    )
+    answers = (one := patients.take(np.array(row))).answers
     names = [*model.total_names, *(name for visit in model.visits for name in visit.items)]
     name = (
         names[0]

@@ -13,14 +13,15 @@ from refine_py.base.arrays import Floats
 from refine_py.base.wording import Message
 from refine_py.core.codebook import Codebook
 from refine_py.core.diagnostics.diagnostics import Diagnostics
-from refine_py.core.diagnostics.drivers import Between
+from refine_py.core.diagnostics.sources import Between
 from refine_py.core.diagnostics.uncertainty import Uncertainty
 from refine_py.core.disclosure import Figures
 from refine_py.errors import InputError, Notice
 from refine_py.inputs.patients import Followed
 from refine_py.inputs.subjects import recipe_of
-from refine_py.model_file.files import content_of, from_content
+from refine_py.model_file.files import from_content
 from refine_py.results import summaries
+from refine_py.results.beside_r import beside_r
 from refine_py.results.calibration_tables import event_bands, output_bands, stacked
 from refine_py.results.courses import course_table
 from refine_py.results.driver_tables import DriverFindings, driver_findings, findings_of
@@ -29,7 +30,7 @@ from refine_py.results.equations import check_shareable, equation_table, forecas
 from refine_py.results.held_out_tables import model_accuracy, model_events, site_table
 from refine_py.results.methods_text import assessment_sentences, model_sentences, with_references
 from refine_py.results.questions import Question, questions
-from refine_py.results.sharing import shared_tables
+from refine_py.results.sharing import gated_content, shared_tables
 from refine_py.tables.figures import numbers
 from refine_py.tables.participants import (
     USED,
@@ -77,6 +78,14 @@ class ModelDescription:
     def __init__(self, diagnostics: Diagnostics) -> None:
         self._diagnostics, self._model = diagnostics, diagnostics.model
         self._recipe = recipe_of(self._model)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled_description, (gated_content(self._diagnostics),)
+
+    @property
+    def beside_r(self) -> str:
+        """Whether its forecasts are R's, and if not, why. Empty where that is not known."""
+        return Message(beside_r(self._model))
 
     @property
     def options(self) -> str:
@@ -260,8 +269,7 @@ class ModelDescription:
     def published(self) -> ModelDescription:
         """That of a compact model's file, which holds less than a fresh fit."""
         check_shareable(self._model, "a calculator")
-        shared_tables(self._diagnostics)
-        return ModelDescription(from_content(content_of(self._diagnostics)))
+        return ModelDescription(from_content(gated_content(self._diagnostics)))
 
     @cached_property
     def questions(self) -> list[Question]:
@@ -310,3 +318,11 @@ class ModelDescription:
         """
         found = course_table(self._model, data, id, item, level, update)
         return found.set_axis([self.baseline, *self._model.labels])
+
+
+def _unpickled_description(content: dict[str, Any]) -> ModelDescription:
+    return ModelDescription(from_content(content, is_trusted=True))
+
+
+# Pickles name this function at the top of the package, and no class, so that classes may move.
+_unpickled_description.__module__ = "refine_py"

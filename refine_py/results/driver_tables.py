@@ -11,8 +11,9 @@ from scipy.special import stdtrit
 
 from refine_py.base.wording import Message, beyond_r, counted, listing, quoted
 from refine_py.core.diagnostics.diagnostics import Diagnostics
-from refine_py.core.diagnostics.drivers import POWER, Between, Drivers, pairs
+from refine_py.core.diagnostics.drivers import POWER, Drivers, covariates_of, pairs
 from refine_py.core.diagnostics.sites import FEW_SITES
+from refine_py.core.diagnostics.sources import Between
 from refine_py.core.forecasting.model import Model
 from refine_py.core.totals import NAMING_TOTALS
 from refine_py.tables.figures import numbers
@@ -26,7 +27,7 @@ WHOLE_EFFECT = 1.0
 
 def driver_table(model: Model, found: Sequence[Drivers], between: Between) -> pd.DataFrame:
     """With a last column, `own`, for the effects of something on itself."""
-    named = [pairs(model, visit, between) for visit in model.visits]
+    named = [pairs(model, *both, between) for both in zip(model.visits, found, strict=True)]
     tests = sum(
         int(np.isfinite(drivers.p[~own]).sum())
         for drivers, (_, _, own) in zip(found, named, strict=True)
@@ -34,6 +35,7 @@ def driver_table(model: Model, found: Sequence[Drivers], between: Between) -> pd
     tables = []
     for visit, drivers, (sources, targets, own) in zip(model.visits, found, named, strict=True):
         margin = drivers.errors * stdtrit(drivers.degrees_of_freedom, 0.975)
+        references = [covariates_of(model, drivers).get(source, "") for source in sources]
         columns = {
             "effect": drivers.effects,
             "standardized": drivers.effects * drivers.standardizer,
@@ -43,6 +45,7 @@ def driver_table(model: Model, found: Sequence[Drivers], between: Between) -> pd
             "supported": drivers.supported,
             "detectable": drivers.detectable(tests),
             "subjects": np.broadcast_to(drivers.subjects, own.shape),
+            "reference": np.repeat(np.array(references, dtype=object), len(targets)),
             "own": own,
         }
         rows = pd.MultiIndex.from_product(

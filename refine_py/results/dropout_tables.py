@@ -21,9 +21,9 @@ MOST_DIFFERENCES = 3
 WHO_CAME = "Who came"
 _COUNTS, _MEANS = ["started", "came", "share"], ["stayed", "left", "gap"]
 ADJUSTED = (
-    "Forecasts, intervals, probabilities and arms' effects are for all who started, assuming that "
-    "leaving depends only on what was seen. No data can check that. The accuracy and the drivers "
-    "are of the subjects seen, so a bias there may be the adjustment itself."
+    "Forecasts, intervals, drivers and arms' effects are for all who started, assuming that "
+    "leaving depends only on what was seen. No data can check that. The accuracy is "
+    "that among the subjects seen, so a bias there may be the adjustment itself."
 )
 
 
@@ -169,5 +169,5 @@ def dropout_cautions(diagnostics: Diagnostics) -> list[str]:
     most = f"Most subjects are missing at visit {gone}. " if gone else ""
     if thinned and model.options is not None and model.options.dropout == "adjust":
         return [most + ADJUSTED]
-    described = "The forecasts there describe those who stayed, and may not hold for the others."
+    described = "The forecasts there describe the subjects seen, and may not hold for the others."
     return [most + described] if gone else []

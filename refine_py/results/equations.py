@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import is_dataclass, replace
 from typing import Any
 
@@ -50,8 +52,8 @@ def _less(value: float) -> str:
     return f" {'-' if value >= 0 else '+'} {abs(float(value))!r}" if value else ""
 
 
-def _learner_terms(learner: Compact, names: list[str]) -> dict[str, str]:
-    """In the order of `Compact.terms`."""
+def _learner_terms(learner: Compact, names: list[str], end: str) -> dict[str, str]:
+    """In the order of `Compact.terms`. The name of each has this `end`."""
     scores = zip(
         learner.used_columns,
         *learner.bounds.tolist(),
@@ -63,44 +65,63 @@ def _learner_terms(learner: Compact, names: list[str]) -> dict[str, str]:
         f"z{k}": f"(min(max({names[column]}, {low!r}), {high!r}){_less(mean)}) / {spread!r}"
         for k, (column, low, high, mean, spread) in enumerate(scores, 1)
     }
+    standard = [name + end for name in terms]
     for k, weights in enumerate(learner.components.T.tolist(), 1):
-        parts = (f"({weight!r} * z{place})" for place, weight in enumerate(weights, 1) if weight)
-        terms[f"c{k}"] = " + ".join(parts) or "0"
+        terms[f"c{k}"] = _weighted_sum(standard, weights)
     straight = list(terms)
     for k, bend in enumerate(BENDS, 1):
-        terms |= {f"{term}_bend{k}": f"max({term}{_less(bend)}, 0)" for term in straight}
-    return terms | {f"{term}_c1": f"{term} * tanh(c1)" for term in straight}
+        terms |= {f"{term}_bend{k}": f"max({term}{end}{_less(bend)}, 0)" for term in straight}
+    return terms | {f"{term}_c1": f"{term}{end} * tanh(c1{end})" for term in straight}
+
+
+def _weighted_sum(terms: Iterable[str], weights: Iterable[float]) -> str:
+    pairs = zip(terms, weights, strict=True)
+    return " + ".join(f"({weight!r} * {term})" for term, weight in pairs if weight) or "0"
+
+
+def _visit_table(model: Model, number: int, end: str) -> pd.DataFrame:
+    visit, names = model.visits[number], list(map(_quoted, model.columns.names))
+    learner, stage, count = visit.learner, visit.stage, len(visit.items)
+    assert isinstance(learner, Compact)
+    in_order = [names[index] for index in model.columns.learner_order]
+    terms = {"constant": "1"} | _learner_terms(learner, in_order, end)
+    slopes = [stage.decode(learner.intercept[None])[0], *(learner.slopes @ stage.beta)]
+    for k, codes in enumerate(arms.codes.tolist(), 1) if (arms := model.treatment) else ():
+        assert arms is not None
+        effects, tests = arms.visits[number], zip(arms.columns, codes, strict=True)
+        terms[f"arm{k}"] = " * ".join(f"({names[column]} == {code!r})" for column, code in tests)
+        slopes.append(effects.estimates[k - 1, :count])
+        if effects.slopes is None or effects.centres is None or effects.columns is None:
+            continue
+        for item in np.flatnonzero(effects.slopes[k - 1]).tolist():
+            start = f"{names[effects.columns[item]]}{_less(effects.centres[item])}"
+            terms[f"arm{k}_item{item + 1}"] = f"arm{k}{end} * ({start})"
+            slopes.append(effects.slopes[k - 1] * (np.arange(count) == item))
+    # As terms, the bounds leave the forecast a plain sum of terms times coefficients.
+    linear, weights = [name + end for name in terms], np.nan_to_num(slopes).T.tolist()
+    for item, (low, high) in enumerate(model.item_ends(number).T.tolist()):
+        if math.isfinite(high - low):
+            terms[raw := f"unbounded{item + 1}"] = _weighted_sum(linear, weights[item])
+            terms[f"bounds{item + 1}"] = f"min(max({raw}{end}, {low!r}), {high!r}) - {raw}{end}"
+            slopes += [np.zeros(count), np.eye(count)[item]]
+    values = np.array(slopes) @ total_weights(visit.items, model.totals)
+    values[0] = with_totals(slopes[0][None], visit.items, model.totals)
+    rows = [(visit.label, name + end, formula) for name, formula in terms.items()]
+    index = pd.MultiIndex.from_tuples(rows, names=["visit", "term", "formula"])
+    return pd.DataFrame(values, index, model.outputs(visit))
 
 
 def equation_table(model: Model) -> pd.DataFrame:
+    """In R, a term that had a column's name would be read for that column."""
     check_compact(model, "an equation")
-    names, tables = list(map(_quoted, model.columns.names)), []
-    for number, visit in enumerate(model.visits):
-        learner, stage, count = visit.learner, visit.stage, len(visit.items)
-        assert isinstance(learner, Compact)
-        terms = _learner_terms(learner, [names[index] for index in model.columns.learner_order])
-        slopes = [*(learner.slopes @ stage.beta)]
-        for k, codes in enumerate(arms.codes.tolist(), 1) if (arms := model.treatment) else ():
-            assert arms is not None
-            effects = arms.visits[number]
-            tests = (
-                f"({names[column]} == {code!r})"
-                for column, code in zip(arms.columns, codes, strict=True)
-            )
-            terms[f"arm{k}"] = " * ".join(tests)
-            slopes.append(effects.estimates[k - 1, :count])
-            if effects.slopes is None or effects.centres is None or effects.columns is None:
-                continue
-            for item in np.flatnonzero(effects.slopes[k - 1]):
-                start = f"{names[effects.columns[item]]}{_less(effects.centres[item])}"
-                terms[f"arm{k}_item{item + 1}"] = f"arm{k} * ({start})"
-                slopes.append(effects.slopes[k - 1] * (np.arange(count) == item))
-        constant = with_totals(stage.decode(learner.intercept[None]), visit.items, model.totals)
-        values = np.vstack([constant, np.array(slopes) @ total_weights(visit.items, model.totals)])
-        rows = [(visit.label, *entry) for entry in {"constant": "1", **terms}.items()]
-        index = pd.MultiIndex.from_tuples(rows, names=["visit", "term", "formula"])
-        tables.append(pd.DataFrame(values, index, model.outputs(visit)))
-    return pd.concat(tables)
+    taken = {*model.columns.names, *(name for own in model.visits for name in model.outputs(own))}
+    if recipe := model.recipe:
+        taken |= {*recipe.spec.covariates, *recipe.spec.key_names, *(recipe.spec.mapping or ())}
+    for length in itertools.count():
+        table = pd.concat(_visit_table(model, k, "_" * length) for k in range(len(model.visits)))
+        if taken.isdisjoint(table.index.get_level_values("term")):
+            break
+    return table
 
 
 def plain(value: Any) -> Any:

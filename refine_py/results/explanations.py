@@ -15,7 +15,7 @@ from refine_py.core.forecasting.predicting import predict
 from refine_py.core.totals import total_weights, with_totals
 from refine_py.errors import InputError, silenced
 from refine_py.inputs.patients import Patients
-from refine_py.results.forecasts import check_bounded, forecast_patients
+from refine_py.results.forecasts import forecast_patients, moved_by_bounds
 from refine_py.tables.layouts.rows import shown
 
 
@@ -42,6 +42,12 @@ def _with_blanks(parts: Floats, forecasts: Floats, blank: Bools) -> Floats:
     return np.hstack([parts, inferred[:, None]])
 
 
+def _bounding(model: Model, forecasts: Sequence[Floats]) -> list[Floats]:
+    """By visit, the term "(bounds)". There is none if every forecast is on its scale."""
+    moved = [moved_by_bounds(model, number, items) for number, items in enumerate(forecasts)]
+    return moved if any(part.any() for part in moved) else []
+
+
 def explanation_table(
     model: Model, patients: Patients, update: bool, n_jobs: int | None, bounded: bool
 ) -> pd.DataFrame:
@@ -49,34 +55,32 @@ def explanation_table(
         raise InputError(NOT_STORED.format("average patient to explain a forecast from"))
     subjects, parts = shown(patients.keys), []
     model = model.using_blanks(patients.uses_blanks)
-    extra = ["(blanks)"] if patients.uses_blanks else []
-    terms = [
-        "(average)",
-        *background.names,
-        *extra,
-        *(["(update)"] if update else []),
-        *(["(bounds)"] if bounded else []),
-    ]
+    terms = ["(average)", *background.names]
+    terms += (["(blanks)"] if patients.shows_blanks else []) + (["(update)"] if update else [])
     cells = len(subjects) * len(terms) * sum(len(model.outputs(visit)) for visit in model.visits)
     check_memory(3 * 8 * cells, "the explanations", "Explain fewer patients at a time")
-    results = forecast_patients(model, patients, None, update, n_jobs)
-    if bounded:
-        check_bounded(model)
+    results = forecast_patients(model, patients, None, update, n_jobs, bounded=False)
+    finals = [
+        result.forecast[:, : len(visit.items)]
+        for visit, result in zip(model.visits, results, strict=True)
+    ]
+    moved = _bounding(model, finals) if bounded else []
+    terms += ["(bounds)"] if moved else []
     with silenced():
         values = shapley_values(
             model, background, model.filled(patients.baseline), thread_count(n_jobs)
         )
-        if patients.uses_blanks:
+        if patients.shows_blanks:
             blank = np.isnan(patients.baseline)[:, np.unique(background.places, True)[1]]
             plain = predict(model, patients.baseline, n_jobs)
             values = [_with_blanks(*pair, blank) for pair in zip(values, plain, strict=True)]
     for number, (visit, own, result) in enumerate(zip(model.visits, values, results, strict=True)):
-        final = result.forecast[:, None, : len(visit.items)]
+        final = finals[number][:, None]
         if update:
             later = result.source[:, None, None] >= 0
             own = np.hstack([own, (final - own.sum(axis=1, keepdims=True)) * later])
-        if bounded:
-            own = np.hstack([own, np.clip(final, *model.item_ends(number)) - final])
+        if moved:
+            own = np.hstack([own, moved[number][:, None]])
         whole = np.einsum("rti,io->rto", own + 0 * final, total_weights(visit.items, model.totals))
         whole[:, 0] = with_totals(whole[:, 0, : len(visit.items)], visit.items, model.totals)
         parts.append(whole)
@@ -117,7 +121,7 @@ def contribution_table(
                 blank + model.treatment.shift(number, model.filled(baseline), len(items))[:, None]
             )
         found.append(np.hstack(parts))
-    if model.blanks is not None:
+    if model.blanks is not None and np.isnan(baseline).any():
         with silenced():
             plain = predict(model, baseline, n_jobs)
         has_blanks = np.isnan(baseline).any(axis=1).reshape(-1, 1, 1)
@@ -125,4 +129,10 @@ def contribution_table(
             rest = (forecasts - found[k].sum(axis=1))[:, None]
             found[k] = np.hstack([found[k], rest * has_blanks])
         terms.append("(blanks)")
+    if moved := _bounding(model, [parts.sum(axis=1) for parts in found]):
+        found = [
+            np.hstack([parts, more[:, None] + 0 * parts[:, :1]])
+            for parts, more in zip(found, moved, strict=True)
+        ]
+        terms.append("(bounds)")
     return _table(model, subjects, terms, found, totals=False)

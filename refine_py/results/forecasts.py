@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from refine_py.base.arrays import Array, Bools, Floats, Ints
+from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.names import Names, as_names, folded, select
 from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.core.codebook import code_text
@@ -41,10 +41,12 @@ def forecast_patients(
     level: float | None,
     update: bool,
     n_jobs: int | None,
-    bounded: bool = False,
+    bounded: bool = True,
 ) -> list[Forecasts]:
     model = model.using_blanks(patients.uses_blanks)
     ids = shown(patients.keys[:, :-1] if patients.arms else patients.keys)
+    if patients.withheld is not None:
+        ids = np.where(patients.withheld, "", np.array(ids, dtype=object)).tolist()
     forecasts = predict(model, patients.baseline, n_jobs, ids=ids)
     if update:
         gaps = [np.isnan(answers[:: patients.arms or 1]) for answers in patients.answers[:-1]]
@@ -100,20 +102,18 @@ def _warn_of_idle_updates(
         )
 
 
-def check_bounded(model: Model) -> None:
-    if not np.isfinite(model.item_ends(0)).all():
-        raise InputError(
-            f"{option('bounded')} needs the items' scales, which a converted model and one of file "
-            "format 1 do not hold; fit the model again"
-        )
+def moved_by_bounds(model: Model, number: int, items: Floats) -> Floats:
+    """What bounding adds to a visit's forecasts, where that is more than rounding error."""
+    moved, sizes = model.bounded(number, items) - items, np.abs(model.item_ends(number)).max(axis=0)
+    # An item that is always 0 has no size of its own.
+    rounding = 1e-9 * np.where(sizes > 0, sizes, sizes.max() or 1)
+    return np.where(np.abs(moved) > rounding, moved, 0)
 
 
 def _mention_off_scale(model: Model, found: Sequence[Forecasts]) -> None:
     names, count = dict[str, None](), 0
     for number, (visit, forecast) in enumerate(zip(model.visits, found, strict=True)):
-        (low, high), items = model.item_ends(number), forecast.forecast[:, : len(visit.items)]
-        # By more than rounding error.
-        off = (items < low - 1e-6 * (high - low)) | (items > high + 1e-6 * (high - low))
+        off = moved_by_bounds(model, number, forecast.forecast[:, : len(visit.items)]) != 0
         names |= dict.fromkeys(itertools.compress(visit.items, off.any(axis=0)))
         count += int(off.sum())
     if count:
@@ -134,9 +134,9 @@ def warn_off_scale(
 
 
 def interval_tables(
-    model: Model, baseline: Floats, level: float, n_jobs: int | None
+    model: Model, baseline: Floats, level: float, n_jobs: int | None, bounded: bool = True
 ) -> list[pd.DataFrame]:
-    found = forecast_visits(model, baseline, predict(model, baseline, n_jobs), level)
+    found = forecast_visits(model, baseline, predict(model, baseline, n_jobs), level, None, bounded)
     return [
         pd.concat(
             {
@@ -167,12 +167,15 @@ def _total_headings(model: Model, keys: Sequence[str], bounded: bool) -> dict[st
     return found
 
 
-def blank_counts(model: Model, patients: Patients) -> Ints:
+def blank_counts(model: Model, patients: Patients) -> Ints | Floats:
     """Of items and covariates at baseline. A text covariate's columns count once."""
     blank, names = np.isnan(patients.baseline), list(model.columns.names)
     for index in model.columns.z_idx:
         names[index] = names[index].partition("=")[0]
-    return np.asarray(blank[:, np.unique(names, return_index=True)[1]].sum(axis=1))
+    counts = np.asarray(blank[:, np.unique(names, return_index=True)[1]].sum(axis=1))
+    if patients.withheld is not None and patients.withheld.any():
+        return np.where(patients.withheld, np.nan, counts)
+    return counts
 
 
 def forecast_table(
@@ -185,14 +188,15 @@ def forecast_table(
 ) -> pd.DataFrame:
     """A row for each visit and subject, led by the subject's key and the visit."""
     check_event_names(patients.key_names, (), [event.name for event in model.events])
-    notes = ([UPDATED_FROM] if update else []) + ([MISSING_ANSWERS] if patients.uses_blanks else [])
+    notes = ([UPDATED_FROM] if update else []) + (
+        [MISSING_ANSWERS] if patients.shows_blanks else []
+    )
     headings = _total_headings(model, [*patients.key_names, *notes], level is not None)
-    blanks = {MISSING_ANSWERS: blank_counts(model, patients)} if patients.uses_blanks else {}
+    blanks = {MISSING_ANSWERS: blank_counts(model, patients)} if patients.shows_blanks else {}
     tables, labels = [], np.array([*model.labels, ""], dtype=object)
     results = forecast_patients(model, patients, level, update, n_jobs, bounded)
-    if bounded:
-        check_bounded(model)
-    _mention_off_scale(model, results)
+    if not bounded:
+        _mention_off_scale(model, results)
     for visit, found in zip(model.visits, results, strict=True):
         lead = (
             pd.DataFrame(patients.keys)
@@ -229,18 +233,13 @@ def under_arms(model: Model, patients: Patients, wanted: Names) -> Patients:
     arms = select(asked, treatment.arms, option("arm", ...), f"{treatment.name!r}, among its arms,")
     count = len(patients.keys)
 
-    def repeated(values: ArrayLike) -> Array:
-        return np.repeat(values, len(arms), axis=0)
-
-    baseline = repeated(patients.baseline)
-    baseline[:, treatment.columns] = np.tile(
+    found = patients.take(np.repeat(np.arange(count), len(arms)))
+    found.baseline[:, treatment.columns] = np.tile(
         treatment.codes[list(map(treatment.arms.index, arms))], (count, 1)
     )
-    keys = np.column_stack([repeated(patients.keys), np.tile(np.array(arms, dtype=object), count)])
+    keys = np.column_stack([found.keys, np.tile(np.array(arms, dtype=object), count)])
     *ids, visit = patients.key_names
-    answers = list(map(repeated, patients.answers))
-    key_names = [*ids, treatment.name, visit]
-    return Patients(baseline, keys, key_names, answers, None, len(arms), patients.uses_blanks)
+    return replace(found, keys=keys, key_names=[*ids, treatment.name, visit], arms=len(arms))
 
 
 def treatment_of(model: Model) -> Treatment:

@@ -8,6 +8,7 @@ from refine_py.base.wording import counted, listing
 from refine_py.core.diagnostics.diagnostics import Diagnostics
 from refine_py.core.disclosure import LEAST
 from refine_py.core.forecasting.model import Model
+from refine_py.core.levels import LEAST_IN_LEVEL
 from refine_py.core.options import Options
 from refine_py.core.totals import TotalScore
 
@@ -86,14 +87,20 @@ def model_sentences(model: Model) -> list[str]:
         + (f" with seed {model.seed}" if model.seed is not None else "")
         + "."
     ]
+    made = ("level",) if model.corrections is None else model.corrections
     if options := model.options:
-        is_restored = options.linear.intercept == "restore"
+        is_restored = options.linear.intercept == "restore" and "level" in made
         decoder = "its inverse" if options.linear.decoder == "inverse" else "a further regression"
         found.append(
             "At each visit, the baseline items were reconstructed from that visit's answers by "
             f"{_RECONSTRUCTIONS[options.linear.reconstruction]}; the reconstruction was predicted "
             f"from baseline by {_learner(options)}; and {decoder} turned that into forecasts"
             + (", with the answers' means restored." if is_restored else ".")
+        )
+    if "rare-levels" in made:
+        found.append(
+            f"A covariate's level with fewer than {LEAST_IN_LEVEL} subjects at a visit was "
+            "pooled with the commonest."
         )
     if model.is_shareable:
         found.append(
@@ -108,7 +115,8 @@ def model_sentences(model: Model) -> list[str]:
             f"Events were {listing((f'{event.name} ({event})' for event in model.events), 20)}."
         )
     if model.recipe:
-        found.append(_BLANKS[model.recipe.incomplete])
+        is_whole = not any(account.imputed or account.incomplete for account in model.accounts)
+        found.append(_BLANKS["error" if model.accounts and is_whole else model.recipe.incomplete])
         if model.accounts and set(model.accounts[0].blamed) & set(names):
             found.append("Subjects who lacked a covariate were left out.")
     if options and options.dropout == "adjust":
@@ -148,7 +156,8 @@ def assessment_sentences(diagnostics: Diagnostics) -> list[str]:
             "Performance was estimated on subjects held out of the fit, out of bag or by ten-fold "
             "cross-validation, as R² with its 95% interval, bias, calibration slope and the "
             "coverage of 90% prediction intervals. It was compared with carrying the baseline "
-            "forward, and with ridge regression."
+            "forward, and with a weighted mean of simple linear models and ridge regression, whose "
+            "weights were chosen inside each fold."
         )
     if model.distributions:
         wanted = "Prediction intervals" + (" and event probabilities" if model.events else "")
@@ -156,9 +165,11 @@ def assessment_sentences(diagnostics: Diagnostics) -> list[str]:
     if diagnostics.has_sites:
         found.append("Performance at a new site was estimated by leaving sites out in turn.")
     if diagnostics.has_drivers:
+        adjusted = "dropout" in (model.corrections or ())
+        given = ", given the residuals of earlier visits to allow for dropout," if adjusted else ""
         found.append(
-            "Associations of baseline with later answers were estimated by least squares with "
-            "robust errors, at a false discovery rate of 5% (Benjamini and Hochberg, 1995)."
+            f"Associations of baseline with later answers were estimated by least squares{given} "
+            "with robust errors, at a false discovery rate of 5% (Benjamini and Hochberg, 1995)."
         )
     return found
 

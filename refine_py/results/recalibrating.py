@@ -25,7 +25,8 @@ def adapted_to(
     warn_off_scale(model, model.distributions, patients.answers)
     theirs = model.using_blanks(patients.uses_blanks)
     forecasts = predict(theirs, patients.baseline, n_jobs, ids=shown(patients.keys))
-    model = recalibrated(model, theirs.filled(patients.baseline), forecasts, patients.answers)
+    baseline = theirs.filled(patients.baseline)
+    model = recalibrated(model, baseline, forecasts, patients.answers, patients.hashes)
     if (recipe := model.recipe) is not None:
         where = recipe.reading({"where": where}).where
         recipe = recipe.with_spec(where=where, codebook=model.codebook)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,10 @@ from refine_py.base.arrays import Floats, Ints, alike_columns
 from refine_py.base.wording import option
 from refine_py.core.cohort import Cohort
 from refine_py.core.diagnostics.diagnostics import Diagnostics
-from refine_py.core.diagnostics.drivers import Between, Drivers, pairs, sources_and_targets
+from refine_py.core.diagnostics.drivers import Drivers, pairs, targets_at
 from refine_py.core.diagnostics.held_out import HeldOut
 from refine_py.core.diagnostics.scoring import event_checks, score_forecasts
+from refine_py.core.diagnostics.sources import Between, sources_at
 from refine_py.core.disclosure import (
     LEAST,
     Figures,
@@ -32,6 +34,7 @@ from refine_py.core.disclosure import (
 from refine_py.core.forecasting.model import Model
 from refine_py.core.missing.gaussian import standardize_known
 from refine_py.inputs.subjects import recipe_of
+from refine_py.model_file.files import content_of
 from refine_py.results.calibration_tables import shareable_bands
 from refine_py.results.driver_tables import driver_table
 from refine_py.results.dropout_tables import shareable_dropout
@@ -76,6 +79,13 @@ def shared_tables(diagnostics: Diagnostics) -> Mapping[str, Figures]:
     # Without the data, little can be shown, and that is quickly worked out again.
     diagnostics.tables = tables if cohort else None
     return tables
+
+
+def gated_content(diagnostics: Diagnostics, whole: bool = False) -> dict[str, Any]:
+    """For a file or a pickle. The gate needs the training data, which those will not have."""
+    if diagnostics.training is not None:
+        shared_tables(diagnostics)
+    return content_of(diagnostics, whole)
 
 
 def _scored(found: HeldOut | None, items: int) -> Scored | None:
@@ -284,10 +294,13 @@ def _drivers(
             continue
         seen = cohort.attendees.visits[number]
         real = replace(cohort, baseline=cohort.real_baseline)
-        features, answers = sources_and_targets(real, model, seen, between)
+        features = sources_at(real, model, seen, between).values[seen.rows]
+        answers = targets_at(model, seen, between)
         sources, targets = basis_of(features, seen.rows), basis_of(answers, seen.rows)
         reason = np.maximum.outer(
-            np.maximum(sources.reason, _of_relations(features, pairs(model, visit, between)[0])),
+            np.maximum(
+                sources.reason, _of_relations(features, pairs(model, visit, own, between)[0])
+            ),
             np.maximum(targets.reason, _of_errors(features, answers)),
         )
         # A column that is nowhere known has no effect to withhold.

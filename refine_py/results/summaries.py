@@ -18,6 +18,7 @@ from refine_py.core.forecasting.model import Model
 from refine_py.core.options import declared_in
 from refine_py.core.treatment import Treatment
 from refine_py.errors import InputError
+from refine_py.results.beside_r import beside_r
 from refine_py.results.driver_tables import ASSOCIATIONS, driver_findings
 from refine_py.results.dropout_tables import (
     WHO_CAME,
@@ -35,8 +36,8 @@ DECODER = (
 )
 CAUSAL = "These differences are the treatment's doing only if the arms were randomised."
 COMPARISON = (
-    "Intervals are 95%. The regression is a ridge on the same folds. A slope of 1 is right, and "
-    "coverage is that of 90% intervals."
+    "Intervals are 95%. The regression is a linear one, on the same folds. A slope of 1 is "
+    "right, and coverage is that of 90% intervals."
 )
 REMAKE = (
     "This compact model is of an earlier kind, from which participants' answers can be read. Fit "
@@ -245,6 +246,7 @@ def options_text(model: Model) -> str:
         name if value is True else f"{name} {value}"
         for name, value in model.options.departures().items()
         if name in declared_in("beyond r") and name != "learner"
+        if (name, value) != ("dropout", "ignore")
     ]
     return ", ".join([*parts, *([] if model.seed is None else [f"seed {model.seed}"]), *adapted])
 
@@ -266,6 +268,9 @@ def summary_text(diagnostics: Diagnostics) -> Message:
         f"  covariates: {listing(covariates, 6) or 'none'}",
         f"  fitted:     {options_text(model)}",
     ]
+    if model.recipe and (accepted := model.recipe.spec.accept):
+        lines.append(f"  accepted:   {', '.join(accepted)}")
+    lines += [f"\n{line}"] if (line := beside_r(model)) else []
     table = summary_table(diagnostics)
     shown_below = *_ADDED, "carry_forward_correlation"
     table = table[[name for name in table if name.rpartition(": ")[2] not in shown_below]]
@@ -306,7 +311,8 @@ def summary_text(diagnostics: Diagnostics) -> Message:
     for drivers in driver_findings(diagnostics).values():
         lines += [f"\nDrivers. {drivers.headline}"]
         if len(leading := drivers.strongest[:MOST_DRIVERS]):
-            lines += [_text(leading[["standardized"]].reset_index())]
+            columns_shown = ["standardized", *(["reference"] if leading["reference"].any() else [])]
+            lines += [_text(leading[columns_shown].reset_index())]
         lines += [f"Caution: {marked(text)}." for text in drivers.cautions]
     lines += [ASSOCIATIONS] if diagnostics.has_drivers else []
     lines += [f"\n{ROUNDED}"] if diagnostics.is_rounded else []

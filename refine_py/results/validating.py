@@ -15,22 +15,24 @@ from refine_py.base import limits
 from refine_py.base.arrays import Bools, Floats
 from refine_py.base.checks import as_count
 from refine_py.base.progress import watcher
-from refine_py.base.wording import option, quoted
-from refine_py.core.disclosure import Figures, pooled_groups
+from refine_py.base.wording import by_front, listing, option, quoted
+from refine_py.core.disclosure import LEAST, Figures, pooled_groups
+from refine_py.core.forecasting.fingerprints import recognised
 from refine_py.core.forecasting.forecasts import Forecasts
 from refine_py.core.forecasting.model import Extras, Model, VisitModel
 from refine_py.core.forecasting.predictive import checked_level
 from refine_py.core.scores import event_scores, forecast_scores, weighted_mean
 from refine_py.core.totals import by_name, with_totals
-from refine_py.errors import WHO, CautionWarning, InputError, warn
+from refine_py.errors import WHO, CautionWarning, DroppedRowsWarning, InputError, warn
 from refine_py.inputs.patients import Patients
 from refine_py.results.calibration_tables import LEAST_FOR_INTERVALS, shareable_bands
 from refine_py.results.forecasts import forecast_patients, warn_off_scale
 from refine_py.results.held_out_tables import ALL_ITEMS
 from refine_py.results.score_gate import Scored, event_draft, hide_complements, score_draft
-from refine_py.results.validation import SCORES, Validation
+from refine_py.results.validation import IN_TRAINING, SCORES, Validation
 from refine_py.tables.figures import Draft, passed
 from refine_py.tables.groups import EVERYONE, named_groups
+from refine_py.tables.layouts.rows import shown
 from refine_py.tables.layouts.visits import visit_key
 from refine_py.tables.participants import USED, participants_of
 
@@ -47,6 +49,7 @@ def validate(
     resamples = as_count(resamples, option("resamples"), 20, limits.RESAMPLES)
     generator = np.random.default_rng(as_count(seed, option("seed"), 0))
     level = checked_level(level)
+    patients = _without_own_subjects(model, patients)
     groups = {EVERYONE: np.ones(len(patients.keys), dtype=bool)}
     if patients.groups is not None:
         groups |= named_groups(patients.groups, by or "")
@@ -93,9 +96,9 @@ def validate(
             small |= dict.fromkeys([name] if rows.sum() < SMALL_GROUP else [])
             pairs[number] = answers, forecast
             tables[name, visit.label] = scored(rows, generator)
-        shown = {EVERYONE: present.pop(EVERYONE)} | pooled_groups(present) if present else {}
+        published = {EVERYONE: present.pop(EVERYONE)} | pooled_groups(present) if present else {}
         parts = []
-        for name, rows in shown.items():
+        for name, rows in published.items():
             # A pooled group has draws of its own, so that the others' stay as they are.
             own = (
                 tables[name, visit.label]
@@ -131,6 +134,39 @@ def validate(
     in_order = [part for own in gated.values() for part in own]
     shared = _passed(*([draft for part in in_order for draft in part[k]] for k in (0, 1)))
     return Validation(table.reset_index(), *settings, pairs, groups, about, shared)
+
+
+def _without_own_subjects(model: Model, patients: Patients) -> Patients:
+    """A model forecasts those whom it learned from far better than anyone else."""
+    if not (own := recognised(model.extras.fingerprints, patients.hashes)).any():
+        return patients
+    rest = patients.take(np.flatnonzero(~own))
+    cause = f"the model learned from {int(own.sum()):,} of these subjects"
+    if (left := int((~np.isnan(np.hstack(rest.answers))).any(axis=1).sum())) < LEAST:
+        scores = by_front("accuracy()", terminal="the fit's report")
+        raise InputError(
+            f"{cause}, who are no test of it, and that leaves {left or 'none'} with later answers "
+            f"where at least {LEAST} are needed. Validate it on other people. For its accuracy on "
+            f"its own subjects, each held out in turn, see {scores}"
+        )
+    warn(
+        DroppedRowsWarning,
+        f"{cause}{WHO}, so they are left out",
+        f"id {listing(shown(patients.keys[own]))}",
+        shareable=True,
+    )
+    if (records := patients.records) is None:
+        return rest
+    kept = ~pd.Index(shown(records.keys)).isin(shown(patients.keys[own]))
+    forms = {records.spec.baseline: np.arange(len(kept))}
+    forms |= {visit.label: visit.rows for visit in records.visits}
+    lost = [
+        (key, label, IN_TRAINING)
+        for label, rows in forms.items()
+        for key in shown(records.keys[rows[~kept[rows]]])
+    ]
+    records = replace(records.subset(kept), passed_over=(*records.passed_over, *lost))
+    return replace(rest, records=records)
 
 
 def _gated(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from refine_py.base.arrays import Bools, Floats
-from refine_py.base.wording import figure
+from refine_py.base.wording import counted, figure
 from refine_py.core.diagnostics.diagnostics import Diagnostics
 from refine_py.core.disclosure import Figures
 from refine_py.core.forecasting.forecasts import Forecasts
@@ -20,13 +20,14 @@ from refine_py.results.description import ModelDescription
 from refine_py.results.held_out_tables import ALL_ITEMS
 from refine_py.results.methods_text import model_sentences, with_references
 from refine_py.tables.groups import EVERYONE
-from refine_py.tables.participants import USED, Participants, flow_table
+from refine_py.tables.participants import LEFT_OUT, USED, Participants, flow_table
 from refine_py.version import __version__
 
 SCORES = (
     "r2", "mae", "bias", "slope", "coverage", "carry_forward_r2", "carry_forward_mae",
     *EVENT_SCORES, "carry_forward_brier", "carry_forward_auc",
 )  # fmt: skip
+IN_TRAINING = "the model learned from them"
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,4 +149,7 @@ class Validation:
             for rows, scores in zip(self._leading(), shown_scores, strict=True)
             if len(rows)
         ]
+        flow = self.participants.flow
+        if own := flow["count"][flow["step"] == LEFT_OUT + IN_TRAINING].tolist():
+            texts.append(f"Left out: {counted(own[0], 'subject')} whom the model learned from.")
         return "\n\n".join(texts)

@@ -10,7 +10,7 @@ from refine_py.base.names import Names, Table
 from refine_py.base.wording import by_front, option
 
 Source = str | os.PathLike[str] | Table
-Incomplete = Literal["drop", "impute", "use", "error"]
+Incomplete = Literal["use", "drop", "impute", "error"]
 # The first and last time of a window, which None leaves open, and its target.
 Window = tuple[float | None, float | None, float]
 # Each column's item and visit.
@@ -18,6 +18,25 @@ Grid = dict[str, tuple[str, str]]
 WINDOWS = by_front('{"week 8": (43, 70, 56)}', terminal='"baseline=..1@1,week 8=43..70@56"')
 CODES = by_front('{"Never": 0, "Often": 1}', terminal='"Never=0,Often=1"')
 _WHERE = by_front('{"ANL01FL": ["Y"], "DTYPE": ""}', terminal="ANL01FL=Y, or DTYPE= for a blank")
+# What `accept` takes. The last two stop nothing: a fit corrects them unless they are accepted.
+SUSPECTS = {
+    "far-values": "values far outside their column's scale count as real",
+    "outside-scale": "values outside their declared scale count as real",
+    "missing-codes": "codes that seem to mean no answer count as real",
+    "filled-rows": "rows that were filled in count as real answers",
+    "copies": "subjects who match another in every answer are kept",
+    "derived-items": "an item that repeats or sums others is kept",
+    "status-items": "a column that is named like a form's status or date counts as an item",
+    "shifted-scale": "the scale's ends differ between forms",
+    "visit-order": "the visits are taken in the order of their names",
+    "column-names": "the columns' names could be split into items and visits in another way",
+    "quoted-rows": "lines inside a pair of quotes count as one cell",
+    "few-subjects": "a visit has no more subjects than items",
+    "rare-levels": "a level with under 10 subjects has an effect of its own",
+    "small-visits": "a visit is fitted however few subjects it has",
+}
+CORRECTED = "rare-levels", "small-visits"
+_SUSPECT_NAMES = ", ".join(SUSPECTS)
 
 
 class About(NamedTuple):
@@ -55,9 +74,12 @@ class ReadingArguments(TypedDict, total=False):
         'to those that a model remembers, which "" clears.')]
     keep: Annotated[Literal["first", "last"] | None, About("first|last",
         "Which row to use where a subject has several at a visit. By default that is an error.")]
-    incomplete: Annotated[Incomplete | None, About("drop|impute|use|error",
-        "For a row with blanks: leave it out, fill in a few items from the others, use every "
-        "answer that it has, or stop.")]
+    incomplete: Annotated[Incomplete | None, About("use|drop|impute|error",
+        "For a row with blanks: use every answer that it has (the default), leave it out, fill in "
+        "a few items from the others, or stop.")]
+    accept: Annotated[Names, About("NAMES",
+        'Suspects that you have looked at, by the names in their errors, such as "copies". A '
+        f"model remembers them. The names are {_SUSPECT_NAMES}.")]
     sep: Annotated[str | None, About("CHARACTER",
         "A text file's separator, if it is not a comma, semicolon, tab or bar.")]
     decimal: Annotated[Literal[".", ","] | None, About(".|,",
@@ -86,7 +108,7 @@ class ReadingArguments(TypedDict, total=False):
         'How dates are written, if not as 2024-12-31, such as "%d/%m/%Y" or "%d%b%Y".')]
     since: Annotated[str | None, About("first|NAME",
         'What the times count from: each subject\'s "first", or a column such as the enrolment '
-        "date. By default numbers stand as they are, and dates count from the first.")]
+        "date. Dates need it. Without it, numbers stand as they are.")]
     # fmt: on
 
 

@@ -12,10 +12,10 @@ from typing import Any, get_args
 import pandas as pd
 
 from refine_py.base.checks import check_choice
-from refine_py.base.names import as_names
+from refine_py.base.names import Names, as_names
 from refine_py.base.wording import nearest, option, quoted
 from refine_py.errors import InputError
-from refine_py.tables.arguments import ABOUT, Grid, Incomplete, ReadingArguments
+from refine_py.tables.arguments import ABOUT, SUSPECTS, Grid, Incomplete, ReadingArguments
 from refine_py.tables.files.dictionaries import read_dictionary
 from refine_py.tables.files.formats import read_list
 from refine_py.tables.files.text import cell_text, level_key
@@ -45,6 +45,7 @@ def describe(arguments: ReadingArguments, model: TableSpec | None = None) -> Tab
         "missing": lambda marks: (
             as_names(marks) and (model.missing if model else ()) + as_names(marks)
         ),
+        "accept": lambda names: _accepted(names, model.accept if model else ()),
         "sep": _separator,
         "where": _conditions,
         "windows": read_windows,
@@ -72,6 +73,16 @@ def describe(arguments: ReadingArguments, model: TableSpec | None = None) -> Tab
     if not found.time and (idle := given.keys() & {"since", "date_format"}):
         raise InputError(f"{option(min(idle), ...)} needs {option('time', ...)}")
     return replace(found, visit=found.visit or "visit") if found.time else found
+
+
+def _accepted(given: Names, remembered: tuple[str, ...]) -> tuple[str, ...]:
+    names = [name.lower().replace("_", "-") for name in as_names(given)]
+    if unknown := next((name for name in names if name not in SUSPECTS), None):
+        raise InputError(
+            f"{option('accept')}: no suspect is called {unknown!r}{nearest(unknown, SUSPECTS)} "
+            f"The names are {', '.join(SUSPECTS)}"
+        )
+    return tuple(dict.fromkeys([*remembered, *names]))
 
 
 def _separator(sep: str) -> str:

@@ -26,7 +26,8 @@ class TableSpec:
     mapping: Grid | None = None
     missing: tuple[str, ...] = ()
     keep: Literal["first", "last"] | None = None
-    incomplete: Incomplete = "drop"
+    incomplete: Incomplete = "use"
+    accept: tuple[str, ...] = ()
     sep: str | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None

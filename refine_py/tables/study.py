@@ -28,8 +28,8 @@ from refine_py.tables.recipe import Preprocessing, learn_levels
 class Study:
     """A study from `read_study`: its subjects' answers, and an account of who was left out.
 
-    Pass it wherever data are asked for, or give R its `Y0`, `followups` and `z_idx`. Under
-    `incomplete="use"` those keep their blanks, as NaN, which R cannot fit.
+    Pass it wherever data are asked for, or give R its `Y0`, `followups` and `z_idx`. Those keep
+    their blanks, as NaN, which R cannot fit; read the study with `incomplete="drop"` for R.
 
     Attributes
     ----------
@@ -165,6 +165,17 @@ def _gaps(answers: Floats, incomplete: str) -> Bools:
     return blank & blank.all(axis=1, keepdims=True) if incomplete == "use" else blank
 
 
+def _factors(recipe: Preprocessing, baseline: Floats) -> tuple[tuple[int, ...], ...]:
+    """The columns of each text covariate, and each covariate that has just two numbers."""
+    found = []
+    for name in recipe.spec.covariates:
+        columns = tuple(k for k in recipe.columns.z_idx if recipe.terms[k] == name)
+        values = baseline[:, columns]
+        if columns and (name in recipe.levels or len(np.unique(values[~np.isnan(values)])) == 2):
+            found.append(columns)
+    return tuple(found)
+
+
 def prepare(
     records: Records, incomplete: str, missing_covariates: str, draw: Ints | None = None
 ) -> Study:
@@ -252,6 +263,8 @@ def prepare(
         imputed,
         recipe.terms,
         uses_blanks=incomplete == "use",
+        keeps_covariates=missing_covariates == "keep",
+        factors=() if "rare-levels" in spec.accept else _factors(recipe, baseline),
     )
     accounts = tuple(ledger.accounts)
     return Study(records, recipe, cohort, subjects, accounts, missing_covariates, ledger.left_out)

@@ -9,11 +9,12 @@ from typing import Annotated, Any, get_args
 from refine_py.base.checks import check_choice
 from refine_py.base.stored import Sizes, declared, private, require, shareable
 from refine_py.core.diagnostics.accuracy import Accuracy, EventCheck
-from refine_py.core.diagnostics.drivers import Between, Drivers, find_drivers
+from refine_py.core.diagnostics.drivers import Drivers, find_drivers, pairs
 from refine_py.core.diagnostics.dropout import Dropout, find_dropout
 from refine_py.core.diagnostics.scoring import event_checks, score_forecasts
 from refine_py.core.diagnostics.shareable import check_tables, without_beta
 from refine_py.core.diagnostics.sites import SiteAccuracy, leave_sites_out
+from refine_py.core.diagnostics.sources import Between
 from refine_py.core.diagnostics.training import TrainingData
 from refine_py.core.diagnostics.uncertainty import Uncertainty, assess_coefficients
 from refine_py.core.disclosure import Figures
@@ -68,7 +69,7 @@ class Diagnostics:
     @cached_property
     def item_drivers(
         self,
-    ) -> Annotated[list[Drivers] | None, private("visits", sources="columns", targets="items")]:
+    ) -> Annotated[list[Drivers] | None, private("visits", targets="items")]:
         return find_drivers(self.training.cohort, self.model, "items") if self.training else None
 
     @cached_property
@@ -76,7 +77,7 @@ class Diagnostics:
         self,
     ) -> Annotated[
         list[Drivers] | None,
-        private("visits", sources="baseline_totals + covariates", targets="totals"),
+        private("visits", targets="totals"),
     ]:
         if self.training is None or not self.model.totals:
             return None
@@ -111,6 +112,10 @@ class Diagnostics:
         for visit, checks in zip(self.model.visits, self.events or (), strict=False):
             names = [event.name for event, _ in self.model.events_at(visit)]
             require(list(checks) == names, "an event's scores are incomplete")
+        for between in get_args(Between):
+            for visit, drivers in zip(self.model.visits, self.drivers(between) or (), strict=False):
+                shape = pairs(self.model, visit, drivers, between)[2].shape
+                require(drivers.effects.shape == shape, "its drivers have the wrong shape")
 
     def complete(self) -> dict[str, Any]:
         """Work out all that can still be. By name, it is all that is stored."""

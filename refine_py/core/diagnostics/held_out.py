@@ -29,7 +29,7 @@ from refine_py.core.forecasting.model import Model
 from refine_py.core.forecasting.predictive import PredictiveDistribution
 from refine_py.core.missing.completing import complete_visits
 from refine_py.core.options import Options
-from refine_py.core.preparing import added_after
+from refine_py.core.preparing import added_after, less_shift
 from refine_py.core.publishing import protected_effects
 from refine_py.core.scores import weighted_mean
 from refine_py.core.totals import with_totals
@@ -54,7 +54,7 @@ class HeldOut:
     baselines: Floats
     lower: Floats
     upper: Floats
-    # A plain ridge regression's forecasts, on the same folds.
+    # The linear regression's forecasts, on the same folds.
     regression: Floats
     # By event: whether it happened, and its probability.
     events: dict[str, tuple[Floats, Floats]]
@@ -162,7 +162,7 @@ def _forecast_fold(
     shift = added_after(cohort, replace(new, shifts=training.shifts), 0, arms)
     if np.isnan(shift).any():
         raise InputError("an arm has nobody outside the fold")
-    training = replace(training, values=training.values - added_after(cohort, training, 0, arms))
+    training = less_shift(training, added_after(cohort, training, 0, arms))
     forest = replace(options.forest, ntree=min(options.forest.ntree, MOST_TREES))
     whole, smaller = model.visits[number], replace(options, forest=forest)
     is_large = len(np.unique(training.rows[training.came])) >= LARGE_COHORT
@@ -215,10 +215,10 @@ def held_out_results(
     lower, upper, probabilities = np.split(
         cross_fit(spread_of, fold, 2 * width + len(events), where), [width, 2 * width], axis=1
     )
-    # As for a new patient, the interval takes in the forecast.
-    within = np.clip(forecasts, predictive.scale.low, predictive.scale.high)
-    lower = np.minimum(lower, within)
-    upper = np.maximum(upper, within)
+    # As for a new patient, the forecast is bounded, and the interval takes it in.
+    ends = np.array(predictive.scale[:2])
+    forecasts = scored(np.clip(items, *ends[:, : len(visit.items)]))
+    lower, upper = np.minimum(lower, forecasts), np.maximum(upper, forecasts)
     tolerance = predictive.scale.tolerance
     starts = model.at_baseline(model.visits[number], cohort.real_baseline[visit.rows])
     found = {
@@ -231,7 +231,7 @@ def held_out_results(
             visit.rows
         )
         fold = np.arange(len(fold)) if alone else subject_folds(cohort, model, number)
-    regression = scored(regression_forecasts(cohort.features_at(visit), visit.real, fold, where))
+    regression = np.clip(regression_forecasts(cohort, model, number, fold), *ends)
     everyone = HeldOut(
         answers, forecasts, baselines, lower, upper, regression, found, visit.rows, tolerance
     )

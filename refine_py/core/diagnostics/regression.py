@@ -1,47 +1,147 @@
-"""A plain ridge regression of the answers on the baseline, for a model to be measured against."""
+"""The linear regression that a model is measured against.
+
+In a small study, a regression on an item's or total's own baseline beats one on every column, and
+in a large one it may not. So each fold fits both kinds, and weighs them by their leave-one-out
+errors among its own training subjects.
+"""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from refine_py.base.arrays import Bools, Floats, Ints, alike_columns
+from refine_py.core.cohort import Cohort
 from refine_py.core.folds import cross_fit
+from refine_py.core.forecasting.model import Model
+from refine_py.core.levels import pooled_features
 from refine_py.core.linear.ridge import penalty_by_gcv, standardize
-from refine_py.core.missing.gaussian import standardize_known
+from refine_py.core.missing.gaussian import leading_component, standardize_known
+from refine_py.core.totals import with_totals
+
+# Each of a simple regression's terms counts as so many subjects against itself, which keeps it
+# solvable.
+STEADYING = 1e-3
 
 
-def _fitted(features: Floats, answers: Floats, new: Floats | None) -> Floats:
-    """For `new` rows, or else for each row as if it were left out. The penalty is by GCV."""
-    x, y, count = standardize(features), standardize(answers), len(features)
+class Predictors(NamedTuple):
+    """In standard scores, with a row for each subject."""
+
+    everything: Floats
+    # Each output's own baseline value.
+    own: Floats
+    # For each simple regression, its other terms.
+    others: Sequence[Floats]
+
+    def take(self, rows: Bools, outputs: Ints) -> Predictors:
+        others = [terms[rows] for terms in self.others]
+        return Predictors(self.everything[rows], self.own[rows][:, outputs], others)
+
+
+class _Fit(NamedTuple):
+    # Of each training row as if it were left out, and the forecasts of new rows.
+    errors: Floats
+    forecasts: Floats
+
+
+def _left_out(residuals: Floats, leverage: Floats) -> Floats:
+    return residuals / np.maximum(1 - 1 / len(residuals) - leverage, 1e-3)
+
+
+def _ridge(features: Floats, y: Floats, new: Floats) -> _Fit:
+    """The penalty is by generalised cross-validation."""
+    x = standardize(features)
     strengths, axes = np.linalg.eigh(x.values.T @ x.values)
-    turned, strengths = x.values @ axes, np.maximum(strengths, 0)
-    along = turned.T @ y.values
-    best = penalty_by_gcv(strengths, along, y.values, 1, 1 / 4)
-    slopes = best[:, None] * along
-    if new is not None:
-        return y.mean + (new - x.mean) / x.spread @ axes @ slopes * y.spread
-    leverage = np.minimum(1 / count + turned**2 @ best, 1 - 1e-9)
-    return answers - (y.values - turned @ slopes) / (1 - leverage)[:, None] * y.spread
+    turned = x.values @ axes
+    along = turned.T @ y
+    gain = penalty_by_gcv(strengths, along, y, 1, 1 / 4)
+    slopes = gain[:, None] * along
+    errors = _left_out(y - turned @ slopes, (turned**2 @ gain)[:, None])
+    return _Fit(errors, (new - x.mean) / x.spread @ axes @ slopes)
 
 
-def regression_forecasts(features: Floats, answers: Floats, fold: Ints, where: str) -> Floats:
-    """From the real answers of the other folds. A missing covariate counts as its mean."""
-    features = np.nan_to_num(standardize_known(features).values)
+def _simple(terms: Floats, own: Floats, y: Floats, new_terms: Floats, new_own: Floats) -> _Fit:
+    """Least squares of each output on the terms and its own column, by partialling those out."""
+    x, new_own, own = terms - terms.mean(axis=0), new_own - own.mean(axis=0), own - own.mean(axis=0)
+    weights = np.linalg.solve(x.T @ x + STEADYING * np.eye(x.shape[1]), x.T)
+    new_terms, on_terms, own_on_terms = new_terms - terms.mean(axis=0), weights @ y, weights @ own
+    rest = own - x @ own_on_terms
+    size = (rest * own).sum(axis=0) + STEADYING
+    slopes = (rest * y).sum(axis=0) / size
+    leverage = (x * weights.T).sum(axis=1, keepdims=True) + rest**2 / size
+    forecasts = new_terms @ on_terms + (new_own - new_terms @ own_on_terms) * slopes
+    return _Fit(_left_out(y - x @ on_terms - rest * slopes, leverage), forecasts)
+
+
+def _weights(squares: Floats, count: int) -> Floats:
+    """Akaike's weights, from each regression's sum of squared errors on the first axis."""
+    support = -count / 2 * np.log(np.maximum(squares, 1e-300))
+    weights = np.exp(TEMPER * (support - support.max(axis=0)))
+    return np.asarray(weights / weights.sum(axis=0))
+
+
+TEMPER = 0.5
+
+
+def fitted(old: Predictors, answers: Floats, new: Predictors | None) -> Floats:
+    """For `new` rows, or else for each row as if it were left out."""
+    y, at = standardize(answers), new or old
+    fits = [
+        _ridge(old.everything, y.values, at.everything),
+        _simple(old.others[0], 0 * old.own, y.values, at.others[0], 0 * at.own),
+        *(
+            _simple(terms, old.own, y.values, new_terms, at.own)
+            for terms, new_terms in zip(old.others, at.others, strict=True)
+        ),
+    ]
+    errors, forecasts = map(np.array, zip(*fits, strict=True))
+    squares = (errors**2).sum(axis=1, keepdims=True)
+    if new is None:
+        # Nobody's own error has a say in their weights.
+        squares, forecasts = squares - errors**2, y.values - errors
+    return y.mean + (_weights(squares, len(answers)) * forecasts).sum(axis=0) * y.spread
+
+
+def _predictors(cohort: Cohort, model: Model, number: int) -> Predictors:
+    """A missing value counts as its mean."""
+    visit, count = cohort.visits[number], len(cohort.columns.items)
+    own = model.at_baseline(model.visits[number], cohort.baseline[visit.rows])
+    everything, own = (
+        np.nan_to_num(standardize_known(values).values)
+        for values in (pooled_features(cohort, visit), own)
+    )
+    items, covariates = np.split(everything, [count], axis=1)
+    overall = standardize(items @ leading_component(items)[:, None]).values
+    arms = np.zeros((len(items), 0))
+    if treatment := model.treatment:
+        arms = np.eye(len(treatment.arms))[treatment.arm_of(cohort.baseline[visit.rows])][:, 1:]
+    others = [arms, np.hstack([arms, overall])]
+    if covariates.size:
+        others.append(np.hstack([arms, overall, covariates]))
+    return Predictors(everything, own, others)
+
+
+def regression_forecasts(cohort: Cohort, model: Model, number: int, fold: Ints) -> Floats:
+    """A visit's items and totals, from the real answers of the other folds."""
+    visit, predictors = cohort.visits[number], _predictors(cohort, model, number)
+    answers = with_totals(visit.real, visit.items, model.totals)
     groups = alike_columns(~np.isnan(answers))
 
     def without(held: Bools) -> Floats:
         found = np.full((held.sum(), answers.shape[1]), np.nan)
         for rows, columns in groups:
             if (rest := rows & ~held).any():
-                found[:, columns] = _fitted(
-                    features[rest], answers[rest][:, columns], features[held]
-                )
+                old, new = (predictors.take(part, columns) for part in (rest, held))
+                found[:, columns] = fitted(old, answers[rest][:, columns], new)
         return found
 
     if not len(np.unique(fold)) == len(fold) > 1:
-        return cross_fit(without, fold, answers.shape[1], where)
+        return cross_fit(without, fold, answers.shape[1], f"visit {visit.label}")
     found = np.full(answers.shape, np.nan)
     for rows, columns in groups:
         if rows.sum() > 1:
-            found[np.ix_(rows, columns)] = _fitted(features[rows], answers[rows][:, columns], None)
+            old = predictors.take(rows, columns)
+            found[np.ix_(rows, columns)] = fitted(old, answers[rows][:, columns], None)
     return found

@@ -14,7 +14,8 @@ from refine_py.core.forecasting.model import Model
 from refine_py.core.scores import EVENT_CALIBRATION, EVENT_SCORES
 
 _DRIVERS = (
-    "visit source target | supported own | effect standardized lower upper p detectable subjects"
+    "visit source target | supported reference own | effect standardized lower upper p "
+    "detectable subjects"
 )
 # Each table's keys, its other texts or flags, and the numbers that it has at least.
 _COLUMNS = {

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from refine_py.base.arrays import Floats
+from refine_py.base.arrays import Floats, Ints
 from refine_py.base.progress import counting, watched_by
 from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Cohort
 from refine_py.core.diagnostics.held_out import HeldOut, held_out_forecasts, held_out_results
 from refine_py.core.diagnostics.scoring import warn_of_held_out
 from refine_py.core.forecasting.background import Background, make_background
+from refine_py.core.forecasting.fingerprints import Fingerprints, fingerprints_of
 from refine_py.core.forecasting.learning import learn_distributions
 from refine_py.core.forecasting.model import Extras, Model
 from refine_py.core.forecasting.predictive import PredictiveDistribution
@@ -29,17 +30,20 @@ class TrainingData(Extras):
     """The subjects' rows. They stay in memory: neither a model's file nor its pickle has them."""
 
     def __init__(
-        self, cohort: Cohort, model: Model, records: Records | None = None, threads: int = 1
-    ) -> None:
+        self, cohort: Cohort, model: Model, records: Records | None = None, threads: int = 1,
+        hashes: Callable[[], Ints] | None = None,
+    ) -> None:  # fmt: skip
         assert model.options is not None
         self.cohort, self.model, self.options = cohort, model, model.options
         # The rows as they were read, if there was a table; and the threads for the refits.
         self.records, self.threads = records, threads
+        # Gives the subjects' hashes, as they would be if the same data were read for the model.
+        self.hashes = hashes
         # What the held-out figures have warned of so far.
         self.cautions: list[str] = []
 
     def _stored(self) -> Extras:
-        return Extras(self.distributions, (), self.background, self.blanks)
+        return Extras(self.distributions, (), self.background, self.blanks, self.fingerprints)
 
     @contextlib.contextmanager
     def keeping_cautions(self) -> Iterator[None]:
@@ -80,6 +84,10 @@ class TrainingData(Extras):
     @cached_property
     def background(self) -> Background | None:  # type: ignore[override]
         return make_background(self.cohort.taught, self.model.treatment, self.model.is_compact)
+
+    @cached_property
+    def fingerprints(self) -> Fingerprints | None:  # type: ignore[override]
+        return fingerprints_of(self.hashes()) if self.hashes else None
 
     @cached_property
     def blanks(self) -> Blanks | None:  # type: ignore[override]

@@ -85,7 +85,7 @@ def forecast_visits(
     forecasts: Sequence[Floats],
     level: float | None,
     answers: Sequence[Floats] | None = None,
-    bounded: bool = False,
+    bounded: bool = True,
 ) -> Iterator[Forecasts]:
     """To update the forecasts, `answers` has each visit's, with NaN for those not given."""
     wanted = level is not None or answers is not None or model.events
@@ -136,7 +136,7 @@ def forecast_visits(
                     event, output, *known, variance
                 )
         if bounded:
-            items = np.clip(items, *model.item_ends(number))
+            items = model.bounded(number, items)
             centre = with_totals(items, visit.items, model.totals)
             if lower is not None and upper is not None:
                 lower, upper = np.minimum(lower, centre), np.maximum(upper, centre)

@@ -18,6 +18,7 @@ from refine_py.core.cohort import Cohort, Columns
 from refine_py.core.disclosure import shareable_notices
 from refine_py.core.events import Event
 from refine_py.core.forecasting.background import Background
+from refine_py.core.forecasting.fingerprints import Fingerprints
 from refine_py.core.forecasting.predictive import PERCENTS, PredictiveDistribution
 from refine_py.core.forecasting.scales import Scales
 from refine_py.core.learners.interface import Learner
@@ -111,6 +112,8 @@ class Extras:
     background: Annotated[Background | None, shareable()] = None
     # For a model whose own fit did not use blanks.
     blanks: Annotated[Blanks | None, shareable()] = None
+    # Of the subjects whom it learned from.
+    fingerprints: Annotated[Fingerprints | None, shareable()] = None
 
     @property
     def scales(self) -> Sequence[Scales]:
@@ -141,6 +144,9 @@ class Model:
     extras: Annotated[Extras, shareable()] = field(default_factory=Extras)
     # The subjects of each site that it was adapted to since.
     recalibrations: Annotated[tuple[int, ...], shareable()] = ()
+    # The corrections that moved its forecasts from R's, by their names in `results/beside_r`. None
+    # if that is not known.
+    corrections: Annotated[tuple[str, ...] | None, shareable()] = None
     codebook: Annotated[Codebook, shareable()] = field(default_factory=Codebook)
     # If it was fitted from a table: how that is read, who was used, the names of the files, and by
     # visit and reason, how many of their rows were passed over.
@@ -170,7 +176,6 @@ class Model:
             "model": self,
             "columns": len(columns.names),
             "baseline_items": len(columns.items),
-            "covariates": len(columns.z_idx),
             "baseline_totals": len(totals_at(self.totals, columns.items)),
             "arms": len(self.treatment.arms) if self.treatment else 1,
             "visits": len(self.visits),
@@ -221,6 +226,10 @@ class Model:
         if scales := self.extras.scales:
             return np.array(scales[number][:2])[:, :count]
         return np.outer([-np.inf, np.inf], np.ones(count))
+
+    def bounded(self, number: int, items: Floats) -> Floats:
+        """A visit's forecasts, kept on their scales."""
+        return np.clip(items, *self.item_ends(number))
 
     def using_blanks(self, wanted: bool) -> Model:
         """As it forecasts for patients whose blanks are to be inferred, or are not."""

@@ -10,7 +10,7 @@ import numpy as np
 from refine_py.base.arrays import Floats, Ints
 from refine_py.base.progress import watcher
 from refine_py.base.threads import thread_count
-from refine_py.base.wording import beyond_r, counted, listing, marked, option, positions, quoted
+from refine_py.base.wording import counted, listing, marked, option, positions, quoted
 from refine_py.core.codebook import Codebook
 from refine_py.core.forecasting.model import Model
 from refine_py.core.missing.blanks import signs
@@ -75,6 +75,9 @@ def predict(
         incomplete |= (own := arms.arm_of(baseline)) < 0
         if any(np.isnan(visit.estimates[own[own >= 0]]).any() for visit in arms.visits):
             warn_of_empty_arms(arms, model.labels, MissingForecastWarning)
+    if ids is not None:
+        # Those without an id get no forecast for another cause, and were named then.
+        incomplete &= np.array(ids, dtype=object) != ""
     if incomplete.any():
         can_fill = model.blanks is None and model.options is not None and ids is not None
         warn_incomplete(
@@ -97,7 +100,7 @@ def warn_known_faults(model: Model) -> None:
         if notice.category == NoSplitWarning.__name__:
             warn(NoSplitWarning, f"{advice}: {marked(notice.message).removeprefix(start)}")
         elif notice.category == LostLevelWarning.__name__:
-            remedy = beyond_r(f"; fit again with {option('intercept', 'restore')}")
+            remedy = f"; fit again with {option('intercept', 'restore')}"
             warn(
                 LostLevelWarning,
                 f"{advice}: some items are shifted for everyone{remedy}",

@@ -8,11 +8,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from refine_py.base.arrays import Floats
+from refine_py.base.arrays import Floats, Ints
 from refine_py.base.wording import counted
 from refine_py.core import privacy
 from refine_py.core.disclosure import LEAST
 from refine_py.core.forecasting.distribution import Distribution
+from refine_py.core.forecasting.fingerprints import fingerprints_of, recognised
 from refine_py.core.forecasting.model import Extras, Model, VisitModel
 from refine_py.core.forecasting.predictive import PredictiveDistribution
 from refine_py.core.forecasting.scales import Scales
@@ -182,9 +183,10 @@ def recalibrated_distribution(
 
 
 def recalibrated(
-    model: Model, baseline: Floats, forecasts: Sequence[Floats], answers: Sequence[Floats]
-) -> Model:
-    """From the new patients' filled baseline, and each visit's forecasts and answers.
+    model: Model, baseline: Floats, forecasts: Sequence[Floats], answers: Sequence[Floats],
+    hashes: Ints,
+) -> Model:  # fmt: skip
+    """From the new patients' filled baseline, each visit's forecasts and answers, and their hashes.
 
     The training data stay behind, since nothing more may be worked out from them.
     """
@@ -192,6 +194,10 @@ def recalibrated(
         answers = list(map(without_dominant, answers))
     errors = [given - forecast for given, forecast in zip(answers, forecasts, strict=True)]
     shifts, subjects = level_shifts(model, errors)
+    known, added = model.extras.fingerprints, fingerprints_of(hashes)
+    # The errors of those whom it learned from are too small to say anything of the spread.
+    is_own = recognised(known, hashes)[:, None]
+    answers = [np.where(is_own, np.nan, given) for given in answers]
     distributions = [
         recalibrated_distribution(model, k, own, shifts[k], forecasts[k], answers[k], baseline)
         for k, own in enumerate(model.distributions)
@@ -202,7 +208,13 @@ def recalibrated(
     return replace(
         model,
         visits=tuple(map(VisitModel.raised, model.visits, shifts)),
-        extras=Extras(distributions, extras.half_widths, extras.background, extras.blanks),
+        extras=Extras(
+            distributions,
+            extras.half_widths,
+            extras.background,
+            extras.blanks,
+            known + added if known else added,
+        ),
         codebook=codebook,
         recalibrations=(*model.recalibrations, subjects),
         file="",

@@ -9,9 +9,9 @@ import numpy as np
 
 from refine_py.base.arrays import Floats
 from refine_py.base.stored import Sizes, require, shareable
-from refine_py.core.codebook import TOLERANCE, Codebook, common_step
+from refine_py.core.codebook import TOLERANCE, Codebook
 from refine_py.core.cohort import Visit
-from refine_py.core.totals import TotalScore, output_names
+from refine_py.core.totals import TotalScore, output_names, output_scales
 
 
 class Scales(NamedTuple):
@@ -40,14 +40,6 @@ class Scales(NamedTuple):
 def visit_scales(
     visits: Sequence[Visit], codebook: Codebook, totals: Sequence[TotalScore]
 ) -> list[Scales]:
-    """An item's scale is the codebook's, and a total's follows from its items'."""
-    known: dict[str, Sequence[float]] = {
-        name: variable.scale for name, variable in codebook.variables.items() if variable.scale
-    }
-    for total in totals:
-        low, high, step = np.array([known[item] for item in total.weights]).T
-        weights = np.array(list(total.weights.values()))
-        ends = np.sort([low * weights, high * weights], axis=0).sum(axis=1) + total.offset
-        known[total.name] = ends[0], ends[1], abs(weights[0]) * common_step(step) * bool(step.all())
+    known = output_scales(codebook, totals)
     names = (output_names(visit.items, totals) for visit in visits)
     return [Scales(*np.array([known[name] for name in outputs]).T) for outputs in names]

@@ -12,7 +12,7 @@ from refine_py.base.arrays import Floats
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.r_linalg import column_means, independent_columns, pinv_svd
 from refine_py.base.stored import private, shareable
-from refine_py.base.wording import by_front, listing, option, quoted
+from refine_py.base.wording import listing, option, quoted
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.linear.reconstruction import (
     OR_ALIGNED,
@@ -107,12 +107,15 @@ def stage_of(
     """With the level restored."""
     baseline, followup = standardize(cohort.items_at(visit)), standardize(visit.values)
     beta = pinv_svd(B, pinv_tol)
+    # Decoding as muY + (h - muX) beta is R's decoding plus this. B beta projects onto as many
+    # dimensions as its trace, and onto all of them it loses nothing.
+    is_whole = np.trace(B @ beta) > len(B) - 0.5
+    level = np.zeros(len(B)) if is_whole else followup.mean - followup.mean @ B @ beta
     return LinearStage(
         B=B,
         a=baseline.mean - followup.mean @ B,
         beta=beta,
-        # Decoding as muY + (h - muX) beta is R's decoding plus this, which is 0 where B beta = I.
-        level=followup.mean - followup.mean @ B @ beta,
+        level=level,
         baseline_mean=baseline.mean,
         baseline_spread=baseline.spread,
         followup_spread=followup.spread,
@@ -163,12 +166,8 @@ def _warn_if_level_lost(visit: Visit, lost: Floats, sizes: Floats) -> None:
     shifted = [j for j in np.argsort(-np.abs(lost)) if abs(lost[j]) > NEGLIGIBLE_SHIFT * sizes[j]]
     if shifted:
         shifts = listing(f"{visit.items[j]!r} by {-lost[j]:+.3g}" for j in shifted)
-        remedy = by_front(
-            f"Pass {option('intercept', 'restore')} to mend this",
-            r="Subtract these amounts from the forecasts to mend this",
-        )
         warn(
             LostLevelWarning,
             f"visit {visit.label}: B cannot be fully inverted, so every forecast is off, as in R: "
-            f"{shifts}. {remedy}.",
+            f"{shifts}. Pass {option('intercept', 'restore')} to mend this.",
         )

@@ -15,6 +15,7 @@ from refine_py.core import privacy
 from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Cohort, Columns, Visit
 from refine_py.core.disclosure import LEAST
+from refine_py.core.levels import pooled_baseline
 from refine_py.core.missing.gaussian import (
     Gaussian,
     leading_component,
@@ -71,8 +72,8 @@ def signs(blank: Bools, columns: Columns) -> Floats:
     return np.column_stack([count / (count + HALF_COUNT), blank])
 
 
-def baseline_blocks(cohort: Cohort) -> list[Block]:
-    scores = np.nan_to_num(standardize_known(cohort.baseline).values)
+def baseline_blocks(cohort: Cohort, visit: Visit) -> list[Block]:
+    scores = np.nan_to_num(standardize_known(pooled_baseline(cohort, visit)).values)
     items, others = scores[:, cohort.columns.x_idx], scores[:, list(cohort.columns.z_idx)]
     return [Block(items, cohort.columns.items), Block(others)]
 
@@ -115,7 +116,7 @@ def learn_shifts(cohort: Cohort, visit: Visit, errors: Floats, hidden: bool) -> 
 @one_blas_thread()
 def learn_filling(cohort: Cohort, arm_columns: Sequence[int], hidden: bool) -> Blanks:
     """For the baseline alone."""
-    values = cohort.real_baseline.copy()
+    values = np.where(np.isnan(cohort.real_baseline), np.nan, pooled_baseline(cohort))
     values[:, list(arm_columns)] = np.nan
     gaussian, codebook = learn_gaussian(values), Codebook()
     scales = (
@@ -141,9 +142,10 @@ def learn_blanks(cohort: Cohort, arm_columns: Sequence[int], hidden: bool) -> Bl
     """From a cohort without its absentees."""
     filling = learn_filling(cohort, arm_columns, hidden)
     cohort = replace(cohort, baseline=filling.filled(cohort.baseline, cohort.columns.x_idx))
-    blocks, everyone = baseline_blocks(cohort), np.ones((len(cohort.baseline), 1))
-    spread, slopes, shifts = standardize_known(cohort.baseline).spread, [], []
+    everyone, slopes, shifts = np.ones((len(cohort.baseline), 1)), [], []
     for visit in cohort.visits:
+        blocks = baseline_blocks(cohort, visit)
+        spread = standardize_known(pooled_baseline(cohort, visit)).spread
         found = regress(visit.values, visit.items, visit.rows, everyone, blocks).slopes
         if cohort.is_protected:
             found = _protected_slopes(cohort, visit, found)

@@ -66,7 +66,7 @@ def _with_shifts_and_bends(
     cohort: Cohort, visit: Visit, options: Options, groups: Floats, share_filled: float
 ) -> Visit:
     """Filled in along straight lines, the answers would straighten the learner too."""
-    blocks, shifts, bends = baseline_blocks(cohort), None, None
+    blocks, shifts, bends = baseline_blocks(cohort, visit), None, None
     straight = regress(visit.values, visit.items, visit.rows, groups, blocks)
     expected = straight.expected(groups, blocks)[visit.rows]
     if cohort.uses_blanks:
@@ -108,11 +108,7 @@ def complete_visits(
         for visit in cohort.visits
     )
     cohort = replace(cohort, visits=tuple(given))
-    groups, start, ends = np.eye(arms.max() + 1)[arms], baseline_blocks(cohort), _ends(cohort)
-    if options.interaction:
-        start += [
-            replace(start[0], scores=start[0].scores * members[:, None]) for members in groups.T[1:]
-        ]
+    groups, ends = np.eye(arms.max() + 1)[arms], _ends(cohort)
     marks = signs(np.isnan(cohort.real_baseline), cohort.columns)
     visits, past, plausible_past = [], list[Block](), list[Block]()
     for visit in cohort.visits:
@@ -122,6 +118,11 @@ def complete_visits(
                 f"{quoted(np.array(visit.items)[unanswered])}; leave it out of "
                 f"{option('items', ...)}"
             )
+        start = baseline_blocks(cohort, visit)
+        if options.interaction:
+            start += [
+                replace(start[0], scores=start[0].scores * arm[:, None]) for arm in groups.T[1:]
+            ]
         absent = among & np.isin(arms, arms[visit.rows]) & (options.dropout == "adjust")
         absent[visit.rows] = False
         real = np.pad(visit.values, ((0, absent.sum()), (0, 0)), constant_values=np.nan)

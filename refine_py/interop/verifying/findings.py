@@ -43,6 +43,8 @@ class Findings:
     # An error's own text, which may quote the data and so stays out of the record.
     detail: str = ""
     options: Counter[str] = field(default_factory=Counter)
+    # The most by which R's forecasts are shifted, which is taken off ours before they are compared.
+    lost_level: float = 0.0
     versions: dict[str, str] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
 

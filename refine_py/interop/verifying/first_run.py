@@ -80,6 +80,7 @@ def compare_calls(script: RScript, run: Run, findings: Findings) -> None:
         return
     calls = found["calls"]
     findings.checks += call_checks(calls)
+    findings.lost_level = float(found["lost_level"][0])
     findings.detail = next((call["error"][0] for call in calls if call["refused"][0]), "")
     findings.counts["numbers"] += int(found["numbers"][0])
     for call in calls:

@@ -41,6 +41,7 @@ class Call:
     seed: int | None
     in_worker: bool
     seconds: float
+    lost_level: float = 0.0
 
 
 def comparable_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -87,6 +88,11 @@ def _model(fit: Any) -> RList:
     return _linear(visit.stage for visit in fit.visits) | {"h_models_list": forests}
 
 
+def _lost_levels(fit: Any) -> list[Any]:
+    """What a fit has restored. A recalibrated model's levels hold more, and so count in full."""
+    return [0.0 if fit.recalibrations else visit.stage.level for visit in fit.visits]
+
+
 def _simulated(data: RList) -> RList:
     visits = [{"Yt": visit["Yt"], "idx0": visit["idx0"] + 1} for visit in data["followups"]]
     return {"Y0": data["Y0"], "followups": visits}
@@ -106,7 +112,8 @@ _DESCRIBED: dict[str, Description] = {
         "refine_fit_B", _study(args["cohort"]), vars(args["options"]), _linear(stages)
     ),
     "predict": lambda args, found: (
-        ("refine_predict", {"Y0_new": args["baseline"], "model": _model(args["model"])}, {}, found)
+        ("refine_predict", {"Y0_new": args["baseline"], "model": _model(args["model"])}, {},
+         list(map(np.subtract, found, _lost_levels(args["model"]))))
         if args["decode"] else None
     ),
     "refine_fit_h_rf": lambda args, forest: (
@@ -141,7 +148,9 @@ def _noting(module: ModuleType, name: str, main: int) -> None:
             in_worker = (os.getpid(), threading.current_thread()) != (main, threading.main_thread())
             name_in_r, data, options, found = described
             seconds, options = time.time() - began, comparable_options(options)
-            _keep(Call(name_in_r, data, options, found, stream, number, in_worker, seconds))
+            levels = _lost_levels(result) if name == "fit_cohort" else [0.0]
+            lost = max(float(np.abs(level).max()) for level in levels)
+            _keep(Call(name_in_r, data, options, found, stream, number, in_worker, seconds, lost))
         return result
 
     setattr(module, name, noted)

@@ -15,7 +15,7 @@ from refine_py.base.arrays import NA_INTEGER
 from refine_py.base.r_random import RRandom
 from refine_py.base.rds import RValue, plain, read_r_file
 from refine_py.base.wording import counted, listing
-from refine_py.core.options import ARGUMENTS, fit_options
+from refine_py.core.options import ARGUMENTS, IN_R, fit_options
 from refine_py.errors import InputError
 from refine_py.interop.record import TOLERANCE, Check
 from refine_py.interop.verifying.findings import KEPT_ROW, Findings, Gap, checks_of
@@ -152,7 +152,7 @@ def _cause(theirs: Call, ours: Call, r_has_seed: bool) -> str:
     found = _differing(theirs.data, ours.data, "")
     causes = [f"the argument {place} {how}" for place, how, _ in found]
     for name, value in ours.options.items():
-        if name in theirs.options and value != (in_r := theirs.options[name]):
+        if name in theirs.options.keys() - IN_R.keys() and value != (in_r := theirs.options[name]):
             single = not any(isinstance(side, list | dict) for side in (value, in_r))
             how = f"is {value!r} in Python and {in_r!r} in R" if single else "differs"
             causes.append(f"the argument {name} {how}")
@@ -184,6 +184,7 @@ def _partner(theirs: Call, waiting: list[Call], any_order: bool) -> Call:
 
 def compare_rewrite(run: Run, rewritten: Run, source: Sequence[Path], findings: Findings) -> None:
     waiting = [pickle.loads(path.read_bytes()) for path in sorted(rewritten.trace.glob("call-*"))]
+    findings.lost_level = max((call.lost_level for call in waiting), default=0.0)
     in_r, passed_over, origins = [], [], set()
     simulates = any(call.name == _SIMULATE for call in waiting)
     for path in sorted(run.trace.glob("call-*")):

@@ -6,7 +6,7 @@ import math
 from typing import Literal
 
 from refine_py.base.wording import counted
-from refine_py.interop.record import TOLERANCE
+from refine_py.interop.record import TOLERANCE, lost_level_text
 from refine_py.interop.verifying.findings import Findings
 
 Outcome = Literal["agree", "differ", "unverified"]
@@ -41,5 +41,8 @@ def judge(findings: Findings) -> tuple[Outcome, str]:
     if not counts["fits"] and counts["forecasts"]:
         compared += " If the script reads its fit from a file, move that away and verify again."
     left = f"Not compared: {'; '.join(findings.not_compared)}." if findings.not_compared else ""
+    if findings.lost_level:
+        deliberate = lost_level_text(findings.lost_level)
+        lead = f"{lead.strip()}\n{deliberate} All else was compared with that taken off."
     lines = [lead.strip(), *obstacles, compared, findings.runs, left, *findings.advice]
     return outcome, "\n".join(filter(None, lines))

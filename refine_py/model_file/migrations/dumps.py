@@ -36,6 +36,7 @@ from refine_py.core.forecasting.predictive import PredictiveDistribution
 from refine_py.core.learners.forest.fitted import Forest, StoredForest
 from refine_py.core.learners.forest.out_of_bag import Settled
 from refine_py.core.learners.forest.packing import LEAF
+from refine_py.core.options import IN_R, Options
 from refine_py.errors import ModelFileError
 from refine_py.interop.comparison import Comparison
 from refine_py.model_file.migrations.files import (
@@ -46,6 +47,7 @@ from refine_py.model_file.migrations.files import (
     upgraded_layout,
     visit_of,
     with_notes,
+    with_since,
 )
 from refine_py.model_file.migrations.forests import upgraded_trees
 from refine_py.results.description import ModelDescription
@@ -154,7 +156,7 @@ class _Unpickler(NumpyUnpickler):
                 parts = state | {"_assessed": state["_cache"]}
                 return vars(ModelDescription(self._diagnostics(parts)))
             case RefineRegressor():
-                return RefineRegressor().get_params() | state
+                return RefineRegressor().get_params() | IN_R | state
             case RRandom() if "_twister" in state:
                 (generator := Twister(0)).bits = state["_twister"]
                 return {"_generator": generator}
@@ -163,6 +165,10 @@ class _Unpickler(NumpyUnpickler):
             case TableSpec() if "wide_columns" in state:
                 shaping = state.get("shaping")
                 state = upgraded_layout(state | {"shaping": shaping and vars(shaping)})
+            case TableSpec():
+                state = with_since(state)
+            case Options():
+                state = {"dropout": IN_R["dropout"]} | state
             case Model() if "blanks" not in state:
                 state = _with_visits(state)
             case PredictiveDistribution():
@@ -175,9 +181,10 @@ class _Unpickler(NumpyUnpickler):
                 state = upgraded_event(state)
             case Forecasts() if "chances" in state:
                 state["hair"] = np.broadcast_to(state.get("hair", 1e-9), state["forecast"].shape[1])
-            case Comparison() if "same_stream" not in state["table"]:
+            case Comparison() if "lost_level" not in (table := state["table"]):
                 # The first release had the stream only within its verdict.
-                state["table"] = state["table"].assign(same_stream=state["table"]["agrees"])
+                same_stream = table.get("same_stream", table["agrees"])
+                state["table"] = table.assign(same_stream=same_stream, lost_level=0.0)
             case Validation() if "_fit" in state:
                 state = _validation(state)
         return _fields(type(thing), state) if dataclasses.is_dataclass(thing) else state

@@ -15,6 +15,7 @@ from refine_py.core.diagnostics.accuracy import CALIBRATION
 from refine_py.core.diagnostics.diagnostics import Diagnostics
 from refine_py.core.forecasting.model import Model
 from refine_py.core.learners.compact import Compact
+from refine_py.core.options import IN_R
 from refine_py.core.scores import EVENT_CALIBRATION, EVENT_SCORES
 from refine_py.errors import ModelFileError
 from refine_py.model_file.migrations.forests import upgraded_trees
@@ -77,14 +78,14 @@ def _model(old: Node, arrays: Node, visits: list[tuple[Node, Node]]) -> Node:
         ]
     if options := old["options"]:
         chosen = {**options["linear"], **options["forest"], "learner": options["learner"]}
-        model["options"] = {"departures": chosen | options.get("others", {})}
+        model["options"] = {"departures": IN_R | chosen | options.get("others", {})}
     if recipe := old["recipe"]:
         spec = recipe.get("reading", {})
         if "layout" in recipe:
             spec = upgraded_layout(recipe["layout"])
             model["codebook"] = spec.pop("codebook")
         learned = _some(recipe, "levels incomplete") | {"imputer": arrays["imputer"]}
-        model["recipe"] = {"spec": spec, **learned}
+        model["recipe"] = {"spec": with_since(spec), **learned}
     if "treatment" in old:
         effects = [own["effects"] for _, own in visits]
         model["treatment"] = old["treatment"] | {"codes": arrays["arm_codes"], "visits": effects}
@@ -179,6 +180,12 @@ def _dropout(entry: Node, arrays: Node) -> Node | None:
 def visit_of(message: str, labels: Sequence[str]) -> str | None:
     """The first two releases named a notice's visit only in its text."""
     return next((label for label in labels if message.startswith(f"visit {label}: ")), None)
+
+
+def with_since(spec: Node) -> Node:
+    """Dates once counted from each subject's first unless told otherwise, as `screened` shows."""
+    is_from_first = spec.get("screened") is not None and not spec.get("since")
+    return spec | {"since": "first"} if is_from_first else spec
 
 
 def upgraded_accuracy(old: Node) -> Node:

@@ -16,7 +16,7 @@ from refine_py.base.wording import by_front, counted, listing, option
 from refine_py.core.codebook import Variable
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.arguments import CODES
-from refine_py.tables.files.codes import NO_ANSWER, aligned, codes_for, numbers_of
+from refine_py.tables.files.codes import aligned, codes_for, numbers_of
 from refine_py.tables.files.numerals import PLAIN, decimal_mark, is_numeric, read_number
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import (
@@ -99,7 +99,6 @@ class CellReader:
             values, other = self.parse(column)
         if other.any():
             raise self._not_numbers(column, other, remedy)
-        self._warn_of_non_answers(column, values)
         return self._aligned(column, values)
 
     def _not_numbers(self, column: str, other: Bools, remedy: str) -> InputError:
@@ -162,22 +161,6 @@ class CellReader:
             }
             self.variables[name] = replace(variable, codes=first | dict(variable.codes))
         return values
-
-    def _warn_of_non_answers(self, column: str, values: Floats) -> None:
-        declared = self._variable(column).choices.items()
-        labels = {float(k): label for k, label in declared if PLAIN.fullmatch(k)}
-        labels = {**self.sheet.labels.get(column, {}), **labels}
-        if found := {
-            k: label for k, label in labels.items() if NO_ANSWER.search(label) and k in values
-        }:
-            codes = [f"{self.names.get(column, column)}={code:g}" for code in found]
-            warn(
-                TableWarning,
-                f"{self.sheet.name}: {column!r} holds "
-                f"{listing(f'{code:g} ({label!r})' for code, label in found.items())}, which count "
-                f"as real values. To treat them as missing, add {','.join(codes)} to "
-                f"{option('missing', ...)}, or the codes alone for all columns",
-            )
 
     def text(self, column: str) -> Texts:
         """The column's text, empty for missing cells."""

@@ -19,7 +19,8 @@ from refine_py.tables.files.numerals import PLAIN
 from refine_py.tables.files.text import cell_text, level_key
 
 NO_ANSWER = re.compile(
-    r"refus|declin|(don.?t|do not|not) know|unknown|missing|not (applicable|asked|done|answered)"
+    r"refus(ed|al)|(refuse|declined?) to|(^|[^\w ] ?|patient |participant )(refuse|declined?)$"
+    r"|(don.?t|do not|not) know|unknown|missing|not (applicable|asked|done|answered)"
     r"|^n/?a$|skipped|no (answer|response)|prefer not",
     re.IGNORECASE,
 )

@@ -21,6 +21,7 @@ from refine_py.base.wording import listing, option
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.sheet import HEADER_ROWS, Sheet, Wanted, check_rows, make_sheet
 from refine_py.tables.spec import TableSpec
+from refine_py.tables.suspects.reporting import Suspect, report
 
 SEPARATORS = (",", ";", "\t", "|")
 
@@ -162,11 +163,11 @@ def _check_quotes(name: str, text: IO[str], sep: str, spans: Sequence[tuple[int,
         if all(line.count(sep) == len(row) - 1 for line in record if line.strip()):
             doubtful.append(first)
     if doubtful:
-        warn(
-            TableWarning,
+        cause = (
             f"{name}, line {listing(doubtful)}: the lines inside a pair of quotes look like rows "
-            "of the table, and count as one cell. If they are rows, remove the quotes",
+            "of the table, and would count as one cell"
         )
+        report(Suspect("quoted-rows", cause, "If they are rows, remove the quotes"))
 
 
 def _uneven(name: str, line: int, row: Sequence[str], width: int, sep: str, raw: str) -> InputError:

@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from refine_py.base import limits
 from refine_py.base.arrays import Bools, Texts
 from refine_py.base.wording import counted, listing, option
 from refine_py.core.codebook import Variable
-from refine_py.errors import InputError, TableWarning, warn
+from refine_py.errors import InputError, TableWarning, silenced, warn
 from refine_py.tables.arguments import Grid
 from refine_py.tables.files.cells import CellReader
 from refine_py.tables.files.sheet import Sheet
@@ -127,6 +128,19 @@ def extract(
         visits = np.full(count, label, dtype=object) if labels is None else labels
         parts.append(Rows(keys, visits, answers, by_name).take(np.broadcast_to(usable, count)))
     return join_rows(parts)
+
+
+def listed_keys(sheet: Sheet, spec: TableSpec) -> pd.DataFrame:
+    """The key of each row that stands for a subject, by the sheet's own index."""
+    key_columns = sheet.matching(spec.id)
+    with silenced():
+        named = {column: column for column in sheet.frame if column not in key_columns}
+        sheet = without_descriptions(sheet, named, key_columns, spec, {})
+        if not key_columns:
+            return pd.DataFrame(row_keys(len(sheet.frame)), sheet.frame.index)
+        keys = keys_of(sheet, key_columns)
+        usable = (keys != "").all(axis=1) & _not_summaries(sheet, keys[:, 0])
+    return pd.DataFrame(keys, sheet.frame.index)[usable]
 
 
 def keys_of(sheet: Sheet, columns: Sequence[str]) -> Texts:

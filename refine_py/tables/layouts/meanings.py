@@ -1,4 +1,4 @@
-"""Filling in a study's codebook from the arguments and the files, and holding the answers to it."""
+"""Filling in a study's codebook from the arguments and the files."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from refine_py.base.arrays import Bools, Column
 from refine_py.base.names import Index, is_glob, matches
-from refine_py.base.wording import listing, option, quoted
+from refine_py.base.wording import quoted
 from refine_py.core.codebook import VISITS, Codebook, Variable, code_text
 from refine_py.errors import TableWarning, warn
 from refine_py.tables.files.codes import NO_ANSWER, codes_for
@@ -21,7 +20,6 @@ from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import level_key
 from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.roles import Roles
-from refine_py.tables.layouts.rows import shown
 from refine_py.tables.layouts.visits import visit_key
 from refine_py.tables.spec import TableSpec
 
@@ -126,40 +124,3 @@ def completed(variables: dict[str, Variable], records: Records, visits: Sequence
         if variable != Variable():
             found[name] = variable
     return Codebook(found)
-
-
-def _outside(variable: Variable, values: Column) -> tuple[Bools, str]:
-    """The values that the user's codebook does not allow, and what it does."""
-    if values.dtype != object:
-        parts = zip(("from", "up to", "in steps of"), variable.declared, strict=True)
-        scale = " ".join(f"{word} {value:g}" for word, value in parts if value is not None)
-        return variable.outside(values), f"runs {scale}"
-    known = {"", *map(level_key, [*variable.choices, *variable.choices.values()])}
-    strays = [
-        value
-        for value in set(values)
-        if len(variable.choices) > 1 and level_key(value) not in known
-    ]
-    return np.isin(values, strays), f"has the choices {listing(variable.choices)}"
-
-
-def warn_outside_scales(records: Records) -> None:
-    spec, places, codes, subjects = records.spec, [], [], []
-    rows = dict.fromkeys((*spec.items, *records.covariates), np.arange(len(records.keys)))
-    for visit in records.visits:
-        rows |= {item: np.append(rows[item], visit.rows) for item in visit.items}
-    for name, values in (records.answers_by_item() | records.covariates).items():
-        outside, allowed = _outside(spec.codebook[name], values)
-        if strays := list(map(code_text, np.unique(values[outside]).tolist())):
-            places.append(f"{name!r} {allowed} but holds {' and '.join(strays[:4])}")
-            codes += [f"{name}={stray}" for stray in strays]
-            subjects += shown(records.keys[rows[name][outside]])
-    if places:
-        remedy = ",".join([*(spec.given("missing") or ()), *codes]) if len(codes) <= 12 else ...
-        warn(
-            TableWarning,
-            f"values outside their declared scale count as real: {listing(places)}. If they mark "
-            f"a missing answer, pass {option('missing', remedy)}; otherwise correct them, or the "
-            f"{option('codebook')}",
-            f"id {listing(dict.fromkeys(subjects))}",
-        )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from refine_py.base.access import access_of
@@ -15,8 +16,8 @@ from refine_py.core.privacy import without_ids
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import level_key, texts
-from refine_py.tables.layouts.extraction import extract
-from refine_py.tables.layouts.meanings import completed, stated_variables, warn_outside_scales
+from refine_py.tables.layouts.extraction import extract, listed_keys
+from refine_py.tables.layouts.meanings import completed, stated_variables
 from refine_py.tables.layouts.records import Records, with_followups, with_shared_labels
 from refine_py.tables.layouts.redcap import repeats_hint, unmarked_forms
 from refine_py.tables.layouts.repeats import lookup_covariates, with_enrolment, without_repeats
@@ -30,7 +31,7 @@ from refine_py.tables.layouts.roles import (
 )
 from refine_py.tables.layouts.rows import Rows, join_rows, shown
 from refine_py.tables.layouts.schedule import models_baseline, visits_for_fit, visits_for_model
-from refine_py.tables.layouts.shaping import shaped
+from refine_py.tables.layouts.shaping import chosen_rows, report_filled_rows, shaped
 from refine_py.tables.layouts.sources import labelled_sources, open_tables
 from refine_py.tables.layouts.visits import order_visits, visit_key
 from refine_py.tables.spec import TableSpec
@@ -50,7 +51,10 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
         for name, values in without_ids(spec).where.items()
         if any(table and table.has(name) for table in (*sheets, second))
     )
-    sheets, spec, passed_over = shaped(sheets, second, spec, extra_columns(spec, needs))
+    whole, chosen_sheets = sheets, [chosen_rows(sheet, spec) for sheet in sheets]
+    sheets, spec, passed_over, filled = shaped(
+        chosen_sheets, second, spec, extra_columns(spec, needs)
+    )
     visit = spec.visit
     if visit and sheets[1:] and sheets[1].has(visit) and not sheets[0].has(visit):
         # A baseline's file stands before long ones.
@@ -72,6 +76,7 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
     if not (len(rows.keys) if needs else rows.answered.any()):
         raise InputError(f"{sheets[0].name} has no row with answers")
     visits = visits_for_model(rows, spec, needs) if needs else visits_for_fit(rows, spec)
+    report_filled_rows(filled, visits)
 
     chosen = rows.take(pd.Index(rows.visits).isin(visits))
     single, repeats = without_repeats(chosen, visits[0], spec.keep, repeats_hint(sheets[0], spec))
@@ -90,6 +95,8 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
     sites = _sites(found[spec.site], spec.site) if spec.site and not needs else None
     records = Records(spec, baseline.keys, baseline.answers, covariates, sites=sites)
     records = with_followups(records, baseline, single.take(single.answered), visits[1:])
+    if needs and not spec.given("where") and len(chosen_sheets[0].frame) < len(whole[0].frame):
+        records = _with_excluded(records, whole[0], chosen_sheets[0])
     spec = replace(
         spec, visit=spec.visit or asked.visit, baseline=visits[0], mapping=roles.grid or None,
         sep=sheets[0].sep, codebook=completed(variables, records, visits),
@@ -101,11 +108,19 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
     access = access_of(
         [*labelled_sources(data).values(), *([asked.covariates_file] if second else [])]
     )
-    records = replace(
-        records, spec=spec, passed_over=tuple(passed_over), source=source, access=access
-    )
-    warn_outside_scales(records)
-    return records
+    return replace(records, spec=spec, passed_over=tuple(passed_over), source=source, access=access)
+
+
+def _with_excluded(records: Records, whole: Sheet, chosen: Sheet) -> Records:
+    """With the place of each subject whom a model's filter left no row."""
+    listed = listed_keys(whole, records.spec)
+    keys, is_chosen = listed.to_numpy(object), listed.index.isin(chosen.frame.index)
+    if not records.spec.id and is_chosen.sum() == len(records.keys):
+        # Subjects are numbered by their rows in the whole table.
+        records = replace(records, keys=keys[is_chosen])
+    ids, read = pd.Index(shown(keys)), shown(records.keys)
+    kept = ~ids.duplicated() & (ids.isin(read) | ~ids.isin(ids[is_chosen]))
+    return replace(records, listed=np.vstack([keys[kept], records.keys[~pd.Index(read).isin(ids)]]))
 
 
 def _opened(

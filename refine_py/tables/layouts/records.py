@@ -32,6 +32,19 @@ class Records:
     # The names of the tables that were read.
     source: str = ""
     access: Access = OWNER
+    # If a model's own filter left some subjects out: their keys among the others', in order.
+    listed: Texts | None = None
+
+    def subset(self, kept: Bools) -> Records:
+        visits = (visit.subset(kept[visit.rows]) for visit in self.visits)
+        return replace(
+            self,
+            keys=self.keys[kept],
+            answers=self.answers[kept],
+            covariates={name: values[kept] for name, values in self.covariates.items()},
+            visits=tuple(replace(visit, rows=kept.cumsum()[visit.rows] - 1) for visit in visits),
+            sites=None if self.sites is None else self.sites[kept],
+        )
 
     def answers_by_item(self) -> dict[str, Floats]:
         """Each item's answers at all visits."""

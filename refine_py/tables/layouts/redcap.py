@@ -14,6 +14,7 @@ from refine_py.errors import TableWarning, warn
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import texts
 from refine_py.tables.spec import TableSpec
+from refine_py.tables.suspects.reporting import Suspect, report
 
 _STATUS = re.compile(r".+_(complete|timestamp)", re.IGNORECASE)
 _BOOKKEEPING = re.compile(
@@ -44,17 +45,16 @@ def without_status(items: Sequence[str], wanted: Sequence[str]) -> list[str]:
     return [item for item in items if item not in status]
 
 
-def warn_of_bookkeeping(items: Sequence[str], wanted: Sequence[str]) -> None:
+def report_bookkeeping(items: Sequence[str], wanted: Sequence[str]) -> None:
     """Other systems' names for a status or a date are less sure, so those columns stay."""
     named = Index(name for name in wanted if not is_glob(name))
     found = [item for item in items if _BOOKKEEPING.search(item) and not matches(item, named)]
     if 0 < len(found) < len(items) / 2:
-        warn(
-            TableWarning,
-            f"{quoted(found)} is taken as an item, but is named like a form's status, date or "
-            f"count. Leave it out of {option('items', ...)}; or, if it is an item, name it in full",
-            shareable=True,
+        cause = (
+            f"{quoted(found)} is among the items, but is named like a form's status, date or count"
         )
+        remedy = f"Leave it out of {option('items', ...)}; or, if it is an item, name it in full"
+        report(Suspect("status-items", cause, remedy))
 
 
 def repeats_hint(sheet: Sheet, spec: TableSpec) -> str:

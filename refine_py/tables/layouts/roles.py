@@ -13,7 +13,7 @@ from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.arguments import Grid
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.layouts.extraction import check_item_count
-from refine_py.tables.layouts.redcap import warn_of_bookkeeping, without_status
+from refine_py.tables.layouts.redcap import report_bookkeeping, without_status
 from refine_py.tables.layouts.visits import visit_key
 from refine_py.tables.layouts.wide import grid_by_mapping, grid_by_pattern
 from refine_py.tables.spec import TableSpec
@@ -125,7 +125,7 @@ def find_roles(
         {item: item for item in items}, {name: name for name in covariates}, grid, as_text
     )
     if needs is None:
-        warn_of_bookkeeping(items, spec.items)
+        report_bookkeeping(items, spec.items)
     else:
         roles = _as_the_models(roles, needs)
     role = option("by" if needs else "site", ...)

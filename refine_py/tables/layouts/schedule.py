@@ -17,8 +17,8 @@ from refine_py.tables.layouts.visits import (
     is_baseline,
     natural_order,
     order_visits,
+    report_doubtful_order,
     visit_key,
-    warn_if_order_is_in_doubt,
 )
 from refine_py.tables.spec import TableSpec
 
@@ -38,7 +38,7 @@ def visits_for_fit(rows: Rows, spec: TableSpec) -> list[str]:
         labels.sort(key=lambda label: listed.index(visit_key(label)))
     order = order_visits(labels, visits, spec.baseline, bool(spec.mapping))
     if not visits:
-        warn_if_order_is_in_doubt(order, answered.index.factorize()[0], answered.visits)
+        report_doubtful_order(order, answered.index.factorize()[0], answered.visits)
     if len(order) < 2:
         raise InputError(f"there is only one visit, {order[0]!r}; a fit needs a follow-up too")
     for label in order:

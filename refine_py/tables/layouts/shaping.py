@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,10 +25,19 @@ from refine_py.tables.layouts.rows import PassedOver, shown
 from refine_py.tables.layouts.times import in_windows, timed_rows
 from refine_py.tables.layouts.visits import natural_order, visit_key
 from refine_py.tables.spec import TableSpec
+from refine_py.tables.suspects.reporting import Suspect, report
 
 # CDISC's column for a row that was filled in, and not observed.
 DERIVED = "DTYPE"
 _ALL_ROWS = by_front("where={} to predict or validate", terminal=flag("all_rows"))
+
+
+class FilledRow(NamedTuple):
+    place: str
+    column: str
+    kind: str
+    id: str
+    visit: str
 
 
 def _groups(sheet: Sheet, columns: Sequence[str]) -> Ints:
@@ -34,7 +45,7 @@ def _groups(sheet: Sheet, columns: Sequence[str]) -> Ints:
     return pd.MultiIndex.from_arrays(cells).factorize()[0] if len(sheet.frame) else np.zeros(0, int)
 
 
-def _chosen(sheet: Sheet, spec: TableSpec) -> Sheet:
+def chosen_rows(sheet: Sheet, spec: TableSpec) -> Sheet:
     kept, conditions = np.ones(len(sheet.frame), dtype=bool), []
     for name, wanted in spec.where.items():
         if not spec.given("where") and not sheet.has(name):
@@ -61,7 +72,7 @@ def _chosen(sheet: Sheet, spec: TableSpec) -> Sheet:
         )
     if not kept.all() and not spec.given("where"):
         message = (
-            f"{sheet.name}: {int((~kept).sum()):,} of {counted(len(kept), 'row')} left out, since "
+            f"{sheet.name}: {int((~kept).sum()):,} of {counted(len(kept), 'row')} not used, since "
             f"the model was fitted on those where {' and '.join(conditions)}. For all rows, pass "
             f"{_ALL_ROWS}; for others, {option('where', ...)}"
         )
@@ -71,19 +82,33 @@ def _chosen(sheet: Sheet, spec: TableSpec) -> Sheet:
     return sheet.rows(kept)
 
 
-def _warn_of_derived_rows(sheet: Sheet, spec: TableSpec, answered: Bools) -> None:
+def _filled_rows(sheet: Sheet, spec: TableSpec, answered: Bools) -> Iterator[FilledRow]:
     for column in () if matches(DERIVED, list(spec.where)) else sheet.matching([DERIVED])[:1]:
-        kinds = plain_text(sheet, column)[answered]
-        if len(kinds := kinds[kinds != ""]):
-            observed = by_front(
-                f'{{"{column}": ""}} to where', terminal=f"{flag('where')} {column}="
+        kinds = plain_text(sheet, column)
+        rows = sheet.rows(marked := (kinds != "") & answered)
+        ids = shown(keys_of(rows, sheet.matching(spec.id))) if sheet.matching(spec.id) else []
+        named = sheet.matching([spec.key_names[-1]])[:1]
+        visits = list(plain_text(rows, named[0])) if named else []
+        for row in itertools.zip_longest(kinds[marked], ids, visits, fillvalue=""):
+            yield FilledRow(f"{sheet.name}: {column!r}", column, *row)
+
+
+def report_filled_rows(rows: Sequence[FilledRow], visits: Sequence[str]) -> None:
+    """Those at the visits that are read."""
+    read = {visit_key(label) for label in visits}
+    if rows := [row for row in rows if not row.visit or visit_key(row.visit) in read]:
+        place, column, *_ = rows[0]
+        observed = by_front(f'{{"{column}": ""}} to where', terminal=f"{flag('where')} {column}=")
+        ids = list(dict.fromkeys(row.id for row in rows))
+        report(
+            Suspect(
+                "filled-rows",
+                f"{place} marks {counted(len(rows), 'row')} as filled in "
+                f"({quoted(dict.fromkeys(row.kind for row in rows))}), and not as real answers",
+                f"To leave them out, add {observed}",
+                ids if all(ids) else None,
             )
-            warn(
-                TableWarning,
-                f"{sheet.name}: {column!r} marks {counted(len(kinds), 'row')} as filled in "
-                f"({quoted(dict.fromkeys(kinds))}), yet they count as real answers. To leave them "
-                f"out, add {observed}",
-            )
+        )
 
 
 def _with_joint_visit(sheet: Sheet, visit: str | None) -> Sheet:
@@ -200,9 +225,9 @@ def _items(sheet: Sheet, spec: TableSpec) -> list[str]:
 
 def shaped(
     sheets: Sequence[Sheet], second: Sheet | None, spec: TableSpec, extra: Sequence[str]
-) -> tuple[list[Sheet], TableSpec, list[PassedOver]]:
-    """The chosen rows, with a column for each item and the column of visits."""
-    sheets = [_with_joint_visit(_chosen(sheet, spec), spec.visit) for sheet in sheets]
+) -> tuple[list[Sheet], TableSpec, list[PassedOver], list[FilledRow]]:
+    """With a column for each item, and the column of visits."""
+    sheets = [_with_joint_visit(sheet, spec.visit) for sheet in sheets]
     tall = {
         k: _ByItem(sheet, spec)
         for k, sheet in enumerate(sheets)
@@ -223,7 +248,6 @@ def shaped(
             item = texts(sheet.frame[tall[k].item]) if k in tall else ""
             rows = timed_rows(sheet, second, spec, counts[k])
             timed[k] = rows.assign(item=item, items=len(items))
-        _warn_of_derived_rows(sheet, spec, counts[k] > 0 if k in counts else slice(None))
     if timed:
         # Together, since a subject's first date may be in another file.
         rows, screened, unused = in_windows(
@@ -234,13 +258,12 @@ def shaped(
             own = rows[rows["sheet"] == k]
             sheets[k] = sheets[k].with_column(spec.key_names[-1], own["visit"].to_numpy())
             sheets[k], counts[k] = sheets[k].rows(own["used"].to_numpy()), counts[k][own["used"]]
+    sheets = [own if k in timed else _with_visit_labels(own, spec) for k, own in enumerate(sheets)]
+    filled = [
+        row
+        for k, sheet in enumerate(sheets)
+        for row in _filled_rows(sheet, spec, np.asarray(counts.get(k, 1)) > 0)
+    ]
     for k, table in tall.items():
         sheets[k] = table.gathered(sheets[k], counts[k] > 0, extra)
-    return (
-        [
-            sheet if k in timed else _with_visit_labels(sheet, spec)
-            for k, sheet in enumerate(sheets)
-        ],
-        spec,
-        passed,
-    )
+    return sheets, spec, passed, filled

@@ -119,7 +119,13 @@ def timed_rows(sheet: Sheet, second: Sheet | None, spec: TableSpec, answers: Int
     """Each row's `id`, `answers` and `time`, and whether that is to count `from_first`."""
     ids, column = _ids(sheet, spec), sheet.find([spec.time or ""], option("time", ...))[0]
     (times, are_dates), since = _times(sheet, column, spec, answers > 0), spec.since
-    from_first = since == "first" or (are_dates and not since)
+    if are_dates and not since:
+        raise InputError(
+            f"{column!r} holds dates, so say what they count from. If the table has each subject's "
+            f"start, such as the date of enrolment, name that column in {option('since', ...)}. If "
+            f"everyone's first row is their baseline, pass {option('since', 'first')}"
+        )
+    from_first = since == "first"
     if since and not from_first:
         source = second if second and second.has(since) and not sheet.has(since) else sheet
         origin = source.find([since], f"{option('since', ...)}, which may also be 'first'")[0]

@@ -11,6 +11,7 @@ import pandas as pd
 from refine_py.base.arrays import Ints, Texts
 from refine_py.base.wording import option, quoted
 from refine_py.errors import InputError, TableWarning, warn
+from refine_py.tables.suspects.reporting import Suspect, report
 
 _DAYS = {
     **dict.fromkeys(("min", "minute"), 1 / 1440),
@@ -155,7 +156,7 @@ def _may_restart(order: Sequence[str]) -> bool:
     return len({words - {"visit"} for words in _phases(timed).values()}) > 1
 
 
-def warn_if_order_is_in_doubt(
+def report_doubtful_order(
     order: Sequence[str], subjects: Ints, labels: Texts | Sequence[str]
 ) -> None:
     """Where names leave room for doubt, the order that every subject's rows follow is evidence."""
@@ -180,12 +181,9 @@ def warn_if_order_is_in_doubt(
         caveat = "their numbers may count from different starts, or in different units"
     else:
         return
-    warn(
-        TableWarning,
-        f"by their names the visits run {quoted(order, 20)}, and they are taken so, but {caveat}. "
-        f"List them in order of time with {option('visits', ...)}",
-        shareable=True,
-    )
+    cause = f"by their names the visits run {quoted(order, 20)}, but {caveat}"
+    remedy = f"List them in order of time with {option('visits', ...)}"
+    report(Suspect("visit-order", cause, remedy))
 
 
 def is_baseline(label: str) -> bool:

@@ -13,6 +13,7 @@ from refine_py.tables.arguments import Grid
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.layouts.visits import is_baseline, natural_order, visit_key
 from refine_py.tables.spec import TableSpec
+from refine_py.tables.suspects.reporting import Suspect, report
 
 # As in q_1_0 or q_1_pre, and unlike 3_months or 2020_01.
 _ITEM_AND_VISIT = re.compile(r"(\d{1,3}[a-z]?|[a-z])[\s_.]+(\D*\d|base|bl|pre|mid|post|f)", re.I)
@@ -71,12 +72,13 @@ def grid_by_pattern(sheet: Sheet, spec: TableSpec, taken: Sequence[str]) -> Grid
     ):
         shorter = list(dict.fromkeys(visit for _, visit in readings[1].values()))
         column, (item, visit) = next(iter(grid.items()))
-        warn(
-            TableWarning,
-            f"{column!r} is taken as the item {item!r} at the visit {visit!r}. If the items are "
-            f"{quoted(_items(readings[1]).values(), 3)}, pass "
-            f"{option('visits', ','.join(natural_order(shorter) or shorter))}",
-            shareable=True,
+        report(
+            Suspect(
+                "column-names",
+                f"{column!r} may be the item {item!r} at the visit {visit!r}, or another",
+                f"If the items are {quoted(_items(readings[1]).values(), 3)}, pass "
+                f"{option('visits', ','.join(natural_order(shorter) or shorter))}",
+            )
         )
     grid = _bare_baseline(sheet.name, columns, grid, visits) | grid
     if (gaps := _gaps(grid)) and not visits:

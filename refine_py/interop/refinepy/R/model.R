@@ -18,7 +18,8 @@ study_for_python <- function(Y0, followups, z_idx) {
 
 refine_fit_B <- function(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NULL) {
   study <- study_for_python(Y0, followups, z_idx)
-  fit_linear(study, list(ridge = ridge, pinv_tol = pinv_tol), Y0, followups)
+  fit <- fit_linear(study, list(ridge = ridge, pinv_tol = pinv_tol, intercept = "restore"), Y0, followups)
+  fit[names(fit) != "levels"]
 }
 
 fit_linear <- function(study, options, Y0, followups) {
@@ -33,9 +34,10 @@ fit_linear <- function(study, options, Y0, followups) {
 refine_fit <- function(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NULL, ntree = 1000,
                        nodesize = 5, mtry = NULL, bootstrap = "by.root", samptype = "swr",
                        na.action = "na.omit", rf_params = list(), learner = "forest",
-                       reconstruction = "ols") {
+                       reconstruction = "ols",
+                       intercept = getOption("refine_py.intercept", "restore")) {
   study <- study_for_python(Y0, followups, z_idx)
-  options <- list(ridge = ridge, pinv_tol = pinv_tol, reconstruction = reconstruction)
+  options <- list(ridge = ridge, pinv_tol = pinv_tol, reconstruction = reconstruction, intercept = intercept)
   linear <- fit_linear(study, options, Y0, followups)
   named <- list(
     ntree = ntree, mtry = mtry, nodesize = nodesize, bootstrap = bootstrap, samptype = samptype,
@@ -79,6 +81,11 @@ fit_learners <- function(linear, training, features) {
 }
 
 as_model <- function(linear, forests) {
+  # What R's decoding loses where B is short of rank. A decoded learner has it already.
+  for (k in seq_along(linear$levels)) {
+    is_decoded <- !is.null(.subset2(forests[[k]], "decoded"))
+    if (any(linear$levels[[k]] != 0) && !is_decoded) forests[[k]][["level"]] <- linear$levels[[k]]
+  }
   fields <- c(
     linear[c("B_list", "a_list", "beta_list")], list(h_models_list = forests),
     linear[c("x_idx", "z_idx")],

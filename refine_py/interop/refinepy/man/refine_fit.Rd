@@ -12,7 +12,8 @@ and beta, and draws no random number.
 refine_fit(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NULL,
            ntree = 1000, nodesize = 5, mtry = NULL, bootstrap = "by.root",
            samptype = "swr", na.action = "na.omit", rf_params = list(),
-           learner = "forest", reconstruction = "ols")
+           learner = "forest", reconstruction = "ols",
+           intercept = getOption("refine_py.intercept", "restore"))
 
 refine_fit_B(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NULL)
 }
@@ -33,6 +34,9 @@ refine_fit_B(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NULL)
 \item{reconstruction}{How B is estimated. \code{"ols"} is the original's least squares.
   \code{"ridge"} shrinks B toward zero, \code{"aligned"} toward each item recovering itself, and
   \code{"pooled"} also toward what the visits share. The last two steady beta.}
+\item{intercept}{Where B is short of rank, as with an item that everyone answers alike, the original
+  shifts some items' forecasts by a constant. \code{"restore"} undoes that, and \code{"r"} gives the
+  original's numbers. At full rank they are equal.}
 }
 \value{
 A list of class \code{refine_model}. \code{B_list}, \code{a_list}, \code{beta_list} and

@@ -34,12 +34,19 @@ restored <- function(value) {
   `attributes<-`(lapply(unclass(value), restored), attributes(value))
 }
 
+lost_level <- 0
+
 replay <- function(file) {
   theirs <- readRDS(file)
   found <- NULL
   done <- function(outcome, value) {
     found <<- c(outcome, list(name = theirs$name, value = comparable(value)))
     forests <- forests_in(value)
+    # A restored level is a deliberate difference. Without it, nothing else may differ.
+    for (k in seq_along(forests)) {
+      lost_level <<- max(lost_level, abs(c(0, .subset2(forests[[k]], "level"))))
+      forests[[k]][["level"]] <- NULL
+    }
     for (k in seq_len(min(length(forests), length(theirs$grown)))) {
       key <- theirs$grown[k]
       if (uses_left(key)) twins[[key]] <- list(forest = forests[[k]], uses = uses_left(key))
@@ -63,7 +70,7 @@ calls <- lapply(notes(trace, "call"), replay)
 folder <- getNamespaceInfo(ours, "path")
 fields <- read.dcf(file.path(folder, "DESCRIPTION"), c("Version", "Config/refinepy/code"))
 saveRDS(compress = FALSE, file = arguments[1L], list(
-  calls = calls, numbers = numbers_compared, installed = installed, library = dirname(folder),
+  calls = calls, lost_level = lost_level, numbers = numbers_compared, installed = installed, library = dirname(folder),
   version = fields[[1L]], code = if (is.na(fields[[2L]])) "" else fields[[2L]],
   port = reticulate::import("refine_py")$`__version__`,
   reticulate = format(packageVersion("reticulate"))

@@ -1,0 +1,1 @@
+"""What reads without error, but would probably give a wrong result."""
