@@ -16,11 +16,11 @@ FIELDS = ("B", "a", "beta", "predictions")
 def answer(language, case):
     """`language` is the package `refine_py` or `r_reference`."""
     stream = refine_py.RRandom(case.seed)
+    # R loses a level where B is short of rank, which the default restores.
+    options = case.options | ({} if language is r_reference else {"intercept": "r"})
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        model = language.refine_fit(
-            case.Y0, case.followups, case.z_idx, seed=stream, **case.options
-        )
+        model = language.refine_fit(case.Y0, case.followups, case.z_idx, seed=stream, **options)
         predictions = language.refine_predict(model, case.new, seed=stream)
     assert not [it for it in caught if it.category is r_reference.VersionWarning]
     forests = [

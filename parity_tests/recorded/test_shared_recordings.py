@@ -41,6 +41,7 @@ def test_the_command_line_gives_rs_numbers_on_a_real_study(tmp_path):
     run(
         "fit", data, "--id", "id", "--visit", "visit", "--items", "*,!group,!center",
         "--covariates", "male,age,severe", "--seed", 7, "--ntree", 25, "--out", tmp_path,
+        "--incomplete", "drop", "--dropout", "ignore",
     )  # fmt: skip
     run("predict", tmp_path / "model.refine", data, "--out", tmp_path / "forecasts.csv")
     table = pd.read_csv(tmp_path / "forecasts.csv").dropna()

@@ -24,6 +24,10 @@ from refine_py.core.totals import with_totals
 # Each of a simple regression's terms counts as so many subjects against itself, which keeps it
 # solvable.
 STEADYING = 1e-3
+# The weights are Akaike's to this power, since a mean of noisy regressions beats any one of them.
+TEMPER = 0.25
+# In log-odds. A total is regressed on its own baseline, unless another way is clearly better.
+HEAD_START = 4
 
 
 class Predictors(NamedTuple):
@@ -34,10 +38,13 @@ class Predictors(NamedTuple):
     own: Floats
     # For each simple regression, its other terms.
     others: Sequence[Floats]
+    is_total: Bools
 
     def take(self, rows: Bools, outputs: Ints) -> Predictors:
         others = [terms[rows] for terms in self.others]
-        return Predictors(self.everything[rows], self.own[rows][:, outputs], others)
+        return Predictors(
+            self.everything[rows], self.own[rows][:, outputs], others, self.is_total[outputs]
+        )
 
 
 class _Fit(NamedTuple):
@@ -75,33 +82,31 @@ def _simple(terms: Floats, own: Floats, y: Floats, new_terms: Floats, new_own: F
     return _Fit(_left_out(y - x @ on_terms - rest * slopes, leverage), forecasts)
 
 
-def _weights(squares: Floats, count: int) -> Floats:
-    """Akaike's weights, from each regression's sum of squared errors on the first axis."""
-    support = -count / 2 * np.log(np.maximum(squares, 1e-300))
-    weights = np.exp(TEMPER * (support - support.max(axis=0)))
+def _weights(squares: Floats, count: int, is_total: Bools) -> Floats:
+    """From each regression's squared errors, along the first axis. The first is the simplest."""
+    support = -TEMPER * count / 2 * np.log(np.maximum(squares, 1e-300))
+    support[0] += HEAD_START * is_total
+    weights = np.exp(support - support.max(axis=0))
     return np.asarray(weights / weights.sum(axis=0))
-
-
-TEMPER = 0.5
 
 
 def fitted(old: Predictors, answers: Floats, new: Predictors | None) -> Floats:
     """For `new` rows, or else for each row as if it were left out."""
     y, at = standardize(answers), new or old
     fits = [
-        _ridge(old.everything, y.values, at.everything),
-        _simple(old.others[0], 0 * old.own, y.values, at.others[0], 0 * at.own),
-        *(
-            _simple(terms, old.own, y.values, new_terms, at.own)
-            for terms, new_terms in zip(old.others, at.others, strict=True)
-        ),
+        _simple(terms, old.own, y.values, new_terms, at.own)
+        for terms, new_terms in zip(old.others, at.others, strict=True)
     ]
+    fits.append(_simple(old.others[0], 0 * old.own, y.values, at.others[0], 0 * at.own))
+    fits.append(_ridge(old.everything, y.values, at.everything))
     errors, forecasts = map(np.array, zip(*fits, strict=True))
     squares = (errors**2).sum(axis=1, keepdims=True)
     if new is None:
         # Nobody's own error has a say in their weights.
         squares, forecasts = squares - errors**2, y.values - errors
-    return y.mean + (_weights(squares, len(answers)) * forecasts).sum(axis=0) * y.spread
+    return (
+        y.mean + (_weights(squares, len(answers), old.is_total) * forecasts).sum(axis=0) * y.spread
+    )
 
 
 def _predictors(cohort: Cohort, model: Model, number: int) -> Predictors:
@@ -120,7 +125,7 @@ def _predictors(cohort: Cohort, model: Model, number: int) -> Predictors:
     others = [arms, np.hstack([arms, overall])]
     if covariates.size:
         others.append(np.hstack([arms, overall, covariates]))
-    return Predictors(everything, own, others)
+    return Predictors(everything, own, others, np.arange(own.shape[1]) >= len(visit.items))
 
 
 def regression_forecasts(cohort: Cohort, model: Model, number: int, fold: Ints) -> Floats:

@@ -86,22 +86,27 @@ def _beyond_chance(found: Bools, expected: float) -> Bools:
 def _same_subjects(new: Ints, old: Ints) -> Bools:
     """By id and baseline; or, since ids may have been changed, by baseline and later answers."""
     alike, with_id = _matches(new, old, _BASELINE), _matches(new, old, _ID, _BASELINE)
-    pairs = max(len(new) * len(old), 1)
-    by_chance = (alike - with_id).sum() / pairs * _matches(new, old, _ID).sum()
+    pairs, same_ids = len(new) * len(old), _matches(new, old, _ID).sum()
+    by_chance = (alike - with_id).sum() / pairs * same_ids
     by_id = _beyond_chance(with_id > 0, by_chance)
-    by_answers, agree = np.zeros((2, len(new)), dtype=bool)
+    found, agree = np.zeros((2, len(new)), dtype=bool)
     for visit in range(2, new.shape[1]):
-        both = _matches(new, old, _BASELINE, visit)
-        agree |= _matches(new, old, _ID, _BASELINE, visit) > 0
+        both, whole = (
+            _matches(new, old, _BASELINE, visit),
+            _matches(new, old, _ID, _BASELINE, visit),
+        )
         # Twins within either study show the rate of chance matches, and so do near misses.
         twins = max(
-            np.mean(_matches(rows, rows, _BASELINE, visit) > 1) / len(rows) for rows in (new, old)
+            (_matches(rows, rows, _BASELINE, visit) - 1).clip(0).sum() / len(rows) ** 2
+            for rows in (new, old)
         )
         misses = (alike - both).sum() / pairs * (_matches(new, old, visit) - both).sum() / pairs
-        expected = pairs * max(twins, DEPENDENCE * misses)
-        by_answers |= _beyond_chance((both > 0) & ~by_id, expected) & (both > 0)
+        rate = max(twins, DEPENDENCE * misses)
+        agree |= whole > 0
+        found |= _beyond_chance(whole > 0, rate * same_ids)
+        found |= _beyond_chance((both > 0) & (whole == 0), rate * pairs)
     # Where some of the matches by id are chance, the later answers tell which.
-    return by_answers | (by_id & (agree | (by_chance < 0.5)))
+    return found | (by_id & (agree | (by_chance < 0.5)))
 
 
 def recognised(known: Fingerprints | None, hashes: Ints) -> Bools:

@@ -12,17 +12,18 @@ from refine_py.core.codebook import Scale, common_step
 from refine_py.core.privacy import MOST_RATINGS
 
 # What data systems write for "no answer": 9, 77, 98, 999, 99.9, -1, -9 and the like.
-_CODE = re.compile(r"-[1-9]|-?(?:[6-9]|([6-9])\1+|9+[5-8]|9+\.9+|-?1{3,})")
+_CODE = re.compile(r"-[1-9]|-?(?:[6-9]|([7-9])\1+|6{3,}|9+[78]|99+[56]|9+\.9+)")
 # More distinct values than this, apart from the rest, are a second group of subjects.
 MOST_FAR = 6
 # A gap is never suspect unless it is so many steps wide, and this share of the other values' range.
 LEAST_STEPS, LEAST_SHARE = 4, 0.4
 # The largest values, from which the tail's length is estimated.
 TAIL = 30
-# A value is suspect if the tail would give it less often than this.
-SURPRISE = 2e-5
+# A value is suspect if the tail would give it less often than this: any value, a code, and a code
+# beside ratings.
+SURPRISE, OF_A_CODE, BESIDE_RATINGS = 5e-6, 3e-4, 0.02
 # About this many values of each order of magnitude look like codes.
-CODES_PER_DECADE = 4
+CODES_PER_DECADE = 6
 # An end of a rating that has this share of the answers is the scale's own.
 WELL_USED = 0.02
 # Beside a model's range, a measure that is no code is suspect from so many ranges away, or from
@@ -51,19 +52,32 @@ def _tail_probability(rest: Floats, step: float, value: float) -> float:
     return float((1 + max(gap, 0) / excess) ** -count)
 
 
+def _step(distinct: Floats) -> float:
+    return common_step(distinct - distinct[0]) or float(np.diff(distinct).min())
+
+
+def _on_codes(far: Floats, step: float) -> float:
+    """A long tail seldom lands just on a code, and hardly ever twice."""
+    return float(np.prod(np.minimum(CODES_PER_DECADE * step / np.abs(far), 1)))
+
+
 def _is_surprising(rest: Floats, far: Floats) -> bool:
-    distinct, value = np.unique(rest), float(far[0])
-    step = common_step(distinct - distinct[0]) or np.diff(distinct).min()
-    step = min(step, 1) if not (distinct % 1).any() else step
+    (distinct, counts), value = np.unique(rest, return_counts=True), float(far[0])
+    step, are_codes = _step(distinct), all(map(is_code, np.unique(far)))
     if value - rest[-1] < max(LEAST_STEPS * step, LEAST_SHARE * np.ptp(distinct)):
         return False
+    if is_rating(distinct):
+        # If its top answer is well used, it has no tail. Otherwise that falls geometrically.
+        is_bounded = counts[-1] >= WELL_USED * len(rest) and counts[-1] > 1
+        falling = counts[-3:][1:].sum() / counts[-3:].sum()
+        if are_codes and (is_bounded or falling ** ((value - rest[-1]) / step) < BESIDE_RATINGS):
+            return True
+        if is_bounded and value > max(MOST_RATINGS, 3 * rest[-1]):
+            return True
     probability = _tail_probability(rest, step, value)
-    if all(map(is_code, np.unique(far))):
-        # A long tail seldom lands just on a code, and hardly ever twice.
-        probability *= min(CODES_PER_DECADE * step / abs(value), 1) ** len(far)
-    elif len(far) > max(2, 0.02 * len(rest)):
-        return False
-    return probability < SURPRISE
+    if are_codes:
+        return probability * _on_codes(far, step) < OF_A_CODE
+    return probability < SURPRISE and len(far) <= max(2, 0.02 * len(rest))
 
 
 def _above(values: Floats) -> list[float]:
@@ -83,15 +97,14 @@ def _below(values: Floats) -> list[float]:
         codes, distinct = [*codes, float(distinct[0])], distinct[1:]
     for count in range(len(codes), 0, -1):
         far, rest = values[values <= codes[count - 1]], values[values > codes[count - 1]]
-        # Mirrored, so that the tail runs upward from 0.
-        kinds, gap = np.unique(rest), rest[0] - far[-1]
-        step = common_step(kinds - kinds[0]) or np.diff(kinds).min()
-        near = rest[min(TAIL, len(rest) - 1)] - rest[0] + step
-        tail = (1 + max(gap - step, 0) / (near * TAIL)) ** -min(TAIL, len(rest) - 1)
-        is_apart = gap >= LEAST_STEPS * step and (
-            rest[0] >= 0 or gap >= LEAST_SHARE * np.ptp(kinds)
-        )
-        if is_apart and tail * min(step / near, 1) ** len(far) < SURPRISE:
+        kinds, gap, tail = np.unique(rest), rest[0] - far[-1], min(TAIL, len(rest) - 1)
+        step, is_wide = _step(kinds), gap >= LEAST_SHARE * np.ptp(kinds)
+        if gap < LEAST_STEPS * step or not (is_wide or rest[0] >= 0):
+            continue
+        # The lowest values fall off as an exponential distribution does, or faster.
+        probability = (1 + (gap - step) / (rest[tail] - rest[:tail] + step).sum()) ** -tail
+        is_apart = rest[0] >= 0 and (gap >= 9 * step or (is_wide and far[-1] <= -9))
+        if is_apart or probability * _on_codes(far, step) < OF_A_CODE:
             return codes[:count]
     return []
 
@@ -114,7 +127,8 @@ def _negative_ratings(answers: Floats) -> list[float]:
 def far_in(values: Floats) -> list[float]:
     values = np.sort(values[np.isfinite(values)])
     with np.errstate(all="ignore"):
-        low = _below(values)
+        # Each end is judged without the other's codes.
+        low = _below(values[~np.isin(values, _above(values[values >= 0]))])
         return low + _above(values[~np.isin(values, low)])
 
 
@@ -135,9 +149,9 @@ def far_in_items(answers: Mapping[str, Floats]) -> dict[str, list[float]]:
     pool = np.concatenate([answers[item] for item in ratings])
     shared = far_in(pool)
     shared += _negative_ratings(pool[~np.isin(pool, shared)])
-    tops = np.array([plain[item][-1] for item in ratings])
+    tops = np.array([own[-1] for own in plain.values() if len(own)])
     for item in ratings:
-        own = [value for value in found[item] if value < 0 or np.mean(tops >= value - 2) < 0.5]
+        own = [value for value in found[item] if value < 0 or np.mean(tops >= value - 2) < 1 / 3]
         found[item] = sorted({*own, *np.intersect1d(shared, answers[item]).tolist()})
     return found
 

@@ -134,7 +134,9 @@ def report_values(records: Records, scales: Mapping[str, Scale] | None = None) -
     def beside(name: str) -> str:
         known = rest[name][~np.isnan(rest[name])]
         low, high = scales[name][:2] if scales else (known.min(), known.max())
-        return f"{name!r} holds \0 beside {low:g} to {high:g}" + (" in training" if scales else "")
+        return f"{name!r} holds \0 beside {low:zg} to {high:zg}" + (
+            " in training" if scales else ""
+        )
 
     no_answers = {name: _no_answers(records, name, values) for name, values in rest.items()}
     add("missing-codes", no_answers, "some codes seem to mean no answer", labelled, "")
