@@ -14,6 +14,12 @@ def leaf_values(forest):
     return np.concatenate([leaf_means(forest._packed, tree) for tree in range(forest.ntree)])
 
 
+def forgetful(model):
+    """The model without its subjects' fingerprints, so that they can stand in for new ones."""
+    model._model.extras.fingerprints = None
+    return model
+
+
 def file_of(model):
     write_model(model._content(), stream := io.BytesIO())
     return stream.getvalue()

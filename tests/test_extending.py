@@ -101,8 +101,9 @@ def test_they_reach_the_flags_the_help_the_file_and_the_journal(tmp_path):
     python("-m", "refine_py", "fit", stored.STUDY, *FLAGS, *flags)
     with zipfile.ZipFile(tmp_path / "run" / "model.refine") as archive:
         manifest = json.loads(archive.read("model.json"))
+    settled = {"intercept": "restore", "dropout": "ignore"}
     departures = manifest["model"]["options"]["departures"]
-    assert (manifest["format"], departures) == (FORMAT, {"learner": "mean", "gain": 2})
+    assert (manifest["format"], departures) == (FORMAT, {"learner": "mean", "gain": 2} | settled)
     paths = f"STUDY, RELEASE = {str(stored.STUDY)!r}, {str(stored.HERE / '0.1.0')!r}"
     paths += f"\nOBJECTS = {str(released_objects())!r}"
     assert python("-c", paths + SCRIPT).splitlines() == [

@@ -191,7 +191,9 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         # scikit-learn expects a fit on any number of rows.
         options = fit_options({name: getattr(self, name) for name in ARGUMENTS})
         accept = () if any(can_split(visit, options) for visit in visits) else ("small-visits",)
-        spec = TableSpec(tuple(items), covariates, baseline="baseline", accept=accept)
+        spec = TableSpec(
+            tuple(items), covariates, baseline="baseline", accept=accept, counts_blanks=False
+        )
         is_ours = incomplete == "use" and self.na_action != "na.impute"
         records = as_records(table, spec, text_columns(table), visits)
         return prepare(records, incomplete, "drop" if is_ours else "keep")
@@ -285,7 +287,9 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             return pd.Series(values[:, 0], _index(X), name=self._y_name)
         return values[:, 0] if self._y_ndim == 1 else values
 
-    def predict_interval(self, X: Study | Matrix, level: float = 0.9) -> pd.DataFrame:
+    def predict_interval(
+        self, X: Study | Matrix, level: float = 0.9, *, bounded: bool = True
+    ) -> pd.DataFrame:
         """Forecast with bounds.
 
         Parameters
@@ -294,6 +298,8 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             Baselines, with the training columns.
         level : float, default 0.9
             The share of real answers that the bounds should hold, from 0.5 to 0.99.
+        bounded : bool, default True
+            As for `predict`.
 
         Returns
         -------
@@ -308,7 +314,7 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         (100, 3)
         """
         baseline = self._baseline(X)
-        tables = self.model_.predict_interval(baseline, level, n_jobs=self.n_jobs)
+        tables = self.model_.predict_interval(baseline, level, bounded=bounded, n_jobs=self.n_jobs)
         table = pd.concat(tables, axis=1, keys=self.model_.visits, names=["visit"])
         table = table.reorder_levels(["value", "visit", "item"], axis=1)
         return table if _index(X) is None else table.set_axis(_index(X))

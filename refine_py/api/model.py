@@ -490,7 +490,12 @@ class RefineModel:
 
     @with_shared_parameters
     def predict_interval(
-        self, Y0_new: Baselines, level: float = 0.9, *, n_jobs: int | None = -1
+        self,
+        Y0_new: Baselines,
+        level: float = 0.9,
+        *,
+        bounded: bool = True,
+        n_jobs: int | None = -1,
     ) -> list[pd.DataFrame]:
         """Forecast with bounds, as a table for each visit.
 
@@ -498,6 +503,8 @@ class RefineModel:
         ----------
         level : float, default 0.9
             The share of real answers that the bounds should hold, from 0.5 to 0.99.
+        bounded : bool, default True
+            As for `predict`.
 
         Returns
         -------
@@ -511,7 +518,7 @@ class RefineModel:
         >>> rp.refine_fit(**data, ntree=50).predict_interval(data["Y0"])[0]["upper"].shape
         (100, 3)
         """
-        return interval_tables(self._model, baselines(Y0_new, self._model), level, n_jobs)
+        return interval_tables(self._model, baselines(Y0_new, self._model), level, n_jobs, bounded)
 
     @with_shared_parameters
     def stabilize(self, Y0_new: Baselines, *, n_jobs: int | None = -1) -> list[Floats]:
@@ -742,14 +749,14 @@ class RefineModel:
         Returns
         -------
         str
-            The learner, each choice that is not a default, and the seed.
+            The learner, each choice that departs from R, and the seed.
 
         Examples
         --------
         >>> import refine_py as rp
         >>> data = rp.generate_synthetic_data(100, 3, 1, 2, seed=1)
-        >>> rp.refine_fit(**data, ntree=50, intercept="r", seed=7).describe_options()
-        'forest, 50 trees, intercept r, seed 7'
+        >>> rp.refine_fit(**data, ntree=50, decoder="refit", seed=7).describe_options()
+        'forest, 50 trees, decoder refit, seed 7'
         """
         return options_text(self._model)
 

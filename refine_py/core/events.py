@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, cast
 
 import numpy as np
@@ -79,6 +79,21 @@ def check_event_names(keys: Sequence[str], outputs: Sequence[str], events: Seque
         )
 
 
+def _on_a_common_scale(codebook: Codebook, cohort: Cohort) -> Codebook:
+    """A rating that nobody gave to one item is possible, if others were given it."""
+    codebook, items = codebook.filled(cohort, covering=True), cohort.columns.items
+    scales = {item: own for item in items if (own := codebook[item].scale)}
+    ratings = {item: own for item, own in scales.items() if own.values or own.low == own.high}
+    if not any(own.step for own in ratings.values()):
+        return codebook
+    low, high, step = np.transpose(list(ratings.values()))
+    shared = Scale(low.min(), high.max(), step[step > 0].min())
+    open_ended = (item for item in ratings if not codebook[item].is_declared)
+    return codebook.with_variables(
+        {item: replace(codebook[item], scale=shared) for item in open_ended}
+    )
+
+
 def _check_possible(event: Event, scale: Scale) -> None:
     """Some answer on the scale must meet the rule, and some answer must fail it."""
     low, high, step = scale
@@ -147,7 +162,7 @@ def resolve_events(
             )
         found.append(event)
     if found:
-        scales = output_scales(codebook.filled(cohort, covering=True), totals)
+        scales = output_scales(_on_a_common_scale(codebook, cohort), totals)
         for event in found:
             _check_possible(event, scales[event.output])
     return tuple(found)

@@ -54,7 +54,7 @@ class Patients:
     records: Records | None = None
     # Those who get no forecast whatever their answers, and have been named.
     withheld: Bools | None = None
-    # Whether the results say what blanks did: where there are any, or were in training.
+    # Whether the results say what blanks did: where there are or were any, or "use" was named.
     shows_blanks: bool = False
 
     def take(self, rows: Ints) -> Patients:
@@ -141,7 +141,8 @@ def read_patients(
     )
     groups = None if read.groups is None else texts(pd.Series(read.groups))
     uses_blanks = incomplete == "use"
-    had_blanks = reading.get("incomplete") or any(account.imputed for account in model.accounts)
+    is_asked = reading.get("incomplete") or known.spec.counts_blanks
+    had_blanks = is_asked or any(account.imputed for account in model.accounts)
     found = Patients(
         read.baseline, read.keys, read.spec.key_names, answers, groups, 0, uses_blanks,
         read.records, read.withheld, uses_blanks and bool(had_blanks or blank.any()),

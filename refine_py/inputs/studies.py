@@ -32,7 +32,7 @@ def study_and_suspects(
     """The text names each suspect that is not accepted, and is empty if there is none."""
     with collect_notices() as notices:
         with gathering() as found:
-            asked = describe(reading)
+            asked = replace(describe(reading), counts_blanks=reading.get("incomplete") is not None)
             study = prepare(read_records(data, asked), asked.incomplete, missing_covariates)
             report_values(study.records)
             patterns.report_copies(study.records)

@@ -26,10 +26,8 @@ from refine_py.errors import (
     RankDeficientWarning,
     UnstableInverseWarning,
 )
-from refine_py.inputs.subjects import baselines
 from refine_py.interop.r_model import visit_fields
 from refine_py.model_file.files import read_model, write_model
-from refine_py.results.forecasts import interval_tables
 
 
 class _ForestSeeds:
@@ -119,13 +117,10 @@ def tell_of(stream: Stream, content: bytes, what: str, **arguments: Any) -> Any:
     """Nothing is bounded, since R's refine_predict is not."""
     model = _opened(content)
     if what == "intervals":
-        parts, baseline = (
-            ("forecast", "lower", "upper"),
-            baselines(arguments.pop("Y0_new"), model._model),
-        )
+        parts = "forecast", "lower", "upper"
         return [
             {part: table[part].to_numpy() for part in parts} | {"items": list(table["lower"])}
-            for table in interval_tables(model._model, baseline, bounded=False, **arguments)
+            for table in model.predict_interval(bounded=False, **arguments)
         ]
     if what == "drivers":
         return _columns(model.drivers().reset_index())

@@ -134,7 +134,7 @@ def warn_off_scale(
 
 
 def interval_tables(
-    model: Model, baseline: Floats, level: float, n_jobs: int | None, bounded: bool = True
+    model: Model, baseline: Floats, level: float, n_jobs: int | None, bounded: bool
 ) -> list[pd.DataFrame]:
     found = forecast_visits(model, baseline, predict(model, baseline, n_jobs), level, None, bounded)
     return [

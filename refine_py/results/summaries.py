@@ -15,7 +15,7 @@ from refine_py.core.diagnostics.accuracy import MEASURES
 from refine_py.core.diagnostics.diagnostics import Diagnostics
 from refine_py.core.diagnostics.sites import FEW_SITES, SMALL_SITE
 from refine_py.core.forecasting.model import Model
-from refine_py.core.options import declared_in
+from refine_py.core.options import DECLARED, IN_R, declared_in
 from refine_py.core.treatment import Treatment
 from refine_py.errors import InputError
 from refine_py.results.beside_r import beside_r
@@ -242,11 +242,15 @@ def options_text(model: Model) -> str:
     if model.options is None:
         return ", ".join(["in R, and converted", *adapted])
     parts = [model.visits[0].learner._description(model.options)]
+    chosen = model.options.by_name()
+    # Where B has full rank, the intercept changes nothing.
+    if model.corrections is not None and "level" not in model.corrections:
+        del chosen["intercept"]
     parts += [
         name if value is True else f"{name} {value}"
-        for name, value in model.options.departures().items()
+        for name, value in chosen.items()
         if name in declared_in("beyond r") and name != "learner"
-        if (name, value) != ("dropout", "ignore")
+        if value != IN_R.get(name, DECLARED[name].default)
     ]
     return ", ".join([*parts, *([] if model.seed is None else [f"seed {model.seed}"]), *adapted])
 

@@ -46,6 +46,8 @@ class TableSpec:
     # baseline's.
     unmarked_forms: tuple[str, ...] = ()
     screened: bool | None = None
+    # Whether "use" was asked for by name. Forecasts then count their blanks even if they have none.
+    counts_blanks: bool = True
     # For one reading alone: a second table, and the user's codebook under their own names.
     covariates_file: Any = None
     dictionary: Mapping[str, Variable] = field(default_factory=dict)

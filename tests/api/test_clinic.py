@@ -9,6 +9,7 @@ import pytest
 import refine_py as rp
 from benchmarks.known_truth import trial
 from tests.command import run
+from tests.inside import forgetful
 from tests.messages import mentions, says
 from tests.released import stored
 from tests.studies import FLAGS, read, widen
@@ -146,6 +147,7 @@ def test_an_arms_effect_is_not_shrunk_and_survives_saving(tmp_path, learner):
     options = {
         "learner": learner,
         "treatment": "arm",
+        "dropout": "ignore",
         "totals": {"sum": "item*"},
         "events": {"low": "sum < 0"},
     }
@@ -171,7 +173,7 @@ def test_an_arms_effect_is_not_shrunk_and_survives_saving(tmp_path, learner):
     assert (effect["effect"], effect["reference"]) == (pytest.approx(ancova), "drug")
     assert saved["effect"] == pytest.approx(round(ancova, 1) if learner == "compact" else ancova)
     under = (
-        model.predict(table.drop(columns="arm"), arm="*")
+        model.predict(table.drop(columns="arm"), arm="*", bounded=False)
         .query("week == '8'")
         .set_index(["arm", "id"])["sum"]
     )
@@ -179,7 +181,7 @@ def test_an_arms_effect_is_not_shrunk_and_survives_saving(tmp_path, learner):
     noise = (effect["upper"] - effect["lower"]) / 4 * (learner == "compact")
     np.testing.assert_allclose(under["talk"] - under["drug"], ancova, atol=noise)
     assert np.ptp(under["talk"] - under["drug"]) < 1e-9
-    own = model.predict(table).query("week == '8'")
+    own = model.predict(table, bounded=False).query("week == '8'")
     np.testing.assert_allclose(own["sum"], under[list(zip(first["arm"], first.index, strict=True))])
     parts = (
         (fitted if learner == "compact" else model)
@@ -187,7 +189,7 @@ def test_an_arms_effect_is_not_shrunk_and_survives_saving(tmp_path, learner):
         .groupby("subject")
         .sum()
     )
-    np.testing.assert_allclose(parts, own[ITEMS])
+    np.testing.assert_allclose(parts, model.predict(table).query("week == '8'")[ITEMS])
 
 
 def test_arms_that_cannot_be_compared_are_refused(table):
@@ -228,7 +230,9 @@ def test_validation_gives_the_scores_that_a_user_would_work_out(model, other):
 def test_a_model_of_unnamed_matrices_is_validated_on_matrices():
     data = rp.generate_synthetic_data(200, 3, 1, 2, seed=1)
     model = rp.refine_fit(**data, ntree=20)
-    visit = data["followups"][1]
+    with pytest.raises(rp.InputError, match="learned from 183"):
+        model.validate(data)
+    visit = (data := rp.generate_synthetic_data(200, 3, 1, 2, seed=2))["followups"][1]
     bias = (rp.refine_predict(model, data["Y0"])[1][visit["idx0"]] - visit["Yt"]).mean(axis=0)
     np.testing.assert_allclose(model.validate(data).table.query("visit == '2'")["bias"][:3], bias)
 
@@ -262,6 +266,7 @@ def test_the_commands(other, tmp_path):
         "calm",
         "updated_from",
     ]
+    other[other["id"] >= "P0300"].to_csv(csv, index=False)
     assert "female" in run("validate", model, csv, "--by", "sex", "--out", tmp_path).out
     assert pd.read_csv(tmp_path / "validation.csv")["auc_lower"].notna().sum() == 9
     assert "P00" not in (tmp_path / "validation.html").read_text(encoding="utf-8")
@@ -302,7 +307,10 @@ def test_later_visits_are_those_of_the_model_whatever_else_the_table_holds(table
     labels = {0: "28 weeks", 4: "36 weeks", 8: "6 weeks postpartum"}
     named = table.assign(week=table["week"].map(labels))
     model = rp.refine_fit(read(named, visits=list(labels.values())), ntree=20, seed=1)
-    assert set(model.validate(named, resamples=20).table["visit"]) == {labels[4], labels[8]}
+    assert set(forgetful(model).validate(named, resamples=20).table["visit"]) == {
+        labels[4],
+        labels[8],
+    }
     unscheduled = named.iloc[[0, 0]].assign(week="unscheduled")
     with pytest.warns(rp.TableWarning, match=says("'unscheduled'", "not")):
         found = model.predict(pd.concat([named, unscheduled]), update=True)
@@ -313,4 +321,4 @@ def test_a_patient_is_counted_once_under_several_arms(table):
     model = rp.refine_fit(read(table), ntree=20, seed=1, treatment="sex")
     table.loc[0, "item01"] = np.nan
     with pytest.warns(rp.MissingForecastWarning, match=r"for 1 subject \(id P0001\)"):
-        model.predict(table, arm="*")
+        model.predict(table, arm="*", incomplete="drop")

@@ -60,8 +60,11 @@ def test_labelled_parts_and_contributions_add_up_to_the_forecast(study, options)
     fitted = regressor(**options).fit(study.Y0, study.y)
     forecasts = fitted.predict(study.Y0)
     decoded = fitted.stabilize(study.Y0)["8"] @ fitted.beta_["8"] + fitted.intercept_["8"]
-    np.testing.assert_allclose(decoded, forecasts["8"])
-    np.testing.assert_allclose(fitted.contributions(study.Y0).groupby("subject").sum(), forecasts)
+    np.testing.assert_allclose(decoded, fitted.predict(study.Y0, bounded=False)["8"])
+    np.testing.assert_allclose(decoded.clip(0, 3), forecasts["8"])
+    np.testing.assert_allclose(
+        fitted.contributions(study.Y0).groupby("subject").sum(), forecasts, atol=1e-12
+    )
     assert list(fitted.B_["4"].columns) == list(fitted.a_["4"].index) == study.items
 
 
@@ -94,12 +97,18 @@ def test_model_selection_with_dropout(study):
     assert search.fit(study.Y0, study.y).best_params_ == {"refineregressor__nodesize": 3}
 
 
-def test_a_partly_answered_visit_is_dropped_with_a_warning_or_imputed(study):
+def test_a_partly_answered_visit_is_used_unless_asked_otherwise(study):
     y = study.y.copy()
     y.iloc[study.followups[0]["idx0"][0], 0] = np.nan
     with pytest.warns(rp.DroppedRowsWarning):
-        dropped = regressor().fit(study.Y0, y)
+        dropped = regressor(incomplete="drop").fit(study.Y0, y)
     imputed = regressor(incomplete="impute").fit(study.Y0, y)
+    assert (
+        regressor()
+        .fit(study.Y0, y)
+        .model_.accounting["used"]
+        .equals(imputed.model_.accounting["used"])
+    )
     assert imputed.model_._model.visits[0].subjects == dropped.model_._model.visits[0].subjects + 1
 
 

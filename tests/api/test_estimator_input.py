@@ -112,8 +112,8 @@ def test_a_y_from_pivot(table, study, expected):
     np.testing.assert_allclose(fitted.contributions(study.Y0).groupby("subject").sum(), found)
 
 
-def test_a_pivot_that_keeps_the_baseline_is_named(table, study):
-    with pytest.warns(rp.TableWarning, match=says("visit 0", "baseline", "leave it out")):
+def test_a_pivot_that_keeps_the_baseline_is_refused(table, study):
+    with pytest.raises(rp.InputError, match=says("visit 0", "baseline", "leave it out")):
         regressor().fit(study.Y0, pivoted(table))
 
 

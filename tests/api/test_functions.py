@@ -83,22 +83,22 @@ def test_an_incomplete_row_stays_in_place_with_one_warning(data):
     np.testing.assert_array_equal(np.delete(found, 2, 1), np.delete(forecasts(data), 2, 1))
 
 
-def test_a_lost_level_is_named_and_can_be_restored(data):
+def test_a_lost_level_is_restored_and_else_named(data):
     for as_in_r in (rp.RankDeficientWarning, rp.UnstableInverseWarning):
         warnings.simplefilter("ignore", as_in_r)
     data["followups"][0]["Yt"][:, 1] = 3
     with pytest.warns(rp.LostLevelWarning, match=r"visit 1: .*'x2' by -3.*restore"):
-        model = fit(data)
+        model = fit(data, intercept="r")
     with pytest.warns(rp.LostLevelWarning, match=says("do not use", "visit 1", "restore")):
         assert rp.refine_predict(model, data["Y0"])[0][:, 1] == pytest.approx(0, abs=1e-9)
-    assert forecasts(data, intercept="restore")[0][:, 1] == pytest.approx(3)
+    assert forecasts(data)[0][:, 1] == pytest.approx(3)
 
 
 @pytest.mark.parametrize("options", [{"pinv_tol": 0.9}, {"z_idx": [2, 3, 4]}])
 def test_other_ways_to_lose_the_level(data, options):
     with pytest.warns(rp.LostLevelWarning):
-        forecasts(data, **options)
-    restored, visit = forecasts(data, intercept="restore", **options)[0], data["followups"][0]
+        forecasts(data, intercept="r", **options)
+    restored, visit = forecasts(data, **options)[0], data["followups"][0]
     np.testing.assert_allclose(
         restored[visit["idx0"]].mean(axis=0), visit["Yt"].mean(axis=0), atol=0.1
     )

@@ -22,11 +22,11 @@ class Tally(Watcher):
 
 @pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 def test_each_long_step_counts_up_to_its_total_and_threads_change_nothing():
-    study = read(table := rp.simulate_study(80, 3, 2))
+    study = read(rp.simulate_study(80, 3, 2))
     with watched_by(tally := Tally()):
         model = rp.refine_fit(study, learner="compact", ntree=5, seed=1, n_jobs=2)
         model.assess()
-        model.validate(table, resamples=20)
+        model.validate(rp.simulate_study(80, 3, 2, seed=1), resamples=20)
     for task in ("Checking the forecasts", "Learning the intervals", "Redrawing the subjects"):
         assert tally.tasks[task][0] == tally.tasks[task][1] > 1
     alone = rp.refine_fit(study, learner="compact", ntree=5, seed=1, n_jobs=1)

@@ -72,7 +72,7 @@ def test_opt_in_flags_totals_and_intervals(csv, tmp_path):
     done = fit(
         csv, tmp_path, *beyond, "--total", "sum=item*", "--reverse", "item02", "--scale", "0,5"
     )
-    assert "blend, 10 trees, reconstruction pooled, intercept restore" in done.out
+    assert "blend, 10 trees, reconstruction pooled" in done.out
     run("predict", tmp_path / "model.refine", csv, "--interval", 0.9, "--out", tmp_path / "p.csv")
     found = pd.read_csv(tmp_path / "p.csv")
     np.testing.assert_allclose(found["sum"], found.eval("item01 + 5 - item02 + item03 + item04"))
@@ -90,7 +90,7 @@ def test_a_file_for_each_visit(table, tmp_path):
 
 def test_warnings_are_plain_lines_that_name_flags_and_reach_the_report(table, csv, tmp_path):
     table.assign(item02=3).to_csv(csv, index=False)
-    lines = fit(csv, tmp_path).err.splitlines()
+    lines = fit(csv, tmp_path, "--intercept", "r").err.splitlines()
     assert all(line.startswith("warning: visit") for line in lines)
     assert "--intercept restore" in lines[-1]
     assert mentions((tmp_path / "report.html").read_text(), "too high", "too low", "everyone")

@@ -23,6 +23,7 @@ from benchmarks.simulations import (
 from refine_py.core.missing.gaussian import Gaussian, learn_gaussian
 from tests.command import run
 from tests.examples import ROOT
+from tests.inside import forgetful
 from tests.messages import mentions, says
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
@@ -77,9 +78,9 @@ def test_the_gaussian_is_unbiased_when_one_answer_decides_whether_another_is_giv
 
 @pytest.mark.slow
 @pytest.mark.parametrize("learner", ["forest", "compact"])
-def test_with_nothing_missing_both_options_give_the_defaults_results(rng, learner):
+def test_with_nothing_missing_both_options_change_no_result(rng, learner):
     table, options = cohort(rng, 120), {"learner": learner, "treatment": "arm", "ntree": 20}
-    plain = fit(table, "age,op,arm", **options)
+    plain = fit(table, "age,op,arm", incomplete="drop", dropout="ignore", **options)
     both = fit(table, "age,op,arm", incomplete="use", dropout="adjust", **options)
     forecasts = both.predict(table, interval=0.9, update=True)
     assert not forecasts.pop("missing_answers").any()
@@ -119,7 +120,7 @@ def test_each_figure_counts_real_answers_only(gappy):
     assert model.treatment_effects()["subjects"].tolist()[-7:] == [*counts[:-1], 180]
     observed = model.held_out()["observed"].xs("2", level="visit").unstack()[ITEMS]
     np.testing.assert_array_equal(observed.loc[real.index.astype(str)], real)
-    assert on_fresh(model, gappy)["subjects"][[*ITEMS, "sum"]].tolist() == counts
+    assert on_fresh(forgetful(model), gappy)["subjects"][[*ITEMS, "sum"]].tolist() == counts
 
 
 @pytest.mark.parametrize("incomplete", ["impute", "use"])
@@ -303,10 +304,10 @@ def test_missed_visits_need_not_be_monotone_and_probabilities_are_for_all(rng):
         state = answers[visit - 1].mean(axis=1) + 0.4 * rng.normal(size=3000)
         missed[visit] = (state > 0.2) & ~missed[visit - 1]
     model = fit(table[~missed.ravel()], dropout="adjust", events={"high": "sum > 2"})
-    found = model.validate(table, resamples=20).table.set_index("item")
+    found = forgetful(model).validate(table, resamples=20).table.set_index("item")
     assert (found.loc["sum", "bias"].abs() < 0.05 * answers[3].sum(axis=1).std()).all()
     np.testing.assert_allclose(*found.loc["high", ["rate", "probability"]].to_numpy().T, atol=0.025)
-    assert mentions(str(model), "accuracy", "drivers", "subjects seen")
+    assert mentions(str(model), "drivers", "all who started", "accuracy", "subjects seen")
 
 
 def test_random_dropout_costs_nothing_even_on_a_crooked_course(rng):
@@ -322,7 +323,7 @@ def test_random_dropout_costs_nothing_even_on_a_crooked_course(rng):
 @pytest.mark.slow
 def test_the_fit_warns_only_when_an_earlier_follow_up_foretells_who_leaves(rng):
     def warns(table):
-        return "dropout=" in warned(lambda: fit(table, learner="linear"))
+        return "dropout=" in warned(lambda: fit(table, learner="linear", dropout="ignore"))
 
     assert warns(leaky_trial(rng, 300)[0])
     assert sum(warns(leaky_trial(rng, 300, "random")[0]) for _ in range(100)) <= 3

@@ -46,7 +46,7 @@ def test_the_model_file_records_the_weights_but_not_who_was_in_each_bag(data, tm
     assert str(loaded) == str(model)
     assert loaded._model.options.departures() == {
         "ntree": 12, "bootstrap": "by.user", "sampsize": 9.5, "splitrule": "random",
-        "split_wt": (1, 2, 3, 0, 1),
+        "split_wt": (1, 2, 3, 0, 1), "dropout": "ignore",
     }  # fmt: skip
 
 
@@ -64,9 +64,10 @@ def test_a_journal_tells_later_options_apart(table, tmp_path):
 def test_the_terminal_takes_words_numbers_and_lists(table, csv, tmp_path):
     typed = "importance=FALSE", "splitrule=random", "split.wt=1,1,1,1,2,0", "samptype=NULL"
     flags = [part for entry in typed for part in ("--rf-param", entry)]
-    run("fit", csv, *FLAGS, *flags, "--ntree", 5, "--resamples", 20, "--out", tmp_path)
+    run("fit", csv, *FLAGS, *flags, "--ntree", 5, "--dropout", "ignore", "--out", tmp_path)
     assert rp.load_model(tmp_path / "model.refine")._model.options.departures() == {
         "ntree": 5, "samptype": "swor", "splitrule": "random", "split_wt": (1, 1, 1, 1, 2, 0),
+        "dropout": "ignore",
     }  # fmt: skip
 
 

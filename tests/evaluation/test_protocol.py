@@ -101,7 +101,7 @@ def test_imputation_and_encoding_see_the_draw_only():
 
     def cohort_of(data):
         evaluate(
-            read(data, incomplete="impute"),
+            read(data, incomplete="impute", accept="derived-items"),
             [lambda draw: seen.append(draw) or carry_forward(draw)],
             resamples=1,
         )

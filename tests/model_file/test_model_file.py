@@ -266,7 +266,9 @@ def test_every_index_of_a_packed_forest_is_checked(name, change, cause):
 
 
 def test_the_size_of_the_forests_is_foreseen(tmp_path):
-    model = rp.refine_fit(study := read(rp.simulate_study(1000, 16, 2)), ntree=200, seed=1)
+    model = rp.refine_fit(
+        study := read(rp.simulate_study(1000, 16, 2)), ntree=200, seed=1, dropout="ignore"
+    )
     model.save(tmp_path / "model")
     size = (tmp_path / "model").stat().st_size
     trees = sum(it.nbytes for own in model.h_models_list for it in vars(own._stored()).values())

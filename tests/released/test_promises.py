@@ -15,7 +15,7 @@ import pytest
 
 import refine_py as rp
 from refine_py.core.forecasting.model import Extras
-from refine_py.core.options import Options
+from refine_py.core.options import IN_R, Options
 from refine_py.model_file.files import FORMAT
 from refine_py.tables.spec import TableSpec
 from tests.examples import PAGES, code_blocks, run_page
@@ -42,6 +42,22 @@ CORRECTED = {
 # Pickled before their accuracy was worked out, which that release did wrongly. Only the forest
 # had its intervals and its events' scores.
 UNASSESSED = [("5be1ad7", f"clinical {learner}") for learner in clinic.LEARNERS]
+
+
+@pytest.fixture(autouse=True)
+def former_defaults(request, monkeypatch):
+    """What the changelog says gives an earlier release's numbers. Its examples go without."""
+    if "examples" in request.node.name:
+        return
+    model, regressor = rp.RefineModel, rp.RefineRegressor
+    unbounded = model.predict, model.explain, model.predict_interval
+    for method in (*unbounded, regressor.predict, regressor.predict_interval):
+        monkeypatch.setitem(method.__kwdefaults__, "bounded", False)
+    if "journal" not in request.node.name:
+        reading = {"incomplete": "drop", "accept": "rare-levels,small-visits"}
+        monkeypatch.setattr(rp, "read_study", functools.partial(rp.read_study, **reading))
+        for name, value in IN_R.items():
+            monkeypatch.setitem(rp.refine_fit.__kwdefaults__, name, value)
 
 
 def with_one_width(model):

@@ -17,6 +17,7 @@ from refine_py.report.model_charts import item_accuracy_chart
 from refine_py.results.calibration_tables import bands, event_bands
 from tests.command import run
 from tests.examples import ROOT
+from tests.inside import forgetful
 from tests.messages import mentions, says
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
@@ -65,11 +66,14 @@ def test_the_baseline_table_is_that_of_pandas(untidy):
 
 def test_every_page_says_whom_it_is_about_and_gives_each_warning(untidy, tmp_path):
     untidy.to_csv(data := tmp_path / "my study.csv", index=False)
-    common = data, *FLAGS, "--keep", "first", "--where", "arm=new", "--where", "arm=usual", "--out"
+    flags = *FLAGS, "--keep", "first", "--where", "arm=new", "--where", "arm=usual"
+    common = data, *flags, "--incomplete", "drop", "--out"
+    (other := tmp_path / "others" / data.name).parent.mkdir()
+    untidy.assign(age=untidy["age"] + 1).to_csv(other, index=False)
     said = {
         "fit/report.html": run("fit", *common, tmp_path / "fit", "--ntree", 20),
         "fit/validation.html": run(
-            "validate", tmp_path / "fit/model.refine", *common, tmp_path / "fit"
+            "validate", tmp_path / "fit/model.refine", other, *common[1:], tmp_path / "fit"
         ),
         "other/report.html": run(
             "evaluate", *common, tmp_path / "other", "--methods", "ridge", "--resamples", 2
@@ -101,7 +105,9 @@ def test_every_page_says_whom_it_is_about_and_gives_each_warning(untidy, tmp_pat
 
 
 def test_someone_whose_form_was_incomplete_still_came(untidy):
-    study = rp.read_study(untidy, id="id", visit="visit", items="q*", keep="first")
+    study = rp.read_study(
+        untidy, id="id", visit="visit", items="q*", keep="first", incomplete="drop"
+    )
     described = rp.refine_fit(study, ntree=5).describe()
     assert described.visits["2"].subjects == 198
     assert described.dropout["2"]["Who came to visit 2"]["came"].item() == 199
@@ -115,14 +121,14 @@ def test_a_compact_file_does_not_name_the_studys_file(table, tmp_path):
 
 def test_validation_shows_each_item_and_never_averages_errors_across_units(table):
     shifted = table.assign(q0=table["q0"] + 82 * (table["visit"] > 0))
-    found = fit(table, totals=None).validate(shifted, resamples=20)
+    found = forgetful(fit(table, totals=None)).validate(shifted, resamples=20)
     means = found.table[found.table["item"] == "(mean of items)"]
     assert means.filter(regex="mae|bias").isna().all(axis=None)
     assert means["r2"].notna().all()
     for text in (" ".join(str(found).split()), text_of(rp.report.external_report(found))):
         assert re.search(r"q0 .{,40}-8\d\.\d", text)
     alike = long(*ratings(course(np.random.default_rng(0), 100)))
-    assert fit(alike).validate(alike, resamples=20).table["mae"].notna().all()
+    assert forgetful(fit(alike)).validate(alike, resamples=20).table["mae"].notna().all()
 
 
 def test_groups_that_are_tiny_blank_or_called_all(table):
@@ -130,7 +136,7 @@ def test_groups_that_are_tiny_blank_or_called_all(table):
         [table["id"] < 2, table["id"] < 30, table["id"] < 90], ["two", "", "(all)"], "rest"
     )
     with pytest.warns(rp.CautionWarning, match=says("('two')", "fewer")):
-        found = fit(table).validate(table.assign(site=groups), by="site", resamples=20)
+        found = forgetful(fit(table)).validate(table.assign(site=groups), by="site", resamples=20)
     rows = found.table[(found.table["visit"] == "1") & (found.table["item"] == "sum")].set_index(
         "group"
     )
@@ -154,7 +160,7 @@ def test_groups_that_are_tiny_blank_or_called_all(table):
 def test_spellings_of_a_group_count_as_one_as_they_do_for_the_model(table):
     table = table.assign(arm=table["arm"].mask(table["id"] == 8, "NEW"))
     model = fit(table, "arm")
-    assert model.validate(table, by="arm", resamples=20).table["group"].nunique() == 3
+    assert forgetful(model).validate(table, by="arm", resamples=20).table["group"].nunique() == 3
     assert model.describe().participants.baseline["(all)"]["arm", "n: new"] == 100
 
 
@@ -233,21 +239,27 @@ def test_a_reader_can_work_out_the_forecast_from_the_equation(table, options, tm
 
 def test_the_methods_paragraph_has_the_options_that_were_used_and_no_other(table):
     gappy = table.drop(index=range(400, 440))
-    plain = fit(gappy, ntree=33).describe().methods
+    plain = fit(gappy, ntree=33, dropout="ignore").describe().methods
     options = {"learner": "blend", "treatment": "arm", "dropout": "adjust", "incomplete": "use"}
-    model = fit(gappy, "arm", **options)
+    model = fit(gappy.assign(q1=gappy["q1"].mask(gappy.index == 3)), "arm", **options)
     for text in ("33 trees", f"refine-py {rp.__version__}", "seed 1", "2 (n = 160)", "Breiman L"):
         assert text in plain
-    for text in ("weighted mean", "covariance", "missing at random", "Little RJA", "Dempster AP"):
+    for text in (
+        "weighted mean of ridge",
+        "covariance",
+        "missing at random",
+        "Little RJA",
+        "Dempster AP",
+    ):
         assert text in model.describe().methods
         assert text not in plain
-    assert "40 bootstrap resamples" in model.validate(table, resamples=40).methods
+    assert "40 bootstrap resamples" in forgetful(model).validate(table, resamples=40).methods
 
 
 def test_a_warning_carries_its_visit_in_old_files_too(table, tmp_path):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        model = fit(table[(table["visit"] < 2) | (table["id"] < 8)])
+        model = fit(table[(table["visit"] < 2) | (table["id"] < 8)], accept="small-visits")
     assert [it.message.visit for it in caught if it.category is rp.NoSplitWarning] == ["2"]
     model.save(tmp_path / "model.refine")
     notices = rp.load_model(tmp_path / "model.refine").notices

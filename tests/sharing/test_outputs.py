@@ -63,7 +63,11 @@ def folder(trial, tmp_path_factory):
         )
         (folder / f"{learner}.txt").write_text(done.out)
     model, out = folder / "compact" / "model.refine", folder / "others"
-    run("validate", model, csv, "--by", "sex", "--resamples", 20, *picked, "--out", out)
+    # With one answer changed, a compact model does not know the table.
+    trial.assign(q0=trial["q0"].mask(trial.index == 1)).to_csv(
+        other := folder / "other.csv", index=False
+    )
+    run("validate", model, other, "--by", "sex", "--resamples", 20, *picked, "--out", out)
     run("calculator", model, "--out", out / "calculator.html")
     run("predict", model, csv, "--out", out / "forecasts.csv", "--explain", out / "parts.csv")
     run("recalibrate", folder / "forest" / "model.refine", csv, "--out", out / "adapted.refine")
@@ -342,7 +346,7 @@ def test_an_earlier_compact_model_gets_no_calculator_even_if_saved_again(path, t
 
 def test_an_evaluations_page_leaves_out_a_visit_of_a_few_people(trial):
     few = trial[(trial["visit"] < 2) | trial["id"].isin(trial["id"].unique()[-8:])]
-    study = rp.read_study(few, id="id", visit="visit", items="q0,q1")
+    study = rp.read_study(few, id="id", visit="visit", items="q0,q1", accept="small-visits")
     result = rp.evaluate(study, "carry-forward", resamples=3, seed=1, n_jobs=1)
     page = rp.report.evaluation_report(result)
     assert mentions(page, "visit 2", "withheld", "fewer than 10")

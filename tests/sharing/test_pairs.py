@@ -18,7 +18,7 @@ TELLING = 0.8
 
 
 def compact(table, covariates=None, incomplete="drop", **options):
-    reading = {"covariates": covariates, "incomplete": incomplete}
+    reading = {"covariates": covariates, "incomplete": incomplete, "accept": "far-values"}
     study = rp.read_study(table, id="id", visit="visit", items="q?", **reading)
     return rp.refine_fit(study, learner="compact", ntree=20, seed=1, **options)
 
@@ -105,11 +105,12 @@ def test_knowing_a_persons_baseline_does_not_give_their_later_answers():
     assert np.corrcoef(*np.hstack(pairs))[0, 1] < 0.5
 
 
-def test_a_visit_of_fewer_than_ten_is_refused_and_the_advice_works():
+def test_a_visit_of_fewer_than_ten_is_left_out_or_refused():
     table = study_with(ratings(np.random.default_rng(7), 40), None, "").query("visit < 2 or id < 9")
+    assert compact(table).visits == ["1"]
+    study = rp.read_study(table, id="id", visit="visit", items="q?", accept="small-visits")
     with pytest.raises(rp.InputError, match=r"visit 2: .* visits="):
-        compact(table)
-    assert compact(table.query("visit < 2")).visits == ["1"]
+        rp.refine_fit(study, learner="compact")
 
 
 @pytest.mark.parametrize("copied", [(1, 7), (0, 8)], ids=["another item", "its own baseline"])
@@ -136,7 +137,9 @@ def test_the_one_person_for_whom_an_item_is_no_copy_leaves_no_trace(copied):
 
 def test_no_driver_is_shown_against_a_reference_level_of_a_few_people():
     table = long(*ratings(np.random.default_rng(9), 400)[:2], sex=["a"] * 6 + ["f", "m"] * 197)
-    study = rp.read_study(table, id="id", visit="visit", items="q0,q1", covariates="sex")
+    study = rp.read_study(
+        table, id="id", visit="visit", items="q0,q1", covariates="sex", accept="rare-levels"
+    )
     shown = rp.refine_fit(study, ntree=5).describe().shareable_drivers["items"].table["detectable"]
     assert shown.isna().groupby("source").all().to_dict() == {
         "q0": False,

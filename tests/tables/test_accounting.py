@@ -19,7 +19,7 @@ def blank(table, subject, week, *columns):
 
 
 def test_repeated_rows_are_refused_unless_one_is_chosen(table):
-    changed = table.assign(item01=table["item01"].mask(cell(table, "P0002", 4), 9))
+    changed = table.assign(item01=table["item01"].mask(cell(table, "P0002", 4), 4))
     twice = pd.concat([table, changed[cell(table, "P0002", 4)]])
     with pytest.raises(rp.InputError, match=says("id P0002", "visit 4", "keep=")):
         read(twice)
@@ -39,7 +39,7 @@ def test_every_row_is_accounted_for(table):
     blank(table, second, 0, "sex")
     blank(table, third, 4, "item02", "item03")
     with pytest.warns(rp.RefineWarning):
-        study = read(table[~cell(table, fourth, 0)])
+        study = read(table[~cell(table, fourth, 0)], incomplete="drop")
     count, accounts = table["id"].nunique(), study.accounting
     assert accounts[["rows", "used", "incomplete", "no_baseline"]].to_numpy().tolist() == [
         [count - 1, count - 3, 2, 0],
@@ -124,7 +124,8 @@ def test_an_unseen_level_is_named(model, table):
     with pytest.warns(rp.RefineWarning) as caught:
         found = model.predict(table)
     assert mentions(str(caught[0].message), "'sex'", "level 'other'")
-    assert found["item01"].isna().tolist() == ([True] + [False] * 89) * 2
+    assert found["missing_answers"].tolist() == ([1] + [0] * 89) * 2
+    assert found["item01"].notna().all()
 
 
 def test_another_coding_is_noticed(model, table):

@@ -89,7 +89,7 @@ def test_following_it_gives_the_clean_study(table, csv, tmp_path, name):
         clean.save(tmp_path / "clean")
         arguments = tmp_path / "clean", csv, *layout, "--out", tmp_path / "found.csv"
         run("predict", *arguments, *advice("predict", flag, *arguments))
-        found = pd.read_csv(tmp_path / "found.csv").dropna()
+        found = pd.read_csv(tmp_path / "found.csv").dropna(subset=ITEMS)
         np.testing.assert_allclose(found[ITEMS], clean.predict(table)[ITEMS])
 
 
@@ -120,7 +120,7 @@ def test_a_models_commands_name_only_their_own_flags(table, csv, tmp_path, comma
 def test_imputing_is_advised_only_where_it_would_help(table):
     for blank, advised in ((ITEMS[:1], True), (ITEMS[:3], False)):
         gaps = table.assign(**{it: table[it].mask(table.index == 0) for it in blank})
-        assert ("impute" in read(gaps).notices[0].message) == advised
+        assert ("impute" in read(gaps, incomplete="drop").notices[0].message) == advised
 
 
 @pytest.mark.parametrize("names", ["w{visit}_{item}", "{item}_{visit}"])
@@ -145,7 +145,7 @@ def test_a_file_for_each_wave(table, names):
 def test_two_instruments_at_different_visits(table):
     wide = widen(table.rename(columns={it: f"q_{it[-1]}" for it in ITEMS}), "{item}_{visit}")
     wide = wide.drop(columns=["q_3_8", "q_4_8"])
-    with pytest.warns(rp.TableWarning, match='visits="0,4,8"'):
+    with pytest.raises(rp.InputError, match='visits="0,4,8"'):
         read(wide, visit=None, items=None, pattern="{item}_{visit}")
     study = read(wide, visit=None, items=None, pattern="{item}_{visit}", visits="0,4,8")
     assert study.items == ["q_1", "q_2", "q_3", "q_4"]
@@ -163,7 +163,8 @@ def test_two_instruments_at_different_visits(table):
 def test_phases_that_may_count_from_their_own_start(table, labels, order):
     rows = table.assign(label=table["week"].map(dict(zip((0, 4, 8), labels, strict=True))))
     rows = rows.sort_values(["id", order])
-    assert "visits=" in read(rows, visit="label").notices[0].message
+    with pytest.raises(rp.InputError, match=says("visits=", "visit-order")):
+        read(rows, visit="label")
     study = read(rows, visit="label", visits=labels)
     assert not study.notices
     assert_same_numbers(study, read(table))
@@ -194,11 +195,11 @@ def test_item_codes_in_another_case_are_the_same_unless_both_are_answered(table)
 @pytest.mark.parametrize("column", ["age", "sex", "item01"])
 def test_what_programs_write_for_no_value(table, column, value):
     spoiled = table.assign(**{column: table[column].mask(table.index == 0, value)})
-    assert_same_numbers(read(spoiled), read(table[1:]))
+    assert_same_numbers(read(spoiled, incomplete="drop"), read(table[1:], incomplete="drop"))
 
 
 def test_rs_integer_na_in_a_frame_of_numbers(table):
-    study = read(table)
+    study = read(table, incomplete="drop")
     frame = study.Y0.astype("int32")
     frame.iloc[0, 4] = -(2**31)
     assert np.isnan(rp.refine_predict(rp.refine_fit(study, ntree=5), frame)[0][0]).all()
@@ -242,9 +243,10 @@ def test_a_second_header_is_named(table, tmp_path, suffix, items):
 def test_copied_subjects_are_named_and_chance_matches_are_not(items):
     for seed in range(5):
         table = rp.simulate_study(600, items, 2, seed=seed)
-        assert not any("same answers" in it.message for it in read(table, covariates=None).notices)
+        assert not read(table, covariates=None).notices
     copies = table[table["id"] <= "P0060"].assign(id=lambda it: it["id"] + "b")
     if items > 2:
-        with pytest.warns(rp.TableWarning, match=r"same answers.*(P\d+) = \1b"):
-            study = read(pd.concat([table, copies]))
+        with pytest.raises(rp.InputError, match=r"same answers.*(P\d+) = \1b"):
+            read(pd.concat([table, copies]))
+        study = read(pd.concat([table, copies]), accept="copies")
         assert not any("P00" in it.message for it in study.notices)

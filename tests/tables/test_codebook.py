@@ -90,13 +90,15 @@ def test_a_valid_answer_is_forecast_and_one_outside_the_scale_is_named(model, ta
     for value in (5, 1.5):
         spoiled = table.assign(item01=table["item01"].mask(table.index == 1, value))
         book = OWN.assign(step=[1, None, None, None, None])
-        with pytest.warns(rp.TableWarning, match=f"'item01' runs .* holds {value}.*id P0002"):
-            study = read(spoiled, codebook=book)
+        with pytest.raises(rp.InputError, match=f"'item01' runs .* holds {value}.*id P0002"):
+            read(spoiled, codebook=book)
+        study = read(spoiled, codebook=book, accept="outside-scale")
         # The intervals take it in, since it counts as real.
         assert rp.refine_fit(study, ntree=5).predict(table, interval=0.9).notna().all(axis=None)
-    with pytest.warns(rp.TableWarning, match="declared scale.*holds 5"):
-        model.predict(table[:1].assign(item01=5))
-    assert_same_numbers(read(spoiled, codebook=book, missing="item01=1.5"), read(table.drop(1)))
+    with pytest.warns(rp.MissingForecastWarning, match="P0001.*declared scale.*holds 5"):
+        assert model.predict(table[:1].assign(item01=5))["item01"].isna().all()
+    blank = table.assign(item01=table["item01"].mask(table.index == 1))
+    assert_same_numbers(read(spoiled, codebook=book, missing="item01=1.5"), read(blank))
 
 
 def test_a_reversed_item_turns_on_its_own_declared_scale(table):

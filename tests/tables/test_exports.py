@@ -20,6 +20,7 @@ WORDS = ["Not at all", "Some days, but not most", "Most days", "Every day"]
 BY_ITEM = {"item_column": "code", "value_column": "answer"}
 WINDOWS = {"start": (None, 3, 0), "early": (20, 40, 28), "late": (41, None, 56)}
 BY_TIME = {"visit": None, "time": "day", "windows": WINDOWS}
+BY_DATE = BY_TIME | {"since": "first"}
 
 
 def tall(table):
@@ -55,7 +56,7 @@ EXPORTS = {
         BY_ITEM | {"where": {"use": ["Y"], "kind": ""}},
     ),
     "days": (timed, BY_TIME | {"items": "*"}),
-    "dates": (dated, BY_TIME),
+    "dates": (dated, BY_DATE),
     "days by item": (lambda it: tall(timed(it)), BY_ITEM | BY_TIME),
     "REDCap": (redcap, {}),
     "bare baseline": (
@@ -197,7 +198,7 @@ def test_an_id_of_na_is_missing(table, csv):
 def test_groups_written_as_decimals(table, csv):
     table["site"] = np.where(table.index == 0, 999, table["age"] % 3)
     table.astype({"site": float}).to_csv(csv, index=False)
-    study = read(csv, covariates="site", categorical="site", missing=999)
+    study = read(csv, covariates="site", categorical="site", missing=999, incomplete="drop")
     assert len(study.ids) == 89
     assert len(rp.refine_fit(study, ntree=5).predict(table).dropna()) == 2 * 89
 
@@ -285,4 +286,4 @@ def test_a_label_may_stand_for_its_code_in_missing_and_where(table, tmp_path):
         coded, tmp_path / "s.sav", item01={8: "Unsure"}, arm={0: "Usual care", 1: "New"}
     )
     found = read(path, missing="unsure", where={"arm": ["usual care", 1]})
-    assert_same_numbers(found, read(table[1:]))
+    assert_same_numbers(found, read(table.assign(item01=table["item01"].mask(table.index == 0))))

@@ -15,7 +15,7 @@ from refine_py.base import limits
 from refine_py.tables.files.formats import open_sheet
 from refine_py.tables.files.sheet import Wanted
 from refine_py.tables.spec import TableSpec
-from tests.messages import mentions, says
+from tests.messages import says
 from tests.studies import assert_same_numbers, read
 from tests.writers import WRITERS
 
@@ -243,9 +243,8 @@ def test_rows_between_two_stray_quotes_are_named(table, csv):
     table.assign(note=['"tall', "", '6 ft 1"', *[""] * (len(table) - 3)]).to_csv(
         csv, index=False, quoting=3
     )
-    with pytest.warns(TableWarning) as warned:
+    with pytest.raises(InputError, match=says("line 2", "quotes", "rows", "quoted-rows")):
         read(csv)
-    assert mentions(str(warned[0].message), "line 2", "quotes", "rows")
 
 
 def test_a_workbooks_rows_are_numbered_as_on_screen_beside_a_chart_sheet(table, tmp_path):

@@ -66,7 +66,7 @@ def test_windows_reproduce_the_cdisc_pilots_own_visits():
     flagged = read_study(table, visit="AVISIT", where={"ANL01FL": "Y", "DTYPE": ""}, **options)
     windows = "Baseline=..1@1,Week 8=2..84@56,Week 16=85..140@112,Week 24=141..@168"
     timed = read_study(table, time="ADY", windows=windows, where={"DTYPE": ""}, **options)
-    assert (len(timed.ids), timed.y.shape[1]) == (245, 3 * 14)
+    assert (len(timed.ids), timed.y.shape[1]) == (254, 3 * 14)
     assert timed.Y0.equals(flagged.Y0)
     assert timed.y.equals(flagged.y)
 

@@ -16,7 +16,7 @@ from refine_py.tables.arguments import ABOUT
 from tests.command import run
 from tests.messages import mentions, says
 from tests.studies import FLAGS, read, widen
-from tests.tables.test_exports import BY_ITEM, BY_TIME, EXPORTS, ITEMS, dated, redcap, tall
+from tests.tables.test_exports import BY_DATE, BY_ITEM, EXPORTS, ITEMS, dated, redcap, tall
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 
@@ -57,11 +57,14 @@ def test_a_remembered_filter_is_named_replaced_and_lifted(table, csv, tmp_path):
     model = fitted(table, tmp_path, where={"sex": "male"}, covariates="age")
     men = (table["sex"][:90] == "male").sum()
     with pytest.warns(rp.TableWarning, match=r"where 'sex' is 'male'.*where=\{\}"):
-        assert len(model.predict(table)) == 2 * men
+        found = model.predict(table)
+    assert found["id"].tolist() == 2 * table["id"][:90].tolist()
+    assert found["item01"].notna().tolist() == 2 * (table["sex"][:90] == "male").tolist()
     assert len(model.predict(table, where={})) == 180
     assert len(model.predict(table, where={"sex": "female"})) == 2 * (90 - men)
     with pytest.raises(rp.InputError, match="where 'sex' is 'male'"):
         model.predict(table[table["sex"] == "female"])
+    (table := rp.simulate_study(90, 4, 2, seed=4)).to_csv(csv, index=False)
     command = "validate", tmp_path / "model", csv, "--resamples", 20, "--out", tmp_path / "out"
     assert "--all-rows" in run(*command).err
     assert "--all-rows" in (tmp_path / "out" / "validation.html").read_text()
@@ -116,7 +119,8 @@ def test_columns_of_other_names_are_matched_in_turn_and_said_to_be(table):
 def test_missing_codes_add_to_the_models_until_they_are_cleared(table):
     model, new = fitted(table, missing=9), table[:3].assign(item01=[9, 8, 1])
     for missing, blank in ((None, 1), (8, 2), ("", 0)):
-        assert model.predict(new, missing=missing)["item01"].isna().sum() == 2 * blank
+        found = model.predict(new, missing=missing, accept="far-values", incomplete="drop")
+        assert found["item01"].isna().sum() == 2 * blank
 
 
 def by_file(table):
@@ -168,7 +172,7 @@ LAYOUTS = {name: EXPORTS[name] for name in EXPORTS if name != "words"} | {
     "long": (pd.DataFrame, {}),
     "enrolment": (with_enrolment, {}),
     "checkboxes": (boxes, {"items": "sym___*"}),
-    "screening": (screened, BY_TIME),
+    "screening": (screened, BY_DATE),
     "absent rows": (lambda it: tall(it).dropna(subset="answer"), BY_ITEM),
 }
 

@@ -128,9 +128,9 @@ def report_copies(records: Records) -> None:
     rarity = shares.sum(axis=0) + 2 * np.log(count)
     order, twins = np.argsort(rarity), twins & ~near
     pairs, misses = np.cumsum((twins / copies)[order]), np.cumsum((near & varied)[order])
-    beyond_chance = rarity[order][pairs > 3 * misses / len(columns) + 2]
+    beyond_chance = rarity[order][pairs > 3 * misses / len(columns) + 3]
     # One copy is enough, if nobody remotely as rare comes close to another.
-    lone = min(np.log(1e-4), rarity[near].min(initial=np.inf) - np.log(1e4))
+    lone = min(0, rarity[near].min(initial=np.inf)) - np.log(1e7)
     twins &= rarity <= beyond_chance.max(initial=lone)
     if groups := whole[twins].nunique():
         ids = pd.Series(shown(records.keys))[twins].groupby(whole, sort=False).agg(" = ".join)

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import r2_score
+from sklearn.model_selection import cross_val_predict
 
 import refine_py as rp
 from benchmarks.simulations import course, fit, long, on_fresh, ratings
@@ -20,6 +21,13 @@ from tests.released import stored
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 MEAN, LOW = "(mean of items)", {"low": "sum < 8"}
+
+
+def predictors_of(answers, taught):
+    """For the total's regression, in the standard scores of those `taught`."""
+    scores, own = (answers - taught.mean(axis=0)) / taught.std(axis=0), answers.sum(axis=1)[:, None]
+    others = [np.zeros((len(own), 0)), scores.mean(axis=1, keepdims=True)]
+    return regression.Predictors(scores, own / taught.sum(axis=1).std(), others, np.array([True]))
 
 
 @pytest.fixture
@@ -113,7 +121,9 @@ def test_the_intervals_for_r2_and_for_the_difference_cover(rng, lasting):
     for _ in range(60):
         taught, (before, after) = (ratings(course(rng, it, lasting=lasting)) for it in (60, 4000))
         model = fit(long(*taught))
-        guesses = rp.refine_predict(model, before)[0], regression._fitted(*taught, before)
+        old, new = (predictors_of(answers, taught[0]) for answers in (taught[0], before))
+        line = regression.fitted(old, taught[1].sum(axis=1, keepdims=True), new)
+        guesses = rp.refine_predict(model, before)[0], line
         ours, theirs = (r2_score(after.sum(axis=1), it.sum(axis=1)) for it in guesses)
         own = model.accuracy().loc["1"].loc["sum"]
         covered.append(
@@ -126,10 +136,23 @@ def test_the_intervals_for_r2_and_for_the_difference_cover(rng, lasting):
     assert np.mean(covered, axis=0).min() >= 0.88
 
 
-def test_the_regression_is_scikit_learns_ridge(rng):
+def test_the_simple_regressions_are_scikit_learns(rng):
+    (before, after), terms = course(rng, 40, items=2), rng.normal(size=(40, 2))
+    after -= after.mean(axis=0)
+    found = regression._simple(terms, before, after, terms[:3] + 1, before[:3] + 1)
+    for item, answers in enumerate(after.T):
+        features = np.column_stack([terms, before[:, item]])
+        left_out = cross_val_predict(LinearRegression(), features, answers, cv=40)
+        np.testing.assert_allclose(answers - found.errors[:, item], left_out, atol=1e-3)
+        new = LinearRegression().fit(features, answers).predict(features[:3] + 1)
+        np.testing.assert_allclose(found.forecasts[:, item], new, atol=1e-3)
+
+
+def test_the_ridge_is_scikit_learns(rng):
     before, after = course(rng, 40)
     before = (before - before.mean(axis=0)) / before.std(axis=0)
-    found = regression.regression_forecasts(before, after, np.arange(40), "")
+    centred = after - after.mean(axis=0)
+    found = after - regression._ridge(before, centred, before).errors
 
     def without(row, penalty):
         rest = np.arange(40) != row
@@ -318,8 +341,8 @@ def test_bounded_forecasts_are_on_the_scale_and_in_their_intervals(rng):
     totals = {"sum": rp.Total("q*", reverse="q0", scale=(0, 4))}
     model = fit(table, "arm", treatment="arm", learner="blend", totals=totals)
     with pytest.warns(rp.OutOfRangeWarning, match="off the scale.*bounded=True"):
-        plain = model.predict(table, interval=0.5, update=True)
-    found, items = model.predict(table, interval=0.5, update=True, bounded=True), model.items
+        plain = model.predict(table, interval=0.5, update=True, bounded=False)
+    found, items = model.predict(table, interval=0.5, update=True), model.items
     assert found[items].equals(plain[items].clip(0, 4))
     np.testing.assert_allclose(found["sum"], found[items[1:]].sum(axis=1) + 4 - found["q0"])
     for name in (*items, "sum"):

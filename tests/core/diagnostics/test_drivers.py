@@ -145,7 +145,11 @@ def test_totals_stand_in_for_items_and_one_that_sums_the_others_is_only_a_target
     [(40, 8, r"too small .* under 0\.\d\d SD at visit 1"), (20, 30, says("too few", "30"))],
 )
 def test_a_study_that_can_say_nothing_says_so(subjects, items, said):
-    model = fit(long(*course(np.random.default_rng(0), subjects, items)), learner="linear")
+    model = fit(
+        long(*course(np.random.default_rng(0), subjects, items)),
+        learner="linear",
+        accept="few-subjects",
+    )
     with pytest.warns(rp.CautionWarning, match=said):
         model.drivers()
     assert not named_drivers(model).any()
@@ -169,7 +173,10 @@ def test_columns_that_cannot_be_told_apart_are_blank_and_spoil_no_other(one_way)
 
 def test_a_compact_models_file_withholds_the_effect_of_a_few_people(clinical, tmp_path):
     table = clinical.assign(rare=clinical["id"] < 3).astype({"rare": int})
-    compact, linear = (fit(table, "rare", learner=it, ntree=5) for it in ("compact", "linear"))
+    compact, linear = (
+        fit(table, "rare", accept="rare-levels", learner=it, ntree=5)
+        for it in ("compact", "linear")
+    )
     pd.testing.assert_frame_equal(compact.drivers(), exact := linear.drivers())
     compact.save(tmp_path / "model")
     saved = rp.load_model(tmp_path / "model").drivers()
