@@ -126,15 +126,12 @@ def published(table: pd.DataFrame, trees: int) -> Lists:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         table.to_csv("study.csv", index=False)
         clinical = "--total sum=q? --event low=sum<12 --treatment arm --resamples 20 --seed 1"
-        command(
-            f"fit study.csv {READING} --accept far-values {clinical} --learner compact --ntree {trees} --out run"
-        )
+        reading = f"{READING} --accept far-values"
+        command(f"fit study.csv {reading} {clinical} --learner compact --ntree {trees} --out run")
         command("calculator run/model.refine --out run/calculator.html")
         # With one answer changed, the model does not know the table.
         table.assign(q0=table["q0"].mask(table.index == 1)).to_csv("study.csv", index=False)
-        command(
-            "validate run/model.refine study.csv --by sex --accept far-values --resamples 20 --out run"
-        )
+        command("validate run/model.refine study.csv --by sex --resamples 20 --out run")
         found = lists_in(Path("run"), lambda _: True)
         # The model's own forecasts may show what no single coefficient does.
         patients = study_with(ratings(np.random.default_rng(0), 200), None, "")

@@ -26,8 +26,11 @@ def as_begun(
         return study, options
     for incomplete in dict.fromkeys([spec.incomplete, spec.incomplete.replace("use", "drop")]):
         old = replace(study, recipe=replace(study.recipe, spec=records.spec, incomplete=incomplete))
-        if begun[0] != digest(old) or not begun[1].startswith(described(former, old)):
+        if begun[0] != digest(old):
             continue
+        if not begun[1].startswith(described(former, old)):
+            # It is refused, for its options alone.
+            return (study, options) if '"corrected"' in begun[1] else (old, former)
         with silenced():
             old = prepare(records, incomplete, study.missing_covariates)
         warn(

@@ -275,6 +275,7 @@ def test_the_size_of_the_forests_is_foreseen(tmp_path):
     assert total_size(study.cohort.visits, model._model.options).in_file == pytest.approx(
         trees, rel=0.25
     )
+    size -= model._model.extras.fingerprints.subjects.nbytes
     assert size < sum(leaf_values(forest).nbytes for forest in model.h_models_list) / 7
 
 

@@ -225,9 +225,9 @@ def test_each_tables_figures_are_true_to_their_digits(folder, fitted, trial):
             {it: model.drivers(it) for it in ("items", "totals")}, names=["between"]
         ),
         f"{learner}/report_baseline": described.participants.baseline,
-        "others/validation": validation.validate(trial, by="sex", resamples=20).table.set_index(
-            ["group", "visit", "item"]
-        ),
+        "others/validation": validation.validate(
+            folder / "other.csv", by="sex", resamples=20
+        ).table.set_index(["group", "visit", "item"]),
     }
     for name, table in exact.items():
         written = read_texts(folder / f"{name}.csv").set_index(table.index.names)

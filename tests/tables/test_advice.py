@@ -89,7 +89,7 @@ def test_following_it_gives_the_clean_study(table, csv, tmp_path, name):
         clean.save(tmp_path / "clean")
         arguments = tmp_path / "clean", csv, *layout, "--out", tmp_path / "found.csv"
         run("predict", *arguments, *advice("predict", flag, *arguments))
-        found = pd.read_csv(tmp_path / "found.csv").dropna(subset=ITEMS)
+        found = pd.read_csv(tmp_path / "found.csv").query("id < 'X'")
         np.testing.assert_allclose(found[ITEMS], clean.predict(table)[ITEMS])
 
 

@@ -13,6 +13,7 @@ from refine_py.core.codebook import Scale
 from refine_py.core.cohort import Cohort
 from refine_py.core.disclosure import LEAST, differing
 from refine_py.core.linear.redundancy import derived_columns
+from refine_py.core.missing.gaussian import standardize_known
 from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.rows import shown
 from refine_py.tables.suspects.far_values import WELL_USED, is_rating
@@ -20,6 +21,7 @@ from refine_py.tables.suspects.reporting import Suspect, report
 
 # The answers that each end of a scale needs before its being empty elsewhere means anything.
 LEAST_AT_AN_END = 12
+SUBJECTS_PER_BAND, MOST_BANDS = 15, 30
 
 
 def report_derived_items(cohort: Cohort) -> None:
@@ -122,15 +124,19 @@ def report_copies(records: Records) -> None:
         [(rest := whole - mark).map(rest.value_counts()) > copies for mark in marks], axis=0
     )
     # Common courses match by chance, so subjects are judged from the rarest down. Rarity is the
-    # log of the chance of a match if the cells were unrelated.
-    shares = np.log([np.bincount(column)[column] / count for column in columns])
+    # log of the chance of a match if the cells were unrelated among subjects of like severity.
+    scores = np.nan_to_num(standardize_known(answers).values)
+    severity = np.argsort(np.argsort(scores @ np.linalg.svd(scores, full_matrices=False)[2][0]))
+    band = severity * np.clip(count // SUBJECTS_PER_BAND, 1, MOST_BANDS) // count
+    cells = (column * MOST_BANDS + band for column in columns)
+    shares = np.log([np.bincount(own)[own] / np.bincount(band)[band] for own in cells])
     shares[: answers.shape[1]][np.isnan(answers.T)] = 0
     rarity = shares.sum(axis=0) + 2 * np.log(count)
     order, twins = np.argsort(rarity), twins & ~near
     pairs, misses = np.cumsum((twins / copies)[order]), np.cumsum((near & varied)[order])
     beyond_chance = rarity[order][pairs > 3 * misses / len(columns) + 3]
     # One copy is enough, if nobody remotely as rare comes close to another.
-    lone = min(0, rarity[near].min(initial=np.inf)) - np.log(1e7)
+    lone = min(0, rarity[near].min(initial=np.inf)) - np.log(1e3)
     twins &= rarity <= beyond_chance.max(initial=lone)
     if groups := whole[twins].nunique():
         ids = pd.Series(shown(records.keys))[twins].groupby(whole, sort=False).agg(" = ".join)
