@@ -112,7 +112,7 @@ def test_an_input_is_refused_even_with_overwrite(made, tmp_path):
     [
         ("drivers.csv", ["fit", "{}/study.csv", *QUICK]),
         ("report_effects.csv", ["fit", "{}/study.csv", *QUICK, "--treatment", "sex"]),
-        ("validation.csv", ["validate", "{}/model.refine", "{}/study.csv", "--resamples", 20]),
+        ("validation.csv", ["validate", "{}/model.refine", "{}.csv", "--resamples", 20]),
         (
             "summary.csv",
             ["evaluate", "{}/study.csv", *FLAGS, "--methods", "ridge", "--resamples", 1],

@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 
 import refine_py as rp
+from refine_py.core.diagnostics import held_out
 from refine_py.core.forecasting.model import Extras
 from refine_py.core.options import IN_R, Options
 from refine_py.model_file.files import FORMAT
@@ -39,6 +40,7 @@ CORRECTED = {
 }
 
 
+NOT_OF_THE_REGRESSION = "^(?!(.*: )?(regression_r2|difference(_lower|_upper)?)$)"
 # Pickled before their accuracy was worked out, which that release did wrongly. Only the forest
 # had its intervals and its events' scores.
 UNASSESSED = [("5be1ad7", f"clinical {learner}") for learner in clinic.LEARNERS]
@@ -53,6 +55,8 @@ def former_defaults(request, monkeypatch):
     unbounded = model.predict, model.explain, model.predict_interval
     for method in (*unbounded, regressor.predict, regressor.predict_interval):
         monkeypatch.setitem(method.__kwdefaults__, "bounded", False)
+    # The releases scored forecasts that were not bounded.
+    monkeypatch.setattr(held_out, "bounded", lambda forecasts, ends: forecasts)
     predict = model.predict
 
     def with_far_values(self, data, **options):
@@ -80,7 +84,8 @@ def dumped(release):
     return rp.load_dump(released_objects(release))
 
 
-def assert_answers(thing, release, name):
+def assert_answers(thing, release, name, anew=False):
+    """Accuracy that is worked out `anew` is compared with today's, stronger regression."""
     if (release, name) == (FIRST, "unfitted"):
         # It is fitted now, and so has today's intervals. The release's follow from the same errors.
         with_one_width(thing.fit(stored.study().Y0, stored.study().y).model_)
@@ -92,10 +97,14 @@ def assert_answers(thing, release, name):
             # Each visit has gained the terms that bound its forecasts.
             table = table[~table["term"].str.contains("bound")].reset_index(drop=True)
             expected = expected[: len(table)]
+        if part == "fitted" and name == "linear" and thing._model.corrections == ():
+            # A new fit names the intercept only where it restored a level.
+            expected = expected.replace(", intercept restore", "", regex=True)
         # New columns may follow the old ones.
-        pd.testing.assert_frame_equal(
-            table.iloc[:, : len(columns)], expected, check_dtype=False, rtol=1e-9, obj=part
-        )
+        table = table.iloc[:, : len(columns)]
+        if anew:
+            table, expected = (own.filter(regex=NOT_OF_THE_REGRESSION) for own in (table, expected))
+        pd.testing.assert_frame_equal(table, expected, check_dtype=False, rtol=1e-9, obj=part)
 
 
 @pytest.mark.slow
@@ -150,16 +159,17 @@ def test_a_new_fit_gives_the_releases_numbers(name, release):
     model.versions["refine-py"] = ANSWERS[release][name]["fitted"]["1"][0]
     if release == FIRST:
         with_one_width(model)
-    assert_answers(model, release, name)
+    assert_answers(model, release, name, anew=True)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("release", "name"), sorted(set(STORED) - {*MODEL_FILES, *UNASSESSED}))
 def test_a_joblib_dump_opens_whole_and_can_be_dumped_again(release, name, tmp_path):
     thing = copy.deepcopy(dumped(release)[name])
+    anew = isinstance(thing, rp.RefineModel) and "accuracy" not in vars(thing._diagnostics)
     joblib.dump(thing, tmp_path / "again")
-    assert_answers(thing, release, name)
-    assert_answers(joblib.load(tmp_path / "again", mmap_mode="r"), release, name)
+    assert_answers(thing, release, name, anew)
+    assert_answers(joblib.load(tmp_path / "again", mmap_mode="r"), release, name, anew)
 
 
 @pytest.mark.slow
@@ -200,10 +210,10 @@ def test_a_dumped_model_keeps_its_training_data_and_has_a_report(release):
 @pytest.mark.slow
 @pytest.mark.parametrize("release", COMMITS)
 def test_a_joblib_dump_opens_before_anything_is_imported(release, tmp_path):
-    code = "import refine_py, sys; refine_py.load_dump(sys.argv[1])['blend'].save(sys.argv[2])"
+    code = "import refine_py, sys; refine_py.load_dump(sys.argv[1])['loaded'].save(sys.argv[2])"
     command = [sys.executable, "-c", code, released_objects(release), tmp_path / "model"]
     subprocess.run(command, check=True)
-    assert_answers(rp.load_model(tmp_path / "model"), release, "blend.refine")
+    assert_answers(rp.load_model(tmp_path / "model"), release, "loaded")
 
 
 @pytest.mark.parametrize("release", COMMITS)

@@ -173,6 +173,11 @@ def _forecast_fold(
     return fitted.stage.decode(fitted.learner.predict(cohort.features_at(new))) + shift
 
 
+def bounded(forecasts: Floats, ends: Floats) -> Floats:
+    """Within the `ends` of each item's scale, and of each total's if totals follow the items."""
+    return np.asarray(np.clip(forecasts, *ends[:, : forecasts.shape[1]]))
+
+
 @one_blas_thread()
 def held_out_results(
     cohort: Cohort,
@@ -217,7 +222,7 @@ def held_out_results(
     )
     # As for a new patient, the forecast is bounded, and the interval takes it in.
     ends = np.array(predictive.scale[:2])
-    forecasts = scored(np.clip(items, *ends[:, : len(visit.items)]))
+    forecasts = scored(bounded(items, ends))
     lower, upper = np.minimum(lower, forecasts), np.maximum(upper, forecasts)
     tolerance = predictive.scale.tolerance
     starts = model.at_baseline(model.visits[number], cohort.real_baseline[visit.rows])
@@ -231,7 +236,7 @@ def held_out_results(
             visit.rows
         )
         fold = np.arange(len(fold)) if alone else subject_folds(cohort, model, number)
-    regression = np.clip(regression_forecasts(cohort, model, number, fold), *ends)
+    regression = bounded(regression_forecasts(cohort, model, number, fold), ends)
     everyone = HeldOut(
         answers, forecasts, baselines, lower, upper, regression, found, visit.rows, tolerance
     )

@@ -33,7 +33,7 @@ class Forecasts:
     tolerance: Floats
 
 
-def _updates(
+def update_shifts(
     model: Model,
     distributions: Sequence[PredictiveDistribution],
     number: int,
@@ -106,7 +106,7 @@ def forecast_visits(
         predictive, items = distributions[number] if distributions else None, forecasts[number]
         source, update_variance = np.full(len(baseline), -1), np.zeros(0)
         if errors:
-            shifts, source, update_variance = _updates(model, distributions, number, errors)
+            shifts, source, update_variance = update_shifts(model, distributions, number, errors)
             items = items + shifts
         centre = with_totals(items, visit.items, model.totals)
         own = model.at_baseline(visit, baseline)

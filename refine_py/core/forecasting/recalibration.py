@@ -8,12 +8,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from refine_py.base.arrays import Floats, Ints
+from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.wording import counted
 from refine_py.core import privacy
 from refine_py.core.disclosure import LEAST
 from refine_py.core.forecasting.distribution import Distribution
 from refine_py.core.forecasting.fingerprints import fingerprints_of, recognised
+from refine_py.core.forecasting.forecasts import update_shifts
 from refine_py.core.forecasting.model import Extras, Model, VisitModel
 from refine_py.core.forecasting.predictive import PredictiveDistribution
 from refine_py.core.forecasting.scales import Scales
@@ -53,6 +54,19 @@ def _shrunk_mean(errors: Floats, least: int) -> Floats:
         signal, noise = scores @ projection, ((parts @ projection) ** 2).sum()
         found += signal * max(0, 1 - EVIDENCE * noise / max(signal @ signal, 1e-300))
     return np.nan_to_num(found * size)
+
+
+def _of_all_who_started(model: Model, errors: Sequence[Floats], started: Bools) -> list[Floats]:
+    """The errors of those seen, moved by how far the earlier visits set the dropouts apart."""
+    found, centred = [], list(errors)
+    for number, own in enumerate(errors):
+        if model.distributions:
+            foretold = update_shifts(model, model.distributions, number, centred)[0]
+            seen = np.where(np.isnan(own), np.nan, foretold)
+            own = own + np.nan_to_num(_means(foretold[started]) - _means(seen))
+        found.append(own)
+        centred[number] = errors[number] - _means(own)
+    return found
 
 
 def level_shifts(model: Model, errors: Sequence[Floats]) -> tuple[list[Floats], int]:
@@ -193,7 +207,8 @@ def recalibrated(
     if model.is_shareable:
         answers = list(map(without_dominant, answers))
     errors = [given - forecast for given, forecast in zip(answers, forecasts, strict=True)]
-    shifts, subjects = level_shifts(model, errors)
+    started = np.isfinite(forecasts[0]).all(axis=1)
+    shifts, subjects = level_shifts(model, _of_all_who_started(model, errors, started))
     known, added = model.extras.fingerprints, fingerprints_of(hashes)
     # The errors of those whom it learned from are too small to say anything of the spread.
     is_own = recognised(known, hashes)[:, None]
