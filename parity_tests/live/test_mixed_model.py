@@ -25,7 +25,9 @@ write.csv(found[grep("arm", rownames(found)), 1:2], "effects.csv")
 
 def side_by_side(table, items, arm, total, folder):
     """For each arm and visit: nlme's effect and error, and ours under each choice of `dropout`."""
-    study = rp.read_study(table, id="id", visit="visit", items=items, covariates=arm)
+    study = rp.read_study(
+        table, id="id", visit="visit", items=items, covariates=arm, incomplete="drop"
+    )
     options = {"treatment": arm, "totals": {"total": total}, "learner": "linear"}
     models = [rp.refine_fit(study, dropout=it, **options) for it in ("adjust", "ignore")]
     cohort, count = study.cohort, len(study.items)

@@ -158,6 +158,7 @@ def test_only_the_originals_warnings_are_warnings_and_remedies_are_rs(in_r):
     said(refine_fit(gap, visit, d$z_idx, ntree = 2))
     visit[[1]]$Yt[, 2] <- 3
     said(refine_fit(d$Y0, visit, d$z_idx, ntree = 2))
+    said(refine_fit(d$Y0, visit, d$z_idx, ntree = 2, intercept = "r"))
     said(refine_predict(fit, replace(d$Y0, 1, NA)))
     assignInNamespace("has_rfsrc", function() FALSE, "refinepy")
     said(fit$h_models_list[[1]]$rf)
@@ -168,7 +169,10 @@ def test_only_the_originals_warnings_are_warnings_and_remedies_are_rs(in_r):
         ("message", 'pass na.action = "na.impute"'),
         ("warning", "rank-deficient"),
         ("warning", "unstable"),
-        ("message", "'x2' by -3. Subtract"),
+        ("message", ("deliberate", "up to 3.", 'unless intercept is "r"')),
+        ("warning", "rank-deficient"),
+        ("warning", "unstable"),
+        ("message", ("'x2' by -3", 'intercept = "restore" to refine_fit')),
         ("warning", "(row 1)"),
         ("error", 'install.packages("randomForestSRC")'),
         ("error", ("randomForestSRC", "splitrule 'mahalanobis'", "install")),
@@ -176,7 +180,34 @@ def test_only_the_originals_warnings_are_warnings_and_remedies_are_rs(in_r):
     for line, (kind, text) in zip(shown, expected, strict=True):
         assert line.startswith(kind)
         assert mentions(line, text)
-        assert not any(name in line for name in ("reconstruction", "intercept", "read_study"))
+        assert not any(name in line for name in ("reconstruction", "read_study"))
+
+
+def test_a_lost_level_is_restored_in_r_and_in_every_copy_of_the_fit(in_r, tmp_path):
+    in_r(f"""
+    {FIT}
+    visit <- lapply(d$followups, function(own) within(own, Yt[, 2] <- 3))
+    fitted <- function(...) suppressWarnings(refine_fit(d$Y0, visit, d$z_idx, ntree = 4, ...))
+    second <- function(model) mean(refine_predict(model, d$Y0)[[2]][, 2])
+    is_near <- function(model, value) abs(second(model) - value) < 1e-6
+    restored <- fitted()
+    saveRDS(restored, "restored.rds")
+    refine_save(restored, "restored.refine")
+    stopifnot(
+      is_near(restored, 3), is_near(readRDS("restored.rds"), 3),
+      is_near(fitted(intercept = "r"), 0),
+      is_near(refine_load("restored.refine"), 3), is_near(fitted(learner = "blend"), 3),
+      abs(refine_interval(restored, d$Y0)[[2]]$forecast[, 2] - 3) < 1e-6
+    )
+    options(refine_py.intercept = "r")
+    stopifnot(is_near(fitted(), 0))
+    """)
+    patients = in_python()[0]
+    for model in (
+        rp.interop.read_r_model(tmp_path / "restored.rds"),
+        rp.load_model(tmp_path / "restored.refine"),
+    ):
+        np.testing.assert_allclose(rp.refine_predict(model, patients)[1][:, 1], 3, atol=1e-6)
 
 
 def test_models_pass_between_the_languages(in_r, tmp_path):

@@ -22,8 +22,7 @@ def test_a_labelled_tibble_is_read_as_its_codes(tmp_path):
     run_r(TIBBLE, str(tmp_path / "study.rds"))
     with pytest.warns(RefineWarning):
         study = read_study(tmp_path / "study.rds", id="id", visit="visit", items="often,sad")
-    assert study.ids == ["2", "3", "4"]
-    assert study.Y0.to_numpy().tolist() == [[2, 0], [3, 1], [2, 2]]
+    np.testing.assert_array_equal(study.Y0, [[1, np.nan], [2, 0], [3, 1], [2, 2]])
 
 
 def test_columns_of_rs_other_classes(tmp_path):
@@ -42,11 +41,13 @@ def test_columns_of_rs_other_classes(tmp_path):
     }"""
     path, twice = tmp_path / "study.rds", tmp_path / "twice.rds"
     run_r(write, str(path), str(twice))
+    # Its answers repeat in a cycle.
+    layout = {"id": "id", "items": "q*", "incomplete": "drop", "accept": "copies"}
     with pytest.warns(refine_py.DroppedRowsWarning):
-        study = read_study(path, id="id", visit="visit", items="q*", covariates="sex")
+        study = read_study(path, visit="visit", covariates="sex", **layout)
     assert (study.baseline, study.ids[:2]) == ("baseline", ["2", "3"])
     assert study.Y0["q1"].tolist() == [row % 4 for row in range(32, 61)]
-    assert read_study(path, id="id", visit="day", items="q*").visits == ["2024-01-31"]
+    assert read_study(path, visit="day", **layout).visits == ["2024-01-31"]
     with pytest.raises(refine_py.InputError, match=says("column", "'q1'", "more than one")):
         read_study(twice, id="id", visit="visit", items="q*")
 
@@ -84,6 +85,7 @@ EVERY_WAY = """function(folder) {
 def test_every_way_that_r_saves_a_table(tmp_path):
     run_r(EVERY_WAY, str(tmp_path))
     layout = {"id": "id", "visit": "visit", "items": "q*", "covariates": "town,old"}
+    layout |= {"incomplete": "drop", "accept": "copies"}
     expected = read_study(tmp_path / "plain.csv", **layout)
     assert (len(expected.ids), len(list(tmp_path.iterdir()))) == (39, 10)
     for path in tmp_path.iterdir():

@@ -208,6 +208,44 @@ def test_categories_and_masks_reach_r_as_they_reach_the_port():
         np.testing.assert_allclose(ours, theirs, atol=1e-10)
 
 
+LOST_LEVEL = """
+d$followups[[1]]$Yt[, 2] <- 3
+fit <- refine_fit(d$Y0, d$followups, d$z_idx, ntree = 5)
+write.csv(refine_predict(fit, d$Y0)[[1]], "forecasts.csv")
+"""
+LOST_LEVEL_IN_PYTHON = """
+import refine_py as rp
+
+stream = rp.RRandom(1)
+d = rp.generate_synthetic_data(90, 3, 2, 2, seed=stream)
+d["followups"][0]["Yt"][:, 1] = 3
+rp.refine_predict(rp.refine_fit(**d, ntree=5, seed=stream), d["Y0"], seed=stream)
+"""
+
+
+@pytest.mark.parametrize("flags", [["--twice"], ["--against", "script.py"]])
+def test_verify_names_a_restored_level_with_its_size(tmp_path, monkeypatch, flags):
+    (tmp_path / "script.R").write_text(DATA + LOST_LEVEL)
+    (tmp_path / "script.py").write_text(LOST_LEVEL_IN_PYTHON)
+    shown = verified("script.R", tmp_path, monkeypatch, *flags)
+    assert mentions(shown, "deliberate", "up to 3.", "intercept")
+
+
+def test_compare_names_a_restored_level_and_still_sees_any_other_difference(tmp_path, monkeypatch):
+    table = rp.simulate_study(120, 4)
+    table.loc[table["week"] == 8, "item02"], table.loc[::17, "item01"] = 2, np.nan
+    table.to_csv(csv := tmp_path / "study.csv", index=False)
+    shown = run("compare", csv, *FLAGS, "--ntree", 9).out
+    assert mentions(shown, "deliberate", "visit 8", "up to 2.", "agree")
+    assert mentions(shown, "complete forms", f"{len(table):,}")
+
+    def shifted(*arguments, **options):
+        return [values + 0.01 for values in rp.refine_predict(*arguments, **options)]
+
+    monkeypatch.setattr(comparison, "refine_predict", shifted)
+    assert mentions(run("compare", csv, *FLAGS, "--ntree", 9, status=3).out, "DISAGREE")
+
+
 def test_compares_record(tmp_path):
     rp.simulate_study(120, 4).to_csv(csv := tmp_path / "study.csv", index=False)
     run("compare", csv, *FLAGS, "--ntree", 9, "--seed", 3, "--out", tmp_path)
@@ -228,6 +266,7 @@ def test_compare_says_exactly_what_agreed(monkeypatch):
             B_list=model.B_list,
             a_list=model.a_list,
             beta_list=[model.beta_list[0] * 1.12],
+            _model=model._model,
             of=model,
         )
 

@@ -75,7 +75,7 @@ def _reference(study: Study, name: str) -> str:
     cohort, levels = study.cohort, np.array(study.recipe.levels[name])
     columns = tuple(k for k in cohort.columns.z_idx if study.recipe.terms[k] == name)
     if columns in cohort.factors:
-        is_rare = indicators(cohort.baseline[:, columns])[0].sum(axis=0) < LEAST_IN_LEVEL
+        is_rare = indicators(cohort.baseline[:, columns]).sum(axis=0) < LEAST_IN_LEVEL
         if is_rare.any():
             return (
                 f"under {LEAST_IN_LEVEL} subjects are in {quoted(levels[is_rare])}, which has no "

@@ -4,49 +4,50 @@ from __future__ import annotations
 
 import numpy as np
 
-from refine_py.base.arrays import Bools, Floats, Ints
+from refine_py.base.arrays import Floats, Ints
 from refine_py.core.cohort import Cohort, Visit
 
 LEAST_IN_LEVEL = 10
 
 
-def indicators(values: Floats) -> tuple[Floats, Floats]:
-    """Rows x levels, and each level's code. The first has no column in a text covariate.
+def indicators(values: Floats) -> Floats:
+    """Rows x levels. The first has no column in a text covariate.
 
     `values` are a text covariate's 0/1 columns, or one column of numbers that stand for groups.
     """
     codes = np.eye(values.shape[1] + 1)[:, 1:]
     if values.shape[1] == 1 and not np.isin(known := values[~np.isnan(values)], (0, 1)).all():
         codes = np.unique(known)[:, None]
-    return (values[:, None] == codes).all(axis=2) * 1.0, codes
+    return np.asarray((values[:, None] == codes).all(axis=2) * 1.0)
 
 
 def _seen(cohort: Cohort, visit: Visit | None) -> Ints:
     return np.arange(len(cohort.baseline)) if visit is None else np.unique(visit.rows[visit.came])
 
 
-def _rare(cohort: Cohort, columns: tuple[int, ...], rows: Ints) -> tuple[Bools, Floats]:
-    """Who is in a level that few of these rows are in, and the code of the commonest."""
-    members, codes = indicators(cohort.real_baseline[:, columns])
-    sizes = members[rows].sum(axis=0)
+def _idle_columns(cohort: Cohort, columns: tuple[int, ...], rows: Ints) -> list[int]:
+    """Those of a covariate that the learner must not see, if any level is rare in these rows.
+
+    A level whose column is hidden counts as the first. If that is rare itself, the commonest
+    takes its place.
+    """
+    sizes = indicators(cohort.real_baseline[:, columns])[rows].sum(axis=0)
+    is_rare = sizes < LEAST_IN_LEVEL
     # A level that none of them is in has no effect to take away.
-    is_rare = (sizes > 0) & (sizes < LEAST_IN_LEVEL) & (np.arange(len(sizes)) != sizes.argmax())
-    return np.asarray(members[:, is_rare].any(axis=1)), codes[sizes.argmax()]
+    if np.count_nonzero(sizes) < 2 or not sizes[is_rare].any():
+        return []
+    is_rare[sizes.argmax()] |= is_rare[0]
+    return [column for column, is_idle in zip(columns, is_rare[1:], strict=True) if is_idle]
 
 
 def pooled_baseline(cohort: Cohort, visit: Visit | None = None) -> Floats:
-    """With each level that is rare at the visit, or else at baseline, taken for the commonest."""
-    baseline = cohort.baseline
-    for columns in cohort.factors:
-        rare, commonest = _rare(cohort, columns, _seen(cohort, visit))
-        if rare.any():
-            baseline = baseline.copy()
-            baseline[np.ix_(rare, np.array(columns))] = commonest
-            # A blank that was filled in has a little of every level.
-            real = baseline[~np.isnan(cohort.real_baseline[:, columns[0]])][:, columns]
-            for column, own in zip(columns, real.T, strict=True):
-                if not np.ptp(own):
-                    baseline[~np.isnan(baseline[:, column]), column] = own[0]
+    """With no trace of the levels that are rare at the visit, or else at baseline."""
+    rows = _seen(cohort, visit)
+    idle = [column for own in cohort.factors for column in _idle_columns(cohort, own, rows)]
+    if not idle:
+        return cohort.baseline
+    baseline = cohort.baseline.copy()
+    baseline[:, idle] = np.where(np.isnan(baseline[:, idle]), np.nan, 0)
     return baseline
 
 
@@ -61,5 +62,5 @@ def with_rare_levels(cohort: Cohort) -> list[str]:
     return [
         terms[columns[0]]
         for columns in cohort.factors
-        if any(_rare(cohort, columns, _seen(cohort, visit))[0].any() for visit in cohort.visits)
+        if any(_idle_columns(cohort, columns, _seen(cohort, visit)) for visit in cohort.visits)
     ]

@@ -41,9 +41,9 @@ def screened(
     scales = _scales_seen(model)
     with gathering() as found:
         baseline, records = read()
-        report_values(records, scales)
+        plain = report_values(records, scales)
         report_shifted_scales(
-            records, [scales[item] for item in records.spec.items if item in scales]
+            plain, [scales[item] for item in records.spec.items if item in scales]
         )
         if as_a_study:
             report_copies(records)

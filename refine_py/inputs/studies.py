@@ -34,10 +34,10 @@ def study_and_suspects(
         with gathering() as found:
             asked = replace(describe(reading), counts_blanks=reading.get("incomplete") is not None)
             study = prepare(read_records(data, asked), asked.incomplete, missing_covariates)
-            report_values(study.records)
+            plain = report_values(study.records)
             patterns.report_copies(study.records)
-            patterns.report_shifted_scales(study.records)
-            patterns.report_derived_items(study.cohort)
+            patterns.report_shifted_scales(plain)
+            patterns.report_derived_items(plain)
             patterns.report_few_subjects(study.cohort)
         suspects = unsettled(found, asked.accept)
     text = described(suspects, asked.missing, asked.accept) if suspects else ""

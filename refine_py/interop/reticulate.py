@@ -33,9 +33,10 @@ from refine_py.core.learners.forest.from_r import integers
 from refine_py.core.learners.task import paired_task
 from refine_py.core.linear.stage import LinearStage, fit_linear_stages
 from refine_py.core.options import IN_R, RF_PARAMS, ForestOptions, fit_options
-from refine_py.errors import InputError, RefineError, RefineWarning, warn
+from refine_py.errors import InputError, LostLevelWarning, RefineError, RefineWarning, warn
 from refine_py.inputs.matrices import make_cohort, split_columns
 from refine_py.interop.r_model import fit_from_r, learner_fields, learner_from_r, visit_fields
+from refine_py.interop.record import lost_level_text
 
 R_SOURCES = sorted(map(str, Path(__file__).parent.glob("refinepy/R/*.R")))
 
@@ -87,6 +88,8 @@ def _fit_linear(
     # A package that does not name the intercept adds no level, and so must be told of a lost one.
     stages = fit_linear_stages(cohort, fit_options(IN_R | options).linear)
     levels = {"levels": [stage.level for stage in stages]} if "intercept" in options else {}
+    if lost := max(float(np.abs(stage.level).max()) for stage in stages):
+        warn(LostLevelWarning, lost_level_text(lost))
     return _linear_fields(stages, cohort.columns) | levels
 
 

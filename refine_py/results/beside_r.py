@@ -21,11 +21,11 @@ _UNBOUNDED = by_front("bounded=False to predict", terminal="--no-bounded to pred
 def _advice(model: Model, made: tuple[str, ...], methods: list[str]) -> str:
     """Undoing one correction may call for another, so those are undone as well."""
     assert model.options is not None
-    is_other_study = "blanks" in made
+    is_other_study = "blanks" in made or "small-visits" in made
     accepted = [name for name in ("rare-levels", "small-visits") if name in made]
     if model.columns.z_idx and model.recipe and (is_other_study or "treatment" in methods):
         accepted = sorted({*accepted, "rare-levels"})
-    reading = [option("incomplete", "drop")] if is_other_study else []
+    reading = [option("incomplete", "drop")] if "blanks" in made else []
     if accepted and model.recipe:
         names = dict.fromkeys([*model.recipe.spec.accept, *accepted])
         reading.append(option("accept", ",".join(names)))

@@ -136,9 +136,24 @@ def validate(
     return Validation(table.reset_index(), *settings, pairs, groups, about, shared)
 
 
+def _own_by_means(model: Model, patients: Patients) -> Bools:
+    """For a model with no fingerprints. A regression passes through the means of its own data."""
+    found, items = np.zeros(len(patients.keys), dtype=bool), model.columns.x_idx
+    for visit, answers in zip(model.visits, patients.answers, strict=True):
+        # Those who lack a covariate may or may not have been fitted.
+        for baseline in (patients.baseline, patients.baseline[:, items]):
+            rows = ~np.isnan(np.hstack([baseline, answers])).any(axis=1)
+            if (stage := visit.coefficients) and stage.B.any() and rows.any():
+                gaps = stage.encode(answers[rows]) - patients.baseline[rows][:, items]
+                found |= rows & (np.abs(gaps.mean(axis=0)) <= 1e-9 * gaps.std(axis=0)).all()
+    return found
+
+
 def _without_own_subjects(model: Model, patients: Patients) -> Patients:
     """A model forecasts those whom it learned from far better than anyone else."""
-    if not (own := recognised(model.extras.fingerprints, patients.hashes)).any():
+    known = model.extras.fingerprints
+    own = recognised(known, patients.hashes) if known else _own_by_means(model, patients)
+    if not own.any():
         return patients
     rest = patients.take(np.flatnonzero(~own))
     cause = f"the model learned from {int(own.sum()):,} of these subjects"

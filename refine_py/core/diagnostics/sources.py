@@ -63,7 +63,7 @@ def sources_at(cohort: Cohort, model: Model, visit: Visit, between: Between) -> 
         values = cohort.baseline[:, columns]
         groups, is_common = _groups(cohort, model, name, values), None
         if columns in cohort.factors:
-            members = indicators(cohort.real_baseline[:, columns])[0]
+            members = indicators(cohort.real_baseline[:, columns])
             is_common = members[seen].sum(axis=0) >= LEAST_IN_LEVEL
             rare.append(members[:, ~is_common].sum(axis=1, keepdims=True))
         if groups:

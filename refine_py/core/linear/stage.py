@@ -12,7 +12,7 @@ from refine_py.base.arrays import Floats
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.r_linalg import column_means, independent_columns, pinv_svd
 from refine_py.base.stored import private, shareable
-from refine_py.base.wording import listing, option, quoted
+from refine_py.base.wording import by_front, listing, option, quoted
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.linear.reconstruction import (
     OR_ALIGNED,
@@ -166,8 +166,9 @@ def _warn_if_level_lost(visit: Visit, lost: Floats, sizes: Floats) -> None:
     shifted = [j for j in np.argsort(-np.abs(lost)) if abs(lost[j]) > NEGLIGIBLE_SHIFT * sizes[j]]
     if shifted:
         shifts = listing(f"{visit.items[j]!r} by {-lost[j]:+.3g}" for j in shifted)
+        remedy = f"Pass {option('intercept', 'restore')}{by_front('', r=' to refine_fit')}"
         warn(
             LostLevelWarning,
             f"visit {visit.label}: B cannot be fully inverted, so every forecast is off, as in R: "
-            f"{shifts}. Pass {option('intercept', 'restore')} to mend this.",
+            f"{shifts}. {remedy} to mend this.",
         )

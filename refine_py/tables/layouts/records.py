@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -45,6 +45,18 @@ class Records:
             visits=tuple(replace(visit, rows=kept.cumsum()[visit.rows] - 1) for visit in visits),
             sites=None if self.sites is None else self.sites[kept],
         )
+
+    def without(self, values: Mapping[str, Sequence[float] | Sequence[str]]) -> Records:
+        """With these answers blank, by item."""
+
+        def blanked(answers: Floats, items: Sequence[str]) -> Floats:
+            answers = answers.copy()
+            for item, column in zip(items, answers.T, strict=True):
+                column[np.isin(column, values.get(item, ()))] = np.nan
+            return answers
+
+        visits = (replace(own, values=blanked(own.values, own.items)) for own in self.visits)
+        return replace(self, answers=blanked(self.answers, self.spec.items), visits=tuple(visits))
 
     def answers_by_item(self) -> dict[str, Floats]:
         """Each item's answers at all visits."""

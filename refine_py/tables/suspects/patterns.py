@@ -24,10 +24,10 @@ LEAST_AT_AN_END = 12
 SUBJECTS_PER_BAND, MOST_BANDS = 15, 30
 
 
-def report_derived_items(cohort: Cohort) -> None:
-    items = np.array(cohort.columns.items)
-    tables = [visit.real for visit in cohort.visits if visit.items == cohort.columns.items]
-    rows = np.vstack([cohort.real_baseline[:, cohort.columns.x_idx], *tables])
+def report_derived_items(records: Records) -> None:
+    items = np.array(records.spec.items)
+    tables = [visit.values for visit in records.visits if visit.items == records.spec.items]
+    rows = np.vstack([records.answers, *tables])
     if not len(rows := rows[~np.isnan(rows).any(axis=1)]):
         return
     # Two rare symptoms may well be reported by the same few people.

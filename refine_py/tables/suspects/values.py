@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -105,16 +107,20 @@ def _codes(columns: Mapping[str, Column], found: Found) -> list[str]:
     return list(entries)
 
 
-def report_values(records: Records, scales: Mapping[str, Scale] | None = None) -> None:
-    """Each value is reported once, under the surest of its causes."""
+def report_values(records: Records, scales: Mapping[str, Scale] | None = None) -> Records:
+    """Each value is reported once, under the surest of its causes.
+
+    Returns the records without them, since one code may hide what else is wrong.
+    """
     spec, columns = records.spec, records.answers_by_item() | records.covariates
-    rest = dict(columns)
+    rest, reported = dict(columns), defaultdict[str, list[Any]](list)
 
     def add(name: str, found: Found, lead: str, place: Callable[[str], str], other: str) -> None:
         if not (found := {column: values for column, values in found.items() if values}):
             return
         for column, values in found.items():
             rest[column] = rest[column][~np.isin(rest[column], values)]
+            reported[column] += values
         texts = (
             place(column).replace("\0", listing(map(code_text, values), 4))
             for column, values in found.items()
@@ -154,3 +160,4 @@ def report_values(records: Records, scales: Mapping[str, Scale] | None = None) -
         beside,
         "; if they are typing errors, correct them",
     )
+    return records.without(reported) if reported else records

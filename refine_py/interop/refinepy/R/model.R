@@ -18,8 +18,7 @@ study_for_python <- function(Y0, followups, z_idx) {
 
 refine_fit_B <- function(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NULL) {
   study <- study_for_python(Y0, followups, z_idx)
-  fit <- fit_linear(study, list(ridge = ridge, pinv_tol = pinv_tol, intercept = "restore"), Y0, followups)
-  fit[names(fit) != "levels"]
+  fit_linear(study, list(ridge = ridge, pinv_tol = pinv_tol), Y0, followups)
 }
 
 fit_linear <- function(study, options, Y0, followups) {
