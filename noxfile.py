@@ -17,7 +17,9 @@ nox.options.reuse_venv = "yes"
 ROOT = Path(__file__).parent
 PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
 TEST_TOOLS = nox.project.dependency_groups(PROJECT, "test")
-STUDIES = "options", "clinic", "compact", "controls", "drivers", "missing", "sample_size"
+STUDIES = (
+    "options", "clinic", "compact", "controls", "defaults", "drivers", "missing", "sample_size",
+)  # fmt: skip
 R_SPECIFICATION = ROOT / "r_reference" / "environment.txt"
 R_PREFIX = ROOT / ".nox" / "r"
 # Where a conda environment keeps its programs. Python is in the first.

@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 import refine_py as rp
 from benchmarks.known_truth import trial
 from benchmarks.markdown import print_table
-from benchmarks.public_studies import STUDIES, TOTALS, load_study, split
+from benchmarks.public_studies import AS_SEEN, STUDIES, TOTALS, load_study, split
 from refine_py.core.forecasting.forecasts import forecast_visits
 from refine_py.core.totals import with_totals
 from refine_py.evaluation.metrics import mean_r2
@@ -41,9 +41,8 @@ def one_split(study: rp.Study, name: str, seed: int) -> tuple[list[Any], list[An
     """A row for each held-out answer, one for each held-out event, and each visit's gain in R2."""
     training, new, tests = split(study, seed)
     totals = {"total": TOTALS[name]} if name in TOTALS else None
-    model = rp.refine_fit(
-        training, seed=seed, ntree=TREES, learner="blend", totals=totals, events=EVENTS.get(name)
-    )
+    options = {"learner": "blend", "totals": totals, "events": EVENTS.get(name)} | AS_SEEN
+    model = rp.refine_fit(training, seed=seed, ntree=TREES, **options)
     later = [np.full((len(new), len(test.items)), np.nan) for test in tests]
     for table, test in zip(later, tests, strict=True):
         table[test.rows] = test.values

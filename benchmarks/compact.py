@@ -16,7 +16,7 @@ from benchmarks import differencing
 from benchmarks.known_truth import nonlinear_cohort
 from benchmarks.markdown import print_table
 from benchmarks.privacy import share_read_back
-from benchmarks.public_studies import STUDIES, load_study, split
+from benchmarks.public_studies import AS_SEEN, STUDIES, load_study, split
 from refine_py.evaluation.metrics import mean_r2
 
 SPLITS, TREES = 10, 300
@@ -27,7 +27,7 @@ def one_split(study: rp.Study, seed: int, learner: str) -> tuple[float, float]:
     """Held-out R2, and the AUC of telling participants from others by their mean squared error."""
     training, new, tests = split(study, seed)
     forecasts = rp.refine_predict(
-        rp.refine_fit(training, learner=learner, ntree=TREES, seed=seed), new
+        rp.refine_fit(training, learner=learner, ntree=TREES, seed=seed, **AS_SEEN), new
     )
     errors: Any = np.full((len(tests), len(new)), np.nan)
     for row, test, seen, forecast in zip(

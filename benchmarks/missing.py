@@ -12,7 +12,7 @@ from joblib import Parallel, delayed
 
 import refine_py as rp
 from benchmarks.markdown import print_table
-from benchmarks.public_studies import STUDIES, load_study
+from benchmarks.public_studies import AS_SEEN, STUDIES, load_study
 from benchmarks.simulations import course, fit, leaky_trial, long, on_fresh, ratings, with_blanks
 
 REMOVALS, TRIALS, SHARE = 4, 200, 0.1
@@ -32,8 +32,8 @@ def over_real_answers(table, reading, folds):
     errors, stated, items = [], [], reading["items"]
     for fold in set(folds):
         training, fresh = table[folds != fold], table[folds == fold]
-        study = rp.read_study(training, **reading)
-        model = rp.refine_fit(study, ntree=300, seed=1, n_jobs=1, intercept="restore")
+        study = rp.read_study(training, **reading, accept="rare-levels,small-visits,few-subjects")
+        model = rp.refine_fit(study, ntree=300, seed=1, n_jobs=1, **AS_SEEN)
         given = fresh.astype({"id": str, "visit": str}).set_index(["visit", "id"])[items]
         forecasts = model.predict(fresh).set_index(["visit", "id"])[items].reindex(given.index)
         means = training.groupby("visit")[items].mean().rename(str).reindex(given.index, level=0)

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.known_truth import linear_cohort, nonlinear_cohort, true_reconstruction
 from benchmarks.markdown import print_table
-from benchmarks.public_studies import STUDIES, load_study, split
+from benchmarks.public_studies import AS_SEEN, STUDIES, load_study, split
 from refine_py import RefineWarning, Study, refine_fit, refine_fit_B, refine_predict
 from refine_py.evaluation import Draw
 from refine_py.evaluation.metrics import mean_r2
@@ -45,7 +45,9 @@ def one_split(study: Study, seed: int) -> dict[str, float]:
     for label, method in (("carry-forward", carry_forward), ("ridge", ridge_regression)):
         scores[label] = score([forecast.prediction for forecast in method(draw)])
     for label, options in VARIANTS.items():
-        scores[label] = score(refine_predict(refine_fit(training, seed=seed, **options), new))
+        scores[label] = score(
+            refine_predict(refine_fit(training, seed=seed, **AS_SEEN | options), new)
+        )
     return scores
 
 

@@ -22,14 +22,16 @@ TOTALS = {"pospsy_cesd": Total("cesd*", "cesd04,cesd08,cesd12,cesd16"), "sai": T
     "*", "calm,secure,at.ease,rested,comfortable,confident,relaxed,content,joyful,pleasant"
 ), "etip_pgwbi": Total()}  # fmt: skip
 HELD_OUT = 0.25
+# Only the subjects seen can be scored, so the fits are of those.
+AS_SEEN = {"dropout": "ignore"}
 
 
 def load_study(folder: Path, name: str) -> Study:
+    """As R can fit it."""
     items, covariates = STUDIES[name]
+    layout = {"id": "id", "visit": "visit", "items": items, "covariates": covariates}
     with silenced():
-        return read_study(
-            folder / f"{name}.csv", id="id", visit="visit", items=items, covariates=covariates
-        )
+        return read_study(folder / f"{name}.csv", **layout, incomplete="drop", accept="rare-levels")
 
 
 def split(study: Study, seed: int) -> tuple[Study, Any, list[Any]]:
