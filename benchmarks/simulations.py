@@ -31,7 +31,7 @@ def ratings(scores):
     return np.round(1.5 + scores).clip(0, 4)
 
 
-def fit(table, covariates=None, site=None, incomplete="use", accept=None, **options):
+def fit(table, covariates=None, site=None, incomplete=None, accept=None, **options):
     reading = {"covariates": covariates, "site": site, "incomplete": incomplete, "accept": accept}
     study = rp.read_study(table, id="id", visit="visit", items="q*", **reading)
     return rp.refine_fit(study, **{"ntree": 60, "seed": 1, "totals": {"sum": "q*"}} | options)

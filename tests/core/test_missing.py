@@ -251,12 +251,12 @@ def test_an_earlier_releases_file_says_that_it_cannot():
         model.predict(ROOT / "tests/released/patients.csv", incomplete="use")
 
 
-def test_the_default_says_how_many_answers_it_leaves_out(rng):
+def test_dropping_says_how_many_answers_it_leaves_out(rng):
     table = long(*course(rng, 100))
     table.loc[:19, "q0"] = np.nan
     share = 20 * 11 / (1200 - 20)
     with pytest.warns(rp.DroppedRowsWarning, match=rf"{share:.0%} of the answers.*incomplete=.use"):
-        fit(table)
+        fit(table, incomplete="drop")
 
 
 def test_the_estimator_and_the_evaluation_take_blanks(gappy):

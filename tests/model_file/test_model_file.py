@@ -320,7 +320,7 @@ def test_every_axis_of_every_array_is_checked(saved):
             *(array.repeat(2, axis) for axis in range(array.ndim)),
         ]
         # These have any number of rows or of groups.
-        if path.endswith("targets"):
+        if path.endswith(("targets", "fingerprints/subjects")):
             del changes[2]
         if re.search("events/.*/calibration", path):
             changes.pop()

@@ -47,8 +47,8 @@ FAULTS = {
     "REDCap's codes": (lambda it: with_strays(it, ITEMS, ["UNK", "NI", "QI"]), VISIT, "--missing"),
     "those as groups": (lambda it: with_strays(it, ["sex"], ["ASKU", "NAVU"]), VISIT, "--missing"),
     "day first": (
-        lambda it: dated(it).assign(day=lambda it: it["day"].dt.strftime("%d/%m/%Y")), TIME,
-        "--date-format",
+        lambda it: dated(it).assign(day=lambda it: it["day"].dt.strftime("%d/%m/%Y")),
+        [*TIME, "--since", "first"], "--date-format",
     ),
     "ages in days": (lambda it: it.assign(day=365 * it["age"] + 7 * it["week"]), TIME, "--since"),
     "instances": (instances, VISIT, "--visit"),
@@ -66,7 +66,8 @@ def flags_named(command, message):
 
 def advice(command, flag, *arguments):
     try:
-        message = run(command, *arguments).err
+        done = run(command, *arguments)
+        message = done.err + done.out.partition("Settle this")[2]
     except AssertionError:
         message = run(command, *arguments, status=1).err
     assert flag in flags_named(command, message)
@@ -88,7 +89,9 @@ def test_following_it_gives_the_clean_study(table, csv, tmp_path, name):
     if name not in ("those as groups", "instances"):
         clean.save(tmp_path / "clean")
         arguments = tmp_path / "clean", csv, *layout, "--out", tmp_path / "found.csv"
-        run("predict", *arguments, *advice("predict", flag, *arguments))
+        # Later rows matter only to an update.
+        asked = ["--update"] if name == "filled in" else []
+        run("predict", *arguments, *advice("predict", flag, *arguments, *asked))
         found = pd.read_csv(tmp_path / "found.csv").query("id < 'X'")
         np.testing.assert_allclose(found[ITEMS], clean.predict(table)[ITEMS])
 

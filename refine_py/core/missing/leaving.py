@@ -6,6 +6,7 @@ answer, and the bias is how far its mean among all who started lies from that am
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -32,7 +33,7 @@ LARGE_SHIFT, NEGLIGIBLE_SHIFT = 0.15, 0.015
 # The significance levels in a whole study: for the overall state at all visits together, for any
 # one item at any visit, and for a warning.
 OVERALL_LEVEL, ITEM_LEVEL, WARNING_LEVEL = 0.1, 0.03, 0.01
-CLEAR_SHIFT = 0.05
+CLEAR_SHIFT, SCREENING_LEVEL = 0.05, 0.5
 # With fewer dropouts or fewer subjects seen, no test holds its level.
 LEAST_GROUP = 4
 
@@ -101,11 +102,25 @@ def with_dropout_settled(options: Options, cohort: Cohort, is_study: bool) -> Op
     return replace(options, dropout="adjust" if adjusts else "ignore")
 
 
+def _may_be_informed(cohort: Cohort) -> bool:
+    """A quick screen, which spares most fits the regressions: does an answer go with returning?"""
+    scores = []
+    for earlier, later in itertools.pairwise(cohort.visits):
+        returned = standardize(np.isin(earlier.rows, later.rows)[:, None] * 1.0).values
+        answers = np.nan_to_num(standardize_known(earlier.values).values)
+        answers = np.hstack([answers, standardize(answers.sum(axis=1, keepdims=True)).values])
+        scores.append(returned[:, 0] @ answers / np.sqrt(len(answers)))
+    found = np.abs(np.concatenate(scores))
+    return bool(2 * ndtr(-found.max()) * len(found) < SCREENING_LEVEL)
+
+
 @one_blas_thread()
 def warn_of_informed_leaving(cohort: Cohort) -> None:
     """For a fit of the subjects seen. Only what an earlier follow-up foretells counts here."""
     has_repeats = any(len(np.unique(visit.rows)) < len(visit.rows) for visit in cohort.visits)
     if len(cohort.visits) < 2 or has_repeats or not cohort.has_absentees:
+        return
+    if not _may_be_informed(cohort):
         return
     tests = {
         label: _p_values(shifts, influence, CLEAR_SHIFT)

@@ -218,10 +218,21 @@ def test_the_parts_add_up_and_a_covariate_gets_its_own(clinical, learner):
             sums = parts[label].groupby("subject", sort=False).sum(min_count=1)
             np.testing.assert_allclose(sums, rows[sums.columns], rtol=0, atol=1e-10)
     parts = model.explain(new)["1", "q0"].unstack(sort=False)
-    assert list(parts) == ["(average)", "q0", "q1", "q2", "q3", "operation", "age", "arm"]
+    assert list(parts) == [
+        "(average)",
+        "q0",
+        "q1",
+        "q2",
+        "q3",
+        "operation",
+        "age",
+        "arm",
+        "(blanks)",
+    ]
     by_kind = parts["operation"].groupby(new["operation"][:40].to_numpy()).mean()
     assert by_kind["spine"] - by_kind["hip"] > (1.5 if isinstance(learner, str) else 0)
-    pd.testing.assert_frame_equal(model.explain(new[new["id"] == 7]), model.explain(new).loc[["7"]])
+    among_others = model.explain(new).loc[["7"]].drop("(blanks)", level="term")
+    pd.testing.assert_frame_equal(model.explain(new[new["id"] == 7]), among_others)
 
 
 def test_the_parts_are_close_to_exact_shapley_values():
