@@ -83,18 +83,11 @@ def _source_concern(author: Author) -> str | None:
     )
 
 
-def _forest_concern(version: str) -> str | None:
-    if version in pin.SAME_TREES:
-        return None
-    fault = pin.OTHER_TREES.get(version, "has not been checked and may grow other trees")
-    return f"randomForestSRC {version} {fault}; refine-py matches {' and '.join(pin.SAME_TREES)}."
-
-
 def author_code() -> Handle:
     """The author's functions, with a warning for each version that parity is not stated for."""
     author = _current()
     forest_version = session.require_package("randomForestSRC")
-    for concern in filter(None, (_source_concern(author), _forest_concern(forest_version))):
+    for concern in filter(None, (_source_concern(author), pin.forest_concern(forest_version))):
         warnings.warn(concern, VersionWarning, stacklevel=session.outside_level())
     return author.code
 
@@ -152,7 +145,7 @@ def diagnose() -> list[Finding]:
 
     def forest() -> tuple[str, str | None]:
         version = session.require_package("randomForestSRC")
-        return version, _forest_concern(version)
+        return version, pin.forest_concern(version)
 
     checks: dict[str, Callable[[], tuple[str, str | None]]] = {
         "R": lambda: (session.find_r(), None),

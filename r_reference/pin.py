@@ -15,3 +15,10 @@ DEPARSED_SHA256 = "5c750a5e48bcbf2f0ba6d75ae2d9fc3bead4fa8e25f76e4aad2654a97ac47
 
 SAME_TREES = ("3.6.0", "3.6.1")
 OTHER_TREES = {"3.4.1": "grows other trees once mtry covers every live column"}
+
+
+def forest_concern(version: str) -> str | None:
+    if version in SAME_TREES:
+        return None
+    fault = OTHER_TREES.get(version, "has not been checked and may grow other trees")
+    return f"randomForestSRC {version} {fault}; refine-py matches {' and '.join(SAME_TREES)}."

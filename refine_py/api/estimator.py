@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
@@ -56,6 +57,7 @@ from refine_py.results.explanations import contribution_table
 from refine_py.tables.arguments import Incomplete
 from refine_py.tables.spec import TableSpec
 from refine_py.tables.study import Study, prepare
+from refine_py.tables.suspects.copies import as_repeats
 
 
 @with_shared_parameters
@@ -160,7 +162,9 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         try:
             self.model_: RefineModel = self._fitted_model(X, y)
         except BaseException:
-            for name in [key for key in vars(self) if key.endswith("_") or key.startswith("_y_")]:
+            for name in [
+                key for key in vars(self) if key.endswith("_") or key.startswith(("_y_", "_X_"))
+            ]:
                 delattr(self, name)
             raise
         return self
@@ -196,6 +200,9 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         )
         is_ours = incomplete == "use" and self.na_action != "na.impute"
         records = as_records(table, spec, text_columns(table), visits)
+        # Rows that were drawn again, as by an oversampler, are held out together.
+        kept, repeats = as_repeats(records.answers, records.covariates.values(), visits)
+        records = replace(records.subset(kept), visits=repeats)
         return prepare(records, incomplete, "drop" if is_ours else "keep")
 
     def _read(self, X: Any, y: Any) -> tuple[pd.DataFrame, Floats, Blocks]:
@@ -226,7 +233,12 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             validate_data(self, X, reset=reset, skip_check_array=True)
         else:
             X = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
-        names = getattr(self, "feature_names_in_", [f"x{k + 1}" for k in range(X.shape[1])])
+        # shap sets these to None, for the columns to go by position.
+        names = getattr(self, "feature_names_in_", None)
+        if reset:
+            self._X_names = names
+        names = getattr(self, "_X_names", None) if names is None else names
+        names = [f"x{k + 1}" for k in range(X.shape[1])] if names is None else names
         if len(set(names)) < len(names) or not len(X):
             raise InputError("X needs at least one row, and no column name twice")
         return pd.DataFrame(X).set_axis(list(names), axis=1)

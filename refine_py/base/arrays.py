@@ -78,6 +78,8 @@ def as_matrix(data: Any, name: str) -> Floats:
         if np.iscomplexobj(data):
             raise TypeError("it holds complex numbers")
         matrix = np.asarray(data, dtype=np.float64, order="C")
+        if (is_na := matrix == NA_INTEGER).any():
+            matrix = np.where(is_na, np.nan, matrix)
     except InputError:
         raise
     except (TypeError, ValueError) as error:
@@ -97,8 +99,6 @@ def _frame_values(frame: Any, name: str) -> Floats:
             if column.dtype.kind in "cmM":
                 raise TypeError
             values[:, position] = column.to_numpy(dtype=np.float64, na_value=np.nan)
-            if column.dtype.kind == "i":
-                values[values[:, position] == NA_INTEGER, position] = np.nan
         except (TypeError, ValueError):
             not_numbers.append(label)
     if not_numbers:

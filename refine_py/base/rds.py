@@ -72,8 +72,11 @@ class RValue:
     logical: bool = False
 
 
-def read_r_file(path: Path) -> Any:
-    """The list that `saveRDS` wrote, or else None; or, from `save`, a dict of objects by name."""
+def read_r_file(path: Path, encoding: str | None = None) -> Any:
+    """The list that `saveRDS` wrote, or else None; or, from `save`, a dict of objects by name.
+
+    `encoding` is for text that names none. With it, bytes that do not fit become lone surrogates.
+    """
     with path.open("rb") as file:
         start = file.read(5)
     opener: Any = next(
@@ -81,7 +84,7 @@ def read_r_file(path: Path) -> Any:
     )
     try:
         with opener(path, "rb") as stream, io.BufferedReader(stream) as buffered:
-            return _read(buffered, path.stat().st_size, lists_only=True)
+            return _read(buffered, path.stat().st_size, True, encoding)
     except (
         EOFError,
         OSError,
@@ -99,11 +102,13 @@ def read_r_bytes(content: bytes) -> Any:
     return _read(io.BytesIO(content), len(content), lists_only=False)
 
 
-def _read(stream: IO[bytes], size: int, lists_only: bool) -> Any:
+def _read(stream: IO[bytes], size: int, lists_only: bool, encoding: str | None = None) -> Any:
     form = stream.readline(8).strip()
     if is_workspace := form.startswith(b"RD"):
         form = stream.readline(8).strip()
     reader = (_AsciiReader if form == b"A" else _Reader)(stream, size)
+    if encoding:
+        reader.encoding, reader.errors = encoding, "surrogateescape"
     if form not in (b"X", b"A") or (version := reader.integer()) not in (2, 3):
         raise ModelFileError("it was not written by R's saveRDS or save")
     _writer, _oldest_reader = reader.integer(), reader.integer()
@@ -128,7 +133,7 @@ class _Reader:
         self.objects_left = OBJECTS_ALLOWED + OBJECTS_PER_BYTE * file_size
         self.references: list[str | None] = []
         # Of texts that do not name their own.
-        self.encoding = "utf-8"
+        self.encoding, self.errors = "utf-8", "replace"
 
     def spend(self, size: int) -> None:
         self.bytes_left -= size
@@ -171,8 +176,10 @@ class _Reader:
         return np.frombuffer(self.take(length * dtype.itemsize, keep), dtype)
 
     def text(self, flags: int, size: int) -> str | None:
-        encoding = "latin-1" if flags & LATIN1 else "utf-8" if flags & UTF8 else self.encoding
-        return None if size == -1 else self.characters(size).decode(encoding, "replace")
+        # By its mark for Latin-1, R means Windows' extension of it.
+        marked = "cp1252" if flags & LATIN1 else "utf-8" if flags & UTF8 else None
+        how = (marked, "replace") if marked else (self.encoding, self.errors)
+        return None if size == -1 else self.characters(size).decode(*how)
 
     def texts(self, length: int) -> list[str | None]:
         """A table has millions, and most of them repeat."""

@@ -9,6 +9,11 @@ from refine_py.errors import MissingExtraError
 
 OLDEST, FIRST_UNTESTED = (0, 61), (0, 69)
 
+if numba.config.DISABLE_JIT:
+    raise MissingExtraError(
+        "NUMBA_DISABLE_JIT is set, but the forest runs only as compiled code. Unset that variable, "
+        "or set it to 0, and start again"
+    )
 if not OLDEST <= tuple(map(int, numba.__version__.split(".")[:2])) < FIRST_UNTESTED:
     _wanted = "numba>={}.{},<{}.{}".format(*OLDEST, *FIRST_UNTESTED)
     raise MissingExtraError(

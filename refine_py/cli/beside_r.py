@@ -23,7 +23,12 @@ from refine_py.cli.outputs import classes_of, warning_of_leftovers
 from refine_py.cli.terminal import show, working
 from refine_py.errors import InputError, RefineError
 from refine_py.interop.comparison import BridgeError, diagnose
-from refine_py.interop.r_package import install_package, write_tarball
+from refine_py.interop.r_package import (
+    has_reticulate,
+    install_package,
+    loading_fault,
+    write_tarball,
+)
 from refine_py.interop.verifying.keeping import RECORDS, staging
 from refine_py.interop.verifying.verification import Request, verify
 from refine_py.model_file.files import kind_of_model
@@ -188,6 +193,10 @@ def doctor() -> None:
         show(f"{state:8}{finding.part}: {finding.detail}")
         if finding.concern:
             show(f"{'':8}{finding.concern}")
+    if findings[0].found:
+        fault = loading_fault() if has_reticulate() else 'In R, run install.packages("reticulate")'
+        state, detail = ("check", fault) if fault else ("ok", "it loads this Python")
+        show(f"{state:8}reticulate, for the R package and verify: {detail}")
     if not findings[-1].found:
         show(
             "\nOnly compare, --engine r and the mgcv comparator need the bridge. "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import pkgutil
 import threading
 import time
 from collections.abc import Generator, Mapping, Sequence
@@ -13,12 +14,14 @@ from typing import Any
 import joblib
 import psutil
 
+from refine_py.base.wording import listing
 from refine_py.errors import InputError, import_extra
 from refine_py.evaluation.catalogue import Entry
 from refine_py.evaluation.trial import Outcome, Trial, failure, run_trial
 from refine_py.tables.study import Study
+from refine_py.version import __version__
 
-CONNECT_SECONDS = 10
+CONNECT_SECONDS, WORKER_SECONDS = 10, 5
 
 
 def _end_with(parent: int) -> None:
@@ -66,6 +69,28 @@ def _identity(value: Any) -> Any:
     return value
 
 
+def _check_cluster(client: Any, address: str) -> None:
+    """Dask would wait for ever, or fail with an error about pickles."""
+    try:
+        client.wait_for_workers(1, timeout=WORKER_SECONDS)
+    except TimeoutError as error:
+        raise InputError(
+            f"the Dask cluster at {address} has no workers. Start some, as with: dask worker "
+            f"{address}"
+        ) from error
+    # A function of Python's own, which needs nothing of ours to be there.
+    asking = pkgutil.resolve_name, "refine_py:__version__"
+    found = {"the scheduler": None}
+    with contextlib.suppress(ImportError):
+        found["the scheduler"] = client.run_on_scheduler(*asking)
+    found |= {f"the worker {k}": own for k, own in client.run(*asking, on_error="return").items()}
+    if lacking := [name for name, version in found.items() if version != __version__]:
+        raise InputError(
+            f"refine-py {__version__} is not installed for {listing(lacking, 4)} of the Dask "
+            f"cluster at {address}. Install that version there, and start them again"
+        )
+
+
 def run_on_cluster(
     study: Study, entries: Mapping[str, Entry], trials: Sequence[Trial], address: str
 ) -> Generator[Outcome, None, None]:
@@ -75,6 +100,7 @@ def run_on_cluster(
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from error
     with client:
+        _check_cluster(client, address)
         # A task, unlike the scattered data of joblib's Dask backend, outlives a lost worker.
         shared = client.submit(_identity, study, pure=False)
         futures = {

@@ -14,7 +14,8 @@ from refine_py.core.forecasting.model import Model
 from refine_py.errors import WHO, InputError, MissingForecastWarning, warn
 from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.rows import shown
-from refine_py.tables.suspects.patterns import report_copies, report_shifted_scales
+from refine_py.tables.suspects.copies import report_copies
+from refine_py.tables.suspects.patterns import report_shifted_scales
 from refine_py.tables.suspects.reporting import described, gathering, unsettled
 from refine_py.tables.suspects.values import report_values
 

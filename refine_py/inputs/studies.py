@@ -20,6 +20,7 @@ from refine_py.tables.layouts.reader import read_records
 from refine_py.tables.layouts.rows import shown
 from refine_py.tables.study import Study, prepare
 from refine_py.tables.suspects import patterns
+from refine_py.tables.suspects.copies import report_copies
 from refine_py.tables.suspects.reporting import described, gathering, unsettled
 from refine_py.tables.suspects.values import report_values
 
@@ -32,10 +33,11 @@ def study_and_suspects(
     """The text names each suspect that is not accepted, and is empty if there is none."""
     with collect_notices() as notices:
         with gathering() as found:
-            asked = replace(describe(reading), counts_blanks=reading.get("incomplete") is not None)
+            is_named = reading.get("incomplete") is not None
+            asked = replace(describe(reading), counts_blanks=is_named, as_declared=True)
             study = prepare(read_records(data, asked), asked.incomplete, missing_covariates)
             plain = report_values(study.records)
-            patterns.report_copies(study.records)
+            report_copies(study.records)
             patterns.report_shifted_scales(plain)
             patterns.report_derived_items(plain)
             patterns.report_few_subjects(study.cohort)

@@ -48,7 +48,8 @@ def baseline_matrix(
     names = column_names(data)
     unencoded = recipe is not None and names is not None and not set(columns.names) <= set(names)
     if not unencoded and not isinstance(data, str | os.PathLike):
-        return columns.match(data, "Y0_new")
+        matrix = columns.match(data, "Y0_new")
+        return recipe.with_skips_filled(matrix) if recipe and recipe.spec.skips else matrix
     read = functools.partial(from_table, data, columns, recipe, {})
     return (screened(read, model, as_a_study=False) if model else read())[0]
 

@@ -33,6 +33,7 @@ from refine_py.tables.layouts.rows import row_keys, shown
 from refine_py.tables.participants import tallied
 from refine_py.tables.recipe import Preprocessing, recipe_for
 from refine_py.tables.study import Study
+from refine_py.tables.suspects.copies import as_repeats
 
 
 def given_cohort(
@@ -65,8 +66,7 @@ def trained(
     events: Events | None, seed: Seed, n_jobs: int | None,
 ) -> TrainingData:  # fmt: skip
     labels = cohort.labels
-    if study is not None:
-        cohort = (study := fittable(study, options)).cohort
+    cohort = (study := fittable(study, options)).cohort if study else _with_repeats(cohort)
     spec = (study.recipe if study else recipe_for(cohort.columns)).spec
     resolved, codebook = resolve_totals(totals, cohort, spec.codebook)
     named_events = resolve_events(events, cohort, resolved, spec.key_names, codebook)
@@ -88,6 +88,16 @@ def trained(
         model = replace(model, treatment=arms, notices=(*model.notices, *more))
     records = study.records if study else None
     return TrainingData(cohort, model, records, thread_count(n_jobs), hashes)
+
+
+def _with_repeats(cohort: Cohort) -> Cohort:
+    """Rows of Y0 that were drawn again, as in a bootstrap, are one subject. No tree changes."""
+    baseline, columns = cohort.baseline, cohort.columns
+    covariates = baseline[:, list(columns.z_idx)].T
+    kept, visits = as_repeats(baseline[:, columns.x_idx], covariates, cohort.visits)
+    if kept.all():
+        return cohort
+    return replace(cohort, baseline=baseline[kept], visits=visits, ids=row_keys(len(kept))[kept])
 
 
 def _hashes(cohort: Cohort) -> Ints:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import hashlib
 import io
+import json
 import re
 import sys
 import tarfile
@@ -29,6 +30,11 @@ _LIBRARIES = """
 cat(nzchar(system.file(package = "reticulate")), sep = "\\n")
 cat(path.expand(strsplit(Sys.getenv("R_LIBS_USER"), .Platform$path.sep)[[1]][1]), sep = "\\n")
 cat(.libPaths(), sep = "\\n")
+"""
+_LOADING = """
+Sys.unsetenv("RETICULATE_PYTHON")
+start_python()
+invisible(reticulate::import("refine_py"))
 """
 
 
@@ -96,8 +102,8 @@ def install(
 
 def _r_libraries() -> tuple[Path, list[Path]]:
     """The user's own library, and those that R searches. reticulate must be in one."""
-    has_reticulate, own, *searched = run_code(_LIBRARIES)
-    if has_reticulate != "TRUE":
+    is_there, own, *searched = run_code(_LIBRARIES)
+    if is_there != "TRUE":
         raise MissingExtraError(
             'the R package reticulate is missing; in R, run install.packages("reticulate")'
         )
@@ -105,6 +111,26 @@ def _r_libraries() -> tuple[Path, list[Path]]:
     mine = found[0] if own in ("NA", "NULL") else Path(own).resolve()
     # R passes over the user's library until it exists, and then puts it before its own.
     return mine, found if mine in found else [*found[:-1], mine, found[-1]]
+
+
+def loading_fault() -> str:
+    """Why R cannot start this Python and import refine-py, or "" if it can."""
+    code = Path(HERE, "refinepy", "R", "python.R").read_text(encoding="utf-8")
+    python = json.dumps(sys.executable, ensure_ascii=False)
+    try:
+        run_code(f"{code}\nsourced_from <- {python}\n{_LOADING}")
+    except RefineError as error:
+        return (
+            f"R's package reticulate cannot load this Python, {sys.executable}. It needs one with "
+            "a shared library (libpython), as those from python.org and conda-forge have; with "
+            "pyenv, build one with --enable-shared. Install refine-py in such a Python, and run "
+            f"this again from there. {error}"
+        )
+    return ""
+
+
+def has_reticulate() -> bool:
+    return run_code(_LIBRARIES)[0] == "TRUE"
 
 
 def _has_original(library: Path) -> bool:
@@ -125,6 +151,8 @@ def install_package(library: Path | None, alias: bool = False) -> Installation:
     # R would take a folder of sources for an old installation, and delete it.
     if (old := target / "refinepy").exists() and not (old / "Meta" / "package.rds").exists():
         raise InputError(f"{old} is no installed package and would be overwritten; move it first")
+    if fault := loading_fault():
+        raise RefineError(fault)
     with tempfile.TemporaryDirectory() as folder:
         names = ["refinepy", "alias"] if alias else ["refinepy"]
         install([write_sources(Path(folder, name), sources(name)) for name in names], target)

@@ -174,6 +174,7 @@ def forecast_numbers(model: Model, recipe: Preprocessing) -> dict[str, Any]:
         "visits": visits,
         "blanks": model.blanks,
         "imputer": recipe.imputer if imputes else None,
+        "skips": recipe.encoded_skips,
         "mostGaps": most_gaps(len(model.columns.items)) if imputes else 0,
         "background": background
         and {name: getattr(background, name) for name in ("rows", "names", "places", "steps")},

@@ -11,6 +11,7 @@ from refine_py.base.wording import by_front, option
 
 Source = str | os.PathLike[str] | Table
 Incomplete = Literal["use", "drop", "impute", "error"]
+DecimalMark = Literal[".", ",", "both"]
 # The first and last time of a window, which None leaves open, and its target.
 Window = tuple[float | None, float | None, float]
 # Each column's item and visit.
@@ -31,6 +32,11 @@ SUSPECTS = {
     "visit-order": "the visits are taken in the order of their names",
     "column-names": "the columns' names could be split into items and visits in another way",
     "quoted-rows": "lines inside a pair of quotes count as one cell",
+    "imputations": "several imputed copies of the study count as real rows",
+    "rounded-ids": "ids that single precision has rounded are taken as they stand",
+    "visit-codes": "a visit that is numbered like a missing code counts as real",
+    "baseline-column": "the first visit is the baseline, though a column seems to hold another",
+    "skip-logic": "blanks that follow from another answer count as ordinary blanks",
     "few-subjects": "a visit has no more subjects than items",
     "rare-levels": "a level with under 10 subjects has an effect of its own",
     "small-visits": "a visit is fitted however few subjects it has",
@@ -64,6 +70,8 @@ class ReadingArguments(TypedDict, total=False):
         "The visit to forecast from. By default it is the one called so, or else the first.")]
     visits: Annotated[Names, About("VISITS",
         "The visits to use, in order, baseline first. By default their names give the order.")]
+    baseline_column: Annotated[str | None, About("NAME",
+        'The column that holds the baseline on each row, such as BASE; or a pattern, "{item}_BL".')]
     pattern: Annotated[str | None, About("PATTERN",
         'The column names of a wide table, such as "{item}_week{visit}".')]
     mapping: Annotated[Source | Mapping[str, tuple[str, str]] | None, About("FILE",
@@ -72,6 +80,9 @@ class ReadingArguments(TypedDict, total=False):
     missing: Annotated[str | float | Iterable[str | float] | None, About("CODES",
         'Codes that mean missing, such as "777,999", or "q*=77" for some columns alone. They add '
         'to those that a model remembers, which "" clears.')]
+    skipped: Annotated[Mapping[str, float] | str | None, About("CODES",
+        'What an item counts as where another answer ruled it out, such as "q2=0,q3=0". Which '
+        "answer does that is learned from the study, and a model remembers it.")]
     keep: Annotated[Literal["first", "last"] | None, About("first|last",
         "Which row to use where a subject has several at a visit. By default that is an error.")]
     incomplete: Annotated[Incomplete | None, About("use|drop|impute|error",
@@ -82,10 +93,10 @@ class ReadingArguments(TypedDict, total=False):
         f"model remembers them. The names are {_SUSPECT_NAMES}.")]
     sep: Annotated[str | None, About("CHARACTER",
         "A text file's separator, if it is not a comma, semicolon, tab or bar.")]
-    decimal: Annotated[Literal[".", ","] | None, About(".|,",
-        "The decimal mark, where the file leaves it open.")]
+    decimal: Annotated[DecimalMark | None, About(".|,|both",
+        'The decimal mark, where the file leaves it open. With "both", no mark parts thousands.')]
     encoding: Annotated[str | None, About("NAME",
-        'A text file\'s encoding, if not UTF-8, such as "cp1252".')]
+        'The encoding of a file that is not UTF-8 and does not name its own, such as "cp1252".')]
     sheet: Annotated[str | None, About("NAME",
         "The worksheet, or the data frame in an R workspace.")]
     codes: Annotated[Mapping[str, float] | Source | None, About("CODES",

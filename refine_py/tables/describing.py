@@ -15,7 +15,14 @@ from refine_py.base.checks import check_choice
 from refine_py.base.names import Names, as_names
 from refine_py.base.wording import nearest, option, quoted
 from refine_py.errors import InputError
-from refine_py.tables.arguments import ABOUT, SUSPECTS, Grid, Incomplete, ReadingArguments
+from refine_py.tables.arguments import (
+    ABOUT,
+    SUSPECTS,
+    DecimalMark,
+    Grid,
+    Incomplete,
+    ReadingArguments,
+)
 from refine_py.tables.files.dictionaries import read_dictionary
 from refine_py.tables.files.formats import read_list
 from refine_py.tables.files.text import cell_text, level_key
@@ -24,7 +31,11 @@ from refine_py.tables.spec import TableSpec
 
 # Each says where the visits are, and so takes the place of the others.
 _WAYS = ("visit", "pattern", "mapping", "time")
-_CHOICES = {"keep": ("first", "last"), "decimal": (".", ","), "incomplete": get_args(Incomplete)}
+_CHOICES = {
+    "keep": ("first", "last"),
+    "decimal": get_args(DecimalMark),
+    "incomplete": get_args(Incomplete),
+}
 
 
 def describe(arguments: ReadingArguments, model: TableSpec | None = None) -> TableSpec:
@@ -37,7 +48,7 @@ def describe(arguments: ReadingArguments, model: TableSpec | None = None) -> Tab
     for name in given.keys() & _CHOICES.keys():
         check_choice(option(name), given[name], _CHOICES[name])
     # A small table beside the study may be saved like it, or as UTF-8.
-    encoding = given.get("encoding", model and model.encoding)
+    encoding = _encoding(given.get("encoding", model and model.encoding) or "utf-8-sig")
     beside = TableSpec(encoding=encoding, remembered=frozenset({"encoding"}))
     readers: dict[str, Callable[[Any], Any]] = {
         **dict.fromkeys(("id", "items", "covariates", "categorical", "visits"), as_names),
@@ -46,6 +57,7 @@ def describe(arguments: ReadingArguments, model: TableSpec | None = None) -> Tab
             as_names(marks) and (model.missing if model else ()) + as_names(marks)
         ),
         "accept": lambda names: _accepted(names, model.accept if model else ()),
+        "skipped": _skipped,
         "sep": _separator,
         "where": _conditions,
         "windows": read_windows,
@@ -72,7 +84,24 @@ def describe(arguments: ReadingArguments, model: TableSpec | None = None) -> Tab
             raise InputError(f"{option(pair[0], ...)} and {option(pair[1], ...)} go together")
     if not found.time and (idle := given.keys() & {"since", "date_format"}):
         raise InputError(f"{option(min(idle), ...)} needs {option('time', ...)}")
+    if found.given("baseline_column") and (found.pattern or found.given("mapping")):
+        raise InputError(
+            f"{option('baseline_column', ...)} is for a long table. In a wide one, the baseline's "
+            f"columns are a visit like any other, which {option('mapping', ...)} can name"
+        )
     return replace(found, visit=found.visit or "visit") if found.time else found
+
+
+def _skipped(given: Any) -> dict[str, float]:
+    entries = (entry.rpartition("=")[::2] for entry in as_names(given))
+    pairs = given.items() if isinstance(given, Mapping) else entries
+    found = {
+        str(item).strip(): pd.to_numeric(cell_text(code), errors="coerce") for item, code in pairs
+    }
+    if not all(item and math.isfinite(code) for item, code in found.items()):
+        example = option("skipped", "q2=0,q3=0")
+        raise InputError(f"give each item a number, as in {example}, and not as in {given!r}")
+    return {item: float(code) for item, code in found.items()}
 
 
 def _accepted(given: Names, remembered: tuple[str, ...]) -> tuple[str, ...]:
@@ -83,6 +112,15 @@ def _accepted(given: Names, remembered: tuple[str, ...]) -> tuple[str, ...]:
             f"The names are {', '.join(SUSPECTS)}"
         )
     return tuple(dict.fromkeys([*remembered, *names]))
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError as error:
+        example = option("encoding", "cp1252")
+        raise InputError(f"{name!r} is no encoding of text; try {example}") from error
+    return name
 
 
 def _separator(sep: str) -> str:

@@ -20,7 +20,7 @@ from refine_py.tables.describing import describe
 from refine_py.tables.files.text import level_key
 from refine_py.tables.imputation import Imputer
 from refine_py.tables.layouts.records import Records
-from refine_py.tables.spec import TableSpec
+from refine_py.tables.spec import Skip, TableSpec
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ class Preprocessing:
             self.columns == sizes["model"].columns and self.incomplete in get_args(Incomplete),
             "its table layout does not match its columns",
         )
+        named = (name for skip in self.encoded_skips for name in (skip.item, *skip.gates))
+        require({*named} <= {*self.columns.names}, "its skip logic names other columns")
         require(self.spec.windows or not self.spec.time, "its times have no windows")
 
     def _restored(self, sizes: Sizes) -> Preprocessing:
@@ -74,6 +76,28 @@ class Preprocessing:
         """A covariate's levels or else these codes, each under its value label if it has one."""
         words = replace(self.spec.codebook[name], choices={}).words
         return tuple(words.get(code, code) for code in self.levels.get(name, codes))
+
+    @property
+    def encoded_skips(self) -> list[Skip]:
+        """With gates that are among the `columns`. A text covariate's is its one 0/1 column."""
+        found = []
+        for skip in self.spec.skips:
+            if levels := skip.gates and self.levels.get(skip.gates[0]):
+                value = skip.low if level_key(levels[-1]) == level_key(skip.level) else 1 - skip.low
+                skip = Skip(
+                    skip.item, (f"{skip.gates[0]}={levels[-1]}",), "", value, value, skip.counts_as
+                )
+            found.append(skip)
+        return found
+
+    def with_skips_filled(self, baseline: Floats) -> Floats:
+        """For a matrix of the `columns`, which has not been through the reader."""
+        names, baseline = self.columns.names, baseline.copy()
+        for skip in self.encoded_skips:
+            gate = baseline[:, list(map(names.index, skip.gates))].sum(axis=1)
+            answers = baseline[:, names.index(skip.item)]
+            answers[np.isnan(answers) & (skip.low <= gate) & (gate <= skip.high)] = skip.counts_as
+        return baseline
 
     def imputed(self, answers: Floats) -> Floats:
         if self.imputer is None:

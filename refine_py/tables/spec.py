@@ -7,7 +7,32 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from refine_py.core.codebook import Codebook, Variable
-from refine_py.tables.arguments import Grid, Incomplete, Window
+from refine_py.tables.arguments import DecimalMark, Grid, Incomplete, Window
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of the user's codebook."""
+
+    variable: Variable = Variable()  # noqa: RUF009
+    # The fields whose answers decide whether it is asked, and what it counts as if it is not.
+    gates: tuple[str, ...] = ()
+    skipped: float | None = None
+    # Why the row cannot be read, which matters only if the study uses it.
+    fault: str = ""
+
+
+@dataclass(frozen=True)
+class Skip:
+    """An item is not asked where the sum of its `gates` is from `low` to `high`."""
+
+    item: str
+    # Items, or one covariate. If that is text, it is 1 for this `level`, and else 0.
+    gates: tuple[str, ...]
+    level: str
+    low: float
+    high: float
+    counts_as: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -20,16 +45,18 @@ class TableSpec:
     visit: str | None = None
     baseline: str = ""
     visits: tuple[str, ...] = ()
+    baseline_column: str | None = None
     categorical: tuple[str, ...] = ()
     site: str | None = None
     pattern: str | None = None
     mapping: Grid | None = None
     missing: tuple[str, ...] = ()
+    skipped: dict[str, float] | None = None
     keep: Literal["first", "last"] | None = None
     incomplete: Incomplete = "use"
     accept: tuple[str, ...] = ()
     sep: str | None = None
-    decimal: Literal[".", ","] | None = None
+    decimal: DecimalMark | None = None
     encoding: str | None = None
     sheet: str | None = None
     codes: dict[str, float] | None = None
@@ -46,11 +73,16 @@ class TableSpec:
     # baseline's.
     unmarked_forms: tuple[str, ...] = ()
     screened: bool | None = None
+    # The study's skip logic, in the order in which it is applied.
+    skips: tuple[Skip, ...] = ()
+    # Whether single precision and units of time are read as the file declares them. A model that
+    # was fitted otherwise has its thresholds and windows in the plain numbers.
+    as_declared: bool = False
     # Whether "use" was asked for by name. Forecasts then count their blanks even if they have none.
     counts_blanks: bool = True
     # For one reading alone: a second table, and the user's codebook under their own names.
     covariates_file: Any = None
-    dictionary: Mapping[str, Variable] = field(default_factory=dict)
+    dictionary: Mapping[str, Entry] = field(default_factory=dict)
     # The fields that come from a model. They hold only where the table calls for them.
     remembered: frozenset[str] = frozenset()
 

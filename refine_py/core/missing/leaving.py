@@ -106,7 +106,7 @@ def _may_be_informed(cohort: Cohort) -> bool:
     """A quick screen, which spares most fits the regressions: does an answer go with returning?"""
     scores = []
     for earlier, later in itertools.pairwise(cohort.visits):
-        returned = standardize(np.isin(earlier.rows, later.rows)[:, None] * 1.0).values
+        returned = standardize(np.isin(earlier.rows, later.rows)[:, None].astype(float)).values
         answers = np.nan_to_num(standardize_known(earlier.values).values)
         answers = np.hstack([answers, standardize(answers.sum(axis=1, keepdims=True)).values])
         scores.append(returned[:, 0] @ answers / np.sqrt(len(answers)))

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from r_reference import author
+from r_reference import author, pin
 from r_reference.errors import BridgeUnavailableError
 from refine_py.api.functions import load_kernels
 from refine_py.base.ledger import file_digest
@@ -225,6 +225,11 @@ def verify(request: Request, staged: Path) -> Verification:
             setting for note in run.notes("setting") for setting in note["forests"] if setting
         }
     findings = verifier.findings
+    if findings.first_difference:
+        concerns = filter(None, map(pin.forest_concern, sorted(forests)))
+        findings.advice += [
+            f"The likely cause: {concern} Install that, and verify again." for concern in concerns
+        ]
     outcome, verdict = judge(findings)
     counts = {"calls": sum(findings.counts[kind] for kind in CALLS)}
     counts |= dict.fromkeys([*CALLS, "objects", "numbers"], 0) | findings.counts

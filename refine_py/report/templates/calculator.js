@@ -10,14 +10,25 @@ function mayBeBlank(field, number, entries) {
   return field.is_item && blank <= model.mostGaps;
 }
 
+// An item that another answer rules out has a value of its own. A gate may be a covariate, from `first`.
+function applySkips(entries, first) {
+  const valueOf = (name) => (entries.find((it) => it.field.name === name && it.field.is_item)
+    ?? first.find((it) => !it.field.is_item && model.columns[it.field.columns[0]] === name))?.values?.[0] ?? NaN;
+  for (const { item, gates, low, high, counts_as } of model.skips) {
+    const entry = entries.find((it) => it.field.name === item), gate = gates.reduce((sum, name) => sum + valueOf(name), 0);
+    if (entry?.blank && low <= gate && gate <= high) Object.assign(entry, { blank: false, skipped: true, values: [counts_as], text: `not asked, so it counts as ${trimmed(counts_as)}` });
+  }
+}
+
 // A blank that must be filled is marked once a later question is answered, or the forecast is asked for.
-function collect(questions, number) {
+function collect(questions, number, first) {
   const entries = questions.map((it) => ({ ...it, number, ...it.read() }));
   const last = entries.findLastIndex((it) => !it.blank), used = number < 0 || last >= 0;
+  if (entries.some((it) => it.field.is_item && !it.blank)) applySkips(entries, first ?? entries);
   entries.forEach((it, k) => {
     if (it.blank && !mayBeBlank(it.field, number, entries)) it.fault = "Not answered";
     const marked = Boolean(used && it.fault && (!it.blank || insisting || k < last));
-    it.note.textContent = marked ? it.fault : it.caution ?? "";
+    it.note.textContent = marked ? it.fault : it.skipped ? `This is ${it.text}` : it.caution ?? "";
     it.note.classList.toggle("unseen", !marked);
     it.node.classList.toggle("wrong", marked);
     for (const input of it.node.querySelectorAll("input, select")) input.setAttribute("aria-invalid", marked);
@@ -41,7 +52,7 @@ const record = (forms) => make("section", { id: "entered" }, forms.flatMap((entr
   ...entries.map((it) => make("p", {}, `${inFull(it.field.title, it.field.column)}: `, make("b", {}, it.text ?? "left blank")))]));
 
 function refresh() {
-  const first = collect(asked, -1), rest = later.map(collect), forms = [first, ...rest].filter((it) => it.length);
+  const first = collect(asked, -1), rest = later.map((questions, number) => collect(questions, number, first)), forms = [first, ...rest].filter((it) => it.length);
   const faults = forms.flat().filter((it) => it.fault);
   results.replaceChildren();
   glance.replaceChildren();

@@ -19,7 +19,7 @@ import pandas as pd
 from refine_py.base import limits
 from refine_py.base.wording import listing, option
 from refine_py.errors import InputError, TableWarning, warn
-from refine_py.tables.files.sheet import HEADER_ROWS, Sheet, Wanted, check_rows, make_sheet
+from refine_py.tables.files.sheet import HEADER_ROWS, Sheet, Wanted, check_rows, decoded, make_sheet
 from refine_py.tables.spec import TableSpec
 from refine_py.tables.suspects.reporting import Suspect, report
 
@@ -30,26 +30,20 @@ def read_delimited(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
     # A pipe can be read only once.
     piped = None if path.is_file() else path.read_bytes()
-    # What a model remembers is for a file that is not UTF-8.
-    encodings = [spec.given("encoding") or "utf-8-sig", spec.encoding]
-    for encoding in dict.fromkeys(filter(None, encodings)):
-        try:
-            with (
-                path.open("rb") if piped is None else io.BytesIO(piped) as content,
-                io.TextIOWrapper(content, encoding) as text,
-            ):
-                return _read(path.name, text, wanted, spec)
-        except (UnicodeError, LookupError) as error:
-            failure = error
-        except csv.Error as error:
-            raise InputError(
-                f"{path.name} is not a readable table ({error}); look for an unclosed quote"
-            ) from error
-    raise InputError(
-        f"{path.name} cannot be read as {encoding} text ({failure}). Save it as 'CSV UTF-8', or "
-        f"name its encoding, such as {option('encoding', 'cp1252')} or "
-        f"{option('encoding', 'utf-16')}"
-    ) from failure
+
+    def read(encoding: str | None) -> Sheet:
+        with (
+            path.open("rb") if piped is None else io.BytesIO(piped) as content,
+            io.TextIOWrapper(content, encoding or "utf-8-sig") as text,
+        ):
+            return _read(path.name, text, wanted, spec)
+
+    try:
+        return decoded(path.name, read, spec)
+    except csv.Error as error:
+        raise InputError(
+            f"{path.name} is not a readable table ({error}); look for an unclosed quote"
+        ) from error
 
 
 def _split(lines: Iterable[str], sep: str, strict: bool = False) -> Any:
@@ -87,7 +81,9 @@ def _count_lines(name: str, text: io.TextIOWrapper) -> int:
 
 def _find_header(name: str, top: Sequence[str], wanted: Wanted, spec: TableSpec) -> tuple[int, str]:
     """The first line and separator under which the most wanted names appear."""
-    usual = () if spec.given("sep") else SEPARATORS
+    # R's write.table parts its quoted names with spaces.
+    spaced = [" "] if re.fullmatch(r'("[^"]*" )+"[^"]*"\s*', top[0]) else []
+    usual = () if spec.given("sep") else (*SEPARATORS, *spaced)
     separators = dict.fromkeys([*usual, *filter(None, [spec.sep])])
 
     def fit(candidate: tuple[int, str]) -> tuple[int, int]:
@@ -108,6 +104,8 @@ def _read(name: str, text: io.TextIOWrapper, wanted: Wanted, spec: TableSpec) ->
     skipped, sep = _find_header(name, top, wanted, spec)
     reader = _split(_lines(text, skipped), sep)
     header = next(reader)
+    if _has_row_names(top[skipped + reader.line_num :], sep, len(header)):
+        header = ["", *header]
     width = len(header)
     named = max((place + 1 for place, cell in enumerate(header) if cell.strip()), default=0)
     places = wanted.places(name, header[:named], count)
@@ -140,6 +138,17 @@ def _read(name: str, text: io.TextIOWrapper, wanted: Wanted, spec: TableSpec) ->
     grid = np.array(cells, dtype=object).reshape(len(lines), len(places))
     frame = pd.DataFrame(grid, columns=[header[place] for place in places], dtype=object)
     return replace(make_sheet(name, frame, header, lines, sep), beside_header=beside)
+
+
+def _has_row_names(lines: Sequence[str], sep: str, width: int) -> bool:
+    """R's write.table starts each row with a name of its own, for which the header has no cell."""
+    rows = [row for row in _split(lines, sep) if row]
+    # The last may be cut short.
+    rows = rows[:-1] or rows
+    # An unquoted decimal comma also gives every row a cell too many.
+    is_quoted = sep != "," or "".join(lines[:1]).startswith('"')
+    names = {row[0] for row in rows if len(row) == width + 1}
+    return is_quoted and len(names) == len(rows) and any(row[-1].strip() for row in rows)
 
 
 def _holds_rows(row: Sequence[str], sep: str, width: int) -> bool:

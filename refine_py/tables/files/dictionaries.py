@@ -15,10 +15,11 @@ from refine_py.base.wording import option, quoted
 from refine_py.core.codebook import VISITS, Codebook, Variable, code_text, common_step
 from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.formats import open_sheet
+from refine_py.tables.files.markup import without_tags
 from refine_py.tables.files.numerals import PLAIN
 from refine_py.tables.files.sheet import Wanted
 from refine_py.tables.files.text import cell_text, level_key, means_missing, texts, tidy
-from refine_py.tables.spec import TableSpec
+from refine_py.tables.spec import Entry, TableSpec
 
 # Each column's name in our table, and then as REDCap's site and its API write it.
 HEADINGS = {
@@ -30,16 +31,23 @@ HEADINGS = {
     "lowest": ("lowest", "Text Validation Min"),
     "highest": ("highest", "Text Validation Max"),
     "step": ("step",),
+    "skipped": ("skipped",),
+    "logic": ("Branching Logic (Show field only if...)", "branching_logic"),
     "type": ("Field Type",),
     "validation": ("Text Validation Type OR Show Slider Number",),
 }  # fmt: skip
 _FIXED = {"yesno": "0, No | 1, Yes", "truefalse": "0, False | 1, True"}
-_TAG = re.compile(
-    r"</?(a|[bipu]|br|div|em|font|h\d|li|span|strong|su[bp]|t[abdhr]\w*|[ou]l)\b[^<>]*>", re.I
+# A choice that says that there is nothing of what was asked about.
+_NOTHING = re.compile(
+    r"(no|none|never|not at all|nil|absent|zero|0)\b(?! (idea|answer|opinion))", re.I
 )
+# In our own choices, a backslash takes the meaning from one of these.
+_ESCAPED = r"\\([\\=|])"
+# A bar parts two choices, unless it stands inside a word and no code follows it.
+_PARTING = r"(?<=\s)\||\|(?=\s|$|[^|]*[=,])"
 
 
-def read_dictionary(source: Any, file: TableSpec) -> dict[str, Variable]:
+def read_dictionary(source: Any, file: TableSpec) -> dict[str, Entry]:
     """By the name or glob that each row gives."""
     sheet = open_sheet(source, Wanted(list(itertools.chain(*HEADINGS.values()))), file)
     columns = {
@@ -51,7 +59,7 @@ def read_dictionary(source: Any, file: TableSpec) -> dict[str, Variable]:
             "dictionary, or a table with the column name and any of wording, choices, lowest, "
             f"highest and step. Its columns: {quoted(sheet.header)}"
         )
-    is_redcap, found = "type" in columns, dict[str, Variable]()
+    is_redcap, found = "type" in columns, dict[str, Entry]()
     if not is_redcap and (others := set(sheet.columns) - {*columns.values(), "role", "seen", ""}):
         warn(
             TableWarning,
@@ -64,20 +72,35 @@ def read_dictionary(source: Any, file: TableSpec) -> dict[str, Variable]:
         plain = (re.sub(r"^'(?='*[-=+@])", "", value) for value in values)
         row = dict.fromkeys(HEADINGS, "") | dict(zip(columns, plain, strict=True))
         for own in (_from_redcap(row) if is_redcap else [row]) if row["name"] else ():
-            variable = _variable(own, sheet.place(line))
-            if found.setdefault(own["name"], variable) != variable:
-                raise InputError(f"{sheet.place(line)}: {own['name']!r} has a row already")
+            entry, place = _entry(own, sheet.place(line)), sheet.place(line)
+            if found.setdefault(own["name"], entry) != entry:
+                found[own["name"]] = entry = Entry(
+                    fault=f"{place}: {own['name']!r} has a row already"
+                )
+            # A project's dictionary has many fields that the study does not use.
+            if entry.fault and not is_redcap:
+                raise InputError(entry.fault)
     if not found:
         raise InputError(f"{sheet.name} has no row with a column's name")
     return found
 
 
+def _redcap_choices(listed: str) -> dict[str, str]:
+    """A bar parts two choices only if a code follows it, and may otherwise stand in a label."""
+    code = r"[\w.+-]+\s*,"
+    bar = rf"\s\|\s+(?={code})|\|\s*(?=-?\d[\d.]*\s*,)"
+    bar = bar if re.match(r"\s*-?\d", listed) else rf"\|\s*(?={code})"
+    parts = (choice.partition(",") for choice in re.split(bar, without_tags(listed).strip(" |")))
+    return {
+        code.strip(): cell_text(html.unescape(words)) for code, _, words in parts if code.strip()
+    }
+
+
 def _from_redcap(row: dict[str, str]) -> Iterator[dict[str, str]]:
-    row = {name: cell_text(html.unescape(_TAG.sub(" ", cell))) for name, cell in row.items()}
+    row = row | {"wording": cell_text(html.unescape(without_tags(row["wording"])))}
     kind = row["type"].lower()
     listed = row["choices"] if kind in ("radio", "dropdown", "checkbox") else _FIXED.get(kind, "")
-    parts = (choice.partition(",") for choice in listed.split("|"))
-    choices = {code.strip(): words.strip() for code, _, words in parts if code.strip()}
+    choices = _redcap_choices(listed)
     # A date has its limits there too.
     row |= {end: row[end] if PLAIN.fullmatch(row[end]) else "" for end in ("lowest", "highest")}
     if kind == "slider":
@@ -86,33 +109,71 @@ def _from_redcap(row: dict[str, str]) -> Iterator[dict[str, str]]:
     is_whole = kind == "slider" or row["validation"] == "integer"
     step = common_step(code - codes[0] for code in codes) or float(is_whole)
     if kind != "checkbox":
-        yield row | {"choices": _listed(choices), "step": f"{step:f}" if step else ""}
+        nothing = [code for code, words in choices.items() if _NOTHING.match(words)]
+        nothing = nothing if choices else [row["lowest"]] if row["lowest"] == "0" else []
+        is_sure = row["logic"] and len(nothing) == 1 and PLAIN.fullmatch(nothing[0])
+        scale = {"choices": _listed(choices), "step": f"{step:f}" if step else ""}
+        yield row | scale | {"skipped": nothing[0] if is_sure else ""}
     for code, words in choices.items() if kind == "checkbox" else ():
-        name = f"{row['name']}___{re.sub('[^a-z0-9]', '_', code.lower())}"
-        box = {"choices": "0=Unchecked|1=Checked", "step": "1"}
-        yield row | box | {"name": name, "wording": f"{words} ({row['wording']})"}
+        box = {"choices": "0=Unchecked|1=Checked", "step": "1", "logic": ""}
+        yield (
+            row
+            | box
+            | {"name": box_name(row["name"], code), "wording": f"{words} ({row['wording']})"}
+        )
+
+
+def box_name(field: str, code: str) -> str:
+    """The column of one of a checkbox's choices."""
+    return f"{field}___{re.sub('[^a-z0-9]', '_', code.lower())}"
 
 
 def _listed(choices: Mapping[str, str]) -> str:
-    return " | ".join(f"{code}={words.replace('|', '/')}" for code, words in choices.items())
+    def escaped(text: str, marks: str) -> str:
+        return re.sub(rf"{marks}|\\(?=[\\=|]|$)", r"\\\g<0>", text)
+
+    entries = [
+        f"{escaped(code, '[=|]')}={escaped(words, _PARTING)}" for code, words in choices.items()
+    ]
+    # With no bar, a comma might part two choices.
+    return " | ".join(entries) + (
+        " |" if len(entries) == 1 and re.search("[;,]", entries[0]) else ""
+    )
 
 
-def _variable(row: Mapping[str, str], place: str) -> Variable:
-    choices, text = dict[str, str](), row["choices"]
+def _choices(text: str, name: str, place: str) -> dict[str, str]:
+    # Until the choices are parted, an escaped mark stands as a character that no cell holds.
+    marks, stand_ins = "\\=|", "\0\n\t"
+    text = re.sub(_ESCAPED, lambda found: stand_ins[marks.index(found[1])], text)
     # Without a bar, a semicolon or comma parts the choices if a code follows it.
-    entries = text.split("|") if "|" in text else re.split(r"[;,](?=\s*[^=;,<>]+=)", text)
+    entries = re.split(_PARTING if "|" in text else r"[;,](?=\s*[^=;,<>]+=)", text)
+    choices, back = dict[str, str](), str.maketrans(stand_ins, marks)
     for entry in filter(str.strip, entries):
-        code, mark, words = map(str.strip, entry.partition("=" if "=" in entry else ","))
+        parts = entry.partition("=" if "=" in entry else ",")
+        code, mark, words = (part.translate(back).strip() for part in parts)
         code = code_text(float(code)) if PLAIN.fullmatch(code) else code
         if not (code and mark) or choices.setdefault(code, words) != words:
             raise InputError(
-                f"{place}: the choices of {row['name']!r} must each have one code, as in "
-                f"0=Never | 1=Often, unlike {entry.strip()!r}"
+                f"{place}: the choices of {name!r} must each have one code, as in "
+                f"0=Never | 1=Often, unlike {entry.translate(back).strip()!r}"
             )
-    low, high, step = (_number(row, heading, place) for heading in ("lowest", "highest", "step"))
+    return choices
+
+
+def _entry(row: Mapping[str, str], place: str) -> Entry:
+    try:
+        choices = _choices(row["choices"], row["name"], place)
+        headings = "lowest", "highest", "step", "skipped"
+        low, high, step, skipped = (_number(row, heading, place) for heading in headings)
+    except InputError as error:
+        return Entry(fault=str(error))
     if (step or 0) < 0 or (low is not None and high is not None and low > high):
-        raise InputError(f"{place}: the scale of {row['name']!r} runs backwards")
-    return Variable(row["wording"], choices=choices, declared=(low, high, step))
+        return Entry(fault=f"{place}: the scale of {row['name']!r} runs backwards")
+    # A field of another event follows that event's name, and a checkbox has its code in brackets.
+    fields = re.findall(r"\[(\w+)(?:\(([^)]*)\))?\](?!\[)", row["logic"])
+    gates = dict.fromkeys(box_name(name, code) if code else name for name, code in fields)
+    variable = Variable(row["wording"], choices=choices, declared=(low, high, step))
+    return Entry(variable, tuple(gates), skipped)
 
 
 def _number(row: Mapping[str, str], column: str, place: str) -> float | None:

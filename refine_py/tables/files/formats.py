@@ -14,7 +14,8 @@ from refine_py.errors import InputError
 from refine_py.tables.files.delimited import read_delimited
 from refine_py.tables.files.frames import read_arrow, read_frame, read_parquet
 from refine_py.tables.files.r_data import read_r_data
-from refine_py.tables.files.sheet import Sheet, Wanted, check_rows, make_sheet
+from refine_py.tables.files.sheet import Sheet, Wanted
+from refine_py.tables.files.statistics import read_statistics_file
 from refine_py.tables.files.text import texts
 from refine_py.tables.files.workbooks import read_workbook
 from refine_py.tables.spec import TableSpec
@@ -77,43 +78,10 @@ def read_list(source: Any, columns: Sequence[str], role: str, spec: TableSpec) -
     return [row for row in zip(*found, strict=True) if any(row)]
 
 
-def _read_statistics_file(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
-    """SPSS, Stata or SAS. The library gives labels as codes, and declared missing codes as NaN."""
-    import pyreadstat
-
-    kind = path.suffix.lower()[1:]
-    read = getattr(pyreadstat, "read_" + {"zsav": "sav", "xpt": "xport"}.get(kind, kind))
-    named = spec.given("encoding")
-    encoding = {"encoding": named} if named not in (None, "utf-8-sig") else {}
-    metadata = read(str(path), metadataonly=True, **encoding)[1]
-    # A code that is declared missing is no choice.
-    ranges = (
-        read(str(path), metadataonly=True, user_missing=True, **encoding)[1].missing_ranges
-        if "sav" in kind
-        else {}
-    )
-    header = metadata.column_names
-    names = [header[place] for place in wanted.places(path.name, header, metadata.number_rows or 0)]
-    frame, metadata = read(str(path), usecols=names, **encoding)
-    check_rows(path.name, *frame.shape)
-    labels = {
-        column: {
-            float(code): str(label)
-            for code, label in own.items()
-            if not isinstance(code, str)
-            and not any(ends["lo"] <= code <= ends["hi"] for ends in ranges.get(column, ()))
-        }
-        for column, own in metadata.variable_value_labels.items()
-    }
-    return make_sheet(
-        path.name, frame, header, labels=labels, titles=metadata.column_names_to_labels
-    )
-
-
 READERS: dict[str, Callable[[Path, Wanted, TableSpec], Sheet]] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_workbook),
     **dict.fromkeys((".parquet", ".pq"), read_parquet),
     **dict.fromkeys((".feather", ".arrow", ".arrows", ".ipc"), read_arrow),
-    **dict.fromkeys((".sav", ".zsav", ".por", ".dta", ".sas7bdat", ".xpt"), _read_statistics_file),
+    **dict.fromkeys((".sav", ".zsav", ".por", ".dta", ".sas7bdat", ".xpt"), read_statistics_file),
     **dict.fromkeys((".rds", ".rda", ".rdata"), read_r_data),
 }

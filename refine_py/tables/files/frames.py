@@ -10,7 +10,12 @@ import pyarrow as pa
 
 from refine_py.base.arrays import as_pandas
 from refine_py.base.rds import read_r_bytes
-from refine_py.tables.files.r_data import value_labels, with_chosen_order, without_declared_missing
+from refine_py.tables.files.r_data import (
+    days_in_unit,
+    value_labels,
+    with_chosen_order,
+    without_declared_missing,
+)
 from refine_py.tables.files.sheet import Sheet, Wanted, check_rows, make_sheet
 from refine_py.tables.spec import TableSpec
 
@@ -88,7 +93,7 @@ def _from_arrow(name: str, table: pa.Table, schema: pa.Schema) -> Sheet:
     frame = table.to_pandas(types_mapper=_exact_type)
     frame = _with_named_index(frame)
     fields = {column.name: column for column in schema} if b"r" in (schema.metadata or {}) else {}
-    labels = {}
+    labels, units = {}, {}
     for place, column in enumerate(frame.columns):
         if (field := fields.get(column)) is None:
             continue
@@ -99,5 +104,5 @@ def _from_arrow(name: str, table: pa.Table, schema: pa.Schema) -> Sheet:
         elif notes.get(b"ARROW:extension:name") == b"arrow.r.vctrs":
             classed = read_r_bytes(notes[b"ARROW:extension:metadata"])
             frame.isetitem(place, without_declared_missing(values, classed))
-            labels[column] = value_labels(classed)
-    return make_sheet(name, frame, schema.names, labels=labels)
+            labels[column], units[column] = value_labels(classed), days_in_unit(classed)
+    return make_sheet(name, frame, schema.names, labels=labels, units=units)

@@ -14,6 +14,7 @@ from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import tidy
 from refine_py.tables.spec import TableSpec
 
+_MARKS = {".": ".", ",": ",", "both": ".,"}
 _TRUTH = {"true": 1.0, "false": 0.0}
 PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
 # 1,234 and 1.234: a decimal in one country, and a thousand in another.
@@ -40,7 +41,7 @@ def decimal_mark(sheet: Sheet, columns: Sequence[str], spec: TableSpec) -> tuple
                 if mark not in found:
                     found[mark] = f"{sheet.place(row)}: {cell!r} in column {column!r}"
     # A model's mark holds for a table that is saved like its own, and shows no other.
-    if spec.decimal and sheet.sep == spec.sep and clear.keys() <= {spec.decimal}:
+    if spec.decimal and sheet.sep == spec.sep and clear.keys() <= set(_MARKS[spec.decimal]):
         return spec.decimal, True
     if "." in unclear and sheet.sep != ";" and "," not in clear:
         return ".", False
@@ -49,19 +50,26 @@ def decimal_mark(sheet: Sheet, columns: Sequence[str], spec: TableSpec) -> tuple
     if not clear and not unclear:
         return ".", False
     examples = unclear | clear
-    cause = (
-        f"both decimal marks appear ({examples['.']}; {examples[',']})"
-        if len(examples) == 2
-        else f"{next(iter(examples.values()))} may be a decimal or a number of thousands"
+    if len(examples) == 1:
+        raise InputError(
+            f"{next(iter(examples.values()))} may be a decimal or a number of thousands; pass "
+            f"{option('decimal', '.')} or {option('decimal', ',')} to say which mark is decimal"
+        )
+    thousands = "".join(
+        f". If {mark!r} parts thousands, pass {option('decimal', other)}"
+        for mark, other in (".,", ",.")
+        if mark not in clear
     )
     raise InputError(
-        f"{cause}; pass {option('decimal', '.')} or {option('decimal', ',')} to say which "
-        "mark is decimal"
+        f"both marks appear in numbers ({examples['.']}; {examples[',']}). If both are decimal, as "
+        f"where REDCap calculates a field, pass {option('decimal', 'both')}{thousands}"
     )
 
 
 def read_number(text: str, decimal: str, declared: bool) -> float | None:
     """None if the tidy text is no number. A lone other mark needs the decimal one `declared`."""
+    if decimal == "both":
+        return read_number(text.replace(",", "."), ".", False)
     other_mark = "," if decimal == "." else "."
     if _GROUPED[decimal].fullmatch(text) and (
         declared or decimal in text or other_mark not in text

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import re
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,19 +15,26 @@ import pandas as pd
 from refine_py.base.arrays import NA_INTEGER
 from refine_py.base.rds import RValue, plain, read_r_file
 from refine_py.errors import InputError
-from refine_py.tables.files.sheet import Sheet, Wanted, make_sheet, one_of
+from refine_py.tables.files.sheet import Sheet, Wanted, decoded, make_sheet, one_of
 from refine_py.tables.spec import TableSpec
+
+_DAYS = {"secs": 1 / 86_400, "mins": 1 / 1440, "hours": 1 / 24, "days": 1.0, "weeks": 7.0}
 
 
 def read_r_data(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
-    content = read_r_file(path)
+    return decoded(path.name, functools.partial(_read, path, wanted, spec), spec)
+
+
+def _read(path: Path, wanted: Wanted, spec: TableSpec, encoding: str | None) -> Sheet:
+    content = read_r_file(path, encoding or "utf-8")
     if not isinstance(content, dict):
         content = {path.stem: content} if _is_a(content, "data.frame") else _entries(content)
     frames = {name: value for name, value in content.items() if _is_a(value, "data.frame")}
     table = frames[one_of(frames, path.name, spec)]
     header, rows = _attribute(table, "names"), _row_count(table)
+    _check_text(header)
     places = wanted.places(path.name, header, rows)
-    columns, labels, titles = {}, {}, {}
+    columns, labels, titles, units = {}, {}, {}, {}
     for place in places:
         name, column = header[place], table.content[place]
         if column is None or len(column.content) != rows or _is_nested(column):
@@ -33,13 +42,32 @@ def read_r_data(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
                 f"{path.name}: column {name!r} holds a list or a matrix; leave it out, or make "
                 "plain columns of it in R"
             )
+        _check_text(column)
+        units[name] = days_in_unit(column)
         columns[place] = without_declared_missing(pd.Series(_values(column)), column)
         labels[name] = value_labels(column)
         titles[name] = next(
             (label for label in _attribute(column, "label") if isinstance(label, str)), None
         )
     frame = pd.DataFrame(columns, range(rows)).set_axis([header[place] for place in places], axis=1)
-    return make_sheet(path.name, frame, header, labels=labels, titles=titles)
+    return make_sheet(path.name, frame, header, labels=labels, titles=titles, units=units)
+
+
+def _check_text(value: object) -> None:
+    """Only the columns that are used need be in the right encoding."""
+    if isinstance(value, RValue):
+        _check_text([value.content, *value.attributes.values()])
+    elif isinstance(value, list):
+        if re.search("[\udc80-\udcff]", "".join({own for own in value if isinstance(own, str)})):
+            raise UnicodeError("R saved it with another encoding, and did not name that")
+        for part in value:
+            if not isinstance(part, str):
+                _check_text(part)
+
+
+def days_in_unit(column: RValue) -> float | None:
+    units = _attribute(column, "units") if _is_a(column, "difftime") else []
+    return _DAYS.get(units[0]) if len(units) else None
 
 
 def _attribute(value: RValue, name: str) -> Any:
@@ -84,7 +112,10 @@ def _values(column: RValue) -> Any:
         named = [level for level in dict.fromkeys(levels) if level is not None]
         return with_chosen_order(pd.Categorical(texts, named, _is_a(column, "ordered")))
     if _is_a(column, "Date"):
-        return pd.to_datetime(values.astype(float), unit="D").strftime("%Y-%m-%d")
+        # Beyond the years that pandas can hold, too.
+        days = np.floor(np.asarray(values.astype(float)))
+        days[~(np.abs(days) < 1e7)] = np.nan
+        return np.where(np.isnan(days), "", days.astype("datetime64[D]").astype(str))
     if _is_a(column, "POSIXct"):
         zone = next(filter(None, _attribute(column, "tzone")), "UTC")
         return pd.to_datetime(values.astype(float), unit="s", utc=True).tz_convert(zone)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -34,6 +35,8 @@ class Sheet:
     header: Sequence[str] = ()
     # By column, what a statistics program calls it, such as the question's text.
     titles: Mapping[str, str] = field(default_factory=dict)
+    # By column of durations, the days in its unit.
+    units: Mapping[str, float] = field(default_factory=dict)
     # The rows just above and below the header, by their numbers.
     beside_header: Mapping[int, Sequence[object]] = field(default_factory=dict)
 
@@ -125,16 +128,33 @@ def make_sheet(
     sep: str | None = None,
     labels: Mapping[str, Mapping[float, str]] = {},
     titles: Mapping[str, str | None] = {},
+    units: Mapping[str, float | None] = {},
 ) -> Sheet:
     index = range(1, len(frame) + 1) if rows is None else rows
     frame = frame.set_axis(list(tidy_names(frame.columns)), axis=1).set_axis(index, axis=0)
-    named = dict(zip(tidy_names(labels), labels.values(), strict=True))
-    titled = {
-        column: title
-        for column, title in zip(tidy_names(titles), titles.values(), strict=True)
-        if title
-    }
-    return Sheet(name, frame, sep, named, header=tidy_names(header), titles=titled)
+
+    def by_column(values: Mapping[str, Any]) -> dict[str, Any]:
+        pairs = zip(tidy_names(values), values.values(), strict=True)
+        return {column: value for column, value in pairs if value}
+
+    return Sheet(
+        name, frame, sep, by_column(labels),
+        header=tidy_names(header), titles=by_column(titles), units=by_column(units),
+    )  # fmt: skip
+
+
+def decoded(name: str, read: Callable[[str | None], Sheet], spec: TableSpec) -> Sheet:
+    """`read` takes an encoding, or None for the usual. A model's is for a file that needs it."""
+    for encoding in dict.fromkeys([spec.given("encoding"), spec.encoding]):
+        try:
+            return read(encoding)
+        except UnicodeError as error:
+            failure = error
+    raise InputError(
+        f"{name} cannot be read as {encoding or 'UTF-8'} text ({failure}). Name its encoding, such "
+        f"as {option('encoding', 'cp1252')} or {option('encoding', 'utf-16')}; or save it as "
+        "'CSV UTF-8'"
+    ) from failure
 
 
 def one_of(tables: Iterable[str], source: str, spec: TableSpec) -> str:

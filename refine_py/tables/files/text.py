@@ -12,10 +12,11 @@ import pandas as pd
 from refine_py.base.arrays import NA_INTEGER, Texts
 from refine_py.tables.files.sheet import Sheet
 
-# What programs write for a missing value: spreadsheets' errors and R's integer NA among them.
+# What programs write for a missing value: spreadsheets' errors and R's own NAs among them.
 # "None" is absent, since it is an answer to many questions.
 MISSING_WORDS = frozenset(
     {"", "na", "n/a", "nan", "null", ".", "<na>", str(NA_INTEGER)}
+    | {"na_character_", "na_integer_", "na_real_"}
     | {"#n/a", "#null!", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#spill!", "#calc!"}
 )
 # Castor's own word for each reason.

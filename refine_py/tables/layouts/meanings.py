@@ -13,7 +13,7 @@ import numpy as np
 from refine_py.base.names import Index, is_glob, matches
 from refine_py.base.wording import quoted
 from refine_py.core.codebook import VISITS, Codebook, Variable, code_text
-from refine_py.errors import TableWarning, warn
+from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.codes import NO_ANSWER, codes_for
 from refine_py.tables.files.numerals import PLAIN
 from refine_py.tables.files.sheet import Sheet
@@ -46,7 +46,9 @@ def stated_variables(sheets: Sequence[Sheet], spec: TableSpec, roles: Roles) -> 
     claims = [(not is_glob(key), k, key) for key in spec.dictionary for k in matches(key, index)]
     for _, place, key in sorted(claims):
         name = aliases[place][1]
-        found[name] = _corrected(found[name], spec.dictionary[key])
+        if (entry := spec.dictionary[key]).fault:
+            raise InputError(entry.fault)
+        found[name] = _corrected(found[name], entry.variable)
     header = Index([*index, *(column for sheet in sheets for column in sheet.header)])
     strays = [key for key in spec.dictionary if not matches(key, header)]
     lacking = found.keys() - {VISITS, spec.site, *(aliases[place][1] for _, place, _ in claims)}

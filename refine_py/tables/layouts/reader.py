@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import itertools
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -9,15 +13,17 @@ import numpy as np
 import pandas as pd
 
 from refine_py.base.access import access_of
-from refine_py.base.arrays import Texts
+from refine_py.base.arrays import Texts, is_frame
 from refine_py.base.wording import counted, listing, option
 from refine_py.core.codebook import Variable
 from refine_py.core.privacy import without_ids
-from refine_py.errors import InputError, TableWarning, warn
+from refine_py.errors import InputError, TableWarning, silenced, warn
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import level_key, texts
+from refine_py.tables.layouts.causes import refuse_imputations, telling_column
 from refine_py.tables.layouts.extraction import extract, listed_keys
 from refine_py.tables.layouts.meanings import completed, stated_variables
+from refine_py.tables.layouts.qualtrics import without_previews
 from refine_py.tables.layouts.records import Records, with_followups, with_shared_labels
 from refine_py.tables.layouts.redcap import repeats_hint, unmarked_forms
 from refine_py.tables.layouts.repeats import lookup_covariates, with_enrolment, without_repeats
@@ -32,6 +38,7 @@ from refine_py.tables.layouts.roles import (
 from refine_py.tables.layouts.rows import Rows, join_rows, shown
 from refine_py.tables.layouts.schedule import models_baseline, visits_for_fit, visits_for_model
 from refine_py.tables.layouts.shaping import chosen_rows, report_filled_rows, shaped
+from refine_py.tables.layouts.skips import with_skips_filled
 from refine_py.tables.layouts.sources import labelled_sources, open_tables
 from refine_py.tables.layouts.visits import order_visits, visit_key
 from refine_py.tables.spec import TableSpec
@@ -51,10 +58,15 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
         for name, values in without_ids(spec).where.items()
         if any(table and table.has(name) for table in (*sheets, second))
     )
-    whole, chosen_sheets = sheets, [chosen_rows(sheet, spec) for sheet in sheets]
+    whole, previews = zip(*map(without_previews, sheets, labels, [spec] * len(sheets)), strict=True)
+    chosen_sheets = [chosen_rows(sheet, spec) for sheet in whole]
+    for sheet in chosen_sheets:
+        refuse_imputations(sheet, spec)
+    cause = functools.partial(_cause_of_repeats, data, spec)
     sheets, spec, passed_over, filled = shaped(
         chosen_sheets, second, spec, extra_columns(spec, needs)
     )
+    passed_over += itertools.chain(*previews)
     visit = spec.visit
     if visit and sheets[1:] and sheets[1].has(visit) and not sheets[0].has(visit):
         # A baseline's file stands before long ones.
@@ -79,7 +91,8 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
     report_filled_rows(filled, visits)
 
     chosen = rows.take(pd.Index(rows.visits).isin(visits))
-    single, repeats = without_repeats(chosen, visits[0], spec.keep, repeats_hint(sheets[0], spec))
+    hint = repeats_hint(sheets[0], spec)
+    single, repeats = without_repeats(chosen, visits[0], spec.keep, hint, cause)
     # In a wide table, a visit with no answers is no row.
     blank = single.take(~single.answered & (single.visits != visits[0]) & (not roles.grid))
     for lost, why in ((repeats, "a repeated row"), (blank, "no answers")):
@@ -92,6 +105,8 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
         other = extract(second, spec, {}, wanted, roles.as_text, variables)
         found |= lookup_covariates(baseline, other, second.name, spec.keep)
     covariates = {name: found[name] for name in spec.covariates}
+    single, skips = with_skips_filled(single, baseline, covariates, spec)
+    baseline = single.take(single.visits == visits[0])
     sites = _sites(found[spec.site], spec.site) if spec.site and not needs else None
     records = Records(spec, baseline.keys, baseline.answers, covariates, sites=sites)
     records = with_followups(records, baseline, single.take(single.answered), visits[1:])
@@ -100,7 +115,8 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
     spec = replace(
         spec, visit=spec.visit or asked.visit, baseline=visits[0], mapping=roles.grid or None,
         sep=sheets[0].sep, codebook=completed(variables, records, visits),
-        visits=(), categorical=(), pattern=None, covariates_file=None, dictionary={},
+        skips=skips,
+        skipped=None, visits=(), categorical=(), pattern=None, covariates_file=None, dictionary={},
     )  # fmt: skip
     source = (
         listing(dict.fromkeys(table.name for table in (*sheets, second) if table), 20) + filtered
@@ -109,6 +125,17 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
         [*labelled_sources(data).values(), *([asked.covariates_file] if second else [])]
     )
     return replace(records, spec=spec, passed_over=tuple(passed_over), source=source, access=access)
+
+
+def _cause_of_repeats(data: Any, spec: TableSpec) -> str:
+    """It may stand in any column, so the tables are opened again, whole."""
+    sources = labelled_sources(data).values()
+    # A pipe cannot be read twice.
+    again = [own for own in sources if is_frame(own) or os.path.isfile(own)]
+    with silenced(), contextlib.suppress(InputError):
+        sheets = open_tables(again, replace(spec, covariates_file=None), (), whole=True)[0]
+        return telling_column([chosen_rows(sheet, spec) for sheet in sheets], spec)
+    return ""
 
 
 def _with_excluded(records: Records, whole: Sheet, chosen: Sheet) -> Records:

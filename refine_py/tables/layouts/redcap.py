@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from refine_py.base.arrays import Bools, Floats
 from refine_py.base.names import Index, is_glob, matches
 from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.errors import TableWarning, warn
+from refine_py.tables.files.codes import codes_for
+from refine_py.tables.files.dictionaries import box_name
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import texts
 from refine_py.tables.spec import TableSpec
@@ -21,6 +24,8 @@ _BOOKKEEPING = re.compile(
     r"([\W\d_]|^)(?<!marital.)(status|completed?|finished|progress|date|language|version|n[mt])$",
     re.IGNORECASE,
 )
+# The reasons for a missing value that REDCap offers. Any of them might also be a group's name.
+MISSING_CODES = "NI INV UNK NASK ASKU NAV MSK NAVU NP QS QI TRC UNC DER PINF NINF OTH"
 _CHECKBOX = "___"
 _INSTANCE = "redcap_repeat_instance", "Repeat Instance"
 
@@ -29,6 +34,31 @@ def status_columns(header: Sequence[str], items: Iterable[str]) -> set[str]:
     """The columns that `without_unfilled_forms` needs beside these items."""
     has_boxes = any(_CHECKBOX in name for name in items)
     return {column for column in header if has_boxes and column.lower().endswith("_complete")}
+
+
+def missing_boxes(header: Sequence[str], used: Iterable[str], spec: TableSpec) -> dict[str, str]:
+    """A checkbox has a column for each of the project's missing codes. Each with its field."""
+    named = Index(name for name in (*spec.items, *spec.covariates) if not is_glob(name))
+    found, columns = {}, Index(header)
+    for field in {column.partition(_CHECKBOX)[0] for column in used if _CHECKBOX in column}:
+        # "Other" is as often a real choice.
+        usual = [*MISSING_CODES.split()[:-1], "NA"]
+        for code in [*usual, *codes_for(spec.missing, field, field + _CHECKBOX)]:
+            for place in matches(box_name(field, code), columns):
+                if header[place].lower() == box_name(field, code).lower():
+                    found[header[place]] = field
+    return {column: field for column, field in found.items() if not matches(column, named)}
+
+
+def without_missing_boxes(sheet: Sheet, spec: TableSpec) -> Sheet:
+    """Where such a column is ticked, the field's other boxes are blank, and not unticked."""
+    for column, field in missing_boxes(sheet.columns, sheet.columns, spec).items():
+        ticked = np.isin(texts(sheet.frame[column]), ["1", "1.0", "Checked", "True"])
+        sheet = replace(sheet, frame=sheet.frame.drop(columns=column))
+        for box in sheet.columns:
+            if box.startswith(field + _CHECKBOX):
+                sheet = sheet.with_column(box, sheet.frame[box].mask(ticked))
+    return sheet
 
 
 def without_status(items: Sequence[str], wanted: Sequence[str]) -> list[str]:

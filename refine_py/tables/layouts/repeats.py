@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -62,23 +64,31 @@ def with_enrolment(baseline: Rows, rows: Rows, keep: str | None) -> dict[str, Co
     return found
 
 
-def without_repeats(rows: Rows, baseline: str, keep: str | None, hint: str) -> tuple[Rows, Rows]:
-    """One row for each (id, visit), and the others. `hint` says what else those may be."""
+def without_repeats(
+    rows: Rows, baseline: str, keep: str | None, hint: str, cause: Callable[[], str]
+) -> tuple[Rows, Rows]:
+    """One row for each (id, visit), and the others.
+
+    `hint` says what else those may be, and `cause` looks for what tells them apart.
+    """
     rows = _joined(rows, baseline, keep)
     cells = pd.DataFrame(np.column_stack([rows.keys, rows.visits]))
     repeats = cells.duplicated(keep=keep or "first").to_numpy()
     if not repeats.any():
         return rows, rows.take(repeats)
     places = zip(shown(rows.keys[repeats]), rows.visits[repeats], strict=True)
-    ids = listing(dict.fromkeys(f"id {key} at visit {visit}" for key, visit in places), 20)
+    repeated = dict.fromkeys(f"id {key} at visit {visit}" for key, visit in places)
+    ids = listing(repeated, 20)
     if keep is None and not hint and rows.answers.shape[1] == 1 and repeats.mean() >= 0.5:
         raise InputError(
             "each subject has several rows at a visit. If there is a row for each item, as in "
             f"CDISC, name its columns, such as {option('item_column', 'QSTESTCD')} and "
             f"{option('value_column', 'QSSTRESN')}, and give the items' codes in "
-            f"{option('items', ...)}. If the rows are repeats, pass {CHOOSE_A_ROW}"
+            f"{option('items', ...)}. {cause() or f'If the rows are repeats, pass {CHOOSE_A_ROW}'}"
         )
     if keep is None:
+        if not hint and (remedy := cause()):
+            raise InputError(f"there is more than one row for {listing(repeated, 3)}. {remedy}")
         raise InputError(
             f"there is more than one row for {ids}. {hint}Pass {CHOOSE_A_ROW}, or add a column to "
             f"{option('id', ...)} if ids repeat across sites or studies"

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from refine_py.base import limits
 from refine_py.base.wording import listing, option, quoted
@@ -21,6 +22,11 @@ from refine_py.tables.layouts.visits import (
     visit_key,
 )
 from refine_py.tables.spec import TableSpec
+from refine_py.tables.suspects.far_values import is_code
+from refine_py.tables.suspects.reporting import Suspect, refuse
+
+# The share of the subjects under which a visit that is numbered like a code is taken for one.
+MOST_CODED = 0.75
 
 
 def visits_for_fit(rows: Rows, spec: TableSpec) -> list[str]:
@@ -29,7 +35,10 @@ def visits_for_fit(rows: Rows, spec: TableSpec) -> list[str]:
     hint = f"; does {option('visit', ...)} name a date or a count of days?"
     limits.check_limit(len(labels), limits.VISITS, "visits", hint)
     if spec.windows and not visits:
-        timely = [label for label in spec.windows if label in labels]
+        known = (
+            dict.fromkeys([spec.baseline, *spec.windows]) if spec.baseline_column else spec.windows
+        )
+        timely = [label for label in known if label in labels]
         hint = "" if spec.since else f" (do the times need {option('since', ...)}?)"
         start = spec.baseline or next(iter(spec.windows))
         visits = tuple(timely[timely.index(find_visit(start, timely, f"the baseline{hint}")) :])
@@ -38,6 +47,7 @@ def visits_for_fit(rows: Rows, spec: TableSpec) -> list[str]:
         labels.sort(key=lambda label: listed.index(visit_key(label)))
     order = order_visits(labels, visits, spec.baseline, bool(spec.mapping))
     if not visits:
+        _refuse_codes(order, answered, spec)
         report_doubtful_order(order, answered.index.factorize()[0], answered.visits)
     if len(order) < 2:
         raise InputError(f"there is only one visit, {order[0]!r}; a fit needs a follow-up too")
@@ -53,6 +63,22 @@ def visits_for_fit(rows: Rows, spec: TableSpec) -> list[str]:
                 shareable=True,
             )
     return order
+
+
+def _refuse_codes(order: Sequence[str], rows: Rows, spec: TableSpec) -> None:
+    """Nearly everyone comes to a real screening, and few rows have a code for an unknown visit."""
+    sizes = pd.Series(rows.index.factorize()[0]).groupby(rows.visits).nunique()[order]
+    numbers = pd.Series(pd.to_numeric(order, errors="coerce"), order)
+    is_rare = (sizes < MOST_CODED * sizes.max()) & numbers.map(is_code)
+    is_far = (numbers < 0) | ((numbers > 9) & (numbers > 4 * numbers[~is_rare].max()))
+    coded = [label for label in numbers.index[is_rare & is_far] if label != spec.baseline]
+    if coded and numbers.notna().all():
+        cause = (
+            f"visit {quoted(coded)} looks like a code for an unknown visit, and only "
+            f"{listing(sizes[coded])} of {rows.index.nunique()} subjects have it"
+        )
+        others = option("visits", ",".join(label for label in order if label not in coded))
+        refuse(Suspect("visit-codes", cause, f"To leave it out, pass {others}"), spec.accept)
 
 
 def models_baseline(labels: Sequence[str], spec: TableSpec, needs: Needs, of_files: bool) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +20,13 @@ from refine_py.errors import InputError, TableWarning, warn
 from refine_py.tables.files.cells import CellReader
 from refine_py.tables.files.sheet import Sheet, check_rows
 from refine_py.tables.files.text import cell_text, level_key, plain_text, texts
+from refine_py.tables.layouts.baseline_columns import (
+    baseline_columns,
+    report_unused_baseline,
+    with_baseline_rows,
+    without_baseline_columns,
+)
+from refine_py.tables.layouts.causes import only_where
 from refine_py.tables.layouts.extraction import check_item_count, keys_of, without_descriptions
 from refine_py.tables.layouts.rows import PassedOver, shown
 from refine_py.tables.layouts.times import in_windows, timed_rows
@@ -98,14 +105,13 @@ def report_filled_rows(rows: Sequence[FilledRow], visits: Sequence[str]) -> None
     read = {visit_key(label) for label in visits}
     if rows := [row for row in rows if not row.visit or visit_key(row.visit) in read]:
         place, column, *_ = rows[0]
-        observed = by_front(f'{{"{column}": ""}} to where', terminal=f"{flag('where')} {column}=")
         ids = list(dict.fromkeys(row.id for row in rows))
         report(
             Suspect(
                 "filled-rows",
                 f"{place} marks {counted(len(rows), 'row')} as filled in "
                 f"({quoted(dict.fromkeys(row.kind for row in rows))}), and not as real answers",
-                f"To leave them out, add {observed}",
+                f"To leave them out, add {only_where(column, '')}",
                 ids if all(ids) else None,
             )
         )
@@ -177,13 +183,12 @@ class _ByItem:
         ]
         self.sheet = sheet.with_column(self.item, found[numbers]).rows(asked)
 
-    def answered(self) -> Bools:
+    def answered(self, sheet: Sheet) -> Bools:
         """Each item may have missing codes of its own."""
-        found, values = np.zeros(len(self.sheet.frame), dtype=bool), self.sheet.frame[[self.value]]
-        for name, rows in values.groupby(texts(self.sheet.frame[self.item])).indices.items():
-            found[rows] = _answered(
-                replace(self.sheet, frame=values.iloc[rows]), self.value, name, self.spec
-            )
+        found, values = np.zeros(len(sheet.frame), dtype=bool), sheet.frame[[self.value]]
+        for name, rows in values.groupby(texts(sheet.frame[self.item])).indices.items():
+            own = replace(sheet, frame=values.iloc[rows])
+            found[rows] = _answered(own, self.value, name, self.spec)
         return found
 
     def gathered(self, sheet: Sheet, answered: Bools, extra: Sequence[str]) -> Sheet:
@@ -223,11 +228,20 @@ def _items(sheet: Sheet, spec: TableSpec) -> list[str]:
     return sheet.find(spec.items, option("items", ...), taken)
 
 
+def _with_answer_columns(sheet: Sheet, pairs: Mapping[str, str]) -> Sheet:
+    """New patients may have the baseline's columns alone."""
+    for column in pairs.keys() - set(sheet.columns):
+        sheet = sheet.with_column(column, np.nan)
+    return sheet
+
+
 def shaped(
     sheets: Sequence[Sheet], second: Sheet | None, spec: TableSpec, extra: Sequence[str]
 ) -> tuple[list[Sheet], TableSpec, list[PassedOver], list[FilledRow]]:
     """With a column for each item, and the column of visits."""
     sheets = [_with_joint_visit(sheet, spec.visit) for sheet in sheets]
+    pairs = [baseline_columns(sheet, spec) for sheet in sheets]
+    sheets = [_with_answer_columns(*both) for both in zip(sheets, pairs, strict=True)]
     tall = {
         k: _ByItem(sheet, spec)
         for k, sheet in enumerate(sheets)
@@ -235,7 +249,10 @@ def shaped(
     }
     sheets = [tall[k].sheet if k in tall else sheet for k, sheet in enumerate(sheets)]
     passed = [row for table in tall.values() for row in table.unasked]
-    counts, timed = {k: table.answered().astype(int) for k, table in tall.items()}, {}
+    # A subject keeps their baseline even if none of their rows is in a window.
+    whole = list(sheets)
+    sheets = [without_baseline_columns(*both) for both in zip(sheets, pairs, strict=True)]
+    counts, timed = {k: table.answered(sheets[k]).astype(int) for k, table in tall.items()}, {}
     for k, sheet in enumerate(sheets):
         if spec.applies("time", sheet.has):
             items = tall[k].items if k in tall else _items(sheet, spec)
@@ -264,6 +281,12 @@ def shaped(
         for k, sheet in enumerate(sheets)
         for row in _filled_rows(sheet, spec, np.asarray(counts.get(k, 1)) > 0)
     ]
+    for k, own in enumerate(pairs):
+        if own:
+            sheets[k], spec = with_baseline_rows(whole[k], sheets[k], own, spec)
+        elif len(sheets) == 1 and not spec.remembered:
+            report_unused_baseline(sheets[k], spec)
     for k, table in tall.items():
-        sheets[k] = table.gathered(sheets[k], counts[k] > 0, extra)
+        answered = table.answered(sheets[k]) if pairs[k] else counts[k] > 0
+        sheets[k] = table.gathered(sheets[k], answered, extra)
     return sheets, spec, passed, filled

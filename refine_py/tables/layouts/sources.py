@@ -5,15 +5,22 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from refine_py.base.names import Index, as_names, candidates, excluded, is_glob, matches
 from refine_py.errors import InputError
 from refine_py.tables.files.formats import open_sheet
 from refine_py.tables.files.sheet import Sheet, Wanted
+from refine_py.tables.layouts.baseline_columns import wanted_columns
+from refine_py.tables.layouts.causes import IMPUTATIONS, is_single, refuse_rounded_ids
 from refine_py.tables.layouts.extraction import check_item_count
-from refine_py.tables.layouts.redcap import status_columns
+from refine_py.tables.layouts.qualtrics import STATUS
+from refine_py.tables.layouts.redcap import missing_boxes, status_columns, without_missing_boxes
 from refine_py.tables.layouts.shaping import DERIVED
 from refine_py.tables.layouts.visits import visit_key
 from refine_py.tables.layouts.wide import pattern_columns, pattern_glob
@@ -46,13 +53,25 @@ def open_tables(
     names = [*spec.id, *covariates, *spec.items, *_placing(spec)]
     names += [pattern_glob(spec.pattern)] if spec.pattern else []
     wanted = Wanted(names, set if whole else functools.partial(_used_columns, spec, covariates))
-    sheets = [open_sheet(source, wanted, spec) for source in sources]
+    sheets = [_opened(source, wanted, spec) for source in sources]
     if spec.covariates_file is None:
         return sheets, None
     names = [*(spec.id or ["id"]), *covariates, *filter(None, [spec.since])]
-    return sheets, open_sheet(
+    return sheets, _opened(
         spec.covariates_file, Wanted(names, functools.partial(_asked, names)), spec
     )
+
+
+def _opened(source: Any, wanted: Wanted, spec: TableSpec) -> Sheet:
+    sheet = open_sheet(source, wanted, spec)
+    refuse_rounded_ids(sheet, spec)
+    frame = sheet.frame.copy(deep=False)
+    for place, (_, column) in enumerate(sheet.frame.items()):
+        if spec.as_declared and is_single(column):
+            # The shortest decimal that gives each value is the one that was typed.
+            codes, values = pd.factorize(column.to_numpy(np.float32, na_value=np.nan))
+            frame.isetitem(place, np.append(values.astype(str).astype(float), np.nan)[codes])
+    return without_missing_boxes(replace(sheet, frame=frame), spec)
 
 
 def _placing(spec: TableSpec) -> list[str]:
@@ -77,4 +96,6 @@ def _used_columns(spec: TableSpec, covariates: Sequence[str], header: Index) -> 
         # Before the rows are read, since such a table may be huge.
         check_item_count(len(items - used - excluded(spec.items, header)))
         used |= items
-    return used | status_columns(header, used) | candidates([DERIVED], header)
+    telling = [DERIVED, STATUS, *IMPUTATIONS, *wanted_columns(spec)]
+    used |= candidates(telling, header) | status_columns(header, used)
+    return used | set(missing_boxes(header, used, spec))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import datetime
 import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,9 @@ _FORMATS = [
     for order in ("%d-%m-", "%m-%d-", "%d-%b-", "%d-%B-")
     for mark, year in itertools.product(("/", ".", "-", " ", ""), ("%Y", "%y"))
 ] + ["%Y/%m/%d", "%Y.%m.%d", "%b %d, %Y", "%B %d, %Y"]
+_IN_DIGITS = "%Y%m%d", "%d%m%Y", "%m%d%Y", "%y%m%d", "%d%m%y", "%m%d%y"
+# What data systems write for an unknown date is this one, or earlier.
+_NO_DATE = datetime.date(1900, 1, 1).toordinal()
 _DAY = pd.Timedelta(days=1)
 _TIME_OF_DAY = r"(?i)(?<=\d)[ T:]\d\d?:\d\d.*"
 _DURATION = r"-?[\d.]+ days?\b|-?P\d|\d+:\d\d:\d\d$"
@@ -75,11 +79,34 @@ def read_windows(given: Any) -> dict[str, Window]:
     return windows
 
 
-def _dates(written: pd.Series, form: str) -> pd.Series:
-    try:
-        return pd.to_datetime(written, format=form, errors="coerce", utc=True).dt.normalize()
-    except (ValueError, re.error) as error:
-        raise InputError(f"{option('date_format', form)} is no format: {error}") from error
+def _days(written: pd.Series, form: str) -> pd.Series:
+    """Each date's number, in any year; or NaN."""
+    # A date that was kept as a number has lost its leading zero.
+    width = len(datetime.date(2000, 1, 1).strftime(form)) if form in _IN_DIGITS else 0
+
+    def day(text: str) -> float:
+        if width and not width - 1 <= len(text) <= width:
+            return math.nan
+        try:
+            return datetime.datetime.strptime(text.zfill(width), form).toordinal()
+        except (ValueError, re.error) as error:
+            if isinstance(error, re.error) or re.search("bad directive|stray %", str(error)):
+                raise InputError(f"{option('date_format', form)} is no format: {error}") from error
+            return math.nan
+
+    codes, distinct = pd.factorize(written)
+    return pd.Series(np.array([*map(day, distinct), math.nan])[codes], written.index)
+
+
+def _fitting(texts: pd.Series, forms: Iterable[str]) -> str:
+    """The first two formats under which all are dates, as options."""
+    texts = texts.drop_duplicates()
+    fitting = (
+        form
+        for form in dict.fromkeys(forms)
+        if all(_days(part, form).notna().all() for part in (texts[:5], texts))
+    )
+    return " or ".join(option("date_format", form) for form in itertools.islice(fitting, 2))
 
 
 def _times(sheet: Sheet, column: str, spec: TableSpec, needed: Bools) -> tuple[Floats, bool]:
@@ -88,20 +115,25 @@ def _times(sheet: Sheet, column: str, spec: TableSpec, needed: Bools) -> tuple[F
     whole = pd.Series(cells.text(column), dtype=str)
     written = whole.str.replace(_TIME_OF_DAY, "", regex=True)
     written = written.mask(written.isin(codes_for(spec.missing, column)), "")
-    dates = _dates(written.str[:10].where(written.str.match(r"\d{4}-\d\d-\d\d")), _ISO)
-    if form and (own := _dates(whole if re.search("%[HI]", form) else written, form)).notna().any():
-        dates = own
-    if are_dates := bool(dates.notna().any()):
-        times = (dates - pd.Timestamp(0, tz="UTC")) / _DAY
+    filled = written[needed & (written != "")]
+    times = _days(written.str[:10].where(written.str.match(r"\d{4}-\d\d-\d\d")), _ISO)
+    if form and (own := _days(whole if re.search("%[HI]", form) else written, form)).notna().any():
+        times = own
+    if are_dates := bool(times.notna().any()):
+        written, times = written.mask(times <= _NO_DATE, ""), times.mask(times <= _NO_DATE)
     elif (durations := whole.str.match(_DURATION)).any():
         times = pd.to_timedelta(whole.where(durations), errors="coerce") / _DAY
     else:
+        if filled.nunique() > 2 and (formats := _fitting(filled, _IN_DIGITS)):
+            raise InputError(
+                f"{sheet.name}: the numbers in {column!r}, such as {filled.iloc[0]}, are dates, "
+                f"and no count of days. Say how they are written with {formats}"
+            )
         warn_of_plausible_codes(cells, column)
-        times = pd.Series(cells.parse(column)[0])
+        unit = sheet.units.get(column, 1) if spec.as_declared else 1
+        times = pd.Series(cells.parse(column)[0] * unit)
     if (unread := ~np.isfinite(times) & (written != "") & needed).any():
-        filled, first = written[needed & (written != "")].drop_duplicates(), unread.argmax()
-        fitting = (form for form in _FORMATS if _dates(filled, form).notna().all())
-        formats = " or ".join(option("date_format", form) for form in itertools.islice(fitting, 2))
+        first, formats = unread.argmax(), _fitting(filled, [*_FORMATS, *_IN_DIGITS])
         raise InputError(
             f"{sheet.place(sheet.frame.index[first])}: {whole[first]!r} in column {column!r} is "
             f"not a finite number, a duration, or a whole date written as {form or '2024-12-31'}. "

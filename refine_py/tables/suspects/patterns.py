@@ -1,27 +1,23 @@
-"""What is suspect in a table as a whole: totals among the items, copies, and shifted scales."""
+"""What is suspect in a table as a whole: totals among the items, shifted scales, few subjects."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 
 from refine_py.base.arrays import Floats
-from refine_py.base.wording import by_front, counted, for_shell, listing, option, quoted
+from refine_py.base.wording import by_front, for_shell, listing, option, quoted
 from refine_py.core.codebook import Scale
 from refine_py.core.cohort import Cohort
 from refine_py.core.disclosure import LEAST, differing
 from refine_py.core.linear.redundancy import derived_columns
-from refine_py.core.missing.gaussian import standardize_known
 from refine_py.tables.layouts.records import Records
-from refine_py.tables.layouts.rows import shown
 from refine_py.tables.suspects.far_values import WELL_USED, is_rating
 from refine_py.tables.suspects.reporting import Suspect, report
 
 # The answers that each end of a scale needs before its being empty elsewhere means anything.
 LEAST_AT_AN_END = 12
-SUBJECTS_PER_BAND, MOST_BANDS = 15, 30
 
 
 def report_derived_items(records: Records) -> None:
@@ -92,59 +88,5 @@ def report_few_subjects(cohort: Cohort) -> None:
                 "few-subjects",
                 f"B and beta need more subjects than items, but {listing(sizes.values(), 3)}",
                 f"Use fewer items{listed if others else ''}",
-            )
-        )
-
-
-def report_copies(records: Records) -> None:
-    """Where subjects are alike by chance, more of them differ in just one cell than in none."""
-    if not records.visits:
-        return
-    count, blocks = len(records.keys), [records.answers]
-    for visit in records.visits:
-        blocks.append(np.full((count, len(visit.items)), np.nan))
-        blocks[-1][visit.rows] = visit.values
-    answers = np.hstack(blocks)
-    columns = [
-        pd.factorize(column, use_na_sentinel=False)[0]
-        for column in (*answers.T, *records.covariates.values())
-    ]
-    generator = np.random.default_rng(0)
-    marks = [
-        generator.integers(2**63, size=codes.max() + 1, dtype=np.uint64)[codes] for codes in columns
-    ]
-    whole = pd.Series(np.sum(marks, axis=0))
-    copies = whole.map(whole.value_counts()).to_numpy()
-    # Giving one answer throughout is common, and so is a match on the baseline alone.
-    varied = np.fmax.reduce(answers, axis=1) > np.fmin.reduce(answers, axis=1)
-    twins = (copies > 1) & varied & ~np.isnan(np.hstack(blocks[1:])).all(axis=1)
-    if not twins.any():
-        return
-    near = np.any(
-        [(rest := whole - mark).map(rest.value_counts()) > copies for mark in marks], axis=0
-    )
-    # Common courses match by chance, so subjects are judged from the rarest down. Rarity is the
-    # log of the chance of a match if the cells were unrelated among subjects of like severity.
-    scores = np.nan_to_num(standardize_known(answers).values)
-    severity = np.argsort(np.argsort(scores @ np.linalg.svd(scores, full_matrices=False)[2][0]))
-    band = severity * np.clip(count // SUBJECTS_PER_BAND, 1, MOST_BANDS) // count
-    cells = (column * MOST_BANDS + band for column in columns)
-    shares = np.log([np.bincount(own)[own] / np.bincount(band)[band] for own in cells])
-    shares[: answers.shape[1]][np.isnan(answers.T)] = 0
-    rarity = shares.sum(axis=0) + 2 * np.log(count)
-    order, twins = np.argsort(rarity), twins & ~near
-    pairs, misses = np.cumsum((twins / copies)[order]), np.cumsum((near & varied)[order])
-    beyond_chance = rarity[order][pairs > 3 * misses / len(columns) + 3]
-    # One copy is enough, if nobody remotely as rare comes close to another.
-    lone = min(0, rarity[near].min(initial=np.inf)) - np.log(1e3)
-    twins &= rarity <= beyond_chance.max(initial=lone)
-    if groups := whole[twins].nunique():
-        ids = pd.Series(shown(records.keys))[twins].groupby(whole, sort=False).agg(" = ".join)
-        report(
-            Suspect(
-                "copies",
-                f"{counted(int(twins.sum()) - groups, 'subject')} with just the same answers and "
-                f"covariates as another, at every visit (id {listing(ids, 20)})",
-                "If they were entered twice, remove the copies, which flatter every accuracy",
             )
         )

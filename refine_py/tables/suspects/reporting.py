@@ -40,6 +40,13 @@ def report(suspect: Suspect) -> None:
         found.append(suspect)
 
 
+def refuse(suspect: Suspect, accepted: Sequence[str]) -> None:
+    """For one that would otherwise show as some other error, with a remedy that misleads."""
+    if suspect.name not in accepted:
+        raise InputError(described([suspect], (), accepted))
+    report(suspect)
+
+
 @contextlib.contextmanager
 def gathering() -> Iterator[list[Suspect]]:
     found: list[Suspect] = []

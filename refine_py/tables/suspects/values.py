@@ -15,12 +15,11 @@ from refine_py.tables.files.codes import NO_ANSWER
 from refine_py.tables.files.numerals import PLAIN
 from refine_py.tables.files.text import level_key
 from refine_py.tables.layouts.records import Records
+from refine_py.tables.layouts.redcap import MISSING_CODES
 from refine_py.tables.layouts.rows import shown
 from refine_py.tables.suspects.far_values import far_from, far_in, far_in_items, is_code
 from refine_py.tables.suspects.reporting import Suspect, report
 
-# The reasons for a missing value that REDCap offers. Any of them might also be a group's name.
-_REDCAP_CODES = "NI INV UNK NASK ASKU NAV MSK NAVU NP QS QI TRC UNC DER PINF NINF OTH"
 MOST_CODES_LISTED = 60
 
 # By column, its suspect values.
@@ -29,7 +28,7 @@ Found = Mapping[str, list[float] | list[str]]
 
 def _no_answers(records: Records, name: str, values: Column) -> list[float] | list[str]:
     if values.dtype == object:
-        return sorted(set(values) & set(_REDCAP_CODES.split()))
+        return sorted(set(values) & set(MISSING_CODES.split()))
     # The user's own `codes` say what each word counts as.
     labels = records.spec.codebook[name].words.items()
     return [

@@ -15,7 +15,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import caching, cgutils, serialize
+from numba.core import caching, cgutils, registry, serialize
 from numba.extending import intrinsic
 
 # Inside a kernel: an array after `bare`.
@@ -23,7 +23,16 @@ Pointer = Any
 
 # Kernels allocate nothing, so reference counting, which costs more than a small node, is off.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
+def _edition() -> int:
+    """Of the sources and the processor, so that computers that share a folder share no file."""
+    sources = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+    processor = registry.cpu_target.target_context.codegen().magic_tuple()
+    return zlib.crc32(sources + repr((numba.__version__, processor)).encode())
+
+
+_EDITION = _edition()
 
 
 class _Checksummed(caching.CompileResultCacheImpl):
@@ -53,6 +62,8 @@ class _Cache(caching.FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             found = super().load_overload(signature, context)
+            # Two processes that save at once may each list the other's file as their own.
+            found = found if found and found.signature.args == tuple(signature) else None
         except Exception:
             # A damaged pickle can raise anything. An empty index lets the new kernel be kept.
             with contextlib.suppress(OSError):
@@ -70,7 +81,7 @@ class _Cache(caching.FunctionCache):
 def kernel(function: Callable[..., Any]) -> Any:
     """An entry point from Python, cached on disk wherever a cache can be written."""
     # Numba watches only the entry point's own file, but it names the cache after the function.
-    function.__qualname__ += f"_{_SOURCES:08x}"
+    function.__qualname__ += f"_{_EDITION:08x}"
     dispatcher = numba.njit(**_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):
         dispatcher._cache = _Cache(function)
