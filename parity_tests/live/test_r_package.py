@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import r_reference
 import refine_py as rp
 from parity_tests.live.verifying import files, install_stand_in
 from parity_tests.rscript import rscript
@@ -57,6 +58,23 @@ def test_python_starts_in_its_own_environment_without_waiting_for_conda(in_r):
     trace("conda_run2", quote(stop("activated")), where = reticulate, print = FALSE) |> invisible()
     cat(pinv_svd(matrix(4)), reticulate::import("sys")$prefix)"""
     assert in_r(code).endswith(f"0.25 {sys.prefix}")
+
+
+def test_a_python_that_r_cannot_load_is_named_and_nothing_is_installed(tmp_path, monkeypatch):
+    def doctor():
+        return run("doctor", status=int(not r_reference.diagnose()[-1].found)).out
+
+    assert mentions(doctor(), "ok", "reticulate")
+    # It says that its files are where there is no shared library.
+    (python := tmp_path / "python").write_text(
+        f'#!/bin/sh\n"{sys.executable}" "$@" | sed "s|{sys.base_prefix}|{tmp_path}|g"'
+    )
+    python.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(python))
+    refusal = run("r-package", "--library", tmp_path / "library", status=1).err
+    assert mentions(refusal, "reticulate cannot load", "libpython")
+    assert not (tmp_path / "library").exists()
+    assert mentions(doctor(), "check", "reticulate cannot load")
 
 
 def test_r_cmd_check_has_nothing_to_say(tmp_path):

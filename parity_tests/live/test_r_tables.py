@@ -95,3 +95,35 @@ def test_every_way_that_r_saves_a_table(tmp_path):
     for column in ("pair", "notes"):
         with pytest.raises(refine_py.InputError, match=f"'{column}' holds a list or a matrix"):
             read_study(tmp_path / "zstd.rds", **layout | {"covariates": column})
+
+
+UNITS_AND_TEXT = """function(folder) {
+  at <- function(name) file.path(folder, name)
+  set.seed(1)
+  table <- data.frame(id = rep(1:30, 2), q1 = rnorm(60), town = rawToChar(as.raw(c(65, 146))))
+  table$town[c(1, 31)] <- "B"
+  table$time <- as.difftime(rep(c(0, 4), each = 30), units = "weeks")
+  saveRDS(table, at("unmarked.rds"), version = 2)
+  Encoding(table$town) <- "latin1"
+  saveRDS(table, at("weeks.rds"))
+  table$town <- enc2utf8(table$town)
+  arrow::write_parquet(table, at("weeks.parquet"))
+  arrow::write_feather(table, at("weeks.feather"))
+  units(table$time) <- "hours"
+  saveRDS(table, at("hours.rds"))
+  class(table$time) <- c("labelled", "difftime", "vctrs_vctr")
+  arrow::write_parquet(table, at("hours.parquet"))
+}"""
+
+
+def test_rs_units_of_time_and_its_marks_of_encoding(tmp_path):
+    run_r(UNITS_AND_TEXT, str(tmp_path))
+    layout = {"id": "id", "items": "q1", "time": "time", "windows": "0=..0@0,later=27..29@28"}
+    with pytest.raises(refine_py.InputError, match=says("encoding=")):
+        read_study(tmp_path / "unmarked.rds", **layout, covariates="town")
+    assert read_study(tmp_path / "unmarked.rds", **layout).visits == ["later"]
+    for path in tmp_path.iterdir():
+        encoding = "cp1252" if path.stem == "unmarked" else None
+        study = read_study(path, **layout, covariates="town", encoding=encoding)
+        assert study.recipe.levels["town"] == ("A\N{RIGHT SINGLE QUOTATION MARK}", "B"), path.name
+        assert len(study.followups[0]["idx0"]) == 30

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from parity_tests.live.verifying import FIT, SEEDED, STAND_IN, files, install_stand_in
+from r_reference import pin
 from refine_py.interop import r_package
 from refine_py.interop.r_program import run_program
 from refine_py.interop.verifying import processes
@@ -59,6 +60,16 @@ def test_one_run_says_what_it_leaves_out(verify):
     shown = verify(f'{SEEDED}dput(names(h), "fields.txt"); system("true")', 0)[0]
     assert mentions(shown, "once", "second run", "not known")
     assert mentions(shown, "written", "fields.txt")
+
+
+def test_a_version_with_other_trees_is_named_beside_a_difference(verify, monkeypatch):
+    monkeypatch.setattr(pin, "OTHER_TREES", dict.fromkeys(pin.SAME_TREES, "grows other trees"))
+    monkeypatch.setattr(pin, "SAME_TREES", ("9.9",))
+    assert "other trees" not in verify(SEEDED + FORECAST, 0)[0]
+    monkeypatch.setenv("SHIFT", "1e-6")
+    assert mentions(
+        verify(SEEDED + FORECAST, 3)[0], "cause", "randomForestSRC", "other trees", "9.9"
+    )
 
 
 def test_the_first_difference_is_named(verify, monkeypatch):

@@ -115,3 +115,26 @@ def test_a_partly_answered_visit_is_used_unless_asked_otherwise(study):
 def test_unclear_covariates_are_refused(study):
     with pytest.raises(rp.InputError, match="z_idx"):
         regressor().fit(study.Y0, pd.DataFrame(study.y["4"]).rename(columns={"item01": "other"}))
+
+
+@pytest.mark.parametrize("front", ["estimator", "matrices"])
+def test_rows_that_were_drawn_again_are_held_out_together_and_no_tree_changes(front):
+    rng = np.random.default_rng(0)
+    (X, y), drawn = rng.normal(size=(2, 70, 4)), rng.integers(70, size=200)
+    if front == "estimator":
+        model = rp.RefineRegressor(ntree=200, random_state=1).fit(X[drawn], y[drawn]).model_
+    else:
+        model = rp.refine_fit(X[drawn], [{"Yt": y[drawn], "idx0": range(200)}], ntree=200, seed=1)
+    repeats = rp.refine_fit(X, [{"Yt": y[drawn], "idx0": drawn}], ntree=200, seed=1)
+    np.testing.assert_array_equal(rp.refine_predict(model, X), rp.refine_predict(repeats, X))
+    assert model.summary()["r2"].item() == pytest.approx(repeats.summary()["r2"].item())
+    assert model.summary()["r2"].item() < 0
+
+
+def test_without_feature_names_the_columns_go_by_position(study):
+    X = study.Y0.iloc[:, ::-1]
+    regressor = rp.RefineRegressor(ntree=5, random_state=1).fit(X, study.y)
+    expected = regressor.predict(X)
+    # As shap does.
+    regressor.feature_names_in_ = None
+    np.testing.assert_array_equal(regressor.predict(X.to_numpy()), expected)

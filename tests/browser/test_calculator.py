@@ -37,9 +37,8 @@ def model(table, tmp_path_factory):
     pyreadstat.write_sav(
         table, path, variable_value_labels=labels, column_labels={"item01": "Feeling low"}
     )
-    study = rp.read_study(
-        path, id="id", visit="week", items="item*,weight", covariates="age,sex,arm"
-    )
+    columns = {"items": "item*,weight", "covariates": "age,sex,arm"}
+    study = rp.read_study(path, id="id", visit="week", **columns, incomplete="drop")
     totals = {"sum": "item*", "mean": rp.Total("item0?", reverse="item02", mean=True)}
     return rp.refine_fit(
         study, learner="compact", ntree=20, seed=1, totals=totals, events=EVENTS, treatment="arm"
@@ -97,6 +96,25 @@ def test_the_page_shows_pythons_numbers_with_later_answers_and_another_arm(opene
         assert_pythons_numbers(
             page, model.predict(rows, interval=0.9, update=True, arm="Talk", bounded=True)
         )
+
+
+def test_an_item_that_is_ruled_out_counts_as_in_python(opened):
+    rng = np.random.default_rng(0)
+    table = long(*ratings(course(rng, 300, 4, visits=3)), sex=rng.choice(["f", "m"], 300))
+    table.loc[table["q0"] == 0, "q1"] = table.loc[table["sex"] == "f", "q3"] = np.nan
+    layout = {"id": "id", "visit": "visit", "items": "q*", "covariates": "sex"}
+    study = rp.read_study(table, **layout, skipped="q1=0,q3=0")
+    model = rp.refine_fit(study, learner="compact", ntree=20, seed=1, totals={"sum": "q*"})
+    patient = pd.DataFrame({"id": 1, "visit": [0, 1], "q0": 0, "q2": [3, 2], "sex": "f"})
+    patient = patient.assign(q1=np.nan, q3=np.nan)
+    page, (first, later) = opened(model), patient.to_dict("records")
+    enter(page, first)
+    page.locator("[data-visit='1']").evaluate("it => it.open = true")
+    enter(page, later, "[data-visit='1']")
+    expected = model.predict(patient.fillna(0), interval=0.9, update=True).filter(like="sum")
+    np.testing.assert_allclose(figures(page, "[data-output=sum]"), np.ravel(expected), atol=1e-9)
+    assert mentions(page.inner_text("#baseline [data-name=q1]"), "not asked", "counts as 0")
+    assert "Left blank" not in page.inner_text("#results")
 
 
 def test_every_items_numbers_are_pythons(opened, model, table):

@@ -24,6 +24,12 @@ NO_ANSWER = re.compile(
     r"|^n/?a$|skipped|no (answer|response)|prefer not",
     re.IGNORECASE,
 )
+# What data systems write for "no answer": 9, 77, 98, 999, 99.9, -1, -9 and the like.
+_CODE = re.compile(r"-[1-9]|-?(?:[6-9]|([7-9])\1+|6{3,}|9+[78]|99+[56]|9+\.9+)")
+
+
+def is_code(value: float) -> bool:
+    return bool(_CODE.fullmatch(f"{value:.7g}"))
 
 
 def codes_for(missing: Sequence[str], *names: str) -> list[str]:

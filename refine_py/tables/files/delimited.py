@@ -145,10 +145,11 @@ def _has_row_names(lines: Sequence[str], sep: str, width: int) -> bool:
     rows = [row for row in _split(lines, sep) if row]
     # The last may be cut short.
     rows = rows[:-1] or rows
-    # An unquoted decimal comma also gives every row a cell too many.
-    is_quoted = sep != "," or "".join(lines[:1]).startswith('"')
-    names = {row[0] for row in rows if len(row) == width + 1}
-    return is_quoted and len(names) == len(rows) and any(row[-1].strip() for row in rows)
+    names, text = {row[0] for row in rows if len(row) == width + 1}, "".join(lines)
+    # An unquoted decimal comma also gives every row a cell too many, and so may an escaped quote.
+    is_rs = text.startswith('"') or (sep != "," and all(map(str.isdigit, names)))
+    is_filled = any(row[-1].strip() for row in rows)
+    return is_rs and is_filled and len(names) == len(rows) and '\\"' not in text
 
 
 def _holds_rows(row: Sequence[str], sep: str, width: int) -> bool:

@@ -11,6 +11,7 @@ import pandas as pd
 from refine_py.base import limits
 from refine_py.base.wording import listing, option, quoted
 from refine_py.errors import InputError, TableWarning, warn
+from refine_py.tables.files.codes import is_code
 from refine_py.tables.layouts.roles import Needs
 from refine_py.tables.layouts.rows import Rows, shown
 from refine_py.tables.layouts.visits import (
@@ -22,7 +23,6 @@ from refine_py.tables.layouts.visits import (
     visit_key,
 )
 from refine_py.tables.spec import TableSpec
-from refine_py.tables.suspects.far_values import is_code
 from refine_py.tables.suspects.reporting import Suspect, refuse
 
 # The share of the subjects under which a visit that is numbered like a code is taken for one.

@@ -24,6 +24,7 @@ from refine_py.tables.suspects.reporting import Suspect, report
 
 # Where an item is ruled out, at least this share is blank; and elsewhere, at most the second.
 RULED_OUT, ELSEWHERE = 0.9, 0.5
+MOST_ORDINARY = 0.75
 # To be found unasked, a rule needs so many subjects, and this probability of being chance.
 LEAST_SUBJECTS, FALSE_ALARMS = 5, 1e-3
 # A gate's values beyond its lowest so many count as one.
@@ -116,7 +117,9 @@ def _candidates(forms: _Forms, gates: Sequence[Gate]) -> Iterator[tuple[Skip, fl
             if tries < all_tries and all_hits - hits <= ELSEWHERE * (all_tries - tries):
                 ends = distinct[inside[0]], distinct[-1 if inside[-1] == size - 1 else inside[-1]]
                 skip = Skip(forms.items[places[column]], names, level, *map(float, ends))
-                yield skip, float(bdtrc(hits - 1, int(tries), all_hits / all_tries))
+                # Ordinary blanks may be twice as common at one end of a scale.
+                usual = min(2 * (all_hits - hits) / (all_tries - tries), MOST_ORDINARY)
+                yield skip, float(bdtrc(hits - 1, int(tries), max(all_hits / all_tries, usual)))
 
 
 def _found(forms: _Forms, entries: Mapping[str, Entry], told: Collection[str]) -> list[Skip]:

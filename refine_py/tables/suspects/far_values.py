@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,9 +9,8 @@ import numpy as np
 from refine_py.base.arrays import Floats
 from refine_py.core.codebook import Scale, common_step
 from refine_py.core.privacy import MOST_RATINGS
+from refine_py.tables.files.codes import is_code
 
-# What data systems write for "no answer": 9, 77, 98, 999, 99.9, -1, -9 and the like.
-_CODE = re.compile(r"-[1-9]|-?(?:[6-9]|([7-9])\1+|6{3,}|9+[78]|99+[56]|9+\.9+)")
 # More distinct values than this, apart from the rest, are a second group of subjects.
 MOST_FAR = 6
 # A gap is never suspect unless it is so many steps wide, and this share of the other values' range.
@@ -29,10 +27,6 @@ WELL_USED = 0.02
 # Beside a model's range, a measure that is no code is suspect from so many ranges away, or from
 # the second number if that range spans orders of magnitude.
 RANGES_AWAY = 3, 20
-
-
-def is_code(value: float) -> bool:
-    return bool(_CODE.fullmatch(f"{value:.7g}"))
 
 
 def is_rating(distinct: Floats) -> bool:

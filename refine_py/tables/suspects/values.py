@@ -11,13 +11,13 @@ import numpy as np
 from refine_py.base.arrays import Column, Ints
 from refine_py.base.wording import listing, option
 from refine_py.core.codebook import Scale, Variable, code_text
-from refine_py.tables.files.codes import NO_ANSWER
+from refine_py.tables.files.codes import NO_ANSWER, is_code
 from refine_py.tables.files.numerals import PLAIN
 from refine_py.tables.files.text import level_key
 from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.redcap import MISSING_CODES
 from refine_py.tables.layouts.rows import shown
-from refine_py.tables.suspects.far_values import far_from, far_in, far_in_items, is_code
+from refine_py.tables.suspects.far_values import far_from, far_in, far_in_items
 from refine_py.tables.suspects.reporting import Suspect, report
 
 MOST_CODES_LISTED = 60

@@ -138,7 +138,7 @@ def test_a_kernel_runs_where_no_cache_can_be_written():
 
 
 @pytest.mark.slow
-def test_an_edit_in_any_kernel_file_replaces_the_cache(tmp_path):
+def test_an_edit_in_any_kernel_file_or_another_processor_has_its_own_cache(tmp_path):
     shutil.copy(compiler.__file__, tmp_path)
     (tmp_path / "entry.py").write_text(
         "import compiler, part\n"
@@ -146,15 +146,28 @@ def test_an_edit_in_any_kernel_file_replaces_the_cache(tmp_path):
         "print(answer(), len(answer.stats.cache_hits))"
     )
 
-    def run(value):
+    def run(value, **variables):
         (tmp_path / "part.py").write_text(
             f"import compiler\nanswer = compiler.step(lambda: {value})"
         )
-        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | variables
         command = [sys.executable, "-B", "entry.py"]
         return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).split()
 
     assert [run(1), run(1), run(2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
+    # Another processor writes to no file of this one's, so neither can run the other's code.
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.nb?")}
+    assert [run(2, NUMBA_CPU_NAME="generic"), run(2)] == [["2", "0"], ["2", "1"]]
+    assert before == {path: path.read_bytes() for path in before}
+
+
+@pytest.mark.slow
+def test_a_switch_that_turns_compiling_off_is_named(tmp_path):
+    command = [sys.executable, "-m", "refine_py", "demo", "--out", tmp_path]
+    env = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "NUMBA_DISABLE_JIT" in done.stderr
 
 
 def zeroed(content):
