@@ -99,8 +99,7 @@ def test_every_way_that_r_saves_a_table(tmp_path):
 
 UNITS_AND_TEXT = """function(folder) {
   at <- function(name) file.path(folder, name)
-  set.seed(1)
-  table <- data.frame(id = rep(1:30, 2), q1 = rnorm(60), town = rawToChar(as.raw(c(65, 146))))
+  table <- data.frame(id = rep(1:30, 2), q1 = sin(1:60), town = rawToChar(as.raw(c(65, 146))))
   table$town[c(1, 31)] <- "B"
   table$time <- as.difftime(rep(c(0, 4), each = 30), units = "weeks")
   saveRDS(table, at("unmarked.rds"), version = 2)
