@@ -166,7 +166,20 @@ def test_by_keyboard_alone_with_reasons(opened):
     study = rp.read_study(table, id="id", visit="week", items="item*", covariates="age")
     model = rp.refine_fit(study, learner="compact", ntree=20, seed=1, totals={"sum": "item*"})
     page = opened(model)
-    for key in ("Tab", "Space", "Tab", "ArrowRight", "ArrowRight", "Tab", "4", "0", "Enter"):
+    # Each answered question is followed by the button that clears it.
+    for key in [
+        "Tab",
+        "Space",
+        "Tab",
+        "Tab",
+        "ArrowRight",
+        "ArrowRight",
+        "Tab",
+        "Tab",
+        "4",
+        "0",
+        "Enter",
+    ]:
         page.keyboard.press(key)
     assert page.evaluate("document.activeElement.id") == "forecast"
     parts = model.explain([[0, 2, 40]])["4", "sum"]

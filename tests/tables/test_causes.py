@@ -104,7 +104,9 @@ def test_qualtrics_previews_are_left_out_and_counted(table, real, others):
 
 
 def test_a_status_of_the_studys_own_is_left_alone(table):
-    assert_same_numbers(read(table.assign(status=table["age"] % 3)), read(table))
+    own = table.assign(status=table["age"] % 3, base=1, DTYPE="")
+    for export in (own, own.join(own[["status", "base", "DTYPE"]], rsuffix=" ")):
+        assert_same_numbers(read(export), read(table))
 
 
 @pytest.mark.parametrize("code", [-9, -1, -99, 99, 999])

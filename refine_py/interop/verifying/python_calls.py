@@ -105,8 +105,8 @@ def _matrix(value: Any) -> Any:
 # From a function's arguments and result to R's name for the call, its data, options and result.
 Description = Callable[[Mapping[str, Any], Any], tuple[str, RList, Mapping[str, Any], Any] | None]
 _DESCRIBED: dict[str, Description] = {
-    "fit_cohort": lambda args, fit: (
-        "refine_fit", _study(args["cohort"]), args["options"].by_name(), _model(fit)
+    "trained": lambda args, data: (
+        "refine_fit", _study(args["cohort"]), args["options"].by_name(), _model(data.model)
     ),
     "fit_linear_stages": lambda args, stages: (
         "refine_fit_B", _study(args["cohort"]), vars(args["options"]), _linear(stages)
@@ -148,7 +148,7 @@ def _noting(module: ModuleType, name: str, main: int) -> None:
             in_worker = (os.getpid(), threading.current_thread()) != (main, threading.main_thread())
             name_in_r, data, options, found = described
             seconds, options = time.time() - began, comparable_options(options)
-            levels = _lost_levels(result) if name == "fit_cohort" else [0.0]
+            levels = _lost_levels(result.model) if name == "trained" else [0.0]
             lost = max(float(np.abs(level).max()) for level in levels)
             _keep(Call(name_in_r, data, options, found, stream, number, in_worker, seconds, lost))
         return result
@@ -165,13 +165,12 @@ def watch() -> None:
     """Every way to fit or forecast passes through one of these names."""
     # Imported here because the verifier, which only reads the notes, need not load scikit-learn.
     from refine_py.api import estimator, functions, simulate
-    from refine_py.inputs import training
     from refine_py.results import forecasts
 
     # The first process says that it is, and its workers inherit that.
     main = int(os.environ.setdefault("REFINE_VERIFY_MAIN_PROCESS", str(os.getpid())))
     for name in _DESCRIBED:
-        homes = {"generate_synthetic_data": simulate, "fit_cohort": training}
+        homes = {"generate_synthetic_data": simulate}
         _noting(homes.get(name, functions), name, main)
     for module in (estimator, forecasts):
         _noting(module, "predict", main)

@@ -50,6 +50,10 @@ class Sheet:
     def matching(self, wanted: Iterable[str]) -> list[str]:
         return [self.columns[place] for name in wanted for place in matches(name, self.columns)]
 
+    def at_hand(self, wanted: Iterable[str]) -> list[str]:
+        """Of columns that the user did not name, which may therefore stand twice."""
+        return [name for name in self.matching(wanted) if self.columns.count(name) == 1]
+
     def find(self, wanted: Sequence[str], role: str, taken: Sequence[str] = ()) -> list[str]:
         for number, cells in self._second_header.items():
             # A heading over several columns stands in the first of them alone.

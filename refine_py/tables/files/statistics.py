@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import functools
 import re
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,9 @@ _SECOND = 1 / 86_400
 
 
 def read_statistics_file(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
-    return decoded(path.name, functools.partial(_read, path, wanted), spec)
+    # A model's encoding is for files that name a wrong one, or none, and so comes next after UTF-8.
+    usual = "utf-8" if spec.encoding and path.suffix.lower() != ".por" else None
+    return decoded(path.name, lambda encoding: _read(path, wanted, encoding or usual), spec)
 
 
 def _read(path: Path, wanted: Wanted, encoding: str | None) -> Sheet:

@@ -47,7 +47,7 @@ def _paired(sheet: Sheet, pattern: str, spec: TableSpec) -> dict[str, str]:
         taken = sheet.matching([*spec.id, *spec.covariates, *spec.placing, *as_names(spec.visit)])
         unwanted = {*taken, *excluded(spec.items, sheet.columns)}
         names = [name for name in dict.fromkeys(found) if name not in unwanted]
-    pairs = {name: sheet.matching([pattern.replace(ITEM, name)]) for name in names}
+    pairs = {name: sheet.at_hand([pattern.replace(ITEM, name)]) for name in names}
     # A glob for the items may have caught the baseline's columns too.
     caught = {column for columns in pairs.values() for column in columns}
     pairs = {name: columns for name, columns in pairs.items() if name not in caught}
@@ -111,10 +111,11 @@ def with_baseline_rows(
 
 def report_unused_baseline(sheet: Sheet, spec: TableSpec) -> None:
     """Columns that are named as a baseline, and that no visit's answers equal."""
-    if spec.pattern or spec.mapping or not (visit := sheet.matching([spec.key_names[-1]])):
+    if spec.pattern or spec.mapping or not (visit := sheet.at_hand([spec.key_names[-1]])):
         return
     for pattern in _USUAL:
-        if not (pairs := _paired(sheet, pattern, spec)):
+        pairs = _paired(sheet, pattern, spec)
+        if not pairs or len(sheet.at_hand(pairs)) < len(pairs):
             continue
         answers, starts = (
             pd.Series(np.concatenate([plain_text(sheet, column) for column in columns]))

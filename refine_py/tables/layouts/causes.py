@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import bdtrc
 
 from refine_py.base.arrays import Bools, Ints, Texts
-from refine_py.base.names import as_names
+from refine_py.base.names import as_names, excluded
 from refine_py.base.wording import by_front, flag, for_shell, listing, option, quoted
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import plain_text
@@ -34,7 +34,7 @@ def only_where(column: str, value: str) -> str:
 
 
 def refuse_imputations(sheet: Sheet, spec: TableSpec) -> None:
-    for column in sheet.matching(IMPUTATIONS)[:1]:
+    for column in sheet.at_hand(IMPUTATIONS)[:1]:
         if len(numbers := sorted(set(plain_text(sheet, column)) - {""}, key=_by_size)) > 1:
             kind = "the answers as they were given" if numbers[0] == "0" else "one of them"
             cause = (
@@ -50,7 +50,7 @@ def _by_size(number: str) -> tuple[int, str]:
 
 
 def refuse_rounded_ids(sheet: Sheet, spec: TableSpec) -> None:
-    for column in sheet.matching(spec.id):
+    for column in sheet.at_hand(spec.id):
         ids = sheet.frame[column]
         if is_single(ids) and (ids.abs() > LARGEST_EXACT).any():
             cause = (
@@ -81,7 +81,9 @@ def telling_column(sheets: Sequence[Sheet], spec: TableSpec) -> str:
     for sheet in sheets:
         placing = filter(None, [spec.visit, *as_names(spec.visit), spec.time, spec.item_column])
         keys = list(dict.fromkeys(sheet.matching([*spec.id, *placing])))
-        answers = sheet.matching([*spec.items, *(spec.mapping or ()), *as_names(spec.value_column)])
+        answers = sheet.at_hand([*spec.items, *(spec.mapping or ()), *as_names(spec.value_column)])
+        others = {*excluded(spec.items, sheet.columns), *keys, *sheet.matching(spec.covariates)}
+        answers = [column for column in answers if column not in others]
         if not keys:
             continue
         # Rows that hold different forms complete each other, and are no repeats.
@@ -93,8 +95,8 @@ def telling_column(sheets: Sequence[Sheet], spec: TableSpec) -> str:
         if not (is_repeat := np.diff(occasions[order]) == 0).any():
             continue
         names = sheet.frame.columns
-        others = names[~names.duplicated(keep=False) & ~names.isin([*keys, *answers, ""])]
-        found = {name: _evidence(plain_text(sheet, name), order, is_repeat) for name in others}
+        free = names[~names.duplicated(keep=False) & ~names.isin([*keys, *answers, ""])]
+        found = {name: _evidence(plain_text(sheet, name), order, is_repeat) for name in free}
         if min(found.values(), default=math.inf) * len(found) < SIGNIFICANCE:
             column = min(found, key=found.__getitem__)
             kinds = pd.Series(plain_text(sheet, column)).value_counts(sort=False)

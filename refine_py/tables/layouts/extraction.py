@@ -160,7 +160,7 @@ def _not_summaries(sheet: Sheet, ids: Texts) -> Bools:
     kept = np.ones(len(ids), dtype=bool)
     kept[-10:] = [level_key(text).rstrip(":") not in SUMMARY_WORDS for text in ids[-10:]]
     if not kept.all():
-        place = sheet.place(listing(sheet.frame.index[~kept]))
+        place = sheet.place(listing(sheet.frame.index[~kept].unique()))
         warn(TableWarning, f"{place} summarises the rows above it, and is passed over")
     return kept
 

@@ -28,7 +28,7 @@ _OWN_COLUMNS = "DistributionChannel", "ResponseId", "RecordedDate", "IPAddress",
 def without_previews(sheet: Sheet, label: str, spec: TableSpec) -> tuple[Sheet, list[PassedOver]]:
     """`label` is the table's own visit, if it has one. A filter on the status takes precedence."""
     is_used = matches(STATUS, [*spec.where, *spec.covariates])
-    if is_used or not (found := sheet.matching([STATUS])):
+    if is_used or not (found := sheet.at_hand([STATUS])):
         return sheet, []
     statuses = plain_text(sheet, found[0])
     kinds = list(filter(_IN_WORDS.fullmatch, set(statuses)))

@@ -90,7 +90,7 @@ def chosen_rows(sheet: Sheet, spec: TableSpec) -> Sheet:
 
 
 def _filled_rows(sheet: Sheet, spec: TableSpec, answered: Bools) -> Iterator[FilledRow]:
-    for column in () if matches(DERIVED, list(spec.where)) else sheet.matching([DERIVED])[:1]:
+    for column in () if matches(DERIVED, list(spec.where)) else sheet.at_hand([DERIVED])[:1]:
         kinds = plain_text(sheet, column)
         rows = sheet.rows(marked := (kinds != "") & answered)
         ids = shown(keys_of(rows, sheet.matching(spec.id))) if sheet.matching(spec.id) else []

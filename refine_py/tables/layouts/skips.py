@@ -122,23 +122,22 @@ def _candidates(forms: _Forms, gates: Sequence[Gate]) -> Iterator[tuple[Skip, fl
                 yield skip, float(bdtrc(hits - 1, int(tries), max(all_hits / all_tries, usual)))
 
 
-def _found(forms: _Forms, entries: Mapping[str, Entry], told: Collection[str]) -> list[Skip]:
-    """For each item, its surest rule. That needs little evidence if the user has `told` of one."""
+def _found(forms: _Forms, entries: Mapping[str, Entry], ruled: Collection[str]) -> list[Skip]:
+    """For each item, its surest rule. The first needs little evidence if the user told of it."""
     gates = list(dict.fromkeys(forms.gates(own.gates for own in entries.values() if own.gates)))
-    tests, best = (
-        len(gates) * max(forms.blank.any(axis=0).sum(), 1),
-        dict[str, tuple[float, Skip]](),
-    )
-    blanks = forms.blanks_by_item()
+    blanks, best = forms.blanks_by_item(), dict[str, tuple[tuple[bool, float], Skip]]()
+    tests = len(gates) * np.count_nonzero(list(blanks.values()))
     for skip, probability in _candidates(forms, gates):
-        is_declared = skip.gates == entries[skip.item].gates
+        entry, is_rare = entries[skip.item], probability * tests < FALSE_ALARMS
+        is_told = skip.gates == entry.gates if entry.gates else entry.skipped is not None
+        if not is_rare and not (is_told and skip.item not in ruled):
+            continue
         rows = forms.ruled_out(skip)
-        subjects = len(np.unique(forms.subjects[rows]))
-        is_told = skip.item in told and rows.sum() > blanks[skip.item] / 2
-        is_sure = subjects >= LEAST_SUBJECTS and probability * tests < FALSE_ALARMS
-        rank = -1.0 if is_declared else probability
+        is_sure = is_rare and len(np.unique(forms.subjects[rows])) >= LEAST_SUBJECTS
+        rank = not is_told, probability
         # Of rules that are equally sure, the first has the simplest gate.
-        if (is_sure or is_declared or is_told) and rank < best.get(skip.item, [1])[0]:
+        is_better = skip.item not in best or rank < best[skip.item][0]
+        if is_better and (is_sure or (is_told and rows.sum() > blanks[skip.item] / 2)):
             best[skip.item] = rank, skip
     return [best[item][1] for item in forms.items if item in best]
 
@@ -188,11 +187,9 @@ def with_skips_filled(
         skips.append(skip if given is None else replace(skip, counts_as=given))
         forms.fill(skips[-1])
     forms.asked, known = asked, len(skips)
-    told = {item for item, own in entries.items() if own.skipped is not None and not own.gates}
-    unsettled: list[Skip] = []
     # An item that is filled in may be the gate of another, and an item may have several rules.
     while True:
-        unsettled = _found(forms, entries, told - {skip.item for skip in skips})
+        unsettled = _found(forms, entries, {skip.item for skip in skips})
         stated = [skip for skip in unsettled if entries[skip.item].skipped is not None]
         if not stated:
             break
