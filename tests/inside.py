@@ -5,6 +5,7 @@ import zipfile
 
 import numpy as np
 
+from refine_py.core.forecasting.fingerprints import Fingerprints
 from refine_py.core.learners.forest.leaves import leaf_means
 from refine_py.model_file.files import write_model
 
@@ -16,7 +17,7 @@ def leaf_values(forest):
 
 def forgetful(model):
     """The model without its subjects' fingerprints, so that they can stand in for new ones."""
-    model._model.extras.fingerprints = None
+    model._model.extras.fingerprints = Fingerprints(())
     return model
 
 

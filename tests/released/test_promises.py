@@ -248,6 +248,11 @@ def test_the_last_releases_examples_run(page, tmp_path, monkeypatch):
         (tmp_path / "refine-demo").mkdir()
         rp.simulate_study().to_csv("refine-demo/study.csv", index=False)
     old = EXAMPLES / f"{page}.md"
+    if page == "accuracy":
+        # It validated a model on its own subjects. The changelog says to use others.
+        rp.simulate_study(seed=5).to_csv("other.csv", index=False)
+        text = re.sub(r"(validate \S+) \S+", r"\1 other.csv", old.read_text(), count=1)
+        (old := tmp_path / old.name).write_text(text)
     assert is_still_in_the_manual(old) or run_page(old) > 0
 
 
