@@ -51,7 +51,10 @@ def flags_in(text):
 def test_the_manual_names_every_flag_and_public_name_and_no_other_flag():
     manual = "\n".join(TEXTS.values())
     options = [
-        it.opts for command in COMMANDS.values() for it in command.params if it.opts[0][0] == "-"
+        [*it.opts, *it.secondary_opts]
+        for command in COMMANDS.values()
+        for it in command.params
+        if it.opts[0][0] == "-"
     ]
     # These are flags of nox's sessions.
     named = flags_in(re.sub(r"-- --[^`]*", "", manual))

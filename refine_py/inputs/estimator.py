@@ -116,7 +116,13 @@ def followup_visits(answers: Floats, blocks: Blocks, items: pd.DataFrame) -> tup
 
 
 def text_columns(table: pd.DataFrame) -> list[str]:
-    kinds = {name: pd.api.types.infer_dtype(table[name]) for name in table}
+    known = {
+        name: own[texts(own) != ""] if own.dtype == object else own for name, own in table.items()
+    }
+    kinds = {
+        name: pd.api.types.infer_dtype(own if len(own) else table[name])
+        for name, own in known.items()
+    }
     return [name for name, kind in kinds.items() if kind in ("string", "categorical")]
 
 

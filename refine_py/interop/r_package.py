@@ -122,9 +122,8 @@ def loading_fault() -> str:
     except RefineError as error:
         return (
             f"R's package reticulate cannot load this Python, {sys.executable}. It needs one with "
-            "a shared library (libpython), as those from python.org and conda-forge have. "
-            "Install refine-py in such a Python, and run "
-            f"this again from there. {error}"
+            "a shared library (libpython), as those from python.org and conda-forge have. Install "
+            f"refine-py in such a Python, and run this again from there. {error}"
         )
     return ""
 

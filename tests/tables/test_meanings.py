@@ -129,6 +129,9 @@ def test_a_decimal_comma_in_every_row_is_not_taken_for_those(table, csv):
 
 def test_rs_missing_values_are_missing_in_text_and_in_matrices(table, data):
     assert read(table.replace("male", "NA_character_")).Y0.shape[1] == 5
+    study = read(table)
+    X = study.Y0.assign(group=np.resize(["a", "b", "NA_character_"], 90))
+    assert rp.RefineRegressor(ntree=2).fit(X, study.y).model_.p_in == X.shape[1]
     whole = np.round(data["Y0"] * 9).astype(np.int32)
     whole[::7, 4] = -(2**31)
     blank = np.where(whole == -(2**31), np.nan, whole)

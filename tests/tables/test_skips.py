@@ -68,6 +68,22 @@ def test_a_saved_model_applies_it_to_one_patient_in_any_form(name, tmp_path):
     np.testing.assert_array_equal(*(rp.refine_predict(model, own) for own in matrices))
 
 
+def test_it_is_found_in_other_layouts_and_costs_no_form_its_window():
+    export, twin = gated(LOGIC["one gate"][1])
+    wide = export.pivot(index=["id", "sex"], columns="visit")
+    wide = wide.set_axis([f"{item}_{visit}" for item, visit in wide], axis=1).reset_index()
+    tall = export.melt(["id", "visit", "sex"], var_name="code").dropna()
+    fuller = twin.assign(q1=2, visit=twin["visit"] + 0.3)
+    windows = {str(visit): (visit - 0.4, visit + 0.4, visit) for visit in range(3)}
+    for table, layout in (
+        (wide, {"visit": None, "pattern": "{item}_{visit}"}),
+        (tall, {"item_column": "code", "value_column": "value"}),
+        (pd.concat([export, fuller]), {"visit": None, "time": "visit", "windows": windows}),
+    ):
+        found = read(table, **layout | {"items": [f"q{k}" for k in range(6)]}, skipped="q3=1,q4=1")
+        assert_same_numbers(found, read(twin))
+
+
 def test_ordinary_blanks_beside_it_stay_blank():
     export, twin = gated(LOGIC["one gate"][1])
     lost = (np.arange(len(twin)) % 11 == 0) & (twin["q1"] != 1)

@@ -12,11 +12,10 @@ import pandas as pd
 from refine_py.base.arrays import NA_INTEGER, Texts
 from refine_py.tables.files.sheet import Sheet
 
-# What programs write for a missing value: spreadsheets' errors and R's own NAs among them.
+# What programs write for a missing value: spreadsheets' errors and R's integer NA among them.
 # "None" is absent, since it is an answer to many questions.
 MISSING_WORDS = frozenset(
     {"", "na", "n/a", "nan", "null", ".", "<na>", str(NA_INTEGER)}
-    | {"na_character_", "na_integer_", "na_real_"}
     | {"#n/a", "#null!", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#spill!", "#calc!"}
 )
 # Castor's own word for each reason.
@@ -25,6 +24,9 @@ _USER_MISSING = re.compile(r"##user_missing_\d+##")
 
 def cell_text(cell: object) -> str:
     """A cell as the user would type it: 7.0 is 7, and a missing cell is empty."""
+    # As rpy2 hands over R's missing text.
+    if str(cell) == "NA_character_":
+        return ""
     if isinstance(cell, str):
         # NUL pads fields of fixed width, and NumPy's strings would drop it unseen.
         return unicodedata.normalize("NFC", " ".join(cell.replace("\0", " ").split()))

@@ -228,6 +228,15 @@ def _items(sheet: Sheet, spec: TableSpec) -> list[str]:
     return sheet.find(spec.items, option("items", ...), taken)
 
 
+def _answer_counts(sheet: Sheet, items: Sequence[str], spec: TableSpec) -> Ints:
+    """A form is no less complete for what it was not asked, or the well would be passed over."""
+    answered = np.array([_answered(sheet, item, item, spec) for item in items])
+    gated = (key for key, own in spec.dictionary.items() if own.skipped is not None)
+    names = [*(spec.skipped or ()), *(skip.item for skip in spec.skips), *gated]
+    answered[np.isin(items, sheet.matching(names))] = answered.any(axis=0)
+    return np.asarray(answered.sum(axis=0))
+
+
 def _with_answer_columns(sheet: Sheet, pairs: Mapping[str, str]) -> Sheet:
     """New patients may have the baseline's columns alone."""
     for column in pairs.keys() - set(sheet.columns):
@@ -261,7 +270,7 @@ def shaped(
                 known = {item: Variable(codes=spec.codes or {}) for item in items}
                 named = {item: item for item in items}
                 sheet = sheets[k] = without_descriptions(sheet, named, keys, spec, known)
-                counts[k] = np.sum([_answered(sheet, item, item, spec) for item in items], axis=0)
+                counts[k] = _answer_counts(sheet, items, spec)
             item = texts(sheet.frame[tall[k].item]) if k in tall else ""
             rows = timed_rows(sheet, second, spec, counts[k])
             timed[k] = rows.assign(item=item, items=len(items))
