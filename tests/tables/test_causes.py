@@ -103,9 +103,21 @@ def test_qualtrics_previews_are_left_out_and_counted(table, real, others):
     assert flow["count"][flow["step"].str.contains("preview")].tolist() == [3]
 
 
+def test_without_a_status_the_channel_shows_a_preview(table):
+    extra = table[:2].assign(id=["a", "b"], DistributionChannel=["preview", "test"])
+    export = pd.concat([extra, table.assign(DistributionChannel="email")])
+    assert_same_numbers(read(export), read(table))
+
+
+def test_ids_that_a_spreadsheet_has_rounded_are_named(table):
+    ids = (table["id"].str[1:].astype(int) * 99_999 + 2 * 10**11).map("{:.5E}".format)
+    with pytest.raises(rp.InputError, match=says("2.00000E+11", "rounded", "as text")):
+        read(table.assign(id=ids))
+
+
 def test_a_status_of_the_studys_own_is_left_alone(table):
     own = table.assign(status=table["age"] % 3, base=1, DTYPE="")
-    for export in (own, own.join(own[["status", "base", "DTYPE"]], rsuffix=" ")):
+    for export in (own, pd.concat([own, own.iloc[:, -3:]], axis=1)):
         assert_same_numbers(read(export), read(table))
 
 

@@ -84,6 +84,13 @@ def test_it_is_found_in_other_layouts_and_costs_no_form_its_window():
         assert_same_numbers(found, read(twin))
 
 
+def test_it_is_found_where_nearly_everyone_skips():
+    export = gated({"q4": "q0 < 5"}, subjects=100)[0]
+    assert 2 < export["q4"].count() < 10
+    with pytest.raises(rp.InputError, match=says("'q0' is from 1 to 4", 'skipped="q4=1"')):
+        read(export)
+
+
 def test_ordinary_blanks_beside_it_stay_blank():
     export, twin = gated(LOGIC["one gate"][1])
     lost = (np.arange(len(twin)) % 11 == 0) & (twin["q1"] != 1)

@@ -22,6 +22,7 @@ from refine_py.tables.suspects.reporting import Suspect, refuse
 IMPUTATIONS = ".imp", "_Imputation_", "Imputation_", "_mi_m", "_mj"
 # Single precision holds every whole number up to this.
 LARGEST_EXACT = 2**24
+_EXPONENT = re.compile(r"\d[.,]\d+e\+\d+", re.IGNORECASE)
 # A column tells repeats apart if it differs in this share of them, and that is no chance.
 TOLD_APART, SIGNIFICANCE = 0.8, 0.01
 
@@ -76,8 +77,8 @@ def _evidence(values: Texts, order: Ints, is_repeat: Bools) -> float:
     return float(bdtrc(differing - 1, count, by_chance))
 
 
-def telling_column(sheets: Sequence[Sheet], spec: TableSpec) -> str:
-    """The advice, if a column tells the repeats apart. These sheets have all their columns."""
+def cause_of_repeats(sheets: Sequence[Sheet], spec: TableSpec) -> str:
+    """The cause and its remedy, if the table shows them. These sheets have all their columns."""
     for sheet in sheets:
         placing = filter(None, [spec.visit, *as_names(spec.visit), spec.time, spec.item_column])
         keys = list(dict.fromkeys(sheet.matching([*spec.id, *placing])))
@@ -94,6 +95,13 @@ def telling_column(sheets: Sequence[Sheet], spec: TableSpec) -> str:
         order = np.argsort(occasions, kind="stable")
         if not (is_repeat := np.diff(occasions[order]) == 0).any():
             continue
+        for column in sheet.at_hand(spec.id):
+            repeated = set(plain_text(sheet, column)[order[1:][is_repeat]])
+            if short := sorted(filter(_EXPONENT.fullmatch, repeated)):
+                return (
+                    f"Ids such as {short[0]} have been rounded, as a spreadsheet does to long "
+                    "numbers, so different subjects may share one. Export the ids again, as text"
+                )
         names = sheet.frame.columns
         free = names[~names.duplicated(keep=False) & ~names.isin([*keys, *answers, ""])]
         found = {name: _evidence(plain_text(sheet, name), order, is_repeat) for name in free}

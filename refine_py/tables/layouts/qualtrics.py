@@ -15,7 +15,8 @@ from refine_py.tables.layouts.extraction import keys_of
 from refine_py.tables.layouts.rows import PassedOver, shown
 from refine_py.tables.spec import TableSpec
 
-STATUS = "Status"
+# The second serves where the first was not exported.
+MARKS = "Status", "DistributionChannel"
 REASON = "a preview, a test or spam"
 _IN_WORDS = re.compile(
     r"(offline )?(survey )?preview( spam)?|survey test|((imported|ex) )?spam", re.IGNORECASE
@@ -27,11 +28,12 @@ _OWN_COLUMNS = "DistributionChannel", "ResponseId", "RecordedDate", "IPAddress",
 
 def without_previews(sheet: Sheet, label: str, spec: TableSpec) -> tuple[Sheet, list[PassedOver]]:
     """`label` is the table's own visit, if it has one. A filter on the status takes precedence."""
-    is_used = matches(STATUS, [*spec.where, *spec.covariates])
-    if is_used or not (found := sheet.at_hand([STATUS])):
+    is_used = any(matches(name, [*spec.where, *spec.covariates]) for name in MARKS)
+    if is_used or not (found := sheet.at_hand(MARKS)):
         return sheet, []
     statuses = plain_text(sheet, found[0])
     kinds = list(filter(_IN_WORDS.fullmatch, set(statuses)))
+    kinds += [] if matches(MARKS[0], found) else ["test"]
     if any(matches(name, sheet.header) for name in _OWN_COLUMNS):
         kinds += [form.format(code) for code in _IN_NUMBERS for form in ("{}", "{}.0")]
     if not (is_lost := np.isin(statuses, kinds)).any():

@@ -20,7 +20,7 @@ from refine_py.core.privacy import without_ids
 from refine_py.errors import InputError, TableWarning, silenced, warn
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import level_key, texts
-from refine_py.tables.layouts.causes import refuse_imputations, telling_column
+from refine_py.tables.layouts.causes import cause_of_repeats, refuse_imputations
 from refine_py.tables.layouts.extraction import extract, listed_keys
 from refine_py.tables.layouts.meanings import completed, stated_variables
 from refine_py.tables.layouts.qualtrics import without_previews
@@ -62,7 +62,7 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
     chosen_sheets = [chosen_rows(sheet, spec) for sheet in whole]
     for sheet in chosen_sheets:
         refuse_imputations(sheet, spec)
-    cause = functools.partial(_cause_of_repeats, data, spec)
+    cause = functools.partial(_sought_cause, data, spec)
     sheets, spec, passed_over, filled = shaped(
         chosen_sheets, second, spec, extra_columns(spec, needs)
     )
@@ -127,14 +127,14 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
     return replace(records, spec=spec, passed_over=tuple(passed_over), source=source, access=access)
 
 
-def _cause_of_repeats(data: Any, spec: TableSpec) -> str:
-    """It may stand in any column, so the tables are opened again, whole."""
+def _sought_cause(data: Any, spec: TableSpec) -> str:
+    """The cause of repeats may stand in any column, so the tables are opened again, whole."""
     sources = labelled_sources(data).values()
     # A pipe cannot be read twice.
     again = [own for own in sources if is_frame(own) or os.path.isfile(own)]
     with silenced(), contextlib.suppress(InputError):
         sheets = open_tables(again, replace(spec, covariates_file=None), (), whole=True)[0]
-        return telling_column([chosen_rows(sheet, spec) for sheet in sheets], spec)
+        return cause_of_repeats([chosen_rows(sheet, spec) for sheet in sheets], spec)
     return ""
 
 
@@ -190,6 +190,12 @@ def _check_complete(asked: TableSpec, tables: int) -> None:
             f"say where the visits are, in one way: {option('visit', ...)} for a column of a long "
             f"table, {option('pattern', ...)} or {option('mapping', ...)} for a wide table, or a "
             f"file for each visit; or {option('time', ...)} for a column of days or dates"
+        )
+    if asked.baseline_column and not asked.visit:
+        raise InputError(
+            f"{option('baseline_column', ...)} needs a column of visits, in {option('visit', ...)} "
+            f"or {option('time', ...)}. Without one, {option('mapping', ...)} can give each column "
+            "its visit"
         )
     if not asked.items and not is_wide:
         raise InputError(f"name the questionnaire's items, such as {option('items', 'cesd*')}")

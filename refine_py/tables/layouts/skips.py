@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import bdtrc
+from scipy.special import bdtrc, gammaln
 
 from refine_py.base.arrays import Bools, Column, Floats, Ints
 from refine_py.base.names import Index, is_glob, matches, select
@@ -117,9 +117,17 @@ def _candidates(forms: _Forms, gates: Sequence[Gate]) -> Iterator[tuple[Skip, fl
             if tries < all_tries and all_hits - hits <= ELSEWHERE * (all_tries - tries):
                 ends = distinct[inside[0]], distinct[-1 if inside[-1] == size - 1 else inside[-1]]
                 skip = Skip(forms.items[places[column]], names, level, *map(float, ends))
-                # Ordinary blanks may be twice as common at one end of a scale.
-                usual = min(2 * (all_hits - hits) / (all_tries - tries), MOST_ORDINARY)
-                yield skip, float(bdtrc(hits - 1, int(tries), max(all_hits / all_tries, usual)))
+                yield skip, _by_chance(hits, tries, all_hits, all_tries)
+
+
+def _by_chance(hits: float, tries: float, all_hits: float, all_tries: float) -> float:
+    """That `hits` of `tries` are blank: by Fisher's test, whose first term is nearly all of it."""
+    parts = np.array([[hits, tries], [all_hits - hits, all_tries - tries], [all_hits, all_tries]])
+    chosen, among = parts.T
+    ways = gammaln(among + 1) - gammaln(chosen + 1) - gammaln(among - chosen + 1)
+    # Ordinary blanks may be twice as common at one end of a scale.
+    usual = min(2 * chosen[1] / among[1], MOST_ORDINARY)
+    return float(max(np.exp(ways @ [1, 1, -1]), bdtrc(hits - 1, int(tries), usual)))
 
 
 def _found(forms: _Forms, entries: Mapping[str, Entry], ruled: Collection[str]) -> list[Skip]:
@@ -249,7 +257,9 @@ def _report_absent_gates(forms: _Forms, entries: Mapping[str, Entry]) -> None:
 
 def _report(forms: _Forms, skips: Sequence[Skip], ids: Sequence[str], spec: TableSpec) -> None:
     rows = np.any([forms.ruled_out(skip) for skip in skips], axis=0)
-    lowest = dict(zip(forms.items, np.fmin.reduce(forms.answers), strict=True))
+    # Those who were asked may never have given an item's lowest answer.
+    lows = np.fmin.reduce(forms.answers)
+    lowest = dict(zip(forms.items, np.fmin(lows, max(0, np.nanmin(lows))), strict=True))
     values = (spec.given("skipped") or {}) | {skip.item: lowest[skip.item] for skip in skips}
     example = option("skipped", ",".join(f"{item}={value:g}" for item, value in values.items()))
     report(

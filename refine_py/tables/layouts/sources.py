@@ -19,7 +19,7 @@ from refine_py.tables.files.sheet import Sheet, Wanted
 from refine_py.tables.layouts.baseline_columns import wanted_columns
 from refine_py.tables.layouts.causes import IMPUTATIONS, is_single, refuse_rounded_ids
 from refine_py.tables.layouts.extraction import check_item_count
-from refine_py.tables.layouts.qualtrics import STATUS
+from refine_py.tables.layouts.qualtrics import MARKS
 from refine_py.tables.layouts.redcap import missing_boxes, status_columns, without_missing_boxes
 from refine_py.tables.layouts.shaping import DERIVED
 from refine_py.tables.layouts.visits import visit_key
@@ -96,6 +96,6 @@ def _used_columns(spec: TableSpec, covariates: Sequence[str], header: Index) -> 
         # Before the rows are read, since such a table may be huge.
         check_item_count(len(items - used - excluded(spec.items, header)))
         used |= items
-    telling = [DERIVED, STATUS, *IMPUTATIONS, *wanted_columns(spec)]
+    telling = [DERIVED, *MARKS, *IMPUTATIONS, *wanted_columns(spec)]
     used |= candidates(telling, header) | status_columns(header, used)
     return used | set(missing_boxes(header, used, spec))
