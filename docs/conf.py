@@ -13,7 +13,9 @@ include_patterns = ["*.md", "benchmarks", "benchmarks/*.md", "docs", "docs/*.md"
 root_doc = "docs/index"
 myst_heading_anchors = 3
 # scikit-learn adds these, with links into its own manual.
-autodoc_default_options = {"exclude-members": "set_fit_request, set_score_request"}
+autodoc_default_options = {
+    "exclude-members": "set_fit_request, set_predict_request, set_score_request"
+}
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 napoleon_use_ivar = True

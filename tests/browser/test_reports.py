@@ -10,6 +10,7 @@ from pypdf import PdfReader
 
 import refine_py as rp
 from tests.browser.checks import accessibility_faults, in_firefox
+from tests.inside import forgetful
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 LONG = "How often in the last two weeks were you bothered by {} on most of the days"
@@ -37,7 +38,9 @@ def pages():
     )
     return {
         "fit": rp.report.model_report(model),
-        "validation": rp.report.external_report(model.validate(table, by="sex", resamples=20)),
+        "validation": rp.report.external_report(
+            forgetful(model).validate(table, by="sex", resamples=20)
+        ),
         "evaluation": rp.report.evaluation_report(evaluation),
     }
 
