@@ -47,7 +47,7 @@ def sample_run(language):
         "idx0": [visit["idx0"] for visit in data["followups"]],
         "beta": model.beta_list,
         "predictions": [values[::8] for values in predictions],
-        "state": stream.state,
+        "state": stream.state[1:],
     }
 
 

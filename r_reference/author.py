@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import importlib.metadata
 import os
 import warnings
 from collections.abc import Callable
@@ -14,10 +13,12 @@ from pathlib import Path
 from r_reference import pin, session
 from r_reference.errors import BridgeError, BridgeUnavailableError, VersionWarning
 from r_reference.exchange import Handle
+from r_reference.finding import find_r
 
 HOW_TO_GET = (
-    f"It is published at {pin.UPSTREAM} under {pin.UPSTREAM_LICENCE}, and is not part of "
-    "refine-py. Point REFINE_R_SOURCE at your copy of it, or install it as the R package REFINE."
+    f"It is published at {pin.UPSTREAM} under {pin.UPSTREAM_LICENCE}, which forbids commercial "
+    "use, and is not part of refine-py. Point REFINE_R_SOURCE at your copy of it, or "
+    "install it as the R package REFINE."
 )
 
 
@@ -26,6 +27,8 @@ class Author:
     code: Handle
     origin: str
     is_pinned: bool
+    # SHA-256, by file. An installed package has one, of its functions as R prints them.
+    digests: dict[str, str]
 
 
 def _digest(content: bytes) -> str:
@@ -46,12 +49,8 @@ def source_files(source: str) -> list[Path]:
     return files
 
 
-def are_pinned(files: list[Path]) -> bool:
-    return {f"R/{file.name}": _digest(file.read_bytes()) for file in files} == pin.SOURCE_SHA256
-
-
-def is_pinned_file(file: Path) -> bool:
-    return _digest(file.read_bytes()) in pin.SOURCE_SHA256.values()
+def digests_of(files: list[Path]) -> dict[str, str]:
+    return {f"R/{file.name}": _digest(file.read_bytes()) for file in files}
 
 
 @functools.cache
@@ -62,14 +61,14 @@ def _load(source: str) -> Author:
         raise BridgeUnavailableError(f"The author's R code was not found. {HOW_TO_GET}")
     loaded = session.call("load_author", tuple(map(str, files)))
     if source:
-        return Author(loaded["code"], f"checkout {source}", are_pinned(files))
-    is_pinned = _digest("".join(loaded["text"][0].split()).encode()) == pin.DEPARSED_SHA256
-    return Author(
-        loaded["code"], f"R package REFINE {session.package_version('REFINE')}", is_pinned
-    )
+        digests = digests_of(files)
+        return Author(loaded["code"], f"checkout {source}", digests == pin.SOURCE_SHA256, digests)
+    digest = _digest("".join(loaded["text"][0].split()).encode())
+    origin = f"R package REFINE {session.package_version('REFINE')}"
+    return Author(loaded["code"], origin, digest == pin.DEPARSED_SHA256, {"functions": digest})
 
 
-def _current() -> Author:
+def current() -> Author:
     with session.lock:
         return _load(source_folder())
 
@@ -85,7 +84,7 @@ def _source_concern(author: Author) -> str | None:
 
 def author_code() -> Handle:
     """The author's functions, with a warning for each version that parity is not stated for."""
-    author = _current()
+    author = current()
     forest_version = session.require_package("randomForestSRC")
     for concern in filter(None, (_source_concern(author), pin.forest_concern(forest_version))):
         warnings.warn(concern, VersionWarning, stacklevel=session.outside_level())
@@ -106,10 +105,10 @@ def versions() -> dict[str, str]:
     >>> list(r_reference.versions())
     ['R', 'rpy2', 'arrow', 'randomForestSRC', 'REFINE']
     """
-    author = _current()
+    author = current()
     return {
-        "R": session.r_version(),
-        "rpy2": importlib.metadata.version("rpy2"),
+        "R": session.package_version("base"),
+        "rpy2": session.package_version("rpy2"),
         "arrow": session.require_package("arrow"),
         "randomForestSRC": session.require_package("randomForestSRC"),
         "REFINE": pin.UPSTREAM_COMMIT[:7] if author.is_pinned else "not the pinned commit",
@@ -140,19 +139,18 @@ def diagnose() -> list[Finding]:
     """
 
     def rpy2() -> tuple[str, None]:
-        version = session.r_version()
-        return f"{importlib.metadata.version('rpy2')}, running R {version}", None
+        return "{}, running R {}".format(*map(session.package_version, ("rpy2", "base"))), None
 
     def forest() -> tuple[str, str | None]:
         version = session.require_package("randomForestSRC")
         return version, pin.forest_concern(version)
 
     checks: dict[str, Callable[[], tuple[str, str | None]]] = {
-        "R": lambda: (session.find_r(), None),
+        "R": lambda: (find_r(), None),
         "rpy2": rpy2,
         "arrow": lambda: (session.require_package("arrow"), None),
         "randomForestSRC": forest,
-        "REFINE": lambda: (_current().origin, _source_concern(_current())),
+        "REFINE": lambda: (current().origin, _source_concern(current())),
     }
     findings = []
     for part, check in checks.items():

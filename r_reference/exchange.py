@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from r_reference.embedded import Tagged
+
 
 @dataclass(frozen=True)
 class Handle:
@@ -75,54 +77,43 @@ def _for_r(column: Any) -> Any:
     return column
 
 
-def _stream(r: Any, table: pa.Table) -> Any:
+def _stream(table: pa.Table) -> bytes:
     table = pa.table([_for_r(column) for column in table.columns], names=table.column_names)
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
-    return r.ByteSexpVector.from_memoryview(memoryview(sink.getvalue()).cast("B"))
+    return bytes(sink.getvalue().to_pybytes())
 
 
-def to_r(r: Any, value: Any) -> Any:
-    """What the harness's `materialize` turns into the R value. `r` is `rpy2.rinterface`."""
-
-    def tagged(kind: str, content: Any, extra: Any = r.NULL) -> Any:
-        return r.ListSexpVector([r.StrSexpVector([kind]), content, extra])
-
-    def listed(entries: Any, names: Any) -> Any:
-        content = r.ListSexpVector([to_r(r, entry) for entry in entries])
-        return tagged("list", content, r.StrSexpVector([str(name) for name in names]))
-
-    if value is None or isinstance(value, r.Sexp):
-        return tagged("plain", r.NULL if value is None else value)
+def to_r(value: Any) -> Tagged:
+    """What the harness's `materialize` turns into the R value."""
     if isinstance(value, Handle):
-        return tagged("handle", value.environment)
-    if isinstance(value, bool | np.bool_):
-        return tagged("plain", r.BoolSexpVector([bool(value)]))
-    if isinstance(value, numbers.Real):
-        return tagged("plain", r.FloatSexpVector([float(value)]))
-    if isinstance(value, str):
-        return tagged("plain", r.StrSexpVector([value]))
+        return "handle", value.environment, None
+    if value is None:
+        return "plain", None, None
+    for kinds, plain in ((bool | np.bool_, bool), (numbers.Real, float), (str, str)):
+        if isinstance(value, kinds):
+            return "plain", plain(value), None
     if isinstance(value, Mapping):
-        return listed(value.values(), value.keys())
+        return "list", list(map(to_r, value.values())), list(map(str, value))
     if isinstance(value, tuple):
-        return listed(value, ())
+        return "list", list(map(to_r, value)), []
     if isinstance(value, Lookup):
-        return tagged("lookup", r.FloatSexpVector(value.results))
+        return "lookup", value.results, None
     if hasattr(value, "columns") or np.ndim(value) == 2:
         table, named = as_table(value)
-        return tagged("matrix", _stream(r, table), r.BoolSexpVector([named]))
+        return "matrix", _stream(table), named
     column = (
         pa.array(value, from_pandas=False)
         if isinstance(value, pd.Series)
         else _column(as_array(value))
     )
-    return tagged("vector", _stream(r, pa.table({"values": column})))
+    return "vector", _stream(pa.table({"values": column})), None
 
 
-def from_r(encoded: Any, arrow: bool = False) -> Any:
+def from_r(encoded: Tagged, arrow: bool = False) -> Any:
     """The harness's `encode` as dicts, lists and arrays; with `arrow`, as Arrow, keeping NA."""
-    kind, names, content = encoded[0][0], list(encoded[1]), encoded[2]
+    kind, content, names = encoded
     if kind == "null":
         return None
     if kind == "handle":
@@ -130,8 +121,7 @@ def from_r(encoded: Any, arrow: bool = False) -> Any:
     if kind == "list":
         entries = [from_r(entry, arrow) for entry in content]
         return dict(zip(names, entries, strict=True)) if names else entries
-    # Through NumPy: bytes() of an R vector would copy it an element at a time.
-    table = pa.ipc.open_stream(np.asarray(content).tobytes()).read_all()
+    table = pa.ipc.open_stream(content).read_all()
     if kind == "vector":
         return table.column(0) if arrow else table.column(0).to_numpy().copy()
     if arrow:

@@ -51,9 +51,8 @@ guarded <- function(action, arguments, seed, state) {
     suppressWarnings(do.call(RNGkind, as.list(saved_kinds)))
     if (is.null(saved_state)) rm(".Random.seed", envir = home) else home[[".Random.seed"]] <- saved_state
   })
-  kind <- if (length(state) == 6L) "L'Ecuyer-CMRG" else "Mersenne-Twister"
-  set.seed(seed, kind = kind, normal.kind = "Inversion", sample.kind = "Rejection")
-  if (length(state)) home[[".Random.seed"]][-1L] <- state
+  set.seed(seed, kind = "Mersenne-Twister", normal.kind = "Inversion", sample.kind = "Rejection")
+  if (length(state)) home[[".Random.seed"]] <- state
 
   warned <- character()
   note <- function(condition) {
@@ -68,7 +67,7 @@ guarded <- function(action, arguments, seed, state) {
       NULL
     }
   )
-  list(value, enc2utf8(warned), enc2utf8(failed), home[[".Random.seed"]][-1L])
+  list(value, enc2utf8(warned), enc2utf8(failed), home[[".Random.seed"]])
 }
 
 # An argument arrives as list(kind, content, extra).

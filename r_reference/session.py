@@ -2,30 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib.util
 import math
 import numbers
 import os
 import secrets
-import shutil
-import subprocess
 import sys
 import threading
 import warnings
 from pathlib import Path
 from typing import Any, Protocol
 
+from r_reference.embedded import Embedded
 from r_reference.errors import BridgeUnavailableError, RError, RWarning
 from r_reference.exchange import from_r, to_r
+from r_reference.finding import SET_UP, built_prefix, find_r
+from r_reference.worker import Worker
 
 HERE = Path(__file__).parent
-NEW_ENVIRONMENT = (
-    "The surest way to a working set is one conda environment: "
-    f"conda create -n refine -c conda-forge --file {HERE / 'environment.txt'}, "
-    "then activate it and install refine-py there."
-)
 
 
 class Stream(Protocol):
@@ -40,76 +35,37 @@ Seed = int | Stream | None
 lock = threading.RLock()
 
 
-def _registered_home() -> str | None:
-    """R's installer for Windows leaves the PATH alone, and notes its folder in the registry."""
-    try:
-        registry: Any = importlib.import_module("winreg")
-    except ImportError:
-        return None
-    for hive in (registry.HKEY_CURRENT_USER, registry.HKEY_LOCAL_MACHINE):
-        for name in (r"Software\R-core\R", r"Software\R-core\R64"):
-            with contextlib.suppress(OSError), registry.OpenKey(hive, name) as key:
-                home = str(registry.QueryValueEx(key, "InstallPath")[0])
-                # An R that was removed can leave its entry behind.
-                if Path(home, "library", "base").is_dir():
-                    return home
-    return None
-
-
-def find_r() -> str:
-    """R's home folder."""
-    home = os.environ.get("R_HOME")
-    if not home and (program := shutil.which("R")):
-        home = subprocess.run([program, "RHOME"], capture_output=True, text=True).stdout.strip()
-    home = home or _registered_home()
-    if not home or not Path(home, "library", "base").is_dir():
-        where = f"R_HOME is {home!r}, which holds no R" if home else "R is not on the PATH"
-        raise BridgeUnavailableError(
-            f"{where}. Install R, and put it on the PATH or set R_HOME. {NEW_ENVIRONMENT}"
-        )
-    return home
-
-
 @functools.cache
-def _start() -> tuple[Any, Any]:
-    home = find_r()
+def _start() -> Embedded | Worker:
+    if prefix := built_prefix(home := find_r()):
+        return Worker(prefix)
     if importlib.util.find_spec("rpy2") is None:
         raise BridgeUnavailableError(
-            'rpy2 is not installed. In the refine-py checkout, run: pip install ".[r]". '
-            + NEW_ENVIRONMENT
+            f'rpy2 is not installed. In the refine-py checkout, run: pip install ".[r]". {SET_UP}'
         )
     try:
         if os.name == "nt":
             # So that rpy2 starts the R that was found.
             os.environ["R_HOME"] = home
-        from rpy2 import rinterface
-
-        with warnings.catch_warnings():
-            # rpy2 remarks on the variables that R sets, and on starting outside the main thread.
-            warnings.simplefilter("ignore")
-            rinterface.initr()
+        return Embedded()
     except Exception as error:
         raise BridgeUnavailableError(
             f"rpy2 cannot start the R in {home}: {error}. With an R from conda and an rpy2 from "
             "pip, set R_HOME, RPY2_CFFI_MODE=ABI and LD_LIBRARY_PATH (the environment's lib "
-            f"folder) before Python starts. {NEW_ENVIRONMENT}"
+            f"folder) before Python starts. {SET_UP}"
         ) from error
-    base = rinterface.baseenv
-    harness = base["new.env"](parent=base)
-    base["sys.source"](str(HERE / "harness.R"), envir=harness)
-    return rinterface, harness
 
 
-def r_version() -> str:
-    with lock:
-        base = _start()[0].baseenv
-        return str(base["as.character"](base["getRversion"]())[0])
+def _session() -> Embedded | Worker:
+    if isinstance(session := _start(), Worker) and not session.is_usable:
+        _start.cache_clear()
+    return _start()
 
 
 def package_version(package: str) -> str:
-    """An R package's version, or "" if it is not installed."""
+    """The version of rpy2 or of an R package, or "" if it is not installed. R's is that of base."""
     with lock:
-        return str(_start()[1]["package_version_or_blank"](package)[0])
+        return _session().version(package)
 
 
 @functools.cache
@@ -118,7 +74,7 @@ def require_package(package: str) -> str:
         return version
     raise BridgeUnavailableError(
         f'The R package {package} is not installed. In R, run install.packages("{package}"). '
-        + NEW_ENVIRONMENT
+        + SET_UP
     )
 
 
@@ -127,7 +83,7 @@ def _state_after(seed: int) -> list[int]:
     words = [seed % 2**32]
     for _ in range(51 + 624):
         words.append((69069 * words[-1] + 1) % 2**32)
-    return [624, *((word + 2**31) % 2**32 - 2**31 for word in words[-624:])]
+    return [10403, 624, *((word + 2**31) % 2**32 - 2**31 for word in words[-624:])]
 
 
 def call(function: str, *arguments: Any, seed: Any = None, arrow: bool = False) -> Any:
@@ -145,22 +101,16 @@ def call(function: str, *arguments: Any, seed: Any = None, arrow: bool = False) 
         seed, lent = 0, _state_after(seed)
     with lock:
         require_package("arrow")
-        r, harness = _start()
-        value, warned, failed, state = harness["guarded"](
-            harness[function],
-            r.ListSexpVector([to_r(r, argument) for argument in arguments]),
-            r.IntSexpVector([seed]),
-            r.IntSexpVector(lent),
+        value, messages, errors, state = _session().call(
+            function, list(map(to_r, arguments)), seed, list(lent)
         )
-        if stream is not None:
-            stream.state = state.memoryview().tolist()
-        messages, errors = list(warned), list(failed)
-        result = None if errors else from_r(value, arrow)
+    if stream is not None:
+        stream.state = state
     for message in messages:
         warnings.warn(message, RWarning, stacklevel=outside_level())
     if errors:
         raise RError(errors[0])
-    return result
+    return value and from_r(value, arrow)
 
 
 def outside_level() -> int:

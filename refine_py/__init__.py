@@ -31,6 +31,10 @@ from refine_py.errors import (
 from refine_py.version import __version__
 
 if TYPE_CHECKING:
+    from refine_py import evaluation as evaluation
+    from refine_py import interop as interop
+    from refine_py import report as report
+    from refine_py import testing as testing
     from refine_py.api.estimator import RefineRegressor
     from refine_py.api.functions import (
         refine_fit,
@@ -41,7 +45,7 @@ if TYPE_CHECKING:
         refine_split_baseline,
     )
     from refine_py.api.model import RefineModel, load_model
-    from refine_py.api.scoring import forward_correlation_scorer
+    from refine_py.api.scoring import forward_correlation_scorer, neg_mae_scorer, neg_rmse_scorer
     from refine_py.api.simulate import generate_synthetic_data, simulate_study
     from refine_py.api.studies import read_study
     from refine_py.base.r_linalg import pinv_svd
@@ -54,7 +58,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that the command line starts without NumPy or Numba.
 _HOMES = {
     "api.estimator": "RefineRegressor _unpickled_estimator",
-    "api.scoring": "forward_correlation_scorer",
+    "api.scoring": "forward_correlation_scorer neg_mae_scorer neg_rmse_scorer",
     "evaluation": "evaluate",
     "api.functions": "refine_fit refine_fit_B refine_fit_h_rf refine_predict refine_predict_h_rf "
     "refine_split_baseline",
@@ -101,6 +105,8 @@ __all__ = [
     "generate_synthetic_data",
     "load_dump",
     "load_model",
+    "neg_mae_scorer",
+    "neg_rmse_scorer",
     "pinv_svd",
     "read_study",
     "refine_fit",
@@ -113,14 +119,19 @@ __all__ = [
 ]  # fmt: skip
 
 
-def __getattr__(name: str) -> Any:
-    if name in ("evaluation", "interop", "report"):
+def _on_first_use(name: str) -> Any:
+    if name in ("evaluation", "interop", "report", "testing"):
         return importlib.import_module(f"refine_py.{name}")
     for home, names in _HOMES.items():
         if name in names.split():
             globals()[name] = getattr(importlib.import_module(f"refine_py.{home}"), name)
             return globals()[name]
     raise AttributeError(f"module 'refine_py' has no attribute {name!r}")
+
+
+# Hidden from type checkers, which would take any misspelt name for one of these.
+if not TYPE_CHECKING:
+    __getattr__ = _on_first_use
 
 
 def __dir__() -> list[str]:

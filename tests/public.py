@@ -14,7 +14,7 @@ from refine_py.core.diagnostics.uncertainty import Uncertainty
 from refine_py.core.learners.forest.fitted import Forest
 from refine_py.results.validation import Validation
 
-PACKAGES = rp, rp.evaluation, rp.interop, rp.report, r_reference
+PACKAGES = rp, rp.evaluation, rp.interop, rp.report, rp.testing, r_reference
 RETURNED = BaselineSplit, LinearFit, Uncertainty, Forest, Validation
 
 
@@ -31,12 +31,16 @@ def _public():
             found = getattr(thing, member, None)
             if not member.startswith("_") and _is_ours(getattr(found, "fget", found)):
                 yield f"{name}.{member}", found
-    yield "refine_py.forward_correlation_scorer", rp.forward_correlation_scorer
+    yield from ((f"refine_py.{it}", getattr(rp, it)) for it in rp.__all__ if it.endswith("_scorer"))
 
 
 PUBLIC = dict(_public())
 EXAMPLES = {name: it.__doc__ for name, it in PUBLIC.items() if ">>>" in (it.__doc__ or "")}
-NEED_R = [name for name, text in EXAMPLES.items() if re.search(r">>> .*(r_ref|\.compare\()", text)]
+NEED_R = [
+    name
+    for name, text in EXAMPLES.items()
+    if re.search(r">>> .*(r_ref|\.compare\(|matches_r)", text)
+]
 
 
 def run_example(name):

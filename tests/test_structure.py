@@ -23,7 +23,7 @@ LAYERS = [
     "core.linear core.learners core.missing core",
     "tables.arguments tables.spec tables.suspects.reporting tables.files tables.layouts tables",
     "core.forecasting core.publishing core.fitting core.diagnostics",
-    "model_file.migrations model_file inputs results api interop evaluation report",
+    "model_file.migrations model_file inputs results api interop testing evaluation report",
     # An old pickle may hold anything.
     "model_file.migrations.dumps",
     # The fronts: R's, and the terminal's.

@@ -59,7 +59,7 @@ def test_both_index_bases_and_any_option_reach_r(echo, base):
 
 
 def test_a_forest_package_that_grows_other_trees_is_named(echo, monkeypatch):
-    author._current()
+    author.current()
     monkeypatch.setattr(author.session, "require_package", lambda name: "3.4.1")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

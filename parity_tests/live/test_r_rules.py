@@ -14,9 +14,7 @@ def test_random_stream(seed):
     theirs = run_r(STREAM_IN_R, seed=seed)
     for name, values in stream_in_python(seed).items():
         np.testing.assert_array_equal(values, theirs[name])
-    assert (
-        run_r("function() globalenv()$.Random.seed[-1]", seed=seed).tolist() == RRandom(seed).state
-    )
+    assert run_r("function() globalenv()$.Random.seed", seed=seed).tolist() == RRandom(seed).state
 
 
 # From 2071, one of the words that set.seed makes is beyond the generator's range.
@@ -28,7 +26,7 @@ def test_lecuyer_streams(seed):
       unlist(lapply(1:3, function(k) {
         drawn <- c(stats::runif(900), stats::rnorm(9), sample(70000, 9), sample(5, 9, TRUE))
         home$.Random.seed <- parallel::nextRNGStream(home$.Random.seed)
-        c(drawn, home$.Random.seed[-1])
+        c(drawn, home$.Random.seed)
       }))
     }"""
     stream, drawn = RRandom(seed, kind="L'Ecuyer-CMRG"), []

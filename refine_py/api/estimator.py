@@ -458,7 +458,7 @@ class RefineRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
 def _index(X: Any) -> Any:
     if isinstance(X, Study):
-        return pd.Index(X.ids, name="id")
+        return X._index
     return X.index if isinstance(X, pd.DataFrame) else None
 
 

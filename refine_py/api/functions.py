@@ -13,7 +13,7 @@ from refine_py.api.docstrings import with_shared_parameters
 from refine_py.api.model import RefineModel
 from refine_py.base.arrays import Floats, Ints, Matrix, column_names
 from refine_py.base.progress import watched_by
-from refine_py.base.r_random import Seed, resolve_seed
+from refine_py.base.r_random import Seed, draw_as_r_forecasts, resolve_seed
 from refine_py.base.threads import thread_count
 from refine_py.base.wording import counted, positions
 from refine_py.core.cohort import Columns
@@ -204,13 +204,8 @@ def refine_predict(
             f"model must come from refine_fit or load_model, not {type(model).__name__}"
         )
     forecasts = predict(model._model, baselines(Y0_new, model._model), n_jobs)
-    _draw_as_r_does(seed, len(forecasts))
+    draw_as_r_forecasts(seed, len(forecasts))
     return forecasts
-
-
-def _draw_as_r_does(seed: Seed, forests: int) -> None:
-    if seed is not None:
-        resolve_seed(seed)[0].runif(forests)
 
 
 def _indices(columns: Columns) -> tuple[Ints, Ints]:
@@ -374,7 +369,7 @@ def refine_predict_h_rf(
             f"{counted(len(blank), 'row')} with a missing value (row {positions(blank)}) stay in "
             "place as NaN; supply or impute the values to predict them",
         )
-    _draw_as_r_does(seed, 1)
+    draw_as_r_forecasts(seed, 1)
     return predictions
 
 

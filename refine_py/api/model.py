@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
+import io
+import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import IO, Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -16,13 +18,21 @@ from refine_py.base.arrays import Floats, Ints
 from refine_py.base.files import Guard, PathLike, resolved
 from refine_py.base.ledger import settle
 from refine_py.base.names import Names
+from refine_py.base.r_random import Seed, draw_as_r_forecasts
 from refine_py.base.wording import counted, listing
 from refine_py.core.diagnostics.diagnostics import Diagnostics
 from refine_py.core.diagnostics.sources import Between
 from refine_py.core.diagnostics.uncertainty import Uncertainty
 from refine_py.core.forecasting.predicting import predict
 from refine_py.core.learners.interface import Learner
-from refine_py.errors import CautionWarning, Notice, collect_notices, warn
+from refine_py.errors import (
+    CautionWarning,
+    InputError,
+    ModelFileError,
+    Notice,
+    collect_notices,
+    warn,
+)
 from refine_py.inputs.patients import Followed, Patients, read_patients
 from refine_py.inputs.subjects import Baselines, baselines, recipe_of
 from refine_py.model_file.files import (
@@ -36,7 +46,13 @@ from refine_py.results.description import ModelDescription
 from refine_py.results.driver_tables import driver_cautions, model_drivers
 from refine_py.results.equations import equation_table
 from refine_py.results.explanations import contribution_table, explanation_table
-from refine_py.results.forecasts import forecast_table, interval_tables, treatment_of, under_arms
+from refine_py.results.forecasts import (
+    forecast_table,
+    interval_tables,
+    treatment_of,
+    under_arms,
+    with_own_keys,
+)
 from refine_py.results.held_out_tables import (
     grouped_table,
     held_out_table,
@@ -58,7 +74,6 @@ from refine_py.results.validation import Validation
 from refine_py.tables.accounting import accounting_table
 from refine_py.tables.arguments import ReadingArguments
 from refine_py.tables.files.dictionaries import codebook_table
-from refine_py.tables.layouts.rows import shown
 
 
 class RefineModel:
@@ -190,6 +205,7 @@ class RefineModel:
         update: bool = False,
         arm: Names = None,
         bounded: bool = True,
+        seed: Seed = None,
         n_jobs: int | None = -1,
         **reading: Unpack[ReadingArguments],
     ) -> pd.DataFrame:
@@ -201,9 +217,10 @@ class RefineModel:
 
         Parameters
         ----------
-        data : file name, data frame, Study or matrix
-            Baselines alone, or a table in the training layout. A matrix has the training columns
-            in order, and its subjects are numbered from 1.
+        data : file name, data frame, dict, list of dict, Study or matrix
+            Baselines alone, or a table in the training layout. A dict is one patient, by column
+            name, with None for a blank. A matrix has the training columns in order, and its
+            subjects are numbered from 1.
         interval : float, optional
             Add bounds that hold this share of real answers, from 0.5 to 0.99.
         arm : str or list of str, optional
@@ -212,15 +229,18 @@ class RefineModel:
         bounded : bool, default True
             Keep each item's forecast on its scale, and so inside its interval. The totals are those
             of the bounded items. A converted model does not know its scales, and is not bounded.
+        seed : RRandom, optional
+            No forecast depends on it. It is taken so that the stream advances as it does in R.
 
         Returns
         -------
         DataFrame
-            A row for each visit and subject: the id, the visit, the items and the totals. With
-            `interval`, each forecast also has a `_lower` and an `_upper` column. Each event has
-            its probability, and with `update`, `updated_from` names the visit that was used.
-            Where this table or the training one has blanks, `missing_answers` counts them. A
-            patient who has a suspect value, or whom the model's `where` excludes, has blank rows.
+            A row for each visit and subject: the id and the visit, in the types of your table, then
+            the items and the totals. With `interval`, each forecast also has a `_lower` and an
+            `_upper` column. Each event has its probability, and with `update`, `updated_from` names
+            the visit that was used. Where this table or the training one has blanks,
+            `missing_answers` counts them. A patient who has a suspect value, or whom the model's
+            `where` excludes, has blank rows.
 
         Examples
         --------
@@ -231,7 +251,9 @@ class RefineModel:
         ['id', 'week', 'item01', 'item02']
         """
         patients = self._patients(data, reading, update, arm)
-        return forecast_table(self._model, patients, interval, update, n_jobs, bounded)
+        table = forecast_table(self._model, patients, interval, update, n_jobs, bounded)
+        draw_as_r_forecasts(seed, len(self.visits))
+        return with_own_keys(table, self._model, patients)
 
     @with_shared_parameters
     @with_reading_arguments()
@@ -480,7 +502,7 @@ class RefineModel:
         ['(average)', 'item01', 'item02']
         """
         patients = read_patients(data, self._model, {})
-        return contribution_table(self._model, patients.baseline, shown(patients.keys), n_jobs)
+        return contribution_table(self._model, patients.baseline, patients.ids, n_jobs)
 
     def _patients(
         self, data: Followed, reading: ReadingArguments, update: bool, arm: Names
@@ -760,7 +782,7 @@ class RefineModel:
         """
         return options_text(self._model)
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+    def save(self, path: PathLike | IO[bytes], *, overwrite: bool = False) -> None:
         """Write the model file, with its verdicts and intervals. Every later release opens it.
 
         Only a compact model is shareable. Any other is participants' data, although it holds no
@@ -768,9 +790,10 @@ class RefineModel:
 
         Parameters
         ----------
-        path : str or Path
+        path : str, Path or file object
             The file to write. It replaces only a model file that nobody has changed, and a failure
-            leaves what was there before.
+            leaves what was there before. A file object, such as `io.BytesIO`, gets the same bytes
+            and stays open; who may read it is then up to you.
         overwrite : bool, default False
             Replace whatever file is there.
 
@@ -781,6 +804,10 @@ class RefineModel:
         >>> model.save("model.refine")
         """
         check_savable(self._model)
+        if not isinstance(path, str | os.PathLike):
+            write_model(self._content(), content := io.BytesIO())
+            _binary(path, "wb").write(content.getvalue())
+            return
         guard = Guard(overwrite, access=self._model.access)
         with guard.replacing(path, kind_of_model(self._model)) as scratch:
             self._write(scratch)
@@ -801,13 +828,25 @@ def _unpickled_model(content: dict[str, Any]) -> RefineModel:
 _unpickled_model.__module__ = "refine_py"
 
 
-def load_model(path: PathLike) -> RefineModel:
+def _binary(stream: IO[bytes], mode: str) -> IO[bytes]:
+    if isinstance(stream, io.TextIOBase) or not hasattr(
+        stream, "read" if mode == "rb" else "write"
+    ):
+        raise InputError(
+            f'path must be a file name, or a file object of bytes, as open(name, "{mode}") and '
+            f"io.BytesIO give; not {type(stream).__name__}"
+        )
+    return stream
+
+
+def load_model(path: PathLike | IO[bytes]) -> RefineModel:
     """Open a model file. Nothing in it is executed, and every size and index is checked.
 
     Parameters
     ----------
-    path : str or Path
-        A file from `RefineModel.save` or `refine-py fit`, of this release or an earlier one.
+    path : str, Path or file object
+        A file from `RefineModel.save` or `refine-py fit`, of this release or an earlier one. A
+        file object is read from where it stands to its end.
 
     Returns
     -------
@@ -821,9 +860,14 @@ def load_model(path: PathLike) -> RefineModel:
     >>> rp.load_model("model.refine")
     <RefineModel: 3 items, 1 covariate, visits 1, 2>
     """
-    settle(resolved(path).parent)
-    with open(path, "rb") as stream:
-        found = read_model(stream, str(path))
+    if isinstance(path, str | os.PathLike):
+        settle(resolved(path).parent)
+        with open(path, "rb") as stream:
+            found, name = read_model(stream, str(path)), Path(path).name
+    else:
+        if not (content := _binary(path, "rb").read()):
+            raise ModelFileError("the file object is empty or at its end; call its seek(0) first")
+        found, name = read_model(io.BytesIO(content), "the file object"), ""
     access = ANYONE if found.model.is_shareable else access_of([path])
-    found.model = replace(found.model, file=Path(path).name, access=access)
+    found.model = replace(found.model, file=name, access=access)
     return RefineModel(found)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -77,10 +77,24 @@ def forward_correlation(y_true: Matrix, y_pred: Matrix) -> float:
     return mean_over_columns(correlations, y_true, y_pred)
 
 
-forward_correlation_scorer = make_scorer(forward_correlation)
-forward_correlation_scorer.__doc__ = """Score by the mean correlation of forecasts with answers.
+def root_mean_squared_error(y_true: Matrix, y_pred: Matrix) -> float:
+    return mean_over_columns(lambda y, guess: np.sqrt(((y - guess) ** 2).mean(0)), y_true, y_pred)
 
-Pass it as `scoring=` in scikit-learn. Each visit's item is scored on the subjects who answered it.
+
+def mean_absolute_error(y_true: Matrix, y_pred: Matrix) -> float:
+    return mean_over_columns(lambda y, guess: np.abs(y - guess).mean(0), y_true, y_pred)
+
+
+class Scorer(Protocol):
+    """What scikit-learn takes as `scoring=`."""
+
+    def __call__(self, estimator: object, X: Matrix, y_true: Matrix) -> float: ...
+
+
+_ABOUT = """Score by {measure}.
+
+Pass it as `scoring=` in scikit-learn. Each visit's item is scored on the subjects who answered it,
+and those scores are averaged.
 
 Parameters
 ----------
@@ -92,13 +106,31 @@ X, y_true : data frame or matrix
 Returns
 -------
 float
-    From -1 to 1.
+    {values}
 
 Examples
 --------
 >>> import refine_py as rp
 >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
 >>> regressor = rp.RefineRegressor(ntree=50, random_state=1).fit(study.Y0, study.y)
->>> rp.forward_correlation_scorer(regressor, study.Y0, study.y) > 0.5
+>>> rp.{name}_scorer(regressor, study.Y0, study.y) > {least}
 True
 """
+
+
+def _scorer(function: Callable[..., float], name: str, measure: str) -> Scorer:
+    is_error = name.startswith("neg_")
+    values = "Minus the error, so that more is better." if is_error else "From -1 to 1."
+    scorer: Scorer = make_scorer(function, greater_is_better=not is_error)
+    least = -1 if is_error else 0.5
+    scorer.__doc__ = _ABOUT.format(measure=measure, values=values, name=name, least=least)
+    return scorer
+
+
+forward_correlation_scorer: Scorer = _scorer(
+    forward_correlation, "forward_correlation", "the correlation of forecasts with answers"
+)
+neg_rmse_scorer: Scorer = _scorer(
+    root_mean_squared_error, "neg_rmse", "the root mean squared error"
+)
+neg_mae_scorer: Scorer = _scorer(mean_absolute_error, "neg_mae", "the mean absolute error")

@@ -37,6 +37,7 @@ class Kind(Enum):
     EVALUATION_TABLE = "a table of an evaluation's results", PARTICIPANTS_DATA
     JOURNAL = "an evaluation's journal", PARTICIPANTS_DATA
     RUN = "what is kept of a script's run", PARTICIPANTS_DATA
+    RECORDING = "a recording of R's side", PARTICIPANTS_DATA
 
     def __init__(self, described: str, sharing: str) -> None:
         self.described, self.sharing = described, sharing

@@ -40,7 +40,7 @@ class Twister:
 
     def set_state(self, values: Sequence[int]) -> None:
         if len(values) != _WORDS + 1 or not 0 <= values[0] <= _WORDS:
-            raise InputError("a state is R's .Random.seed[-1]: a position and 624 integers")
+            raise InputError("a state of Mersenne-Twister is R's .Random.seed, of 626 integers")
         key = np.array(values[1:], dtype=np.int64).astype(np.uint32)
         self.bits.state = {"bit_generator": "MT19937", "state": {"key": key, "pos": int(values[0])}}
 
@@ -64,7 +64,7 @@ class Lecuyer:
         words = [int(value) % 2**32 for value in values]
         halves = [words[:3], words[3:]]
         if len(words) != 6 or not all(0 < max(halves[k]) < _MODULI[k] for k in (0, 1)):
-            raise InputError("a state of L'Ecuyer-CMRG is R's .Random.seed[-1]: its 6 integers")
+            raise InputError("a state of L'Ecuyer-CMRG is R's .Random.seed, of 7 integers")
         self.halves = halves
 
     def uniform(self) -> float:

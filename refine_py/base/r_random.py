@@ -5,19 +5,22 @@ from __future__ import annotations
 import copy
 import numbers
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable
 from statistics import NormalDist
 from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from refine_py.base.arrays import Floats, Ints
+from refine_py.base.arrays import NA_INTEGER, Floats, Ints, as_matrix
 from refine_py.base.checks import LARGEST_R_INTEGER, as_count, check_choice
 from refine_py.base.r_generators import Lecuyer, Twister
+from refine_py.base.r_sampling import weighted_sample
 from refine_py.errors import InputError
 
 GeneratorKind = Literal["Mersenne-Twister", "L'Ecuyer-CMRG"]
+# By the first number of R's .Random.seed, with its default ways of drawing normals and samples.
+_GENERATORS: dict[int, type[Twister | Lecuyer]] = {10403: Twister, 10407: Lecuyer}
 
 
 @runtime_checkable
@@ -58,12 +61,26 @@ class RRandom:
 
     @property
     def state(self) -> list[int]:
-        """R's `.Random.seed[-1]`: a position and 624 signed words, or L'Ecuyer-CMRG's six."""
-        return self._generator.state()
+        """R's `.Random.seed`, to read or to set. Its first number says which generator it is."""
+        (code,) = (code for code, kind in _GENERATORS.items() if isinstance(self._generator, kind))
+        return [code, *self._generator.state()]
 
     @state.setter
-    def state(self, values: Sequence[int]) -> None:
-        self._generator.set_state(values)
+    def state(self, values: ArrayLike) -> None:
+        # One of the words in 2^32 is R's missing integer.
+        words = np.nan_to_num(as_matrix(values, "state"), nan=NA_INTEGER).ravel()
+        code, *rest = words.astype(np.int64).tolist() or [0]
+        if len(words) == len(self._generator.state()):
+            self._generator.set_state([code, *rest])
+        elif code in _GENERATORS:
+            generator = _GENERATORS[code](0)
+            generator.set_state(rest)
+            self._generator = generator
+        else:
+            raise InputError(
+                "a state is R's .Random.seed, of Mersenne-Twister or L'Ecuyer-CMRG. In R, call "
+                'RNGkind("default", "default", "default") before set.seed'
+            )
 
     def next_stream(self) -> RRandom:
         """Give a parallel task its own stream, as R's `parallel::nextRNGStream` does.
@@ -85,18 +102,20 @@ class RRandom:
         following._generator.jump()
         return following
 
-    def runif(self, n: int = 1) -> Floats:
-        """Draw as R's `runif(n)` does.
+    def runif(self, n: int = 1, min: ArrayLike = 0, max: ArrayLike = 1) -> Floats:
+        """Draw as R's `runif(n, min, max)` does.
 
         Parameters
         ----------
         n : int, default 1
             How many to draw.
+        min, max : float or sequence, default 0 and 1
+            The ends of the range. A sequence is recycled, as in R.
 
         Returns
         -------
         array
-            Uniform numbers between 0 and 1.
+            Uniform numbers.
 
         Examples
         --------
@@ -104,20 +123,23 @@ class RRandom:
         >>> rp.RRandom(42).runif().round(4).tolist()
         [0.9148]
         """
-        return self._generator.uniforms(as_count(n, "n", 0))
+        low, high = _recycled(n, min=min, max=max)
+        return _scaled(self._generator.uniforms, low, high - low, "max cannot be below min")
 
-    def rnorm(self, n: int = 1) -> Floats:
-        """Draw as R's `rnorm(n)` does.
+    def rnorm(self, n: int = 1, mean: ArrayLike = 0, sd: ArrayLike = 1) -> Floats:
+        """Draw as R's `rnorm(n, mean, sd)` does.
 
         Parameters
         ----------
         n : int, default 1
             How many to draw.
+        mean, sd : float or sequence, default 0 and 1
+            The mean and the standard deviation. A sequence is recycled, as in R.
 
         Returns
         -------
         array
-            Standard normal numbers.
+            Normal numbers.
 
         Examples
         --------
@@ -125,15 +147,23 @@ class RRandom:
         >>> rp.RRandom(42).rnorm(2).round(4).tolist()
         [1.371, -0.5647]
         """
-        coarse, fine = self.runif(2 * as_count(n, "n", 0)).reshape(-1, 2).T
+        center, spread = _recycled(n, mean=mean, sd=sd)
+        return _scaled(self._normals, center, spread, "sd cannot be negative")
+
+    def _normals(self, count: int) -> Floats:
+        coarse, fine = self._generator.uniforms(2 * count).reshape(-1, 2).T
         shares = (np.floor(2**27 * coarse) + fine) / 2**27
         # Python's quantile is Wichura's, as R's is. SciPy's differs in the last digit.
         return np.fromiter(map(NormalDist().inv_cdf, shares.tolist()), np.float64, len(shares))
 
     def sample(
-        self, n: int | ArrayLike, size: int | None = None, replace: bool = False
+        self,
+        n: int | ArrayLike,
+        size: int | None = None,
+        replace: bool = False,
+        prob: ArrayLike | None = None,
     ) -> NDArray[Any]:
-        """Draw as R's `sample(n, size, replace)` does.
+        """Draw as R's `sample(n, size, replace, prob)` does.
 
         Parameters
         ----------
@@ -143,6 +173,8 @@ class RRandom:
             How many to draw; all of them by default.
         replace : bool, default False
             Whether one can be drawn again, as in a bootstrap.
+        prob : sequence, optional
+            A weight for each position or value. They need not add up to 1.
 
         Returns
         -------
@@ -156,11 +188,14 @@ class RRandom:
         [48, 64, 152, 73, 145]
         """
         if np.ndim(n):
-            return np.asarray(n)[self.sample(np.shape(n)[0], size, replace)]
+            return np.asarray(n)[self.sample(np.shape(n)[0], size, replace, prob)]
         n = as_count(n, "n", 0)
         size = n if size is None else as_count(size, "size", 0)
         if size > n and not (replace and n):
             raise InputError(f"cannot draw {size} of {n} without replacement")
+        if prob is not None:
+            chosen = weighted_sample(prob, n, size, replace, self._generator.uniform)
+            return np.array(chosen, dtype=np.int64)
         if replace:
             return np.array([self._index_below(n) for _ in range(size)], dtype=np.int64)
         if n > 10**7 and size <= n / 2:
@@ -192,7 +227,32 @@ class RRandom:
                 return index
 
 
+def _recycled(n: int, **parameters: ArrayLike) -> list[Floats]:
+    count, found = as_count(n, "n", 0), []
+    for name, given in parameters.items():
+        values = as_matrix(np.atleast_1d(given), name).ravel(order="F")
+        if not values.size or not np.isfinite(values).all():
+            raise InputError(f"{name} must hold finite numbers")
+        found.append(values[np.arange(count) % len(values)])
+    return found
+
+
+def _scaled(draw: Callable[[int], Floats], start: Floats, spread: Floats, fault: str) -> Floats:
+    """R makes no draw where there is no spread."""
+    if (spread < 0).any():
+        raise InputError(fault)
+    varies = spread > 0
+    start[varies] += spread[varies] * draw(int(varies.sum()))
+    return start
+
+
 Seed = int | Stream | None
+
+
+def draw_as_r_forecasts(seed: Seed, forests: int) -> None:
+    """randomForestSRC draws one number for each forest that predicts."""
+    if seed is not None:
+        resolve_seed(seed)[0].runif(forests)
 
 
 def resolve_seed(seed: Seed) -> tuple[Stream, int | None]:

@@ -1,4 +1,4 @@
-"""The commands compare, verify, convert, r-package, r-shim and doctor."""
+"""The commands compare, verify, convert, r-package, r-shim, r-setup and doctor."""
 
 from __future__ import annotations
 
@@ -22,15 +22,19 @@ from refine_py.cli.inputs import guarding, input_files, study_from
 from refine_py.cli.outputs import classes_of, warning_of_leftovers
 from refine_py.cli.terminal import show, working
 from refine_py.errors import InputError, RefineError
-from refine_py.interop.comparison import BridgeError, diagnose
+from refine_py.interop.comparison import HOW_TO_GET, BridgeError, diagnose
 from refine_py.interop.r_package import (
     has_reticulate,
     install_package,
     loading_fault,
     write_tarball,
 )
+from refine_py.interop.r_program import r_home
+from refine_py.interop.r_setup import set_up
 from refine_py.interop.verifying.keeping import RECORDS, staging
-from refine_py.interop.verifying.verification import Request, verify
+from refine_py.interop.verifying.request import Request
+from refine_py.interop.verifying.runs import DOCUMENTS
+from refine_py.interop.verifying.verification import verify
 from refine_py.model_file.files import kind_of_model
 from refine_py.tables.files.csv_output import write_csv
 
@@ -92,23 +96,34 @@ def _write_record(record: dict[str, Any], file: Path, page: Path) -> None:
 
 
 def verify_script(
-    script: Path,
-    arguments: list[str],
+    words: list[str],
     out: Path,
     twice: bool,
     against: Path | None,
+    ignore: list[str],
+    record: Path | None,
+    replay: Path | None,
     overwrite: bool,
 ) -> None:
+    """`words` are the script and its arguments. A replay knows its script."""
     if twice and against:
         raise InputError("--twice runs refinepy and --against runs Python; give one at a time")
+    if replay and (record or not against):
+        raise InputError("--replay checks a rewrite: give --against SCRIPT.py, and not --record")
+    if not replay and not words:
+        raise InputError("name the R script to verify, or a recording of it with --replay")
+    has_script = not replay or (words and Path(words[0]).suffix.lower() in (".r", *DOCUMENTS))
+    script = Path(words.pop(0)) if has_script else None
     for path in filter(None, (script, against)):
         if not path.is_file():
             raise InputError(f"there is no file {str(path)!r}")
     # A script that is a link still runs from where the link is.
-    script, against = script.parent.resolve() / script.name, against and against.absolute()
-    request = Request(script, arguments, resolved(out), twice, against)
-    with working(), staging(request.out, Guard(overwrite, request.scripts)) as staged:
-        result = verify(request, staged)
+    script, against = (path and path.parent.resolve() / path.name for path in (script, against))
+    folders = (path and resolved(path) for path in (record, replay))
+    request = Request(script, words, resolved(out), twice, against, ignore, *folders)
+    guard = Guard(overwrite, request.scripts)
+    with working(), staging(request.out, guard) as staged:
+        result = verify(request, staged, guard)
         _write_record(result.record, *(staged / name for name in RECORDS))
     show(result.record["verdict"])
     if result.detail:
@@ -119,6 +134,10 @@ def verify_script(
     show(f"\nTime in these calls: {times}." if times else "")
     show(f"Wrote {' and '.join(RECORDS)} in {out}, which are shareable.")
     show("The folder of each run beside them is participants' data.")
+    if result.is_recorded:
+        show(f"Recorded R's side in {record}. It is participants' data too, so keep it as private.")
+    elif record:
+        show(f"Nothing was recorded in {record}, since R's side is not whole.")
     if result.outcome != "agree":
         raise typer.Exit(DISAGREEMENT if result.outcome == "differ" else 1)
 
@@ -186,6 +205,17 @@ def write_shim(out: Path, overwrite: bool) -> None:
     show(f"  Sys.setenv(RETICULATE_PYTHON = {python})\n  source({path})")
 
 
+def r_setup(prefix: Path | None) -> None:
+    prefix, versions = set_up(prefix, show)
+    found = ", ".join(f"{'R' if name == 'base' else name} {own}" for name, own in versions.items())
+    show(f"\n{found} are ready in {prefix}.")
+    if Path(used := r_home()).is_relative_to(prefix):
+        show("Every command now uses this R. To use another, set R_HOME or delete that folder.")
+    else:
+        show(f"The R in {used} still comes first. For this one, set R_HOME to {prefix}/lib/R.")
+    show("Next, run refine-py doctor. It says how to get the author's code, if you lack it.")
+
+
 def doctor() -> None:
     findings = diagnose()
     for finding in findings:
@@ -198,9 +228,11 @@ def doctor() -> None:
         state, detail = ("check", fault) if fault else ("ok", "it loads this Python")
         show(f"{state:8}reticulate, for the R package and verify: {detail}")
     if not findings[-1].found:
+        if findings[-1].part != "REFINE":
+            show(f"\nThe author's code is needed too. {HOW_TO_GET}")
         show(
-            "\nOnly compare, --engine r and the mgcv comparator need the bridge. "
-            "Everything else works without it."
+            "\nOnly compare, verify, --engine r and the mgcv comparator need R. Everything else "
+            "works without it, and so does verify --replay."
         )
         raise typer.Exit(1)
     show("\nThe bridge is ready.")

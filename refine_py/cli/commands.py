@@ -297,10 +297,10 @@ def compare(
 
 @app.command()
 def verify(
-    script: Annotated[
-        Path, typer.Argument(metavar="SCRIPT.R", help="Your script or R Markdown file.")
-    ],
     out: Folder,
+    script: Annotated[
+        Text, typer.Argument(metavar="SCRIPT.R", help="Your script or R Markdown file.")
+    ] = None,
     arguments: Annotated[
         list[str] | None, typer.Argument(help="Arguments for the script, after --.")
     ] = None,
@@ -316,12 +316,33 @@ def verify(
         Path | None,
         typer.Option(help="Compare with this rewrite in Python instead.", metavar="SCRIPT.py"),
     ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Leave out files and objects that are meant to differ. Repeatable.", metavar="GLOB"
+        ),
+    ] = None,
+    record: Annotated[
+        Path | None,
+        typer.Option(
+            help="Keep R's side in this folder, for --replay. It is participants' data.",
+            file_okay=False,
+        ),
+    ] = None,
+    replay: Annotated[
+        Path | None,
+        typer.Option(
+            help="Take R's side from this recording, with --against. It needs no R.",
+            file_okay=False,
+        ),
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Run an R script, and compare its REFINE calls with ours. Exits with 3 if they differ."""
+    """Run an R script, and compare it with ours or with a rewrite. Exits with 3 if they differ."""
     from refine_py.cli import beside_r
 
-    beside_r.verify_script(script, arguments or [], out, twice, against, overwrite)
+    words = [*([] if script is None else [script]), *(arguments or ())]
+    beside_r.verify_script(words, out, twice, against, ignore or [], record, replay, overwrite)
 
 
 @app.command()
@@ -375,6 +396,19 @@ def r_shim(
     from refine_py.cli import beside_r
 
     beside_r.write_shim(out, overwrite)
+
+
+@app.command()
+def r_setup(
+    prefix: Annotated[
+        Path | None,
+        typer.Option(help="The folder to build it in; by default .refine-py/r in your home."),
+    ] = None,
+) -> None:
+    """Download R and the packages that compare and verify need, into a folder of their own."""
+    from refine_py.cli import beside_r
+
+    beside_r.r_setup(prefix)
 
 
 @app.command()

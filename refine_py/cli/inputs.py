@@ -53,9 +53,11 @@ def reading(table: TableFlags, all_rows: bool = False) -> ReadingArguments:
 
 def read_from(data: list[str], table: TableFlags, options: RFlags) -> tuple[Study, str]:
     """With the text on its suspects."""
-    return study_and_suspects(
+    study, suspects = study_and_suspects(
         sources(data), reading(table), "keep" if options.na_action else "drop"
     )
+    # Ids and visits are written as text, whatever their type was.
+    return replace(study, records=replace(study.records, own_keys={})), suspects
 
 
 def study_from(data: list[str], table: TableFlags, options: RFlags) -> Study:

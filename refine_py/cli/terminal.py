@@ -35,7 +35,7 @@ def in_flags(message: object) -> str:
 
 
 def show(text: object, stream: TextIO | None = None) -> None:
-    print(_CONTROL.sub("", in_flags(text)), file=stream or sys.stdout)
+    print(_CONTROL.sub("", in_flags(text)), file=stream or sys.stdout, flush=True)
 
 
 def show_error(message: object) -> None:

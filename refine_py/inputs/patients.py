@@ -21,7 +21,14 @@ from refine_py.core.forecasting.model import Model
 from refine_py.core.totals import by_name
 from refine_py.errors import InputError
 from refine_py.inputs.screening import screened
-from refine_py.inputs.subjects import Baselines, as_study, baselines, from_table, recipe_of
+from refine_py.inputs.subjects import (
+    Baselines,
+    as_study,
+    as_table,
+    baselines,
+    from_table,
+    recipe_of,
+)
 from refine_py.tables.arguments import ReadingArguments, Source
 from refine_py.tables.describing import describe
 from refine_py.tables.files.text import texts
@@ -34,7 +41,7 @@ from refine_py.tables.spec import TableSpec
 from refine_py.tables.study import Study
 
 # What holds baselines and later answers.
-Followed = Baselines | Sequence[Source] | Mapping[str, Any]
+Followed = Baselines | Sequence[Source]
 
 
 @dataclass(frozen=True)
@@ -76,6 +83,12 @@ class Patients:
         )
 
     @property
+    def ids(self) -> pd.Index:
+        """As the user's table holds them, unless a key has several parts."""
+        texts = shown(self.keys)
+        return self.records.own_ids(texts) if self.records and not self.arms else pd.Index(texts)
+
+    @property
     def hashes(self) -> Ints:
         return hashes_of(shown(self.keys), self.baseline, self.answers)
 
@@ -114,6 +127,7 @@ def read_patients(
     Unless they are read `as_a_study`, those who can have no forecast keep their places.
     """
     recipe, known = model.recipe, recipe_of(model)
+    data = as_table(data, known)
     incomplete = known.reading({"incomplete": reading.get("incomplete")}).incomplete
     impute = incomplete == "impute"
     if _is_table(data):

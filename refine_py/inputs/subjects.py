@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from refine_py.base.arrays import Floats, Matrix, column_names
+from refine_py.base.arrays import Floats, Matrix, column_names, is_frame
 from refine_py.base.files import PathLike
+from refine_py.base.names import Index, matches
 from refine_py.base.wording import option
 from refine_py.core.cohort import Columns
 from refine_py.core.forecasting.model import Model
@@ -28,11 +30,44 @@ from refine_py.tables.recipe import Preprocessing, recipe_for
 from refine_py.tables.study import Study, prepare
 
 # Whatever holds baselines.
-Baselines = Study | PathLike | Matrix
+Baselines = Study | PathLike | Matrix | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 def recipe_of(model: Model) -> Preprocessing:
     return model.recipe or recipe_for(model.columns)
+
+
+def as_table(data: Any, recipe: Preprocessing) -> Any:
+    """A patient's dict, a list of those or a dict of columns as a data frame; all else as it is."""
+    if isinstance(data, Mapping) and "Y0" not in data:
+        spec = recipe.spec
+        columns = Index([*spec.id, *spec.items, *spec.covariates, *(spec.mapping or ())])
+        are_tables = all(
+            is_frame(own) or isinstance(own, str | os.PathLike) for own in data.values()
+        )
+        if are_tables and not any(matches(str(name), columns) for name in data):
+            return data
+        are_columns = all(
+            isinstance(own, list | tuple | np.ndarray | pd.Series) for own in data.values()
+        )
+        if are_columns and len(set(map(len, data.values()))) > 1:
+            raise InputError("the dict's columns must all have the same length")
+        data = (
+            [dict(zip(data, row, strict=True)) for row in zip(*data.values(), strict=True)]
+            if are_columns
+            else [data]
+        )
+    if not isinstance(data, list | tuple) or not all(isinstance(row, Mapping) for row in data):
+        return data
+    if not data:
+        raise InputError("there is no patient to forecast: the list is empty")
+    for name, value in (entry for row in data for entry in row.items()):
+        if not isinstance(value, str) and isinstance(value, Collection):
+            raise InputError(
+                f"a patient's {name!r} must be one value, not a {type(value).__name__}"
+            )
+    # As objects, since beside a None pandas would round long ids to floats.
+    return pd.DataFrame(list(map(dict, data)), dtype=object).infer_objects()
 
 
 def baselines(data: Baselines, model: Model) -> Floats:
@@ -45,6 +80,7 @@ def baseline_matrix(
     """A matrix in the training order, by the recipe wherever the data are not encoded yet."""
     if isinstance(data, Study):
         return _from_study(data, columns, recipe)
+    data = as_table(data, recipe or recipe_for(columns))
     names = column_names(data)
     unencoded = recipe is not None and names is not None and not set(columns.names) <= set(names)
     if not unencoded and not isinstance(data, str | os.PathLike):

@@ -16,12 +16,16 @@ SHIM_PATH = Path(__file__).with_name("refine.R")
 __all__ = ["SHIM_PATH", "Comparison", "compare", "read_r_model", "read_r_models"]
 
 
-def __getattr__(name: str) -> Any:
+def _on_first_use(name: str) -> Any:
     # Imported on first use, so that an R session starts without pandas.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     home = "saved_fits" if name.startswith("read_") else "comparison"
     return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = _on_first_use
 
 
 def __dir__() -> list[str]:

@@ -6,7 +6,7 @@ import math
 import re
 import time
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,21 +14,31 @@ import numpy as np
 import pandas as pd
 
 import r_reference
+from r_reference import author
 from refine_py.api.docstrings import with_shared_parameters
 from refine_py.api.functions import load_kernels, refine_fit, refine_predict
 from refine_py.base.arrays import Floats, Matrix
 from refine_py.base.r_random import RRandom, resolve_seed
 from refine_py.base.wording import Message, listing, marked, nearest, option, spell
+from refine_py.core.cohort import Cohort
 from refine_py.core.options import declared_in, fit_options
 from refine_py.errors import InputError, RankDeficientWarning, UnstableInverseWarning, silenced
 from refine_py.inputs.matrices import ColumnChoice, Followups, IndexBase
 from refine_py.inputs.subjects import Baselines, baseline_matrix
 from refine_py.inputs.training import given_cohort
-from refine_py.interop.record import TOLERANCE, Check, array_digest, lost_level_text, make_record
+from refine_py.interop.record import (
+    TOLERANCE,
+    Check,
+    array_digest,
+    engine_text,
+    lost_level_text,
+    make_record,
+)
 from refine_py.tables.study import Study, prepare
 
 # For the command line, which reaches the bridge only through this package.
-BridgeError, diagnose = r_reference.BridgeError, r_reference.diagnose
+BridgeError, BridgeUnavailableError = r_reference.BridgeError, r_reference.BridgeUnavailableError
+diagnose, HOW_TO_GET = r_reference.diagnose, author.HOW_TO_GET
 
 # Where the ridge was added to collinear items, beta is rounding noise in R too.
 COLLINEAR_TOLERANCE = 1e-3
@@ -38,7 +48,7 @@ R_OPTIONS = [*declared_in("r"), "rf_params"]
 
 @dataclass(frozen=True)
 class Comparison:
-    """Python beside R, as `compare` found them.
+    """Python beside R, as `compare` found them. It is true if they agree.
 
     Attributes
     ----------
@@ -70,17 +80,22 @@ class Comparison:
     versions: dict[str, str]
     record: dict[str, Any] | None = field(default=None, repr=False)
     note: str = ""
+    # Where each result differs most, by what its check is called.
+    _places: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def agrees(self) -> bool:
         """Whether every visit is within its tolerance."""
         return bool(self.table["agrees"].all())
 
+    def __bool__(self) -> bool:
+        return self.agrees
+
     def __str__(self) -> str:
         formats = dict.fromkeys((*RESULTS, "tolerance"), "{:.0e}".format)
         table = self.table.to_string(formatters=formats, float_format="{:.2f}".format)
         used = ", ".join(f"{name} {version}" for name, version in self.versions.items())
-        verdict = "\n".join(filter(None, [_verdict(self.table), marked(self.note)]))
+        verdict = "\n".join(filter(None, [_verdict(self.table, self._places), marked(self.note)]))
         return Message(f"Seed {self.seed}; {used}\n\n{table}\n\n{verdict}")
 
 
@@ -101,14 +116,15 @@ def _checks(table: pd.DataFrame) -> list[Check]:
     return checks
 
 
-def _verdict(table: pd.DataFrame) -> str:
+def _verdict(table: pd.DataFrame, places: Mapping[str, str]) -> str:
+    agreement = _agreement(table, places)
     if not len(lost := table["lost_level"][table["lost_level"] > 0]):
-        return _agreement(table)
+        return agreement
     deliberate = lost_level_text(lost.max(), f" at visit {listing(lost.index)}")
-    return f"{deliberate} With that taken off, {_agreement(table).replace('Only', 'only', 1)}"
+    return f"{deliberate} With that taken off, {agreement.replace('Only', 'only', 1)}"
 
 
-def _agreement(table: pd.DataFrame) -> str:
+def _agreement(table: pd.DataFrame, places: Mapping[str, str]) -> str:
     """What agreed, what did not, and whether that was promised."""
     checks = _checks(table)
     apart = [check for check in checks if not check.agrees]
@@ -123,7 +139,8 @@ def _agreement(table: pd.DataFrame) -> str:
             f" by {check.difference:.2g}" if math.isfinite(check.difference) else ""
             for check in found
         )
-        return "; ".join(check.what + size for check, size in zip(found, sizes, strict=True))
+        pairs = zip(found, sizes, strict=True)
+        return "; ".join(check.what + size + places.get(check.what, "") for check, size in pairs)
 
     if broken := [
         check
@@ -144,6 +161,17 @@ def difference(ours: Floats, theirs: Floats) -> float:
         return np.inf
     known = ~np.isnan(theirs)
     return float(np.abs(ours - theirs)[known].max(initial=0) / np.abs(theirs[known]).max(initial=1))
+
+
+def _place(ours: Floats, theirs: Floats, *axes: Sequence[str]) -> str:
+    """Where they differ most, without either value: a forecast is participants' data."""
+    if ours.shape != theirs.shape:
+        return f", whose size is {ours.shape} and not {theirs.shape}"
+    gaps = np.where(
+        np.isnan(ours) == np.isnan(theirs), np.nan_to_num(np.abs(ours - theirs)), np.inf
+    )
+    place = map(int, np.unravel_index(gaps.argmax(), gaps.shape))
+    return ", most at " + " and ".join(axis[k] for axis, k in zip(axes, place, strict=True))
 
 
 def rank_warnings(caught: Iterable[warnings.WarningMessage]) -> list[tuple[str, int]]:
@@ -182,17 +210,54 @@ def _run(
         forecasts, predict_seconds = _timed(predict, model, new, n_jobs=options["n_jobs"])
     for warning in caught:
         if warning.category is not r_reference.RWarning:
-            warnings.warn(warning.message, stacklevel=3)
+            warnings.warn(warning.message, stacklevel=5)
     return {
         "model": model,
         "B": model.B_list[0],
         "a": model.a_list[0],
         "beta": model.beta_list[0],
         "predictions": forecasts[0],
-        "warnings": rank_warnings(caught),
+        "warnings": list(map(list, rank_warnings(caught))),
+        "state": np.array(options["seed"].state),
         "fit": fit_seconds,
         "predict": predict_seconds,
     }
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What both languages are given."""
+
+    cohort: Cohort
+    new: Floats
+    seed: int
+    options: dict[str, object]
+    n_jobs: int | None
+    note: str
+
+    def run(self, fit: Callable[..., Any], predict: Callable[..., Any], options: Any) -> list[Any]:
+        """Visit by visit from one stream, which times each and changes no number."""
+        cohort, stream, found = self.cohort, RRandom(self.seed), []
+        baseline = pd.DataFrame(cohort.baseline, columns=list(cohort.columns.names))
+        for visit in cohort.visits:
+            answers = pd.DataFrame(visit.values, columns=list(visit.items))
+            one = baseline, {visit.label: {"Yt": answers, "idx0": visit.rows}}, cohort.columns.z_idx
+            found.append(
+                _run(fit, predict, one, self.new, seed=stream, n_jobs=self.n_jobs, **options)
+            )
+        return found
+
+    @property
+    def r_options(self) -> dict[str, object]:
+        return {name: value for name, value in self.options.items() if name in R_OPTIONS}
+
+    def in_r(self) -> dict[str, Any]:
+        """R's side, in plain values that can be recorded."""
+        digests = {f"REFINE {name}": own for name, own in author.current().digests.items()}
+        visits = self.run(r_reference.refine_fit, r_reference.refine_predict, self.r_options)
+        for answers in visits:
+            del answers["model"]
+        return {"versions": r_reference.versions(), "original": digests, "visits": visits}
 
 
 @with_shared_parameters
@@ -218,7 +283,8 @@ def compare(
     seed : int, optional
         For both languages. By default one is drawn, and kept in the result.
     **options
-        The options of `refine_fit` that R has, such as `ntree` and `rf_params`; and `engine`.
+        The options of `refine_fit` that R has, such as `ntree` and `rf_params`; `engine`; and
+        `intercept`.
 
     Returns
     -------
@@ -233,7 +299,15 @@ def compare(
     >>> result.agrees
     True
     """
-    if unknown := options.keys() - {*R_OPTIONS, "engine"}:
+    problem = posed(Y0, followups, z_idx, Y0_new, seed, index_base, n_jobs, options)
+    return compared(problem, problem.in_r())
+
+
+def posed(
+    Y0: Study | Matrix, followups: Followups | None, z_idx: ColumnChoice, Y0_new: Baselines | None,
+    seed: int | None, index_base: IndexBase, n_jobs: int | None, options: dict[str, object],
+) -> Problem:  # fmt: skip
+    if unknown := options.keys() - {*R_OPTIONS, "engine", "intercept"}:
         raise InputError(
             f"R has no option {min(unknown)!r}{nearest(min(unknown), R_OPTIONS)} It has "
             f"{', '.join(R_OPTIONS)}"
@@ -248,25 +322,25 @@ def compare(
     number = resolve_seed(seed)[1]
     if number is None:
         raise InputError("compare needs a whole number as its seed")
-    versions = r_reference.versions()
-    load_kernels()
+    fit_options(options)
+    return Problem(cohort, new, number, options, n_jobs, note)
 
-    baseline = pd.DataFrame(cohort.baseline, columns=list(cohort.columns.names))
-    our_stream, r_stream, rows = RRandom(number), RRandom(number), []
-    chosen = fit_options(options)
-    ours_options = options | {"n_jobs": n_jobs}
-    r_options = {name: value for name, value in ours_options.items() if name != "engine"}
-    # One by one from a shared stream, which times each visit and changes no number.
-    for visit in cohort.visits:
-        answers = pd.DataFrame(visit.values, columns=list(visit.items))
-        one = baseline, {visit.label: {"Yt": answers, "idx0": visit.rows}}, cohort.columns.z_idx
-        ours = _run(refine_fit, refine_predict, one, new, seed=our_stream, **ours_options)
-        theirs = _run(
-            r_reference.refine_fit, r_reference.refine_predict, one, new, seed=r_stream, **r_options
-        )
+
+def compared(problem: Problem, in_r: Mapping[str, Any]) -> Comparison:
+    load_kernels()
+    cohort, new, number, note = problem.cohort, problem.new, problem.seed, problem.note
+    chosen, versions, rows, places = fit_options(problem.options), in_r["versions"], [], {}
+    in_python = problem.run(refine_fit, refine_predict, problem.options)
+    for visit, ours, theirs in zip(cohort.visits, in_python, in_r["visits"], strict=True):
+        before = [f"baseline item {item!r}" for item in cohort.columns.items]
+        after = [f"item {item!r}" for item in visit.items]
+        subjects = [f"row {row} (from 0)" for row in range(len(new))]
+        axes = (after, before), (before,), (before, after), (subjects, after)
         level = ours["model"]._model.visits[0].stage.level
         ours["predictions"] = ours["predictions"] - level
         gaps = {name: difference(ours[name], theirs[name]) for name in RESULTS}
+        for name, labels in zip(RESULTS, axes, strict=True):
+            places[f"visit {visit.label}: {name}"] = _place(ours[name], theirs[name], *labels)
         varying = int((np.ptp(visit.values, axis=0) > 0).sum())
         collinear = any(kind == "items" and rank < varying for kind, rank in theirs["warnings"])
         tolerance = COLLINEAR_TOLERANCE if collinear else TOLERANCE
@@ -275,7 +349,7 @@ def compare(
         if collinear:
             # B's rank is then decided by the same rounding noise as beta.
             same_warnings = ours["warnings"][:1] == theirs["warnings"][:1]
-        same_stream = our_stream.state == r_stream.state
+        same_stream = np.array_equal(ours["state"], theirs["state"])
         rows.append(
             gaps
             | {"tolerance": tolerance, "same_warnings": same_warnings}
@@ -293,8 +367,10 @@ def compare(
     record = make_record(
         command="compare",
         passed=bool(results["agrees"].all()),
-        verdict=" ".join(filter(None, [_verdict(results), spell(note, "terminal")])),
-        r_versions=versions,
+        verdict=" ".join(filter(None, [_verdict(results, places), spell(note, "terminal")])),
+        r_versions=versions
+        | {"engine": engine_text(len(rows) * (chosen.forest.engine == "r"), len(rows))},
+        original=in_r["original"],
         seed=number,
         options={name: value for name, value in chosen.recorded().items() if name in recorded},
         inputs={"Y0": array_digest(cohort.baseline), "Y0_new": array_digest(new)}
@@ -315,4 +391,4 @@ def compare(
             for name, side in (("original", "r"), ("refine-py", "python"))
         },
     )
-    return Comparison(results, number, versions, record, Message(note))
+    return Comparison(results, number, versions, record, Message(note), places)

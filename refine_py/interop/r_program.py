@@ -9,8 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from r_reference import BridgeUnavailableError
-from r_reference.session import find_r
+from r_reference import BridgeUnavailableError, finding
 from refine_py.base.files import PathLike
 from refine_py.errors import MissingExtraError, RefineError
 
@@ -18,19 +17,19 @@ from refine_py.errors import MissingExtraError, RefineError
 NO_PROFILE = {"R_PROFILE_USER": os.devnull, "R_ENVIRON_USER": os.devnull}
 
 
-def program_path(program: str) -> Path:
+def r_home() -> str:
     try:
-        return Path(find_r(), "bin", program)
+        return finding.find_r()
     except BridgeUnavailableError as error:
         raise MissingExtraError(str(error)) from error
 
 
+def program_path(program: str) -> Path:
+    return Path(r_home(), "bin", program)
+
+
 def environment(variables: Mapping[str, str]) -> dict[str, str]:
-    # rpy2 marks this process as one in which R is running, which the new R must not believe.
-    inherited = {
-        name: value for name, value in os.environ.items() if "SESSION_INITIALIZED" not in name
-    }
-    return inherited | dict(variables)
+    return finding.environment(r_home()) | dict(variables)
 
 
 def run_program(

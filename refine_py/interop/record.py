@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import datetime
+import functools
 import hashlib
 import math
 import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,8 @@ from numpy.typing import ArrayLike
 from refine_py.core.fitting import current_versions
 
 TOLERANCE = 1e-8
+# The package that is running.
+RUNNING = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,19 @@ def array_digest(*arrays: ArrayLike) -> str:
     return hashlib.sha256(b"".join(content)).hexdigest()
 
 
+@functools.cache
+def running_digest() -> str:
+    """Of this refine-py's own code, which tells two copies of one version apart."""
+    files = sorted(path for ending in ("py", "R") for path in RUNNING.rglob(f"*.{ending}"))
+    content = (path.read_bytes().replace(b"\r\n", b"\n") for path in files)
+    return hashlib.sha256(b"".join(content)).hexdigest()
+
+
+def engine_text(in_r: int, forests: int) -> str:
+    """Trees that R grew for both sides say nothing of ours."""
+    return f"r, which is randomForestSRC, for {in_r} of {forests} fits" if in_r else "python"
+
+
 def make_record(
     *,
     command: str,
@@ -56,9 +73,11 @@ def make_record(
     seed: object,
     options: object,
     inputs: Mapping[str, str],
+    original: Mapping[str, str],
     counts: Mapping[str, int],
     checks: Sequence[Check],
     seconds: Mapping[str, float],
+    ignored: Mapping[str, Sequence[str]] = {},
 ) -> dict[str, Any]:
     """Plain values, ready for `json.dump`."""
     return {
@@ -72,6 +91,8 @@ def make_record(
         "seed": seed,
         "options": options,
         "input_sha256": dict(inputs),
+        "code_sha256": {"refine-py": running_digest(), **original},
+        "ignored": {kind: list(names) for kind, names in ignored.items() if names},
         "counts": dict(counts),
         "tolerance": TOLERANCE,
         "measure": "max|ours - R| / max(1, max|R|)",

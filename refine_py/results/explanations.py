@@ -16,7 +16,6 @@ from refine_py.core.totals import total_weights, with_totals
 from refine_py.errors import InputError, silenced
 from refine_py.inputs.patients import Patients
 from refine_py.results.forecasts import forecast_patients, moved_by_bounds
-from refine_py.tables.layouts.rows import shown
 
 
 def _table(
@@ -53,7 +52,7 @@ def explanation_table(
 ) -> pd.DataFrame:
     if (background := model.extras.background) is None:
         raise InputError(NOT_STORED.format("average patient to explain a forecast from"))
-    subjects, parts = shown(patients.keys), []
+    subjects, parts = patients.ids, []
     model = model.using_blanks(patients.uses_blanks)
     terms = ["(average)", *background.names]
     terms += (["(blanks)"] if patients.shows_blanks else []) + (["(update)"] if update else [])

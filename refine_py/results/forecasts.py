@@ -30,6 +30,7 @@ from refine_py.errors import (
     warn,
 )
 from refine_py.inputs.patients import Patients
+from refine_py.tables.layouts.own_keys import as_numbers, own_ids, own_visits
 from refine_py.tables.layouts.rows import shown
 
 UPDATED_FROM, MISSING_ANSWERS = "updated_from", "missing_answers"
@@ -217,6 +218,19 @@ def forecast_table(
         )
         tables.append(pd.concat([lead, *blocks, pd.DataFrame(last, lead.index)], axis=1))
     return pd.concat(tables, ignore_index=True)
+
+
+def with_own_keys(table: pd.DataFrame, model: Model, patients: Patients) -> pd.DataFrame:
+    """The forecasts' ids, arms and visits in the types of the user's table."""
+    own = patients.records.own_keys if patients.records else {}
+    *ids, visit = patients.key_names
+    numbered = model.recipe is not None and model.recipe.spec.numbered_visits
+    for place, name in enumerate(ids):
+        labels = table.iloc[:, place].tolist()
+        is_arm = patients.arms and place == len(ids) - 1
+        table.isetitem(place, as_numbers(labels) if is_arm else own_ids(own, [name], labels))
+    table.isetitem(len(ids), own_visits(own, visit, table.iloc[:, len(ids)], numbered))
+    return table
 
 
 def under_arms(model: Model, patients: Patients, wanted: Names) -> Patients:

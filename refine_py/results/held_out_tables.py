@@ -122,8 +122,10 @@ def held_out_table(diagnostics: Diagnostics) -> pd.DataFrame:
     ids = np.array(
         shown(row_keys(len(cohort.baseline)) if cohort.ids is None else cohort.ids), dtype=object
     )
-    tables = []
-    for visit, found in zip(model.visits, results, strict=True):
+    labels, tables = pd.Index(model.labels), []
+    if training.records is not None:
+        ids, labels = training.records.own_ids(ids), training.records.own_visits(model.labels)
+    for number, (visit, found) in enumerate(zip(model.visits, results, strict=True)):
         names, blank = [*model.outputs(visit), *found.events], np.full(len(found.subjects), np.nan)
         columns: dict[str, Sequence[Array]] = {
             "observed": [found.answers, *(had for had, _ in found.events.values())],
@@ -135,7 +137,7 @@ def held_out_table(diagnostics: Diagnostics) -> pd.DataFrame:
             "upper": [found.upper, *[blank] * len(found.events)],
         }
         rows = pd.MultiIndex.from_product(
-            [ids[found.subjects], [visit.label], names], names=["id", "visit", "item"]
+            [ids[found.subjects], labels[[number]], names], names=["id", "visit", "item"]
         )
         tables.append(
             pd.DataFrame(

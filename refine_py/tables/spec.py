@@ -80,6 +80,8 @@ class TableSpec:
     as_declared: bool = False
     # Whether "use" was asked for by name. Forecasts then count their blanks even if they have none.
     counts_blanks: bool = True
+    # Whether the training table held its visits as numbers, as forecasts then do.
+    numbered_visits: bool = False
     # For one reading alone: a second table, and the user's codebook under their own names.
     covariates_file: Any = None
     dictionary: Mapping[str, Entry] = field(default_factory=dict)

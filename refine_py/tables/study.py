@@ -59,9 +59,13 @@ class Study:
     notices: tuple[Notice, ...] = field(default=(), repr=False)
 
     @property
-    def ids(self) -> list[str]:
-        """The id of each row of `Y0`. A key of several columns is joined with `/`."""
-        return shown(self.records.keys[self.subjects])
+    def ids(self) -> list[Any]:
+        """The id of each row of `Y0`. A key of several columns is one text, joined with `/`."""
+        return self._index.tolist()
+
+    @property
+    def _index(self) -> pd.Index:
+        return self.records.own_ids(shown(self.records.keys[self.subjects])).rename("id")
 
     @property
     def items(self) -> list[str]:
@@ -81,8 +85,7 @@ class Study:
     @property
     def Y0(self) -> pd.DataFrame:
         """The baseline as numbers: a row for each id, with the items and then the covariates."""
-        index = pd.Index(self.ids, name="id")
-        return pd.DataFrame(self.cohort.baseline, index, list(self.cohort.columns.names))
+        return pd.DataFrame(self.cohort.baseline, self._index, list(self.cohort.columns.names))
 
     @property
     def followups(self) -> list[dict[str, Any]]:
@@ -105,7 +108,7 @@ class Study:
             for visit in self.cohort.visits
         }
         wide = pd.concat(blocks, axis=1, names=["visit", "item"])
-        return wide.reindex(range(len(self.subjects))).set_axis(self.Y0.index)
+        return wide.reindex(range(len(self.subjects))).set_axis(self._index)
 
     @property
     def accounting(self) -> pd.DataFrame:
@@ -115,7 +118,9 @@ class Study:
     @property
     def left_out(self) -> pd.DataFrame:
         """Each row that was left out, with the reason."""
-        return pd.DataFrame(self._left_out, columns=["id", "visit", "reason"])
+        table = pd.DataFrame(self._left_out, columns=["id", "visit", "reason"])
+        ids, visits = table["id"].tolist(), table["visit"].tolist()
+        return table.assign(id=self.records.own_ids(ids), visit=self.records.own_visits(visits))
 
     @property
     def codebook(self) -> pd.DataFrame:

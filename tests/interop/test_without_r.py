@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from r_reference.session import find_r
+from r_reference.finding import find_r
 from refine_py.interop import SHIM_PATH
 from refine_py.interop.comparison import difference
 from tests.command import run

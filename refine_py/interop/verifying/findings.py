@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import fnmatch
+import glob
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any
 
+from refine_py.base.wording import flag, for_shell
 from refine_py.interop.record import TOLERANCE, Check
 
 # By the kind of condition that our side gave, in the call that differs or before it.
@@ -47,6 +51,24 @@ class Findings:
     lost_level: float = 0.0
     versions: dict[str, str] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
+    # The SHA-256 of the author's code, and of the user's packages that call it.
+    original: dict[str, str] = field(default_factory=dict)
+    # The "patterns" of --ignore, and the "files" and "objects" that they left out.
+    ignored: dict[str, list[str]] = field(default_factory=dict)
+
+    def is_ignored(self, kind: str, name: str) -> bool:
+        """A pattern may match a file's whole path, its name, or a folder that it lies in."""
+        path = PurePosixPath(name)
+        spellings = (
+            [name] if kind == "objects" else [*path.parts, name, *map(str, path.parents[:-1])]
+        )
+        patterns = (
+            own.replace("\\", "/").removeprefix("./").rstrip("/")
+            for own in self.ignored["patterns"]
+        )
+        if found := any(fnmatch.fnmatchcase(text, own) for own in patterns for text in spellings):
+            self.ignored[kind] = sorted({*self.ignored.get(kind, ()), name})
+        return found
 
     @property
     def first_difference(self) -> Check | None:
@@ -73,6 +95,10 @@ def checks_of(what: str, gaps: Sequence[Gap], note: str = "") -> list[Check]:
         if size > TOLERANCE
     ]
     return beyond or [Check(what, max((size for *_, size in gaps), default=0.0))]
+
+
+def if_meant(name: str) -> str:
+    return f"If it is meant to differ, pass {flag('ignore')} {for_shell(glob.escape(name))}."
 
 
 def call_checks(calls: Iterable[Mapping[str, Any]], where: str = "") -> list[Check]:

@@ -3,31 +3,23 @@
 from __future__ import annotations
 
 import re
+import subprocess
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
-from r_reference import author, pin
-from refine_py.base.ledger import file_digest
 from refine_py.base.wording import counted, flag, for_shell, listing
 from refine_py.errors import RefineError
 from refine_py.interop.r_package import code_digest
+from refine_py.interop.record import RUNNING, engine_text
 from refine_py.interop.verifying.findings import Findings, call_checks
+from refine_py.interop.verifying.provenance import describe_original
 from refine_py.interop.verifying.runs import DOCUMENTS, RScript, Run, ask_r
-from refine_py.version import __version__
 
+_WHERE = "import os, refine_py; print(os.path.realpath(refine_py.__path__[0]))"
 # Each way of asking for the package by name.
 _NAMING = re.compile(r"""\bREFINE:::?|["']REFINE["']|\(\s*REFINE\s*[,)]""")
 _LOADING = re.compile(r"""\b(?:library|require)\(\s*["']?REFINE["']?\s*[,)]""")
-
-
-def files_read(run: Run) -> list[Path]:
-    """Those that the script named, and left as they were."""
-    found: dict[Path, bool] = {}
-    for note in run.notes("file"):
-        path, changed = Path(note["path"][0]), note["changed"][0]
-        found.setdefault(path, path.is_file() and abs(path.stat().st_mtime - changed) < 1e-3)
-    return [path for path, unchanged in found.items() if unchanged]
 
 
 def note_escapes(run: Run, findings: Findings) -> None:
@@ -58,20 +50,7 @@ def note_escapes(run: Run, findings: Findings) -> None:
     findings.obstacles += reasons
 
 
-def describe_original(origins: Iterable[str], source: Sequence[Path]) -> str:
-    """Which copies of the author's code answered the calls."""
-
-    def described(origin: str) -> str:
-        if origin.startswith("package"):
-            return origin
-        files = [Path(origin.removeprefix("file "))] if origin.startswith("file ") else source
-        pinned = all(file.is_file() and author.is_pinned_file(file) for file in files)
-        return pin.UPSTREAM_COMMIT[:7] if pinned else "not the pinned commit"
-
-    return ", ".join(sorted(set(map(described, set(origins)))))
-
-
-def compare_calls(script: RScript, run: Run, findings: Findings) -> None:
+def compare_calls(script: RScript, run: Run, read: Iterable[Path], findings: Findings) -> None:
     try:
         found = ask_r("replay.R", script.scratch, run.trace, script.spares)
     except RefineError as error:
@@ -88,27 +67,53 @@ def compare_calls(script: RScript, run: Run, findings: Findings) -> None:
         findings.options.update(f"{call['name'][0]}({name})" for name in call["options"] or ())
     for place, side in enumerate(("original", "refinepy")):
         findings.seconds[side] = sum(call["seconds"][place] for call in calls)
-    version, port, installed = found["version"][0], found["port"][0], found["installed"][0]
+    origins = (call["origin"][0] for call in calls)
+    findings.versions["REFINE"], digests = describe_original(origins, script.original)
+    findings.original |= digests
     findings.versions |= {
         "reticulate": found["reticulate"][0],
-        "REFINE": describe_original((call["origin"][0] for call in calls), script.original),
-        "refinepy": f"{version}, {'installed' if installed else 'not installed'}, on {port}",
+        "engine": engine_text(int(found["fits_in_r"][0]), findings.counts["fits"]),
     }
-    if not installed:
-        findings.advice.append(
-            "refinepy is not installed where this script looks, so the one that comes with "
-            "refine-py was compared. Install it with refine-py r-package."
-        )
-    elif found["code"][0] != code_digest() or port != __version__:
-        findings.advice.append(
-            f"Your installed refinepy {version}, on refine-py {port}, was compared. It is out of "
-            f"date beside this refine-py {__version__}: run refine-py r-package "
-            f"{flag('library')} {for_shell(found['library'][0])}, and verify again."
-        )
-    findings.advice += _moving_advice(script, run, {call["loaded"][0] for call in calls})
+    installed = next((Path(path).parent for path in found["installed"] or ()), None)
+    chosen = run.notes("setting")[0]["python"][0]
+    findings.advice += filter(None, [_on_installed(installed, chosen, script.scratch)])
+    findings.advice += _moving_advice(script, run, read, {call["loaded"][0] for call in calls})
 
 
-def _moving_advice(script: RScript, run: Run, loaded: set[str]) -> list[str]:
+def _copy_in(python: str, scratch: Path) -> str:
+    """The folder of the refine-py that a Python imports, if any."""
+    try:
+        done = subprocess.run([python, "-c", _WHERE], cwd=scratch, capture_output=True, text=True)
+    except OSError:
+        return ""
+    return done.stdout.strip()
+
+
+def _on_installed(package: Path | None, chosen: str, scratch: Path) -> str:
+    """Empty if the refinepy that the script would load is the one that was tested."""
+    if package is None:
+        return "refinepy is not installed where this script looks. Run refine-py r-package."
+    note = package / "python.txt"
+    pythons = chosen, note.read_text("utf-8").strip() if note.is_file() else ""
+    copies = ((python, _copy_in(python, scratch)) for python in pythons if python)
+    python, copy = next((pair for pair in copies if pair[1]), ("", ""))
+    remedy = f"run refine-py r-package {flag('library')} {for_shell(str(package.parent))}"
+    if copy != str(RUNNING):
+        fault = (
+            f"calls another refine-py, in {copy}" if copy else "names a Python without refine-py"
+        )
+        remedy += ", and unset RETICULATE_PYTHON" if chosen and python == chosen else ""
+    elif code_digest().encode() not in (package / "DESCRIPTION").read_bytes():
+        fault = "is out of date"
+    else:
+        return ""
+    return (
+        f"This verdict is on the refine-py that is running, in {RUNNING}. Your installed refinepy "
+        f"was not tested, and {fault}. For your scripts to use this one, {remedy}."
+    )
+
+
+def _moving_advice(script: RScript, run: Run, read: Iterable[Path], loaded: set[str]) -> list[str]:
     """Where changing library(REFINE) would not be enough."""
     advice = []
     if sourced := sorted(Path(entry).name for entry in loaded if entry.startswith("file ")):
@@ -117,7 +122,7 @@ def _moving_advice(script: RScript, run: Run, loaded: set[str]) -> list[str]:
             "those. Replace each such source() with library(refinepy), in workers too."
         )
     places = [name for note in run.notes("setting") for name in note["dependents"] or ()]
-    for path in {script.path, *files_read(run)}:
+    for path in {script.path, *read}:
         if path == script.path or path.suffix.lower() in (".r", *DOCUMENTS):
             text = path.read_text("utf-8", "replace") if path.is_file() else ""
             code = re.sub(r"(?m)^\s*#.*", "", text)
@@ -131,13 +136,3 @@ def _moving_advice(script: RScript, run: Run, loaded: set[str]) -> list[str]:
             f"r-package {flag('alias')} instead, and change nothing."
         )
     return advice
-
-
-def input_digests(script: RScript, run: Run, digests: dict[Path, str]) -> dict[str, str]:
-    """The scripts, as they were before the run, and the files that were read."""
-    found = digests | {path: file_digest(path) for path in files_read(run) if path not in digests}
-    folder = script.folder
-    return {
-        (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix(): digest
-        for path, digest in found.items()
-    }

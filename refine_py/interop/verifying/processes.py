@@ -11,8 +11,6 @@ from pathlib import Path
 
 import psutil
 
-from refine_py.interop.r_program import environment
-
 _LOOK_EVERY = 0.03
 # Workers end a moment after the script that started them.
 WORKERS_END_WITHIN = 10
@@ -84,7 +82,7 @@ def run_watched(
         output.open("wb") as printed,
         subprocess.Popen(
             command,
-            env=environment(variables),
+            env=variables,
             cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=printed,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import inspect
 import itertools
@@ -36,12 +35,16 @@ class Call:
     data: RList
     options: Mapping[str, Any]
     result: Any
-    # The state that it drew from, and the number that was given for that, if any.
-    stream: RRandom | None
+    # The .Random.seed that it drew from, and the number that was given for that, if any.
+    state: Array | None
     seed: int | None
     in_worker: bool
     seconds: float
     lost_level: float = 0.0
+    # Whether some of its forecasts lay off the scale, in a method that bounds them by default.
+    is_off_scale: bool = False
+    # R's options as its script wrote them, for the record.
+    shown: str = ""
 
 
 def comparable_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -93,6 +96,10 @@ def _lost_levels(fit: Any) -> list[Any]:
     return [0.0 if fit.recalibrations else visit.stage.level for visit in fit.visits]
 
 
+def _is_off_scale(fit: Any, forecasts: list[Array]) -> bool:
+    return any((np.abs(fit.bounded(k, own) - own) > 1e-9).any() for k, own in enumerate(forecasts))
+
+
 def _simulated(data: RList) -> RList:
     visits = [{"Yt": visit["Yt"], "idx0": visit["idx0"] + 1} for visit in data["followups"]]
     return {"Y0": data["Y0"], "followups": visits}
@@ -112,8 +119,7 @@ _DESCRIBED: dict[str, Description] = {
         "refine_fit_B", _study(args["cohort"]), vars(args["options"]), _linear(stages)
     ),
     "predict": lambda args, found: (
-        ("refine_predict", {"Y0_new": args["baseline"], "model": _model(args["model"])}, {},
-         list(map(np.subtract, found, _lost_levels(args["model"]))))
+        ("refine_predict", {"Y0_new": args["baseline"], "model": _model(args["model"])}, {}, found)
         if args["decode"] else None
     ),
     "refine_fit_h_rf": lambda args, forest: (
@@ -130,7 +136,7 @@ _DESCRIBED: dict[str, Description] = {
 }  # fmt: skip
 
 
-def _noting(module: ModuleType, name: str, main: int) -> None:
+def _noting(module: ModuleType, name: str, main: int, bounds: bool = False) -> None:
     function = getattr(module, name)
     signature = inspect.signature(function)
 
@@ -139,18 +145,27 @@ def _noting(module: ModuleType, name: str, main: int) -> None:
         given = signature.bind(*arguments, **named)
         given.apply_defaults()
         seed = given.arguments.get("seed")
-        stream = copy.deepcopy(seed) if isinstance(seed, RRandom) else None
+        state = np.array(seed.state) if isinstance(seed, RRandom) else None
         began = time.time()
         result = function(*arguments, **named)
+        model, is_off = result.model if name == "trained" else given.arguments.get("model"), False
+        levels = _lost_levels(model) if model else [0.0]
+        if name == "predict" and given.arguments["decode"]:
+            # The script goes on with R's level, so that what it writes can equal R's.
+            result = list(map(np.subtract, result, levels))
+            is_off = bounds and _is_off_scale(model, result)
         if described := _DESCRIBED[name](given.arguments, result):
-            number = None if stream or seed is None else int(seed)
-            stream = stream if number is None else RRandom(number)
+            number = None if state is not None or seed is None else int(seed)
+            state = state if number is None else np.array(RRandom(number).state)
             in_worker = (os.getpid(), threading.current_thread()) != (main, threading.main_thread())
             name_in_r, data, options, found = described
             seconds, options = time.time() - began, comparable_options(options)
-            levels = _lost_levels(result.model) if name == "trained" else [0.0]
             lost = max(float(np.abs(level).max()) for level in levels)
-            _keep(Call(name_in_r, data, options, found, stream, number, in_worker, seconds, lost))
+            _keep(
+                Call(
+                    name_in_r, data, options, found, state, number, in_worker, seconds, lost, is_off
+                )
+            )
         return result
 
     setattr(module, name, noted)
@@ -173,4 +188,4 @@ def watch() -> None:
         homes = {"generate_synthetic_data": simulate}
         _noting(homes.get(name, functions), name, main)
     for module in (estimator, forecasts):
-        _noting(module, "predict", main)
+        _noting(module, "predict", main, bounds=True)

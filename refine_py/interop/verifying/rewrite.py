@@ -2,70 +2,30 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import pickle
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from refine_py.base.arrays import NA_INTEGER
+from refine_py.base.arrays import NA_INTEGER, Array, Floats
 from refine_py.base.r_random import RRandom
-from refine_py.base.rds import RValue, plain, read_r_file
 from refine_py.base.wording import counted, listing
-from refine_py.core.options import ARGUMENTS, IN_R, fit_options
+from refine_py.core.options import IN_R
 from refine_py.errors import InputError
-from refine_py.interop.record import TOLERANCE, Check
+from refine_py.interop.record import TOLERANCE, Check, engine_text
 from refine_py.interop.verifying.findings import KEPT_ROW, Findings, Gap, checks_of
-from refine_py.interop.verifying.first_run import describe_original
-from refine_py.interop.verifying.python_calls import Call, comparable_options
+from refine_py.interop.verifying.python_calls import Call
+from refine_py.interop.verifying.r_side import RSide
 from refine_py.interop.verifying.runs import Run
 
-# By the first of R's .Random.seed, with its default ways of drawing normals and samples.
-_KINDS: dict[int, Any] = {10403: "Mersenne-Twister", 10407: "L'Ecuyer-CMRG"}
 _MOST_DRAWS_APART = 100_000
 _SIMULATE, _HELPERS = "generate_synthetic_data", ("pinv_svd", "refine_split_baseline")
-
-
-def _unlabelled(value: Any) -> Any:
-    """What `comparable` in values.R made, with its names and dimensions back in place."""
-    if not isinstance(value, RValue):
-        return plain(value)
-    labels = plain(value.attributes.get("labels")) or {}
-    if isinstance(content := value.content, np.ndarray):
-        return content.reshape(labels.get("dim", -1), order="F")
-    entries = [_unlabelled(entry) for entry in content]
-    names = labels.get("names") or plain(value.attributes.get("names"))
-    return dict(zip(names, entries, strict=True)) if names else entries
-
-
-def _r_options(arguments: dict[str, Any]) -> dict[str, Any]:
-    def value_of(held: Any) -> Any:
-        if isinstance(held, dict):
-            return {name: value_of(entry) for name, entry in held.items()}
-        return held if held is None or np.size(held) != 1 else np.ravel(held).tolist()[0]
-
-    named = {name.replace(".", "_"): value_of(argument) for name, argument in arguments.items()}
-    given = {name: value for name, value in named.items() if name in ARGUMENTS}
-    try:
-        options = fit_options(given | {"rf_params": given.get("rf_params") or {}, "engine": "r"})
-    except InputError:
-        return {}
-    return comparable_options({k: value for k, value in options.by_name().items() if k != "engine"})
-
-
-def _r_call(note: dict[str, Any], result: Any) -> Call:
-    kind, *state = note["start"].tolist()
-    stream = RRandom(0, _KINDS[kind]) if kind in _KINDS else None
-    if stream is not None:
-        stream.state = state
-    name, data = note["name"][0], dict(note["arguments"])
-    if "followups" in data:
-        data["z_idx"] = np.unique([] if data.get("z_idx") is None else data["z_idx"])
-    options = _r_options(data) if name.startswith("refine_fit") else {}
-    return Call(name, data, options, result, stream, None, note["in_worker"][0], note["seconds"][0])
+# The calls that forecast, each with the argument that holds its rows.
+_ROWS = {"refine_predict": "Y0_new", "refine_predict_h_rf": "X_new"}
 
 
 def _numbers(value: Any) -> Any:
@@ -118,18 +78,25 @@ def _differing(theirs: Any, ours: Any, place: str) -> list[Gap]:
     return [gap for gap in _gaps(theirs, ours, place) if gap[2] > TOLERANCE]
 
 
-def _draws_between(earlier: RRandom, later: RRandom) -> int | None:
-    draws, wanted = copy.deepcopy(earlier).runif(_MOST_DRAWS_APART), copy.deepcopy(later).runif(2)
+def _draws(state: Array, count: int) -> Floats:
+    (stream := RRandom(0)).state = state
+    return stream.runif(count)
+
+
+def _draws_between(earlier: Array, later: Array) -> int | None:
+    draws, wanted = _draws(earlier, _MOST_DRAWS_APART), _draws(later, 2)
     places = np.flatnonzero((draws[:-1] == wanted[0]) & (draws[1:] == wanted[1]))
     return int(places[0]) if places.size else None
 
 
 def _seed_cause(theirs: Call, ours: Call, r_has_seed: bool) -> str:
-    if ours.stream is None:
+    if ours.state is None or theirs.state is None:
         return "Python's call has no seed. Pass seed=stream, with stream = RRandom(R's seed)"
-    if theirs.stream is None:
+    try:
+        behind = _draws_between(ours.state, theirs.state)
+    except InputError:
         return "R's seed is of a kind of generator that RRandom does not have"
-    if (behind := _draws_between(ours.stream, theirs.stream)) == 0:
+    if behind == 0:
         return ""
     if behind:
         given = (
@@ -137,13 +104,14 @@ def _seed_cause(theirs: Call, ours: Call, r_has_seed: bool) -> str:
         )
         return (
             f"the seed: {given} is {counted(behind, 'draw')} behind R's. Pass one RRandom as seed= "
-            "to every call, forecasts too, and make R's other draws from it"
+            "to every fit, refine_predict and model.predict, and make R's other draws from it. "
+            f"Each of R's forecasts draws too, so after a batch call stream.runif({behind})"
         )
-    if ahead := _draws_between(theirs.stream, ours.stream):
+    if ahead := _draws_between(theirs.state, ours.state):
         return f"the seed: Python's stream is {counted(ahead, 'draw')} ahead of R's"
     if not r_has_seed:
         return "the seed: the R script does not call set.seed"
-    if len(theirs.stream.state) != len(ours.stream.state):
+    if len(theirs.state) != len(ours.state):
         return """the seed: only one side uses the generator kind="L'Ecuyer-CMRG\""""
     return "the seed: the call starts from another random state than R's"
 
@@ -156,67 +124,132 @@ def _cause(theirs: Call, ours: Call, r_has_seed: bool) -> str:
             single = not any(isinstance(side, list | dict) for side in (value, in_r))
             how = f"is {value!r} in Python and {in_r!r} in R" if single else "differs"
             causes.append(f"the argument {name} {how}")
-    if ours.name not in ("refine_fit_B", "refine_predict", "refine_predict_h_rf"):
+    if ours.name not in ("refine_fit_B", *_ROWS):
         causes += filter(None, [_seed_cause(theirs, ours, r_has_seed)])
     if causes:
         return f"The cause: {'; '.join(causes[:3])}."
-    if any(np.isnan(ours.data.get(name, 0)).any() for name in ("Y0_new", "X_new")):
+    if any(np.isnan(ours.data.get(name, 0)).any() for name in _ROWS.values()):
         return KEPT_ROW.replace("refinepy", "refine-py")
+    if ours.name in _ROWS:
+        return "Its rows are R's, so the rewrite forecasts them with another model."
     return "Its arguments and its seed are the same as R's."
 
 
-def _partner(theirs: Call, waiting: list[Call], any_order: bool) -> Call:
-    """The next call; or, since workers finish in any order, the one that is most like R's."""
-    if not any_order:
-        return waiting.pop(0)
+def _partner(theirs: Call, waiting: list[Call]) -> Call | None:
+    """One that agrees, since workers finish in any order; or else the one most like R's."""
+    places = [place for place, ours in enumerate(waiting) if ours.name == theirs.name]
 
-    def unlikeness(place: int) -> tuple[bool, ...]:
+    def unlikeness(place: int) -> tuple[bool, bool]:
         ours = waiting[place]
-        streams = [call.stream and call.stream.state for call in (theirs, ours)]
         other_data = bool(_differing(theirs.data, ours.data, ""))
-        return ours.name != theirs.name, other_data, streams[0] != streams[1]
+        return other_data, not np.array_equal(np.asarray(theirs.state), np.asarray(ours.state))
 
-    for place, ours in enumerate(waiting):
-        if ours.name == theirs.name and not _differing(theirs.result, ours.result, ""):
+    for place in places:
+        if not _differing(theirs.result, waiting[place].result, ""):
             return waiting.pop(place)
-    return waiting.pop(min(range(len(waiting)), key=unlikeness))
+    return waiting.pop(min(places, key=unlikeness)) if places else None
 
 
-def compare_rewrite(run: Run, rewritten: Run, source: Sequence[Path], findings: Findings) -> None:
-    waiting = [pickle.loads(path.read_bytes()) for path in sorted(rewritten.trace.glob("call-*"))]
-    findings.lost_level = max((call.lost_level for call in waiting), default=0.0)
-    in_r, passed_over, origins = [], [], set()
-    simulates = any(call.name == _SIMULATE for call in waiting)
-    for path in sorted(run.trace.glob("call-*")):
-        note = plain(whole := read_r_file(path))
-        origins.add(note["origin"][0])
-        name = note["name"][0]
-        if not note["finished"][0] or name in _HELPERS or (name == _SIMULATE and not simulates):
-            passed_over.append(name if note["finished"][0] else f"{name} that stopped")
-        else:
-            in_r.append(_r_call(note, _unlabelled(whole.content[list(note).index("value")])))
-    findings.versions["REFINE"] = describe_original(origins, source)
+def _rows_and_results(call: Call) -> tuple[Floats, list[Floats]] | None:
+    """None unless each row has its forecasts."""
+    rows, results = call.data.get(_ROWS[call.name]), call.result
+    try:
+        rows = np.column_stack(list(rows.values())) if isinstance(rows, dict) else rows
+        parts = [
+            np.atleast_2d(_numbers(own))
+            for own in (results if isinstance(results, list) else [results])
+        ]
+        rows = _numbers(rows).reshape(len(parts[0]), -1)
+    except (TypeError, ValueError):
+        return None
+    return (rows, parts) if all(len(part) == len(rows) for part in parts) else None
+
+
+class _Forecasts:
+    """All the rows that the rewrite forecast, in whatever batches."""
+
+    def __init__(self, calls: list[Call]) -> None:
+        self.calls, groups = calls, dict[tuple[Any, ...], list[Floats]]()
+        for call in calls:
+            if found := _rows_and_results(call):
+                groups.setdefault(self._shape(call, *found), []).append(
+                    np.hstack([found[0], *found[1]])
+                )
+        self.rows = {shape: np.vstack(parts) for shape, parts in groups.items()}
+        self.trees = {shape: KDTree(_located(rows)) for shape, rows in self.rows.items()}
+
+    @staticmethod
+    def _shape(call: Call, rows: Floats, results: list[Floats]) -> tuple[Any, ...]:
+        return call.name, rows.shape[1], *(part.shape[1] for part in results)
+
+    def batch_like(self, theirs: Call) -> Call | None:
+        """The same rows as one call, if each was forecast. Those that agree come first."""
+        found = _rows_and_results(theirs)
+        if found is None or (shape := self._shape(theirs, *found)) not in self.rows:
+            return None
+        pool, width = self.rows[shape], found[0].shape[1]
+        wanted = _located(np.hstack([found[0], *found[1]]))
+        places = self.trees[shape].query(wanted, p=np.inf, distance_upper_bound=1e-6)[1]
+        if (unmet := places == len(pool)).any():
+            by_baseline = KDTree(_located(pool[:, :width]))
+            places[unmet] = by_baseline.query(
+                wanted[unmet, :width], p=np.inf, distance_upper_bound=1e-6
+            )[1]
+        if (places == len(pool)).any():
+            return None
+        rows, *results = np.split(pool[places], np.cumsum(shape[1:-1]), axis=1)
+        result = results if isinstance(theirs.result, list) else results[0]
+        return replace(theirs, data={_ROWS[theirs.name]: rows}, result=result)
+
+
+def _located(values: Floats) -> Floats:
+    """On a scale on which a small distance is a small relative difference."""
+    return np.nan_to_num(np.arcsinh(values), nan=1e3, posinf=2e3, neginf=-2e3)
+
+
+def python_calls(run: Run) -> list[Call]:
+    return [pickle.loads(path.read_bytes()) for path in sorted(run.trace.glob("call-*"))]
+
+
+def compare_calls(side: RSide, made: list[Call], findings: Findings) -> None:
+    """Fits are compared call by call, and forecasts row by row."""
+    findings.lost_level = max((call.lost_level for call in made), default=0.0)
+    passed_over = [
+        *_HELPERS,
+        *([] if any(call.name == _SIMULATE for call in made) else [_SIMULATE]),
+    ]
+    in_r = [call for call in side.calls if call.name not in passed_over]
+    left = [call.name for call in side.calls if call.name in passed_over]
+    if left := left + [f"{name} that stopped" for name in side.stopped]:
+        findings.not_compared.append(f"R's calls of {listing(dict.fromkeys(left))}")
     findings.seconds = {
-        side: sum(call.seconds for call in calls)
-        for side, calls in (("original", in_r), ("rewrite", waiting))
+        name: sum(call.seconds for call in calls)
+        for name, calls in (("original", in_r), ("rewrite", made))
     }
-    if passed_over:
-        findings.not_compared.append(f"R's calls of {listing(dict.fromkeys(passed_over))}")
-    any_order = any(call.in_worker for call in [*in_r, *waiting])
-    r_has_seed = any(len(end["seeds"]) for end in run.notes("end"))
+    engines = [call.options["engine"] for call in made if "engine" in call.options]
+    findings.versions["engine"] = engine_text(engines.count("r"), len(engines))
+    waiting = [call for call in made if call.name not in _ROWS]
+    forecasts = _Forecasts([call for call in made if call.name in _ROWS])
+    in_turn = iter(forecasts.calls)
     for number, theirs in enumerate(in_r, 1):
         what = f"call {number} ({theirs.name}{', in a worker' if theirs.in_worker else ''})"
-        ours = _partner(theirs, waiting, any_order) if waiting else None
-        if ours is None or ours.name != theirs.name:
-            instead = f"calls {ours.name} instead" if ours else "makes no further call"
-            findings.checks.append(Check(f"{what}: the Python script {instead}", math.inf))
+        if theirs.name not in _ROWS:
+            ours, lack = _partner(theirs, waiting), "makes no further call of it"
+        else:
+            # If its rows are not all there, the call in the same turn may show why.
+            following = next(in_turn, None)
+            ours, lack = forecasts.batch_like(theirs), "does not forecast all of these rows"
+            ours = ours or (following if following and following.name == theirs.name else None)
+        if ours is None:
+            findings.checks.append(Check(f"{what}: the Python script {lack}", math.inf))
             return
         gaps = list(_gaps(theirs.result, ours.result, "result"))
         is_first = findings.first_difference is None and any(gap[2] > TOLERANCE for gap in gaps)
         findings.checks += checks_of(
-            what, gaps, _cause(theirs, ours, r_has_seed) if is_first else ""
+            what, gaps, _cause(theirs, ours, bool(side.seeds)) if is_first else ""
         )
         findings.count_call(theirs.name, finished=True)
+        findings.options[f"{theirs.name}({theirs.shown})"] += 1
     if waiting:
         what = f"call {len(in_r) + 1} ({waiting[0].name}): the R script makes no further call"
         findings.checks.append(Check(what, math.inf))

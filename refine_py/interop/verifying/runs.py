@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
+import site
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -15,7 +17,8 @@ from refine_py.base.files import PathLike
 from refine_py.base.rds import plain, read_r_file
 from refine_py.errors import RefineError
 from refine_py.interop.r_package import install, sources, write_sources
-from refine_py.interop.r_program import NO_PROFILE, program_path, run_program
+from refine_py.interop.r_program import NO_PROFILE, environment, program_path, run_program
+from refine_py.interop.record import RUNNING
 from refine_py.interop.verifying.keeping import OUTPUT
 from refine_py.interop.verifying.processes import Ending, run_watched
 
@@ -73,8 +76,9 @@ def ask_r(program: str, scratch: Path, *arguments: PathLike, folder: Path | None
 
 
 def install_spares(scratch: Path, has_source: bool) -> Path:
-    """A library for whichever of the two packages the script asks for and does not have."""
-    ours = dict(sources())
+    """A library with the refinepy that is tested, and the original for a script that lacks it."""
+    running = f"running <- {json.dumps(RUNNING.as_posix(), ensure_ascii=False)}\n".encode()
+    ours = dict(sources()) | {"R/zz.R": running + (R_CODE / "running.R").read_bytes()}
     # Only the script's own process may know where reticulate is.
     ours["DESCRIPTION"] = re.sub(rb"Imports: .*\n", b"", ours["DESCRIPTION"])
     packages = {"refinepy": ours} | ({"REFINE": _SPARE_ORIGINAL} if has_source else {})
@@ -100,12 +104,6 @@ class RScript:
         """Under the original in its folder, or under refinepy in a copy of that."""
         inside = self.path.is_relative_to(self.folder)
         script = self.path.relative_to(self.folder) if inside else self.path
-        own = [
-            self.scratch,
-            sys.prefix,
-            R_CODE.parents[2],
-            *{path.parent for path in self.original},
-        ]
         settings: dict[str, Sequence[object]] = {
             "MAIN": ["yes"],
             "SIDE": ["refinepy" if copy else "original"],
@@ -117,7 +115,6 @@ class RScript:
             "SPARE": [self.spares],
             "FOLDER": [self.folder.as_posix()],
             "COPY": [copy.as_posix()] if copy else [],
-            "OWN": own,
         }
         variables = {
             f"REFINE_VERIFY_{k}": "\n".join(map(str, setting)) for k, setting in settings.items()
@@ -125,4 +122,16 @@ class RScript:
         variables["R_TESTS"] = os.fspath(R_CODE / "start.R")
         program = R_CODE / "knit.R" if script.suffix.lower() in DOCUMENTS else script
         command = [str(program_path("Rscript")), str(program), *self.arguments]
-        return start_run(command, variables, copy or self.folder, kept, self.scratch)
+        return start_run(command, environment(variables), copy or self.folder, kept, self.scratch)
+
+
+def run_python(
+    script: Path, arguments: Sequence[str], folder: Path, scratch: Path, kept: Path
+) -> Run:
+    """With this Python and this copy of refine-py."""
+    installed = map(os.path.realpath, [*site.getsitepackages(), site.getusersitepackages()])
+    ours = None if str(RUNNING.parent) in installed else RUNNING.parent
+    paths = Path(__file__).with_name("python_start"), os.environ.get("PYTHONPATH"), ours
+    variables = {"PYTHONPATH": os.pathsep.join(map(str, filter(None, paths)))}
+    variables = os.environ | variables | {"REFINE_VERIFY_PYTHON": "yes"}
+    return start_run([sys.executable, str(script), *arguments], variables, folder, kept, scratch)

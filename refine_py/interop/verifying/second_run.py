@@ -2,70 +2,43 @@
 
 from __future__ import annotations
 
-import filecmp
-import itertools
 import math
-import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from refine_py.base.wording import counted, listing
-from refine_py.interop.record import Check
-from refine_py.interop.verifying.findings import Findings, Gap, call_checks, checks_of, gaps_of
+from refine_py.interop.record import TOLERANCE, Check
+from refine_py.interop.verifying.file_gaps import file_gaps
+from refine_py.interop.verifying.findings import (
+    Findings,
+    Gap,
+    call_checks,
+    checks_of,
+    gaps_of,
+    if_meant,
+)
 from refine_py.interop.verifying.runs import RScript, Run, ask_r
 from refine_py.interop.verifying.snapshots import Snapshot, changes, copy_files
 
-_NUMBER = re.compile(rb"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
-_PDF_DATES = re.compile(rb"/(Creation|Mod)Date \(.*?\)")
-_CLOCK = "The script reads the clock, so any two of its runs may differ there."
-
-
-def _is_text(path: Path) -> bool:
-    with path.open("rb") as file:
-        return b"\x00" not in (start := file.read(1 << 16)) and not start.startswith(b"%PDF")
-
-
-def _text_gaps(theirs: Path, ours: Path, snapshot: Snapshot) -> list[Gap]:
-    """Numbers may differ in their last digits. All else must be equal."""
-    copy, folder = (path.as_posix().encode() for path in (snapshot.copy, snapshot.folder))
-    worst: Gap = ("", "", 0.0)
-    with theirs.open("rb") as first, ours.open("rb") as second:
-        for number, (a, b) in enumerate(itertools.zip_longest(first, second, fillvalue=b""), 1):
-            if a == (b := b.replace(copy, folder)):
-                continue
-            parts = [_NUMBER.split(text) for text in (a, b)]
-            # A shorter number is padded with more spaces.
-            words = [[between.split() for between in line[::2]] for line in parts]
-            if words[0] != words[1]:
-                return [(f"line {number}", "differs", math.inf)]
-            for x, y in zip(parts[0][1::2], parts[1][1::2], strict=True):
-                # Whole numbers may be ids, in which every digit counts.
-                whole = all(number.lstrip(b"+-").isdigit() for number in (x, y))
-                size = abs(float(x) - float(y)) / (1 if whole else max(1, abs(float(x))))
-                if x != y and not size <= worst[2]:
-                    worst = (f"line {number}", "differs", math.inf if math.isnan(size) else size)
-    return [worst]
+_CLOCK = "The script reads the clock, so any two of its runs may differ there. "
+_R_FILES = ".rds", ".rda", ".rdata"
 
 
 def _file_gaps(theirs: Path, ours: Path, snapshot: Snapshot) -> list[Gap] | None:
-    """None if the bytes differ and only R could say whether the content does."""
+    """None if only R could say whether the content differs."""
     if theirs.exists() != ours.exists():
-        return [
-            (
-                "",
-                f"is written only under {'refinepy' if ours.exists() else 'the original'}",
-                math.inf,
-            )
-        ]
-    if not theirs.exists() or filecmp.cmp(theirs, ours, shallow=False):
+        side = "refinepy" if ours.exists() else "the original"
+        return [("", f"is written only under {side}", math.inf)]
+    if not theirs.exists():
         return []
-    if _is_text(theirs) and _is_text(ours):
-        return _text_gaps(theirs, ours, snapshot)
-    if theirs.suffix.lower() == ".pdf":
-        contents = {_PDF_DATES.sub(b"", path.read_bytes()) for path in (theirs, ours)}
-        return [] if len(contents) == 1 else None
-    return None
+    copy, folder = (path.as_posix() for path in (snapshot.copy, snapshot.folder))
+    gaps = file_gaps(theirs, ours, lambda text: text.replace(copy, folder))
+    # R's own files hold more than a table's values.
+    has_more = (
+        gaps and theirs.suffix.lower() in _R_FILES and all(gap[2] <= TOLERANCE for gap in gaps)
+    )
+    return None if has_more else gaps
 
 
 def run_again(
@@ -97,6 +70,7 @@ def compare_runs(
         findings.checks.append(Check("the script stops with an error under refinepy", math.inf))
         findings.detail = runs[1].last_words
         return True
+    written = [name for name in written if not findings.is_ignored("files", name.as_posix())]
     pairs = {name: [run.kept / "files" / name for run in runs] for name in written}
     files = {name: _file_gaps(theirs, ours, snapshot) for name, (theirs, ours) in pairs.items()}
     for_r = [name for name, gaps in files.items() if gaps is None]
@@ -116,7 +90,11 @@ def compare_runs(
         checks.append(Check(f"the second run makes {counts[1]} calls, not {counts[0]}", math.inf))
     checks += _object_checks(found, reading["timed"], note, findings)
     for name, gaps in files.items():
-        checks += [] if gaps is None else checks_of(f"file {name.as_posix()}", gaps, note)
+        checks += (
+            []
+            if gaps is None
+            else checks_of(f"file {name.as_posix()}", gaps, note + if_meant(name.as_posix()))
+        )
     same = found["same_stream"][0]
     where = "at the end" if same else "ends elsewhere"
     findings.checks += [*checks, Check(f"the random stream {where}", 0 if same else math.inf)]
@@ -134,7 +112,9 @@ def _object_checks(
 ) -> list[Check]:
     checks, unsteady = [], []
     for entry in found["objects"]:
-        own = checks_of(f"object {(name := entry['name'][0])}", gaps_of(entry["gaps"]), note)
+        if findings.is_ignored("objects", name := entry["name"][0]):
+            continue
+        own = checks_of(f"object {name}", gaps_of(entry["gaps"]), note + if_meant(name))
         # Two moments that are seconds apart are within the tolerance, but beyond rounding.
         if name in timed and own[0].difference > 1e-12:
             unsteady.append(name)

@@ -98,12 +98,18 @@ def changes(before: Stamps, after: Stamps) -> list[Path]:
     return sorted(name for name in before | after if before.get(name) != after.get(name))
 
 
+def kept_as(way: str | Path) -> Path:
+    """Where a file's copy lies within a run's folder, even if the file lay outside the script's."""
+    path = Path(way)
+    return Path(*("(outside)" if part in ("..", path.anchor) else part for part in path.parts))
+
+
 def copy_files(names: Iterable[Path], source: Path, target: Path) -> None:
     for name in names:
         if (source / name).is_file():
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            (copy := target / kept_as(name)).parent.mkdir(parents=True, exist_ok=True)
             # Without its permissions: Windows could not remove a read-only copy.
-            shutil.copyfile(source / name, target / name)
+            shutil.copyfile(source / name, copy)
 
 
 @contextlib.contextmanager

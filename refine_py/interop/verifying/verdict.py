@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Literal
 
-from refine_py.base.wording import counted
+from refine_py.base.wording import counted, listing
 from refine_py.interop.record import TOLERANCE, lost_level_text
 from refine_py.interop.verifying.findings import Findings
 
@@ -44,5 +44,11 @@ def judge(findings: Findings) -> tuple[Outcome, str]:
     if findings.lost_level:
         deliberate = lost_level_text(findings.lost_level)
         lead = f"{lead.strip()}\n{deliberate} All else was compared with that taken off."
-    lines = [lead.strip(), *obstacles, compared, findings.runs, left, *findings.advice]
+    apart = [own.what for own in findings.checks if own is not first and not own.agrees]
+    files = [what for what in apart if what.startswith("file ")]
+    also = f"These differ too: {'; '.join(files[:5])}." if files else ""
+    names = [*findings.ignored.get("files", ()), *findings.ignored.get("objects", ())]
+    ignored = f"Left out, as you asked: {listing(names)}." if names else ""
+    lines = [lead.strip(), also, *obstacles, compared, findings.runs, ignored, left]
+    lines += findings.advice
     return outcome, "\n".join(filter(None, lines))

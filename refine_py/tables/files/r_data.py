@@ -53,6 +53,12 @@ def _read(path: Path, wanted: Wanted, spec: TableSpec, encoding: str | None) -> 
     return make_sheet(path.name, frame, header, labels=labels, titles=titles, units=units)
 
 
+def holds_one_table(content: Any) -> bool:
+    """Whether what R saved is a data frame, and nothing else."""
+    objects = list(content.values()) if isinstance(content, dict) else [content]
+    return len(objects) == 1 and _is_a(objects[0], "data.frame")
+
+
 def _check_text(value: object) -> None:
     """Only the columns that are used need be in the right encoding."""
     if isinstance(value, RValue):

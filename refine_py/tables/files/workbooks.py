@@ -24,7 +24,7 @@ MOST_EMPTY_CELLS = 10_000_000
 _FILLED_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^<>/]*><[^/]')
 
 
-def read_workbook(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
+def _opened(path: Path) -> dict[str, Any]:
     from python_calamine import CalamineWorkbook, SheetTypeEnum
 
     if zipfile.is_zipfile(path):
@@ -34,7 +34,20 @@ def read_workbook(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
     names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     # Newer versions warn of a default for merged cells, whose ranges are not used here.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        sheets = {name: book.get_sheet_by_name(name) for name in names}
+        return {name: book.get_sheet_by_name(name) for name in names}
+
+
+def worksheets(path: Path) -> dict[str, list[list[object]]]:
+    """Every row of each sheet that has any."""
+    try:
+        found = {name: list(_rows(sheet)) for name, sheet in _opened(path).items()}
+    except Exception as error:
+        raise InputError(f"{path.name} cannot be read as a workbook: {error}") from error
+    return {name: rows for name, rows in found.items() if rows}
+
+
+def read_workbook(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:
+    sheets = _opened(path)
     tops = {
         name: list(itertools.islice(_rows(sheet), HEADER_ROWS)) for name, sheet in sheets.items()
     }

@@ -23,6 +23,7 @@ from refine_py.tables.files.text import level_key, texts
 from refine_py.tables.layouts.causes import cause_of_repeats, refuse_imputations
 from refine_py.tables.layouts.extraction import extract, listed_keys
 from refine_py.tables.layouts.meanings import completed, stated_variables
+from refine_py.tables.layouts.own_keys import is_numbered, own_values
 from refine_py.tables.layouts.qualtrics import without_previews
 from refine_py.tables.layouts.records import Records, with_followups, with_shared_labels
 from refine_py.tables.layouts.redcap import repeats_hint, unmarked_forms
@@ -112,6 +113,12 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
     records = with_followups(records, baseline, single.take(single.answered), visits[1:])
     if needs and not spec.given("where") and len(chosen_sheets[0].frame) < len(whole[0].frame):
         records = _with_excluded(records, whole[0], chosen_sheets[0])
+    listed = rows.keys if records.listed is None else np.vstack([rows.keys, records.listed])
+    used = dict(zip(spec.id, listed.T, strict=False))
+    used |= {spec.visit: rows.visits} if spec.visit and not spec.time else {}
+    own = {k: values for k in used if (values := own_values(whole, k, used[k])) is not None}
+    if needs is None:
+        spec = replace(spec, numbered_visits=is_numbered(own.get(spec.visit or "")))
     spec = replace(
         spec, visit=spec.visit or asked.visit, baseline=visits[0], mapping=roles.grid or None,
         sep=sheets[0].sep, codebook=completed(variables, records, visits),
@@ -124,7 +131,14 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
     access = access_of(
         [*labelled_sources(data).values(), *([asked.covariates_file] if second else [])]
     )
-    return replace(records, spec=spec, passed_over=tuple(passed_over), source=source, access=access)
+    return replace(
+        records,
+        spec=spec,
+        passed_over=tuple(passed_over),
+        source=source,
+        access=access,
+        own_keys=own,
+    )
 
 
 def _sought_cause(data: Any, spec: TableSpec) -> str:

@@ -13,6 +13,7 @@ from refine_py.base.arrays import Bools, Column, Floats, Texts
 from refine_py.base.wording import counted, listing, option, quoted
 from refine_py.core.cohort import Visit
 from refine_py.errors import TableWarning, warn
+from refine_py.tables.layouts.own_keys import OwnKeys, own_ids, own_visits
 from refine_py.tables.layouts.rows import PassedOver, Rows, shown
 from refine_py.tables.layouts.visits import shared_label, visit_key
 from refine_py.tables.spec import TableSpec
@@ -34,6 +35,13 @@ class Records:
     access: Access = OWNER
     # If a model's own filter left some subjects out: their keys among the others', in order.
     listed: Texts | None = None
+    own_keys: OwnKeys = field(default_factory=dict)
+
+    def own_ids(self, ids: Sequence[str] | Texts) -> pd.Index:
+        return own_ids(self.own_keys, self.spec.id, ids)
+
+    def own_visits(self, labels: Sequence[str] | Texts) -> pd.Index:
+        return own_visits(self.own_keys, self.spec.visit, labels)
 
     def subset(self, kept: Bools) -> Records:
         visits = (visit.subset(kept[visit.rows]) for visit in self.visits)

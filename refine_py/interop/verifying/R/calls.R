@@ -69,7 +69,7 @@ is_alias <- function(folder) "Config/refinepy/alias" %in% names(described(folder
 
 origin_of <- function(folder) {
   if (basename(dirname(folder)) == basename(setting("SPARE"))) return("REFINE_R_SOURCE")
-  paste("package", read.dcf(file.path(folder, "DESCRIPTION"), "Version"))
+  paste("package", read.dcf(file.path(folder, "DESCRIPTION"), "Version"), folder)
 }
 
 # For a script that already loads refinepy, or our alias. The name REFINE may be taken.
@@ -221,10 +221,11 @@ note_setting <- function() {
                        condition = function(e) "")
     any(grepl("\\bREFINE\\b", fields))
   }
-  version <- function(it) if (it %in% loaded) unname(getNamespaceVersion(it)) else ""
+  versions <- vapply(names(folders), getNamespaceVersion, "")
+  version_of_r <- format(getRversion())
   keep("setting", list(
-    libraries = c(dirname(folders[names(folders) == "refinepy"]), .libPaths()),
-    python = Sys.getenv("RETICULATE_PYTHON"), dependents = names(Filter(needs, folders)),
-    forests = version("randomForestSRC")
+    libraries = c(state$libraries, .libPaths()), python = Sys.getenv("RETICULATE_PYTHON"),
+    dependents = as.list(Filter(needs, folders)),
+    packages = as.list(versions[versions != version_of_r])
   ))
 }

@@ -15,24 +15,23 @@ stop_unless_inside <- function(name, path, mode) {
   is_link <- isTRUE(nzchar(Sys.readlink(path), keepNA = TRUE))
   inside <- below(path, c(setting("COPY"), tempdir(), nullfile())) && !is_link
   # A connection with no mode yet may be opened either way, as R's own files are.
-  reads <- grepl("^r[tb]?$", mode) || (mode == "" && below(path, c(.libPaths(), setting("SPARE"))))
+  reads <- grepl("^r[tb?]?$", mode) || (mode == "" && below(path, c(.libPaths(), setting("SPARE"))))
   if (!is_plain || !(inside || reads)) {
     keep("blocked", list())
     quit("no", 1L, runLast = FALSE)
   }
 }
 
-note_files <- function(names, mode = "r") {
+# A `mode` of "r?" is for a name that is only looked up.
+note_files <- function(names, mode = "r?") {
   if (state$busy || !is.character(names)) return(invisible())
   unwatched(for (name in names[!is.na(names) & nzchar(names) & nchar(names, "bytes") < 4000L]) {
     path <- tryCatch(real_path(name), error = function(e) "", warning = function(w) "")
     if (length(setting("GUARDED"))) stop_unless_inside(name, path, mode[1L])
     if (!nzchar(path) || isTRUE(state$seen[[path]])) next
     state$seen[[path]] <- TRUE
-    others <- c(R.home(), .libPaths(), tempdir(), setting("OWN"), "/dev", "/proc", "/sys", "/etc")
-    is_own <- below(path, setting("FOLDER")) && !below(path, .libPaths())
-    if (isFALSE(dir.exists(path)) && file.exists(path) && (is_own || !below(path, others))) {
-      keep("file", list(path = path, changed = as.numeric(file.mtime(path))))
+    if (!dir.exists(path) && !below(path, c(R.home(), tempdir()))) {
+      keep("file", list(path = path, mode = mode[1L], changed = as.numeric(file.mtime(path))))
     }
   })
 }

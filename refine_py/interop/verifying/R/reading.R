@@ -65,6 +65,6 @@ saveRDS(compress = FALSE, file = arguments[1L], list(
   brings_its_own = length(profile) > 0 || any(c(".libPaths", "source", "sys.source") %in% called) ||
     "lib.loc" %in% unlist(lapply(calls, base::names)),
   lacking = Filter(Negate(has), c("reticulate", "randomForestSRC", "REFINE")),
-  r_version = format(getRversion())
+  profile = normalizePath(profile, "/"), r_version = format(getRversion())
 ))
 })

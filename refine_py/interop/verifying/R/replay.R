@@ -7,11 +7,9 @@ for (file in c("values.R", "gaps.R")) source(file.path(arguments[2L], file))
 trace <- arguments[3L]
 
 settings <- lapply(notes(trace, "setting"), readRDS)
-.libPaths(c(setdiff(unlist(lapply(settings, `[[`, "libraries")), arguments[4L]), .libPaths()))
-Sys.unsetenv("RETICULATE_PYTHON")
-if (nzchar(settings[[1L]]$python)) Sys.setenv(RETICULATE_PYTHON = settings[[1L]]$python)
-installed <- nzchar(system.file(package = "refinepy"))
-ours <- loadNamespace("refinepy", lib.loc = c(.libPaths(), arguments[4L]))
+libraries <- c(setdiff(unlist(lapply(settings, `[[`, "libraries")), arguments[4L]), .libPaths())
+.libPaths(libraries)
+ours <- loadNamespace("refinepy", lib.loc = arguments[4L])
 # This starts Python and loads the kernels, or stops with the reason.
 invisible(suppressMessages(ours$refine_fit_h_rf(matrix(1:20), matrix(1:20), ntree = 1)))
 
@@ -35,6 +33,7 @@ restored <- function(value) {
 }
 
 lost_level <- 0
+fits_in_r <- 0
 
 replay <- function(file) {
   theirs <- readRDS(file)
@@ -42,6 +41,7 @@ replay <- function(file) {
   done <- function(outcome, value) {
     found <<- c(outcome, list(name = theirs$name, value = comparable(value)))
     forests <- forests_in(value)
+    fits_in_r <<- fits_in_r + any(vapply(forests, function(it) is.list(.subset2(it, "rf")), TRUE))
     # A restored level is a deliberate difference. Without it, nothing else may differ.
     for (k in seq_along(forests)) {
       lost_level <<- max(lost_level, abs(c(0, .subset2(forests[[k]], "level"))))
@@ -67,11 +67,8 @@ replay <- function(file) {
 }
 
 calls <- lapply(notes(trace, "call"), replay)
-folder <- getNamespaceInfo(ours, "path")
-fields <- read.dcf(file.path(folder, "DESCRIPTION"), c("Version", "Config/refinepy/code"))
 saveRDS(compress = FALSE, file = arguments[1L], list(
-  calls = calls, lost_level = lost_level, numbers = numbers_compared, installed = installed, library = dirname(folder),
-  version = fields[[1L]], code = if (is.na(fields[[2L]])) "" else fields[[2L]],
-  port = reticulate::import("refine_py")$`__version__`,
+  calls = calls, lost_level = lost_level, numbers = numbers_compared, fits_in_r = fits_in_r,
+  installed = Filter(file.exists, file.path(libraries, "refinepy", "DESCRIPTION")),
   reticulate = format(packageVersion("reticulate"))
 ))

@@ -23,7 +23,7 @@ paired <- seq_len(min(lengths(calls)))
 last <- function(trace, kind) if (length(file <- notes(trace, kind))) readRDS(file[1L])
 workspaces <- lapply(traces, last, "workspace")
 objects <- lapply(workspaces, function(it) Filter(Negate(is.null), it))
-names <- sort(union(names(objects[[1L]]), names(objects[[2L]])), method = "radix")
+names <- sort(as.character(union(names(objects[[1L]]), names(objects[[2L]]))), method = "radix")
 
 saved <- function(file) {
   comparable(tryCatch(readRDS(file), error = function(e) {

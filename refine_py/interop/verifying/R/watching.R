@@ -21,11 +21,14 @@ on_loading <- function(package, action) {
   setHook(packageEvent(package, "onLoad"), function(...) unwatched(action(asNamespace(package))))
 }
 
-# The spare library stands in for whichever of the two packages is not installed.
+# The spare library has the refinepy to be tested, and an original for a script that has none.
 with_spare <- function(package, libraries) {
   wanted <- length(package) == 1L && package %in% c("REFINE", "refinepy")
   if (!wanted || (is.null(libraries) && isNamespaceLoaded(package))) return(libraries)
-  c(if (is.null(libraries)) .libPaths() else libraries, setting("SPARE"))
+  if (is.null(libraries)) libraries <- .libPaths()
+  if (package == "REFINE") return(c(libraries, setting("SPARE")))
+  state$libraries <- union(state$libraries, libraries)
+  setting("SPARE")
 }
 
 # The R file that stands in for refinepy would start Python, so the package takes its place.
@@ -72,6 +75,7 @@ check_forest <- function() {
 keep_workspace <- function(home) {
   if (!identical(state$main, Sys.getpid())) return()
   state$busy <- TRUE
+  note_setting()
   own <- Filter(function(name) is_refines(home[[name]], name), names(signatures))
   names <- if (length(setting("TWICE"))) setdiff(ls(home), own)
   objects <- lapply(`names<-`(names, names), function(name) {
