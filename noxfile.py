@@ -81,8 +81,8 @@ def docs(session):
 
 @nox.session
 def package(session):
-    """Install each kind of distribution outside the checkout, and run the main job from it."""
-    session.install("build", "pytest", "twine")
+    """Install each kind of distribution outside the checkout, and run a user's jobs from it."""
+    session.install("build", "mypy~=2.5.0", "nox", "pytest", "twine")
     session.run("pytest", "--noconftest", "tests/installed", *session.posargs)
 
 
@@ -134,7 +134,7 @@ def python_with_r(session, install="."):
     def python(*arguments, **options):
         session.run(program, *arguments, env=env, external=True, **options)
 
-    python("-m", "pip", "install", "-e", install, *TEST_TOOLS, silent=True)
+    python("-m", "pip", "install", "-e", install, "nox", "py-rattler", *TEST_TOOLS, silent=True)
     return python
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from r_reference import session
 from r_reference.author import author_code, versions
+from r_reference.errors import RError
 from r_reference.exchange import Handle, Lookup, as_array, as_table
 from r_reference.session import Seed
 
@@ -25,6 +26,18 @@ class Table(Protocol):
 
 
 Matrix = ArrayLike | Table
+
+
+@runtime_checkable
+class Study(Protocol):
+    """Such as `refine_py.Study`."""
+
+    @property
+    def Y0(self) -> Any: ...
+    @property
+    def followups(self) -> Any: ...
+    @property
+    def z_idx(self) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -118,8 +131,8 @@ def _r_indices(indices: Any, index_base: int) -> Any:
 
 
 def refine_fit(
-    Y0: Matrix,
-    followups: Sequence[Mapping[str, Any]] | Mapping[str, Mapping[str, Any]],
+    Y0: Matrix | Study,
+    followups: Sequence[Mapping[str, Any]] | Mapping[str, Mapping[str, Any]] | None = None,
     z_idx: ArrayLike | None = None,
     ridge: float = 1e-6,
     pinv_tol: float | None = None,
@@ -139,8 +152,9 @@ def refine_fit(
 
     Parameters
     ----------
-    Y0 : matrix or data frame
-        The baseline: a row for each subject, and a column for each item and covariate.
+    Y0 : matrix, data frame or Study
+        The baseline: a row for each subject, and a column for each item and covariate. A study
+        brings its own `followups` and `z_idx`.
     followups : list of dict
         For each later visit, {"Yt": answers, "idx0": their rows of Y0}.
     z_idx : list of int or str, optional
@@ -175,6 +189,10 @@ def refine_fit(
     >>> fit.beta_list[0].shape
     (3, 3)
     """
+    if isinstance(Y0, Study):
+        Y0, followups, z_idx = Y0.Y0, Y0.followups, Y0.z_idx
+    if followups is None:
+        raise TypeError("refine_fit needs followups, unless Y0 is a study")
     if z_idx is not None and np.asarray(z_idx).dtype.kind == "U":
         names = as_table(Y0)[0].column_names
         z_idx = [names.index(name) + index_base for name in np.ravel(z_idx)]
@@ -203,7 +221,13 @@ def refine_fit(
         "na.action": na_action,
         "rf_params": extras,
     }
-    fitted = session.call("fit_model", author_code(), arguments, seed=seed)
+    try:
+        fitted = session.call("fit_model", author_code(), arguments, seed=seed)
+    except RError as error:
+        error.add_note(
+            'If items have blanks, R cannot fit them: read the study with incomplete="drop".'
+        )
+        raise
     return RModel(
         B_list=fitted["B_list"],
         a_list=fitted["a_list"],
@@ -219,7 +243,7 @@ def refine_fit(
 
 
 def refine_predict(
-    model: RModel, Y0_new: Matrix, *, seed: Seed = None, n_jobs: int | None = -1
+    model: RModel, Y0_new: Matrix | Study, *, seed: Seed = None, n_jobs: int | None = -1
 ) -> list[Any]:
     """Forecast with the author's R code.
 
@@ -227,7 +251,7 @@ def refine_predict(
     ----------
     model : RModel
         From this package's `refine_fit`.
-    Y0_new : matrix or data frame
+    Y0_new : matrix, data frame or Study
         Baselines. R matches their columns by position.
     seed : int or RRandom, optional
         A number is given to `set.seed` first. An `RRandom` lends R its state, and advances with it.
@@ -247,7 +271,7 @@ def refine_predict(
     >>> r_reference.refine_predict(fit, data["Y0"])[0].shape
     (100, 3)
     """
-    rows = _matrix(Y0_new)
+    rows = _matrix(Y0_new.Y0 if isinstance(Y0_new, Study) else Y0_new)
     answer = session.call("predict_model", author_code(), model.handle, rows, seed=seed)
     table = as_table(rows)[0]
     missing = np.column_stack(

@@ -4,8 +4,6 @@ import re
 import shlex
 from pathlib import Path
 
-from tests.command import run
-
 ROOT = Path(__file__).parents[1]
 # Those whose examples need neither R nor the public studies.
 PAGES = [
@@ -35,6 +33,9 @@ def run_page(page, printed=None):
 
     Blocks marked `text` are for reading only. What the commands print is added to `printed`.
     """
+    # Imported here so that the pages can be read where the package is not installed.
+    from tests.command import run
+
     scope, count = {}, 0
     for language, code in FENCE.findall((ROOT / page).read_text(encoding="utf-8")):
         if language == "python":

@@ -376,6 +376,32 @@ def test_the_alias_serves_all_that_name_the_package(tmp_path, monkeypatch):
     assert rscript(code, tmp_path, RETICULATE_PYTHON="") == "0.5 0.25 0.2 refinepy TRUE"
 
 
+def test_a_testthat_suite_sees_the_originals_names_and_silence(tmp_path):
+    run("r-package", "--alias", "--library", tmp_path / "library")
+    code = f"""library(testthat); library(REFINE); {FIT}
+    test_that("as under the original", {{
+      local_edition(3)
+      expect_named(fit, c("B_list", "a_list", "beta_list", "h_models_list",
+                          "x_idx", "z_idx", "p_in", "dX"))
+      h <- fit$h_models_list[[1]]
+      expect_named(h, c("rf", "p", "dY"))
+      expect_equal(c(length(h), lengths(fit$h_models_list)), c(3, 3, 3))
+      h$note <- "mine"
+      expect_equal(c(names(as.list(h))[4], h[[4]]), c("note", "mine"))
+      again <- function() {{ set.seed(1); refine_fit(d$Y0, d$followups, d$z_idx, ntree = 3) }}
+      expect_equal(expect_silent(again()), again())
+      gap <- replace(d$Y0, cbind(2, 4), NA)
+      expect_silent(refine_fit(gap, d$followups, d$z_idx, ntree = 3))
+      expect_silent(refine_fit_h_rf(d$Y0, d$Y0[, 1, drop = FALSE] * 1e4, ntree = 3))
+      more <- lapply(d$followups, function(it) {{ it$Yt <- cbind(it$Yt, runif(nrow(it$Yt))); it }})
+      expect_silent(refine_fit_B(d$Y0, more, d$z_idx))
+      expect_message(refine_fit(d$Y0, more, d$z_idx, ntree = 3), "level")
+      zero <- lapply(d$followups, function(it) {{ it$Yt[, 2] <- 0; it }})
+      expect_no_message(suppressWarnings(refine_fit(d$Y0, zero, d$z_idx, ntree = 3)))
+    }})"""
+    assert "Test passed" in rscript(code, tmp_path, R_LIBS=tmp_path / "library")
+
+
 def test_the_alias_never_overwrites_the_original(verify, tmp_path, monkeypatch):
     before = files(library := install_stand_in(tmp_path))
     said = run("r-package", "--alias", "--library", library, status=1).err

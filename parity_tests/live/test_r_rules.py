@@ -47,6 +47,30 @@ def test_a_stream_passes_between_the_languages(kind):
     assert drawn == alone.runif(910).tolist()
 
 
+def test_draws_with_parameters(case_seed):
+    rng = np.random.default_rng(case_seed)
+    n = int(rng.choice([2, 3, 10, 60, 201, 202, 500, 3000]))
+    prob = [rng.random(n), rng.integers(1, 4, n), np.ones(n), rng.exponential(size=n) ** 4][
+        case_seed % 4
+    ]
+    prob = np.where((rng.random(n) < rng.choice([0, 0.2])) & (np.arange(n) > 1), 0.0, prob)
+    size = int(rng.integers(2, np.count_nonzero(prob) + 1))
+    center, spread = rng.normal(size=3) * 50, rng.integers(0, 3, 4) * rng.random(4)
+    code = """function(prob, size, center, spread) c(
+      sample(length(prob), size, prob = prob), sample(length(prob), 1, prob = prob),
+      sample(length(prob), 300, TRUE, prob), stats::rnorm(30, center, spread),
+      stats::runif(30, center[1], center[1] + spread), stats::runif(1)
+    )"""
+    kind = rng.choice(["Mersenne-Twister", "L'Ecuyer-CMRG"])
+    ours, theirs = RRandom(case_seed, kind), RRandom(case_seed, kind)
+    drawn = [
+        *ours.sample(n, size, prob=prob) + 1, *ours.sample(n, 1, prob=prob) + 1,
+        *ours.sample(n, 300, True, prob) + 1, *ours.rnorm(30, center, spread),
+        *ours.runif(30, center[0], center[0] + spread), *ours.runif(),
+    ]  # fmt: skip
+    assert drawn == run_r(code, prob, size, center, spread, seed=theirs).tolist()
+
+
 def test_rank(case_seed):
     rng = np.random.default_rng(case_seed)
     rows, columns, inner = rng.integers(1, 9, 3)

@@ -2,10 +2,16 @@
 
 import hashlib
 import json
+import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+import r_reference
+import refine_py
 from parity_tests.live.verifying import FIT, SEEDED, STAND_IN, files, install_stand_in
 from r_reference import pin
 from refine_py.interop import r_package
@@ -13,6 +19,7 @@ from refine_py.interop.r_program import run_program
 from refine_py.interop.verifying import processes
 from tests.command import run
 from tests.messages import mentions
+from tests.own_project import replace_in
 
 FORECAST = "p <- refine_predict_h_rf(h, X)\n"
 # With a row that the original drops and refinepy keeps.
@@ -188,24 +195,102 @@ def test_an_installed_package_serves_as_the_original(verify, tmp_path, monkeypat
     assert files(library) == before
 
 
-def test_the_installed_refinepy_is_the_one_that_is_compared(verify, tmp_path, monkeypatch):
+def test_the_running_code_is_compared_whichever_is_installed(verify, tmp_path, monkeypatch):
     run("r-package", "--alias", "--library", library := tmp_path / "library")
     monkeypatch.setenv("R_LIBS", str(library))
     # With the alias there, the original still has to be the original.
-    shown, record = verify(f"library(REFINE); {DIFFERING}", 3)
-    assert record["versions"]["refinepy"] == "0.3.0, installed, on 0.3.0"
-    assert "out of date" not in shown
+    assert "installed" not in verify(f"library(REFINE); {DIFFERING}", 3)[0]
 
     old = dict(r_package.sources())
-    old["DESCRIPTION"] = old["DESCRIPTION"].replace(b"Config/refinepy/code", b"Note")
+    old["DESCRIPTION"] = re.sub(b"Config/refinepy/code.*\n", b"", old["DESCRIPTION"])
     old["R/forest.R"] = old["R/forest.R"].replace(b"  predictions\n", b"  predictions + 1e-5\n")
     r_package.install([r_package.write_sources(tmp_path / "old", old)], library)
-    shown = verify(f"library(refinepy); {FIT}{FORECAST}", 3)[0]
-    assert mentions(shown, "call 2 (refine_predict_h_rf)", "differs")
-    assert (
-        f"is out of date beside this refine-py 0.3.0: run refine-py r-package --library {library}"
-        in shown
+    shown = verify(f"library(refinepy); {FIT}{FORECAST}", 0, "--twice")[0]
+    assert mentions(shown, "not tested", "out of date", f"r-package --library {library}")
+
+    # A second copy with a fault, which Python finds only because it is asked to.
+    for package in (refine_py, r_reference):
+        shutil.copytree(Path(package.__file__).parent, tmp_path / "copy" / package.__name__)
+    replace_in(
+        tmp_path / "copy/refine_py/interop/reticulate.py",
+        "    return results",
+        "    return [2 * it for it in results]",
     )
+    start = "import sys; sys.path.insert(0, '../copy'); import refine_py.cli as c; c.main()"
+    command = [sys.executable, "-c", start, "verify", "script.R", "--out", "check"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 3, done.stdout + done.stderr
+    assert mentions(
+        done.stdout, "not tested", "another refine-py", Path(refine_py.__file__).parent.name
+    )
+
+
+def test_no_global_object_and_what_is_meant_to_differ(verify):
+    assert "0 objects" in verify(f"library(REFINE); local({{ {FIT} }})", 0, "--twice")[0]
+    code = f"""{SEEDED}size <- length(unclass(h)); dir.create("logs")
+    writeLines(format(size), "logs/size.log")"""
+    assert mentions(verify(code, 3, "--twice")[0], "object size", "--ignore size")
+    shown = verify(code, 3, "--twice", "--ignore", "si?e")[0]
+    assert mentions(shown, "logs/size.log", "--ignore")
+    record = verify(code, 0, "--twice", "--ignore", "si?e", "--ignore", "logs/")[1]
+    assert (record["ignored"]["objects"], record["ignored"]["files"]) == (
+        ["size"],
+        ["logs/size.log"],
+    )
+
+
+@pytest.mark.parametrize("write", ["arrow::write_parquet", "saveRDS", "write.csv2"])
+def test_a_second_runs_tables_are_compared_by_value(verify, write):
+    name = {"saveRDS": "t.rds", "write.csv2": "t.csv"}.get(write, "t.parquet")
+    code = f"{SEEDED}{FORECAST}{write}(data.frame(p, n = pmin(1:40, SIZE)), {name!r})"
+    assert verify(code.replace("SIZE", "3"), 0, "--twice")[1]["counts"]["files compared"] == 1
+    shown = verify(code.replace("SIZE", "length(unclass(h))"), 3, "--twice")[0]
+    assert mentions(shown, name, "column 'n', row 4")
+
+
+def test_the_record_names_the_users_files_and_no_librarys(verify, tmp_path):
+    library = shutil.copytree(install_stand_in(tmp_path), "library")
+    Path("tools.R").write_text("trees <- 5")
+    Path("count.txt").write_text("1\n")
+    before = hashlib.sha256(b"1\n").hexdigest()
+    code = f"""library(REFINE, lib.loc = {library!r}); source("tools.R"); {FIT}
+    writeLines(c(readLines("count.txt"), "2"), "count.txt"); callr::r(function() 1)"""
+    record = verify(code, 0)[1]
+    assert record["input_sha256"].keys() == {"script.R", "tools.R", "count.txt"}
+    assert record["input_sha256"]["count.txt"] == before
+    assert record["code_sha256"].keys() == {"refine-py", "REFINE R/REFINE.rdb"}
+    assert record["versions"]["engine"] == "python"
+
+
+def test_what_a_rewrite_delivers_and_a_recording_of_it(verify, tmp_path):
+    code = f"""{SEEDED}p <- t(sapply(1:4, function(k) refine_predict_h_rf(h, X[k, , drop = FALSE])))
+    write.csv(p, "../forecasts.csv"); saveRDS(h, "fit.rds"); plot(p)
+    write.csv(rexp(3), "handed.csv"); cat(p[1], "\\n", file = "history.txt", append = TRUE)"""
+    Path("rewrite.py").write_text("""
+import pandas as pd, refine_py as rp
+stream = rp.RRandom(7)
+X = stream.rnorm(120).reshape((40, 3), order="F")
+p = rp.refine_predict_h_rf(rp.refine_fit_h_rf(X, X[:, :2] ** 2, ntree=5, seed=stream), X)
+pd.DataFrame(p[:4]).rename(columns=str).to_parquet("../forecasts.parquet")
+pd.read_csv("handed.csv")
+print(p[0, 0], file=open("history.txt", "a"))
+""")
+    shown = verify(code, 0, "--against", "rewrite.py", "--record", "r_side")[0]
+    assert mentions(shown, "compared 2 files")
+    assert mentions(shown, "Not compared", "handed.csv", "fit.rds", "Rplots.pdf")
+    assert [it.stat().st_mode & 0o077 for it in map(Path, ["r_side", "r_side/recording.npz"])] == [
+        0,
+        0,
+    ]
+
+    replay = "verify", "--replay", "r_side", "--against", "rewrite.py", "--out", "check"
+    Path("history.txt").unlink()
+    run(*replay)
+    replace_in(Path("rewrite.py"), "p[:4]", "p[1:5]")
+    assert mentions(run(*replay, status=3).out, "../forecasts.csv", "column 'V1', row 1")
+    kept = Path("r_side/recording.npz").read_bytes()
+    assert "Nothing was recorded" in verify(f"{SEEDED}stop()", 1, "--record", "r_side")[0]
+    assert Path("r_side/recording.npz").read_bytes() == kept
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ from refine_py.core.forecasting.model import Model
 from refine_py.core.forecasting.predicting import warn_incomplete, warn_known_faults
 from refine_py.core.learners.forest import grow
 from refine_py.core.learners.forest.from_r import integers
+from refine_py.core.learners.forest.training import has_large_values
 from refine_py.core.learners.task import paired_task
 from refine_py.core.linear.stage import LinearStage, fit_linear_stages
 from refine_py.core.options import IN_R, RF_PARAMS, ForestOptions, fit_options
@@ -82,13 +83,18 @@ def _model_fields(fit: Model) -> RList:
 
 
 def _fit_linear(
-    stream: Stream, Y0: Floats, followups: Sequence[RList], z_idx: Floats | None, **options: Any
+    stream: Stream,
+    Y0: Floats,
+    followups: Sequence[RList],
+    z_idx: Floats | None,
+    forecasts: bool = True,
+    **options: Any,
 ) -> RList:
     cohort = make_cohort(Y0, followups, z_idx, index_base=1)
     # A package that does not name the intercept adds no level, and so must be told of a lost one.
-    stages = fit_linear_stages(cohort, fit_options(IN_R | options).linear)
+    stages = fit_linear_stages(cohort, fit_options((IN_R if forecasts else {}) | options).linear)
     levels = {"levels": [stage.level for stage in stages]} if "intercept" in options else {}
-    if lost := max(float(np.abs(stage.level).max()) for stage in stages):
+    if lost := forecasts and max(float(np.abs(stage.level).max()) for stage in stages):
         warn(LostLevelWarning, lost_level_text(lost))
     return _linear_fields(stages, cohort.columns) | levels
 
@@ -128,7 +134,8 @@ def _grow(
 ) -> RList | None:
     """The forest, with the seed and the bag's size by which rfsrc can grow it again."""
     own = _own_options(options, Y.shape[1], has_rfsrc)
-    if own is None:
+    # Only R itself can break ties by its own rounding error.
+    if own is None or (has_rfsrc and Y.shape[1] == 1 and has_large_values(Y)):
         return None
     # rfsrc draws before it looks at the data, so a failure that a script catches has drawn too.
     seed = own.draw_seed(stream)

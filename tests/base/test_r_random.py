@@ -43,5 +43,31 @@ def test_rs_lecuyer_draws_and_its_next_stream():
     assert stream.runif(2).tolist() == [0.67753282862874420, 0.42734572288764422]
     with pytest.raises(InputError, match="L'Ecuyer-CMRG"):
         RRandom(1).next_stream()
-    with pytest.raises(InputError, match="6 integers"):
-        stream.state = RRandom(1).state
+
+
+def test_a_state_brings_its_generator():
+    stream, other = RRandom(1), RRandom(2, kind="L'Ecuyer-CMRG")
+    stream.state = np.array(other.state, dtype=float)
+    assert stream.state[0] == 10407
+    assert stream.runif(3).tolist() == other.runif(3).tolist()
+    # As 0.2.0 gave it, without the first number.
+    stream.state = RRandom(3, kind="L'Ecuyer-CMRG").state[1:]
+    assert stream.state == RRandom(3, kind="L'Ecuyer-CMRG").state
+    for state in ([403, *RRandom(1).state[1:]], [10403, 1, 2], []):
+        with pytest.raises(InputError, match=r"\.Random\.seed"):
+            stream.state = state
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda stream: stream.rnorm(2, sd=-1),
+        lambda stream: stream.runif(2, 3, 2),
+        lambda stream: stream.runif(2, np.nan),
+        lambda stream: stream.sample(3, 2, prob=[1, 0, 0]),
+        lambda stream: stream.sample(3, 2, True, prob=[1, 1]),
+    ],
+)
+def test_impossible_draws_are_refused(draw):
+    with pytest.raises(InputError):
+        draw(RRandom(1))

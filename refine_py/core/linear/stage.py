@@ -111,6 +111,9 @@ def stage_of(
     # dimensions as its trace, and onto all of them it loses nothing.
     is_whole = np.trace(B @ beta) > len(B) - 0.5
     level = np.zeros(len(B)) if is_whole else followup.mean - followup.mean @ B @ beta
+    # An item that is always 0 loses nothing but rounding error.
+    if np.abs(level).max() < 1e-12 * np.abs(visit.values).max():
+        level = np.zeros(len(B))
     return LinearStage(
         B=B,
         a=baseline.mean - followup.mean @ B,

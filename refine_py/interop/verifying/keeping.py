@@ -43,6 +43,7 @@ def _check(out: Path, guard: Guard) -> None:
 
 def _close(run: Path) -> None:
     """Its kind is `Kind.RUN`. The script may have read any file, so it is for its owner alone."""
+    (run / ".gitignore").write_text("# Participants' data\n*\n", encoding="utf-8")
     for path in (run, *run.rglob("*")):
         # Some shared drives have no permissions to set.
         with contextlib.suppress(OSError):

@@ -182,11 +182,11 @@ def _paired(theirs: Table, ours: Table) -> Iterator[tuple[str, Column | None, Co
     (their_rows, theirs), (our_rows, ours) = map(_apart_from_row_names, (theirs, ours))
     for rows, own, other in ((their_rows, theirs, ours), (our_rows, ours, theirs)):
         # One side may have made a column of what the other keeps as the rows' names.
-        if rows and len(other) == len(own) + 1 and not (their_rows and our_rows):
+        is_spare = len(other) == len(own) + 1 and other[0].name not in [k.name for k in own]
+        if rows and is_spare and not (their_rows and our_rows):
             own.insert(0, replace(rows, name=other[0].name))
             their_rows = our_rows = None
-    named = [rows if rows and (rows.texts != "").any() else None for rows in (their_rows, our_rows)]
-    if any(named):
+    if _are_chosen(their_rows, our_rows):
         yield "of the rows' names", their_rows, our_rows
     is_alike = sorted(own.name for own in theirs) == sorted(own.name for own in ours)
     if (
@@ -200,6 +200,18 @@ def _paired(theirs: Table, ours: Table) -> Iterator[tuple[str, Column | None, Co
         place = next((k for k, own in enumerate(left) if own.name == column.name), None)
         yield repr(column.name), column, None if place is None else left.pop(place)
     yield from ((repr(own.name), None, own) for own in left)
+
+
+def _are_chosen(theirs: Column | None, ours: Column | None) -> bool:
+    """Whether the rows' names say more than where each row stands, or stood before a filter."""
+    both = list(filter(None, [theirs, ours]))
+    if any((rows.texts != "").any() for rows in both):
+        return True
+    if len(both) < 2 or any(
+        (np.diff(rows.numbers) == 1).all() and (rows.numbers[:1] <= 1).all() for rows in both
+    ):
+        return False
+    return not np.array_equal(both[0].numbers, both[1].numbers + 1)
 
 
 def _apart_from_row_names(table: Table) -> tuple[Column | None, Table]:

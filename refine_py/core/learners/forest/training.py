@@ -153,8 +153,12 @@ def _warn_no_split(options: ForestOptions, bag_size: int, Y: Floats, where: str)
     warn(NoSplitWarning, f"{where}: no tree split, so everyone gets the same forecast: {cause}")
 
 
+def has_large_values(Y: Floats) -> bool:
+    return bool(np.mean(Y**2) > LARGEST_SAFE_SINGLE_TARGET**2)
+
+
 def _warn_rounding_ties(Y: Floats, where: str) -> None:
-    if np.mean(Y**2) > LARGEST_SAFE_SINGLE_TARGET**2:
+    if has_large_values(Y):
         warn(
             RoundingTieWarning,
             f"{where}: with a single item of values this large, R breaks tied splits by rounding "

@@ -2,7 +2,7 @@
 
 is_as_fitted <- function(model, again) {
   learners <- function(it) lapply(it$h_models_list, function(h) {
-    unclass(h)[setdiff(names(h), c("rf", "names", "level"))]
+    unclass(h)[setdiff(names(unclass(h)), c("rf", "names", "level"))]
   })
   parts <- function(it) {
     list(if (!is_decoded(again, 1L)) list(it$a_list, it$beta_list), learners(it), it$x_idx)

@@ -8,7 +8,7 @@ refine_load <- function(path) {
 # The bytes stay with the model, since they also hold what R's fields have no place for.
 model_from_bytes <- function(content, name) {
   found <- ask("read", content = content, name = name)
-  model <- as_model(found$model, lapply(found$model$h_models_list, structure, class = "refine_h_rf"))
+  model <- as_model(found$model, lapply(found$model$h_models_list, as_forest))
   items <- .subset2(model$h_models_list[[1L]], "names")[seq_len(model$dX)]
   for (k in if (length(items)) seq_along(model$B_list)) {
     dimnames(model$B_list[[k]]) <- list(found$items[[k]], items)

@@ -3,12 +3,25 @@
 
 `$.refine_h_rf` <- function(x, name) grown_if_asked(.subset2(x, name, exact = FALSE), name)
 
-`[[.refine_h_rf` <- function(x, i, ...) {
-  if (length(i) > 1L) x[[i[1L]]][[i[-1L]]] else grown_if_asked(.subset2(x, i, ...), i)
+# The fields that the original has, and any that a script has added. Ours are there, but not listed.
+names.refine_h_rf <- function(x) setdiff(names(unclass(x)), attr(x, "unlisted"))
+
+length.refine_h_rf <- function(x) length(names(x))
+
+as_forest <- function(fields) {
+  listed <- intersect(c("rf", "p", "dY"), names(fields))
+  unlisted <- setdiff(c(names(fields), "level"), listed)
+  structure(fields, unlisted = unlisted, class = "refine_h_rf")
 }
 
-`[.refine_h_rf` <- function(x, ...) {
-  lapply(unclass(x)[...], function(value) if (is.function(value)) value() else value)
+`[[.refine_h_rf` <- function(x, i, ...) {
+  if (length(i) > 1L) return(x[[i[1L]]][[i[-1L]]])
+  grown_if_asked(.subset2(x, if (is.numeric(i)) names(x)[[i]] else i, ...), i)
+}
+
+`[.refine_h_rf` <- function(x, i) {
+  fields <- unclass(x)[if (!missing(i) && is.character(i)) i else names(x)[i]]
+  lapply(fields, function(value) if (is.function(value)) value() else value)
 }
 
 as.list.refine_h_rf <- function(x, ...) x[]
@@ -118,7 +131,7 @@ fit_forest <- function(X, Y, named, rf_params, where, labels = colnames(X), trai
     forest <- c(list(rf = rf), grown$fields)
   }
   forest$names <- colnames(X)
-  structure(forest, class = "refine_h_rf")
+  as_forest(forest)
 }
 
 column_labels <- function(labels, columns) if (is.null(labels)) paste0("x", columns) else labels

@@ -12,7 +12,7 @@ sourced_from <- NULL
 
 # What NAMESPACE does for the package.
 register_methods <- function() {
-  for (generic in c("$", "[[", "[", "as.list", "print", "str", "with")) {
+  for (generic in c("$", "[[", "[", "as.list", "length", "names", "print", "str", "with")) {
     method <- get(paste0(generic, ".refine_h_rf"))
     registerS3method(generic, "refine_h_rf", method, envir = asNamespace("utils"))
   }

@@ -18,7 +18,7 @@ study_for_python <- function(Y0, followups, z_idx) {
 
 refine_fit_B <- function(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NULL) {
   study <- study_for_python(Y0, followups, z_idx)
-  fit_linear(study, list(ridge = ridge, pinv_tol = pinv_tol), Y0, followups)
+  fit_linear(study, list(ridge = ridge, pinv_tol = pinv_tol, forecasts = FALSE), Y0, followups)
 }
 
 fit_linear <- function(study, options, Y0, followups) {
@@ -75,7 +75,7 @@ fit_learners <- function(linear, training, features) {
   training$seeds <- found$seeds
   as_model(linear, lapply(found$learners, function(fields) {
     fields$names <- colnames(features)
-    structure(c(list(rf = without_rfsrc(training)), fields), class = "refine_h_rf")
+    as_forest(c(list(rf = without_rfsrc(training)), fields))
   }))
 }
 

@@ -88,10 +88,15 @@ port <- function() {
 # warnings to discard a fit, so all else that we have to say is a message.
 warning_kinds <- c("RankDeficientWarning", "UnstableInverseWarning", "MissingForecastWarning")
 
+# Under the alias, what the original leaves out by its own options is left out as silently.
+stands_for_original <- function() {
+  isNamespaceLoaded("REFINE") && identical(environment(asNamespace("REFINE")$refine_fit), environment(tell))
+}
+
 tell <- function(text, kind) {
   if (kind %in% warning_kinds) {
     warning(warningCondition(text, class = c(kind, "simpleWarning")))
-  } else {
+  } else if (!(kind == "DroppedRowsWarning" && stands_for_original())) {
     note <- simpleMessage(paste0("refinepy: ", text, "\n"))
     message(structure(note, class = c(kind, class(note))))
   }
