@@ -95,7 +95,7 @@ def test_the_first_difference_is_named(verify, monkeypatch):
             'cat(1, "\\n", 1 + 1e-7 * length(unclass(h)), file = "a.txt")',
             ("a.txt: line 2", "differs"),
         ),
-        ('saveRDS(list(1, names(h)), "a.rds")', ("a.rds", "content[[2]]", "length")),
+        ('saveRDS(list(1, names(unclass(h))), "a.rds")', ("a.rds", "content[[2]]", "length")),
         ("invisible(runif(length(unclass(h))))", ("random stream", "elsewhere")),
         ("stopifnot(length(unclass(h)) == 3)", ("error", "under refinepy")),
     ],

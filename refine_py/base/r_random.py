@@ -194,7 +194,9 @@ class RRandom:
         if size > n and not (replace and n):
             raise InputError(f"cannot draw {size} of {n} without replacement")
         if prob is not None:
-            chosen = weighted_sample(prob, n, size, replace, self._generator.uniform)
+            chosen = weighted_sample(
+                prob, n, size, replace, self._generator.uniform, self._index_below
+            )
             return np.array(chosen, dtype=np.int64)
         if replace:
             return np.array([self._index_below(n) for _ in range(size)], dtype=np.int64)

@@ -17,7 +17,12 @@ _MOST_FOR_INVERSION = 200
 
 
 def weighted_sample(
-    prob: ArrayLike, n: int, size: int, replace: bool, uniform: Uniform
+    prob: ArrayLike,
+    n: int,
+    size: int,
+    replace: bool,
+    uniform: Uniform,
+    position: Callable[[int], int],
 ) -> list[int]:
     weights = np.asarray(prob, dtype=np.float64)
     if weights.shape != (n,) or not (np.isfinite(weights) & (weights >= 0)).all():
@@ -26,10 +31,10 @@ def weighted_sample(
         raise InputError(f"prob has too few positive weights to draw {size}")
     # Added in turn, since the last digit decides a draw now and then.
     shares = (weights / np.cumsum(weights)[-1]).tolist()
-    if not replace and size > 1:
+    if not replace:
         return _without_replacement(shares, size, uniform)
     if sum(n * share > 0.1 for share in shares) > _MOST_FOR_INVERSION:
-        return _by_aliases(shares, size, uniform)
+        return _by_aliases(shares, size, uniform, position)
     order = _descending(shares)
     ends = list(itertools.accumulate(shares[place] for place in order))[:-1]
     return [order[bisect.bisect_left(ends, uniform())] for _ in range(size)]
@@ -66,7 +71,9 @@ def _without_replacement(shares: list[float], size: int, uniform: Uniform) -> li
     return drawn
 
 
-def _by_aliases(shares: list[float], size: int, uniform: Uniform) -> list[int]:
+def _by_aliases(
+    shares: list[float], size: int, uniform: Uniform, position: Callable[[int], int]
+) -> list[int]:
     """Walker (1977), set up as in Ripley's Stochastic Simulation (1987), algorithm 3.13B."""
     n = len(shares)
     kept, alias = [n * share for share in shares], list(range(n))
@@ -79,5 +86,5 @@ def _by_aliases(shares: list[float], size: int, uniform: Uniform) -> list[int]:
         alias[place] = giver = order[giving]
         kept[giver] += kept[place] - 1
         giving += kept[giver] < 1
-    points = [uniform() * n for _ in range(size)]
-    return [k if point < kept[k := int(point)] + k else alias[k] for point in points]
+    draws = ((position(n), uniform()) for _ in range(size))
+    return [place if share < kept[place] else alias[place] for place, share in draws]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import glob
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from refine_py.interop import recording
 from refine_py.interop.record import RUNNING
 from refine_py.interop.verifying import deliverables, provenance, r_side, rewrite
 from refine_py.interop.verifying.findings import Findings
+from refine_py.interop.verifying.provenance import Project
 from refine_py.interop.verifying.r_side import Input, RSide, content_digest
 from refine_py.interop.verifying.request import Request
 from refine_py.interop.verifying.runs import run_python
@@ -49,8 +51,11 @@ def _note_changes(names: Sequence[str], findings: Findings) -> None:
         )
 
 
-def _stamp(path: Path) -> int | None:
-    return path.stat().st_mtime_ns if path.is_file() else None
+def _stamps(project: Project, names: Iterable[str]) -> dict[str, int]:
+    """When each of these files last changed, and each that has its name in another format."""
+    paths = (project.folder / name for name in names)
+    alike = (own for path in paths for own in path.parent.glob(f"{glob.escape(path.stem)}.*"))
+    return {project.way_to(path): path.stat().st_mtime_ns for path in alike if path.is_file()}
 
 
 def compare_rewrite(
@@ -60,13 +65,12 @@ def compare_rewrite(
     findings, project = place.findings, place.project
     place.inputs[project.name(script)] = file_digest(script)
     start = functools.partial(run_python, script, side.arguments, project.folder, place.scratch)
-    stamps = {name: _stamp(project.folder / name) for name in side.files}
+    stamps = _stamps(project, side.files)
     watcher().begin("Running the Python script", 1)
     with place.running("rewrite", start) as done:
         # A compiled library reads and writes unseen.
-        for name, stamp in stamps.items():
-            if _stamp(project.folder / name) not in (stamp, None):
-                done.written.setdefault(name, 0)
+        for name, _ in _stamps(project, side.files).items() - stamps.items():
+            done.written.setdefault(name, 0)
         named = project.named_in(path for path in [script, *done.read] if path.suffix == ".py")
         taken = {*done.written, *side.files}
         read = {path: path for path in named if project.way_to(path) not in taken} | done.read

@@ -42,7 +42,9 @@ def _text_gaps(theirs: list[str], ours: list[str], unit: str) -> list[Gap]:
             # Whole numbers may be ids, in which every digit counts.
             whole = all(number.lstrip("+-").isdigit() for number in (x, y))
             size = math.inf if whole else abs(float(x) - float(y)) / max(1, abs(float(x)))
-            if x != y and not size <= worst[2]:
+            # R's cat and print give seven digits.
+            is_equal = x == y or (not whole and float(x) == float(f"{float(y):.7g}"))
+            if not is_equal and not size <= worst[2]:
                 worst = (f"{unit} {number}", "differs", math.inf if math.isnan(size) else size)
         if worst[2] > TOLERANCE:
             break

@@ -183,7 +183,12 @@ def _paired(theirs: Table, ours: Table) -> Iterator[tuple[str, Column | None, Co
     for rows, own, other in ((their_rows, theirs, ours), (our_rows, ours, theirs)):
         # One side may have made a column of what the other keeps as the rows' names.
         is_spare = len(other) == len(own) + 1 and other[0].name not in [k.name for k in own]
-        if rows and is_spare and not (their_rows and our_rows):
+        if (
+            rows
+            and is_spare
+            and (not _counts(rows) or _counts(other[0]))
+            and not (their_rows and our_rows)
+        ):
             own.insert(0, replace(rows, name=other[0].name))
             their_rows = our_rows = None
     if _are_chosen(their_rows, our_rows):
@@ -202,14 +207,17 @@ def _paired(theirs: Table, ours: Table) -> Iterator[tuple[str, Column | None, Co
     yield from ((repr(own.name), None, own) for own in left)
 
 
+def _counts(column: Column) -> bool:
+    """Whether it only numbers the rows."""
+    return bool((np.diff(column.numbers) == 1).all() and (column.numbers[:1] <= 1).all())
+
+
 def _are_chosen(theirs: Column | None, ours: Column | None) -> bool:
     """Whether the rows' names say more than where each row stands, or stood before a filter."""
     both = list(filter(None, [theirs, ours]))
     if any((rows.texts != "").any() for rows in both):
         return True
-    if len(both) < 2 or any(
-        (np.diff(rows.numbers) == 1).all() and (rows.numbers[:1] <= 1).all() for rows in both
-    ):
+    if len(both) < 2 or any(map(_counts, both)):
         return False
     return not np.array_equal(both[0].numbers, both[1].numbers + 1)
 
