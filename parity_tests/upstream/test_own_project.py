@@ -6,7 +6,24 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.own_project import lay_out
+import pandas as pd
+
+from tests.command import run
+from tests.own_project import lay_out, replace_in
+
+
+def test_a_lost_level_is_compared_but_not_left_in_the_users_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(lay_out(tmp_path))
+    table = pd.read_csv("study.csv")
+    table.assign(item02=table["item02"].where(table["week"] == 0, 1)).to_csv(
+        "study.csv", index=False
+    )
+    shown = run("verify", "analysis.R", "--against", "analysis.py", "--out", "check").out
+    assert "deliberate" in shown
+    assert "compared 1 file" in shown
+    assert not Path("totals.parquet").exists()
+    replace_in(Path("analysis.py"), "total > 3", "total > 30")
+    run("verify", "analysis.R", "--against", "analysis.py", "--out", "check", status=3)
 
 
 def test_from_python_alone_to_a_recording(tmp_path):

@@ -19,7 +19,7 @@ from refine_py.interop.verifying.provenance import Project
 from refine_py.interop.verifying.r_side import Input, RSide, content_digest
 from refine_py.interop.verifying.request import Request
 from refine_py.interop.verifying.runs import run_python
-from refine_py.interop.verifying.snapshots import kept_as
+from refine_py.interop.verifying.snapshots import kept_as, snapshot_of
 from refine_py.interop.verifying.workplace import Done, Workplace
 
 _AGAIN = f"Record it again, with {flag('record')}, on a machine that has R."
@@ -62,6 +62,28 @@ def compare_rewrite(
     place: Workplace, side: RSide, script: Path, absent: Sequence[Input] = (), is_live: bool = True
 ) -> None:
     """`absent` are the recorded inputs that are not in their places."""
+    if side.may_lose_level:
+        # The script is given R's shifted forecasts, which must not stay in the user's files.
+        folder = place.project.folder
+        with snapshot_of(folder, place.is_left_out, to_run_in=True) as snapshot:
+            if snapshot.is_faithful:
+                copy = replace(
+                    place, project=replace(place.project, folder=snapshot.copy), is_copy=True
+                )
+                moved = (
+                    snapshot.copy / script.relative_to(folder)
+                    if script.is_relative_to(folder)
+                    else script
+                )
+                place.findings.runs += " That was in a copy of the folder."
+                _run_and_compare(copy, side, moved, absent, is_live)
+                return
+    _run_and_compare(place, side, script, absent, is_live)
+
+
+def _run_and_compare(
+    place: Workplace, side: RSide, script: Path, absent: Sequence[Input], is_live: bool
+) -> None:
     findings, project = place.findings, place.project
     place.inputs[project.name(script)] = file_digest(script)
     start = functools.partial(run_python, script, side.arguments, project.folder, place.scratch)
@@ -74,7 +96,9 @@ def compare_rewrite(
         named = project.named_in(path for path in [script, *done.read] if path.suffix == ".py")
         taken = {*done.written, *side.files}
         read = {path: path for path in named if project.way_to(path) not in taken} | done.read
-        place.inputs = {project.name(k): file_digest(own) for k, own in read.items()} | place.inputs
+        place.inputs |= {
+            project.name(k): file_digest(own) for k, own in read.items() if k != script
+        }
         place.keep_files(done)
     if done.run.ending.failed:
         findings.obstacles.append("The Python script fails. Mend that first.")
@@ -118,5 +142,5 @@ def _compare_files(
     deliverables.compare_files((theirs, ours), side.files, done.written, handed, note, findings)
     findings.runs += f" That compared {counted(findings.counts['files compared'], 'file')} too."
     if findings.lost_level:
-        findings.runs += " The Python script was given R's level, which its files now have."
+        findings.runs += " The Python script was given R's level, which all that it wrote has."
     findings.not_compared.append("what was printed")

@@ -52,6 +52,13 @@ class RSide:
     files: dict[str, int] = field(default_factory=dict)
     ignore: list[str] = field(default_factory=list)
 
+    @property
+    def may_lose_level(self) -> bool:
+        """Whether any fit's B is short of rank, so that B beta projects onto fewer dimensions."""
+        fits = (call.result for call in self.calls if call.name == "refine_fit")
+        pairs = (pair for fit in fits for pair in zip(fit["B_list"], fit["beta_list"], strict=True))
+        return any(np.trace(B @ beta) < len(B) - 0.5 for B, beta in pairs)
+
 
 def content_digest(path: Path) -> str:
     found, text = hashlib.sha256(), is_text(path)

@@ -70,6 +70,8 @@ def compare_runs(
         findings.checks.append(Check("the script stops with an error under refinepy", math.inf))
         findings.detail = runs[1].last_words
         return True
+    # The package targets notes there how long each step took.
+    written = [name for name in written if not name.match("_targets/meta/*")]
     written = [name for name in written if not findings.is_ignored("files", name.as_posix())]
     pairs = {name: [run.kept / "files" / name for run in runs] for name in written}
     files = {name: _file_gaps(theirs, ours, snapshot) for name, (theirs, ours) in pairs.items()}

@@ -39,6 +39,10 @@ class Workplace:
     findings: Findings
     # The SHA-256 of the rewrite's side.
     inputs: dict[str, str] = field(default_factory=dict)
+    is_copy: bool = False
+
+    def is_left_out(self, path: Path) -> bool:
+        return is_kept(path, self.out) or path in (self.scratch, self.staged)
 
     @contextlib.contextmanager
     def running(
@@ -47,17 +51,16 @@ class Workplace:
         """What the run overwrites in the folder is kept."""
         project, folder = self.project, self.project.folder
 
-        def is_left_out(path: Path) -> bool:
-            return is_kept(path, self.out) or path in (self.scratch, self.staged)
-
-        with snapshot_of(folder, is_left_out, to_run_in) as snapshot:
+        with snapshot_of(folder, self.is_left_out, to_run_in) as snapshot:
             before = snapshot.stamps(folder)
             try:
                 run = start(self.staged / name)
             finally:
                 changed = changes(before, snapshot.stamps(folder))
                 lost = snapshot.keep_replaced(changed, self.staged / name / "replaced")
-            if names := [path.as_posix() for path in lost if "__pycache__" not in path.parts]:
+            if not self.is_copy and (
+                names := [path.as_posix() for path in lost if "__pycache__" not in path.parts]
+            ):
                 who = "the Python script" if name == "rewrite" else "the script"
                 self.findings.advice.append(
                     f"As in a plain run, {who} replaced or removed {listing(names)}. What was "
