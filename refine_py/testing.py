@@ -100,7 +100,7 @@ def assert_matches_r(
     Y0_new: Baselines | None = None,
     index_base: IndexBase = 0,
     n_jobs: int | None = -1,
-    **options: Any,
+    **options: object,
 ) -> Comparison:
     """Fail unless a fit's B, a, beta and forecasts equal those of the author's R code.
 

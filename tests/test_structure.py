@@ -21,7 +21,8 @@ LAYERS = [
     "core.cohort core.folds core.sandwich core.scores core.disclosure core.noise core.privacy",
     "core.codebook core.totals core.levels core.protecting",
     "core.linear core.learners core.missing core",
-    "tables.arguments tables.spec tables.suspects.reporting tables.files tables.layouts tables",
+    "tables.arguments tables.conditions tables.spec tables.suspects.reporting",
+    "tables.files tables.layouts tables",
     "core.forecasting core.publishing core.fitting core.diagnostics",
     "model_file.migrations model_file inputs results api interop testing evaluation report",
     # An old pickle may hold anything.

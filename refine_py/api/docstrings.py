@@ -23,7 +23,7 @@ _TAKES = {
     "VISITS": "str or list",
     "FILE": "file name or data frame",
     "CODES": "str, list or dict",
-    "NAME=VALUE": "dict",
+    "CONDITION": "str, list of str or dict",
     "WINDOWS": "dict or str",
 }
 # Each argument's type and meaning. The options of a fit explain themselves in `core.options`.

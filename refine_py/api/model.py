@@ -382,14 +382,16 @@ class RefineModel:
         DataFrame
             By (visit, event): the observed `rate`, the mean `probability`, the `brier` score (the
             mean squared error; less is better) and the `auc` (0.5 is chance, and 1 is perfect).
-            Then the `bias` and `slope`, as in `accuracy`, and the `subjects`.
+            Then the `bias` and `slope`, as in `accuracy`, the `subjects`, and the AUC's 95%
+            interval.
 
         Examples
         --------
         >>> import refine_py as rp
         >>> study = rp.read_study(rp.simulate_study(100, 3), id="id", visit="week", items="item*")
-        >>> list(rp.refine_fit(study, ntree=50, events={"calm": "item01 < 1"}).event_accuracy())
-        ['rate', 'probability', 'brier', 'auc', 'bias', 'slope', 'subjects']
+        >>> model = rp.refine_fit(study, ntree=50, events={"calm": "item01 < 1"})
+        >>> list(model.event_accuracy().filter(like="auc"))
+        ['auc', 'auc_lower', 'auc_upper']
         """
         if by is not None:
             return grouped_table(self._diagnostics, by, of_events=True)

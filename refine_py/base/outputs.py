@@ -21,6 +21,7 @@ class Kind(Enum):
     VALIDATION_REPORT = "a validation's report", SHAREABLE
     VALIDATION_TABLE = "a table of a validation's results", SHAREABLE
     EVALUATION_REPORT = "an evaluation's report", SHAREABLE
+    ANALYSIS = "a saved analysis", SHAREABLE
     RECORD = "a record of a comparison with R", SHAREABLE
     R_FILE = "the R file that stands in for refinepy", SHAREABLE
     R_PACKAGE = "refinepy's source package", SHAREABLE
@@ -29,6 +30,7 @@ class Kind(Enum):
 
     MODEL = "a model", PARTICIPANTS_DATA
     COEFFICIENTS = "a table of exact coefficients", PARTICIPANTS_DATA
+    ANALYSIS_WITH_IDS = "a saved analysis that lists ids", PARTICIPANTS_DATA
     HELD_OUT = "a table of held-out forecasts", PARTICIPANTS_DATA
     LEFT_OUT = "a table of the rows left out", PARTICIPANTS_DATA
     FORECASTS = "a table of forecasts", PARTICIPANTS_DATA
@@ -47,4 +49,5 @@ class Kind(Enum):
         return self.sharing == SHAREABLE
 
     def may_replace(self, other: Kind) -> bool:
-        return self is other or {self, other} == {Kind.MODEL, Kind.COMPACT_MODEL}
+        alike = {Kind.MODEL, Kind.COMPACT_MODEL}, {Kind.ANALYSIS, Kind.ANALYSIS_WITH_IDS}
+        return self is other or {self, other} in alike

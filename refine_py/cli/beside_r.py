@@ -36,6 +36,7 @@ from refine_py.interop.verifying.request import Request
 from refine_py.interop.verifying.runs import DOCUMENTS
 from refine_py.interop.verifying.verification import verify
 from refine_py.model_file.files import kind_of_model
+from refine_py.tables.conditions import parsed
 from refine_py.tables.files.csv_output import write_csv
 
 DISAGREEMENT = 3
@@ -82,7 +83,7 @@ def compare(
 
 def _reading(table: TableFlags) -> dict[str, str]:
     # A condition may pick subjects by id, so only its column is recorded.
-    columns = [entry.partition("=")[0] for entry in table.where or ()]
+    columns = [parsed(entry)[0] for entry in table.where or ()]
     flags = given(table) | ({"where": listing(columns)} if columns else {})
     return {name: str(value) for name, value in flags.items()}
 

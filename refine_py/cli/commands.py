@@ -8,6 +8,7 @@ import typer
 from refine_py.cli.flags import (
     RUN,
     CompareFlags,
+    Config,
     Data,
     FitFlags,
     Jobs,
@@ -76,15 +77,14 @@ def fit(
     table: TableFlags,
     options: FitFlags,
     totals: TotalFlags,
+    config: Config = None,
     seed: Seed = None,
     resamples: Annotated[int, flag(RUN, "Resamples for beta's intervals, or 0 for none.")] = 500,
-    by: Annotated[
-        Text, flag(RUN, "Score each group of this covariate in accuracy.csv.", "NAME")
-    ] = None,
+    by: Annotated[Text, flag(RUN, "Also score each group of this covariate.", "NAME")] = None,
     participant_files: Annotated[
         bool,
         typer.Option(
-            "--participant-files",
+            "--participant-files/--no-participant-files",
             help="Beside a compact model, also write the tables that are participants' data.",
             rich_help_panel=RUN,
         ),
@@ -123,6 +123,7 @@ def check(
     table: TableFlags,
     options: FitFlags,
     totals: TotalFlags,
+    config: Config = None,
     draft_codebook: Annotated[
         Path | None,
         typer.Option(
@@ -255,6 +256,7 @@ def evaluate(
     table: TableFlags,
     options: FitFlags,
     totals: TotalFlags,
+    config: Config = None,
     methods: Annotated[
         Text,
         typer.Option(
@@ -282,6 +284,7 @@ def compare(
     data: Data,
     table: TableFlags,
     options: CompareFlags,
+    config: Config = None,
     seed: Seed = None,
     out: Annotated[
         Path | None, typer.Option(help="A folder for the table and the record.", file_okay=False)

@@ -6,6 +6,7 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -63,7 +64,9 @@ def _declared_flags(names: list[str], panel: str) -> Any:
         kind, default = (Text, None) if choices else (declared.kind, declared.default)
         shown = flag(panel, text, choices)
         if kind is bool:
-            shown = typer.Option(f"--{declared.name}", help=text, rich_help_panel=panel)
+            shown = typer.Option(
+                f"--{declared.name}/--no-{declared.name}", help=text, rich_help_panel=panel
+            )
         flags.append((declared.name, Annotated[kind, shown], default))
     return dataclasses.make_dataclass("DeclaredFlags", flags)
 
@@ -125,7 +128,8 @@ class TotalFlags:
         typer.Option(
             "--event",
             "--events",
-            help='An event to give the probability of, such as "remission=phq<5". Repeatable.',
+            help='An event to give the probability of, such as "remission=phq<5" or '
+            '"better=phq<=baseline-5". Repeatable.',
             rich_help_panel=TOTALS,
             metavar="NAME=RULE",
         ),
@@ -150,6 +154,25 @@ def named(entries: list[str], flag_name: str) -> dict[str, str]:
     return pairs
 
 
+def _read_config(ctx: typer.Context, path: Path | None) -> Path | None:
+    if path is not None:
+        from refine_py.cli.analysis import read_analysis
+
+        read_analysis(ctx, path)
+    return path
+
+
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        help="A saved analysis, such as a fit's analysis.toml. Other flags override it.",
+        callback=_read_config,
+        is_eager=True,
+        dir_okay=False,
+    ),
+]
+
+
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each field of a dataclass parameter as a flag, and pass on the dataclass."""
     parameters = inspect.signature(command).parameters.values()
@@ -163,13 +186,20 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     flat += [parameter for parameter in parameters if parameter.name not in groups]
 
     @functools.wraps(command)
-    def run(**values: Any) -> None:
+    def run(context: typer.Context, **values: Any) -> None:
+        if values.get("config"):
+            from refine_py.cli.analysis import settle_analysis
+
+            settle_analysis(context, values)
         for name, group in groups.items():
             values[name] = group(
                 **{member.name: values.pop(member.name) for member in dataclasses.fields(group)}
             )
         command(**values)
 
+    flat.append(
+        inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
+    )
     flat = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in flat]
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}

@@ -13,12 +13,14 @@ from typing import cast
 from refine_py.base.files import Guard, resolved
 from refine_py.base.ledger import settle
 from refine_py.base.names import as_names, matches, select
+from refine_py.cli.analysis import WITHHELD
 from refine_py.cli.flags import RFlags, TableFlags, TotalFlags, given, named
 from refine_py.cli.terminal import arguments, command_line
 from refine_py.core.totals import Total
 from refine_py.errors import InputError
 from refine_py.inputs.studies import study_and_suspects
 from refine_py.tables.arguments import ReadingArguments
+from refine_py.tables.conditions import parsed
 from refine_py.tables.study import Study
 
 
@@ -47,7 +49,7 @@ def input_files(data: list[str], table: TableFlags) -> list[str]:
 
 
 def reading(table: TableFlags, all_rows: bool = False) -> ReadingArguments:
-    where = _conditions(table.where or []) if table.where or all_rows else None
+    where = table.where or ([] if all_rows else None)
     return cast(ReadingArguments, given(table) | {"where": where})
 
 
@@ -65,17 +67,6 @@ def study_from(data: list[str], table: TableFlags, options: RFlags) -> Study:
     if suspects:
         raise InputError(suspects)
     return study
-
-
-def _conditions(entries: list[str]) -> dict[str, list[str]]:
-    """A column that is named again is allowed a further value."""
-    found: dict[str, list[str]] = {}
-    for entry in entries:
-        column, equals, value = entry.partition("=")
-        if not equals or not column.strip():
-            raise InputError(f"--where takes NAME=VALUE, such as ANL01FL=Y, not {entry!r}")
-        found.setdefault(column.strip(), []).append(value)
-    return found
 
 
 def totals_from(flags: TotalFlags, study: Study) -> dict[str, Total]:
@@ -104,12 +95,17 @@ def guarding(guard: Guard, data: list[str], table: TableFlags, model: Path | Non
     return replace(guard, inputs=inputs)
 
 
+def without_listed_ids(condition: str, ids: Sequence[str]) -> str:
+    column, relation, _ = parsed(condition)
+    return f"{column}{relation}{WITHHELD}" if matches(column, ids[-1:]) else condition
+
+
 def this_command(seed_given: bool, seed: int | None, ids: Sequence[str]) -> str:
     """For a page, which must not list the subjects that a condition on their `ids` picks."""
     given = arguments()
     for place, word in enumerate(given):
         is_joined = word.startswith("--where=")
-        column = word.removeprefix("--where=").partition("=")[0]
-        if (is_joined or given[place - 1] == "--where") and matches(column.strip(), ids[-1:]):
-            given[place] = f"{'--where=' if is_joined else ''}{column}=(withheld)"
+        text = word.removeprefix("--where=")
+        if (is_joined or given[place - 1] == "--where") and text:
+            given[place] = ("--where=" if is_joined else "") + without_listed_ids(text, ids)
     return command_line([*given, *([] if seed_given else ["--seed", str(seed)])])

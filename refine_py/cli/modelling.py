@@ -5,17 +5,29 @@ from __future__ import annotations
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from refine_py.api.functions import refine_fit
 from refine_py.api.model import RefineModel
 from refine_py.base.files import Guard, Outputs
+from refine_py.base.ledger import file_digest
 from refine_py.base.outputs import Kind
 from refine_py.base.progress import meanwhile
 from refine_py.base.wording import counted, marked, option
+from refine_py.cli.analysis import analysis_file, analysis_text
 from refine_py.cli.flags import FitFlags, TableFlags, TotalFlags, named
-from refine_py.cli.inputs import guarding, read_from, study_from, this_command, totals_from
+from refine_py.cli.inputs import (
+    guarding,
+    input_files,
+    read_from,
+    sources,
+    study_from,
+    this_command,
+    totals_from,
+    without_listed_ids,
+)
 from refine_py.cli.outputs import (
     classes_of,
     report_in,
@@ -42,16 +54,20 @@ from refine_py.inputs.studies import fittable
 from refine_py.inputs.training import named_arms
 from refine_py.model_file.files import check_room
 from refine_py.report.model_page import model_page
+from refine_py.results.description import ModelDescription
 from refine_py.results.held_out_tables import group_members
+from refine_py.results.sharing import shared_groups
+from refine_py.results.summaries import groups_text
 from refine_py.tables.files.csv_output import write_csv
 from refine_py.tables.study import Study
 
 
 def fit_outputs(out: Path, is_compact: bool = False) -> dict[Path, Kind]:
-    """All that a fit may write. The model comes first and the report last."""
+    """All that a fit may write. The model comes first, and the analysis and the report last."""
     return {
         out / "model.refine": Kind.COMPACT_MODEL if is_compact else Kind.MODEL,
         **{out / f"{name}.csv": kind for name, kind in FIT_TABLES.items()},
+        analysis_file(out): Kind.ANALYSIS,
         report_in(out, Kind.MODEL_REPORT): Kind.MODEL_REPORT,
     }
 
@@ -91,13 +107,15 @@ def _assess(model: RefineModel, resamples: int) -> None:
 
 
 def _write_fit(
-    model: RefineModel, study: Study, outputs: Outputs, guard: Guard, command: str, by: str | None
-) -> None:
-    described, (file, *tables, page) = model.describe(), outputs
+    model: RefineModel, study: Study, outputs: Outputs, guard: Guard, command: str, by: str | None,
+    analysis: str,
+) -> ModelDescription:  # fmt: skip
+    described, (file, *tables, saved, page) = model.describe(), outputs
+    groups = None if by is None else shared_groups(model._diagnostics, by)
     # Where nobody got a held-out forecast, there is no calibration.
     if "calibration" not in described.shareable:
         tables = [path for path in tables if path.stem != "report_calibration"]
-    outputs = {path: outputs[path] for path in (file, *tables, page)}
+    outputs = {path: outputs[path] for path in (file, *tables, saved, page)}
     stale = {path: kind for path, kind in fit_outputs(file.parent).items() if path not in outputs}
     with (
         warning_of_leftovers([file], outputs),
@@ -106,10 +124,21 @@ def _write_fit(
     ):
         for path in tables:
             write_table(
-                fit_table(path.stem, model, described, study, by), scratch[path], outputs[path]
+                fit_table(path.stem, model, described, study, groups), scratch[path], outputs[path]
             )
-        scratch[page].write_text(model_page(described, command, in_flags), encoding="utf-8")
+        scratch[saved].write_text(analysis, encoding="utf-8")
+        text = model_page(described, command, in_flags, by, groups)
+        scratch[page].write_text(text, encoding="utf-8")
     warn_of_data_beside(outputs, stale)
+    return described
+
+
+def _settings(data: list[str], *groups: Any) -> dict[str, Any]:
+    """With the files that a pattern stands for."""
+    found = sources(data)
+    files = [f"{k}={name}" for k, name in found.items()] if isinstance(found, dict) else found
+    flags = {name: value for group in groups for name, value in vars(group).items()}
+    return {"data": [files] if isinstance(files, str) else files, **flags}
 
 
 def check(
@@ -133,6 +162,9 @@ def check(
         resolved, codebook = resolve_totals(
             totals_from(totals, study), cohort, study.recipe.spec.codebook
         )
+        # The draft gets a row for each total.
+        wording = {total.name: total.name for total in resolved} | dict(study.records.other_wording)
+        codebook = codebook.with_totals((total.name for total in resolved), wording)
         study = replace(study, recipe=study.recipe.with_spec(codebook=codebook))
         resolve_events(named(totals.event or [], "--event"), cohort, resolved, keys, codebook)
         if checked.treatment is not None:
@@ -166,6 +198,7 @@ def fit(
 ) -> None:
     guard = guarding(guard, data, table)
     guard.check(dict([next(iter(fit_outputs(out).items()))]))
+    digests = {name: file_digest(name) for name in input_files(data, table)}
     with working():
         given, checked = study_from(data, table, options), fit_options(options.options())
         # The fit itself says which visits it leaves out.
@@ -175,6 +208,13 @@ def fit(
         if by is not None:
             group_members(study.cohort, study.recipe, by)
         outputs = _planned(out, study, checked, bool(totals.event), participant_files)
+        settings, saved = _settings(data, table, totals, options), analysis_file(out)
+        unlisted = [without_listed_ids(own, study.recipe.spec.id) for own in table.where or ()]
+        if unlisted != (table.where or []):
+            if checked.learner == "compact" and not participant_files:
+                settings["where"] = unlisted
+            else:
+                outputs[saved] = Kind.ANALYSIS_WITH_IDS
         guard.check(outputs)
         check_room(study.cohort, checked)
         if has_verdict := options.decoder != "refit":
@@ -192,8 +232,17 @@ def fit(
         if has_verdict:
             _assess(model, resamples)
         command = command or this_command(seed is not None, model.seed, study.recipe.spec.id)
-        _write_fit(model, study, outputs, replace(guard, access=study.records.access), command, by)
+        own = {"resamples": resamples, "by": by, "participant_files": participant_files}
+        analysis = analysis_text(saved, settings | {"seed": model.seed}, own, digests)
+        guard = replace(guard, access=study.records.access)
+        described = _write_fit(model, study, outputs, guard, command, by, analysis)
     if len(study.left_out) or study.accounting["imputed"].any():
         show(f"{study}\n")
+    show(f"{marked(model)}\n")
+    if by is not None:
+        show(f"{groups_text(model._diagnostics, by)}\n")
     written = {path: kind for path, kind in outputs.items() if path.exists()}
-    show(f"{marked(model)}\n\nWrote these files in {out}\n{classes_of(written)}")
+    show(f"Wrote these files in {out}\n{classes_of(written)}\n\nIn brief")
+    for line in described.brief:
+        show(f"- {marked(line).replace('R²', 'R2')}")
+    show(f"- Open {list(outputs)[-1]} for the whole report.")

@@ -6,12 +6,22 @@ import pandas as pd
 
 from refine_py.api.model import RefineModel
 from refine_py.base.outputs import Kind
+from refine_py.core.codebook import Codebook
 from refine_py.core.disclosure import IN_FULL, Figures
+from refine_py.report.tables import reasons_in
 from refine_py.results.description import ModelDescription
 from refine_py.results.held_out_tables import ALL_ITEMS
-from refine_py.results.sharing import shared_groups
 from refine_py.results.validation import Validation
-from refine_py.tables.figures import Draft, counts_alone, passed, rows_except, stacked, without
+from refine_py.tables.baseline import journal_table
+from refine_py.tables.figures import (
+    WITHHELD,
+    Draft,
+    counts_alone,
+    passed,
+    rows_except,
+    stacked,
+    without,
+)
 from refine_py.tables.participants import Participants
 from refine_py.tables.study import Study
 
@@ -27,13 +37,25 @@ FIT_TABLES = {
 VALIDATION_TABLES = "validation", *(f"validation_{name}" for name in _FOR_A_PAPER)
 
 
-def _about(found: Participants) -> list[Figures | None]:
+def _baseline(figures: Figures | None, wording: Codebook) -> Figures | None:
+    if figures is None:
+        return None
+    table = journal_table(figures, wording).iloc[:, 1:]
+    reasons = reasons_in([figures]).items()
+    notes = [
+        "; ".join(f"{mark} {why}" for mark, why in reasons if any(mark in cell for cell in row[1:]))
+        for row in table.to_numpy()
+    ]
+    return passed([Draft(table.assign(**{WITHHELD: notes}) if any(notes) else table)])
+
+
+def _about(found: Participants, wording: Codebook) -> list[Figures | None]:
     missing = None if found.missing is None else counts_alone(found.missing)
-    return [counts_alone(found.flow), found.shareable_baseline, missing]
+    return [counts_alone(found.flow), _baseline(found.shareable_baseline, wording), missing]
 
 
 def fit_table(
-    name: str, model: RefineModel, described: ModelDescription, study: Study, by: str | None
+    name: str, model: RefineModel, described: ModelDescription, study: Study, groups: Figures | None
 ) -> Figures | pd.DataFrame:
     shared = described.shareable
     match name.removeprefix("report_"):
@@ -43,8 +65,8 @@ def fit_table(
             return study.left_out
         case "held_out":
             return model.held_out()
-        case "accuracy" if by is not None:
-            return shared_groups(model._diagnostics, by)
+        case "accuracy" if groups is not None:
+            return rows_except(groups, item=ALL_ITEMS)
         case "accuracy":
             return without(rows_except(shared["accuracy"], item=ALL_ITEMS), "half_width", "site_r2")
         case "drivers":
@@ -58,7 +80,7 @@ def fit_table(
             # These are the compact model's own coefficients, which its file holds too.
             return passed([Draft(table := model.equation()).show(list(table), IN_FULL)])
         case "flow" | "baseline" | "missing" as part:
-            found = _about(described.participants)[_FOR_A_PAPER.index(part)]
+            found = _about(described.participants, described.wording)[_FOR_A_PAPER.index(part)]
             assert found is not None
             return found
         case part:
@@ -67,4 +89,8 @@ def fit_table(
 
 def validation_tables(found: Validation) -> list[Figures | None]:
     shared = found.shareable
-    return [shared["scores"], *_about(found.participants), shared["calibration"]]
+    return [
+        shared["scores"],
+        *_about(found.participants, found.model.wording),
+        shared["calibration"],
+    ]

@@ -91,6 +91,12 @@ class Variable:
     declared: tuple[float | None, float | None, float | None] = (None, None, None)
     # Known once there are answers.
     scale: Scale | None = None
+    # The lowest and highest answer at any visit, which a declared scale may reach far beyond.
+    seen: tuple[float, float] | None = None
+    # Of a covariate's groups: the one that the others are compared with, and each one's new name.
+    reference: str = ""
+    merged: Mapping[str, str] = field(default_factory=dict)
+    is_total: bool = False
 
     @property
     def words(self) -> dict[str, str]:
@@ -162,7 +168,7 @@ class Variable:
             count = round((high - low) / own_step) if own_step else 0
             fits = count and abs((high - low) / own_step - count) <= TOLERANCE
             step = float(f"{(high - low) / count:.14g}") if fits else own_step
-        return replace(self, scale=Scale(min(low, high), max(low, high), step))
+        return replace(self, scale=Scale(min(low, high), max(low, high), step), seen=seen[:2])
 
 
 @dataclass(frozen=True)
@@ -176,6 +182,12 @@ class Codebook:
 
     def with_variables(self, changed: Mapping[str, Variable]) -> Codebook:
         return Codebook({**self.variables, **changed})
+
+    def with_totals(self, names: Iterable[str], wording: Mapping[str, str]) -> Codebook:
+        """With the wording of those totals that have any."""
+        given = {name.casefold(): text for name, text in wording.items()}
+        found = {name: given[name.casefold()] for name in names if name.casefold() in given}
+        return self.with_variables({k: Variable(text, is_total=True) for k, text in found.items()})
 
     def filled(self, cohort: Cohort, hidden: bool = False, covering: bool = False) -> Codebook:
         """With each column's scale, for which an item's real answers count at every visit."""
@@ -210,7 +222,7 @@ class Codebook:
         wording = self[name].wording
         if not wording and group and (self[stem].wording or self[stem].words):
             return f"{self.title(stem)}: {self.choice(stem, group)}"
-        return name if _ONLY_A_CODE.fullmatch(wording) else wording
+        return name if _ONLY_A_CODE.fullmatch(wording) and not self[name].is_total else wording
 
     def choice(self, name: str, code: float | str) -> str:
         """An answer's or a group's wording, or else its code. It may be known by a file's label."""
@@ -220,3 +232,10 @@ class Codebook:
 
     def visit(self, label: str) -> str:
         return self.choice(VISITS, label)
+
+    def visit_name(self, label: str) -> str:
+        """For a sentence, in which a bare number or word would not be understood."""
+        text = self.visit(label)
+        if re.fullmatch(r"[-\d.]+", text):
+            return f"visit {text}"
+        return text if re.search(r"\d", text) else f"the visit {text!r}"

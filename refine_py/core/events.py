@@ -19,7 +19,14 @@ from refine_py.errors import InputError
 
 Events = Mapping[str, str]
 Relation = Literal["<", "<=", "=", ">=", ">"]
-_FORM = re.compile(r"\s*([^<>=]+?)\s*(<=|>=|==?|<|>)\s*([+-]?(?:\d+\.?\d*|\.\d+))\s*(%?)\s*")
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)"
+_FORM = re.compile(
+    rf"\s*([^<>=]+?)\s*(<=|>=|==?|<|>)\s*"
+    rf"(?:(?P<value>[+-]?{_NUMBER})\s*(?P<share>%(?: of baseline)?)?"
+    rf"|baseline\s*(?P<change>[+-]\s*{_NUMBER})?)\s*",
+    re.IGNORECASE,
+)
+_SIGNS = str.maketrans({"≤": "<=", "≥": ">=", "\N{MINUS SIGN}": "-", "\N{EN DASH}": "-"})
 
 
 @dataclass(frozen=True)
@@ -31,8 +38,20 @@ class Event:
     value: float
     # Whether the value is a percentage of the patient's own baseline.
     relative: bool
+    # Whether it is added to that baseline instead.
+    is_change: bool = False
+
+    def limits(self, baseline: Floats) -> Floats:
+        if self.is_change:
+            return baseline + self.value
+        if self.relative:
+            return np.where(baseline > 0, baseline * self.value / 100, np.nan)
+        return np.full(len(baseline), self.value)
 
     def __str__(self) -> str:
+        if self.is_change:
+            change = f" {'-' if self.value < 0 else '+'} {abs(self.value):g}" if self.value else ""
+            return f"{self.output} {self.relation} baseline{change}"
         unit = "% of baseline" if self.relative else ""
         return f"{self.output} {self.relation} {self.value:g}{unit}"
 
@@ -41,9 +60,7 @@ class Event:
 
         An answer within `tolerance` of the limit is on it. A share of 0 or less has no meaning.
         """
-        limit, far = np.full(len(baseline), self.value), np.full(len(baseline), np.inf)
-        if self.relative:
-            limit = np.where(baseline > 0, baseline * self.value / 100, np.nan)
+        limit, far = self.limits(baseline), np.full(len(baseline), np.inf)
         return {
             "<": (-far, limit - tolerance),
             "<=": (-far, limit + tolerance),
@@ -99,7 +116,7 @@ def _check_possible(event: Event, scale: Scale) -> None:
     low, high, step = scale
     tolerance = max(TOLERANCE * step, 1e-9 * (high - low))
     starts = np.linspace(low, high, min(round((high - low) / step) if step else 1000, 1000) + 1)
-    limits = starts * event.value / 100 if event.relative else np.full(len(starts), event.value)
+    limits = event.limits(starts)
     nearest_answers = low + np.round((limits - low) / step) * step if step else limits
     answers = 0 * starts + low, 0 * starts + high, nearest_answers.clip(low, high)
     outcomes = np.array([event.happened(own, starts, tolerance) for own in answers])
@@ -110,7 +127,7 @@ def _check_possible(event: Event, scale: Scale) -> None:
         "Correct the rule. If the scale is longer than the answers show, declare its ends in the "
         f"{option('codebook')}"
     )
-    if not event.relative and event.value > high > 0 and event.value <= 200:
+    if not (event.relative or event.is_change) and event.value > high > 0 and event.value <= 200:
         share = f"{event.output} {event.relation} {event.value:g}%"
         remedy = f"For a share of the baseline, write {share!r}. {remedy.partition('. ')[2]}"
     raise InputError(
@@ -132,11 +149,12 @@ def resolve_events(
     check_event_names(keys, outputs, [str(name) for name in events or ()])
     found = []
     for name, text in (events or {}).items():
-        parts = _FORM.fullmatch(str(text).replace("≤", "<=").replace("≥", ">="))
+        parts = _FORM.fullmatch(str(text).translate(_SIGNS))
         if parts is None:
             raise InputError(
                 f"the event {name!r} is {text!r}, but must compare one item or total with a "
-                "number, such as 'phq < 5', or with a share of its baseline, such as 'phq <= 50%'"
+                "number, as in 'phq < 5'; with a share of its baseline, as in 'phq <= 50%'; or "
+                "with a change from it, as in 'phq <= baseline - 5'"
             )
         if len(places := matches(parts[1], outputs)) != 1:
             raise InputError(
@@ -148,10 +166,12 @@ def resolve_events(
             str(name),
             outputs[places[0]],
             cast(Relation, parts[2].replace("==", "=")),
-            float(parts[3]),
-            bool(parts[4]),
+            float(re.sub(r"\s", "", parts["value"] or parts["change"] or "0")),
+            bool(parts["share"]),
+            parts["value"] is None,
         )
-        if event.relative and event.output not in output_names(cohort.columns.items, totals):
+        needs_baseline = event.relative or event.is_change
+        if needs_baseline and event.output not in output_names(cohort.columns.items, totals):
             raise InputError(
                 f"the event {name!r} needs a baseline value, and {event.output!r} has none"
             )

@@ -10,7 +10,7 @@ from refine_py.base.arrays import Floats
 
 EVENT_SCORES = ("rate", "probability", "brier", "auc")
 # What a fit knows of an event besides.
-EVENT_CALIBRATION = ("bias", "slope", "subjects")
+EVENT_CALIBRATION = ("bias", "slope", "subjects", "auc_lower", "auc_upper")
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:

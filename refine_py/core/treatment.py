@@ -263,6 +263,10 @@ def _with_jackknife(
     return found
 
 
+def has_room_for_items(cohort: Cohort, visit: Visit) -> bool:
+    return len(visit.rows) >= SUBJECTS_PER_COLUMN * len(cohort.columns.names)
+
+
 def _adjusters(
     cohort: Cohort, visit: Visit, treatment: Treatment, totals: Sequence[TotalScore]
 ) -> Floats:
@@ -276,7 +280,7 @@ def _adjusters(
     ]
     known = np.isfinite(others)
     means = np.where(known, others, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
-    roomy = len(items) >= SUBJECTS_PER_COLUMN * len(cohort.columns.names)
+    roomy = has_room_for_items(cohort, visit)
     return standardize(np.hstack([items if roomy else sums, np.where(known, others, means)])).values
 
 

@@ -69,6 +69,7 @@ def trained(
     cohort = (study := fittable(study, options)).cohort if study else _with_repeats(cohort)
     spec = (study.recipe if study else recipe_for(cohort.columns)).spec
     resolved, codebook = resolve_totals(totals, cohort, spec.codebook)
+    codebook = codebook.with_totals(totals or (), study.records.other_wording if study else {})
     named_events = resolve_events(events, cohort, resolved, spec.key_names, codebook)
     hashes = functools.partial(_hashes, cohort)
     asked, options = options, with_dropout_settled(options, cohort, study is not None)

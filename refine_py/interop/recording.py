@@ -23,12 +23,12 @@ FILE, FORMAT = "recording.npz", 1
 _ARRAY = "(array)"
 _OUT_OF_GIT = """\
 # A recording holds participants' data, so git leaves it out.
-# If its data are simulated, add it with: git add --force
+# If its data are simulated, add it with: git add -f
 *
 """
 NOT_IN_GIT = (
     "It holds participants' data, so git leaves it out. Hand it to this machine as you do the "
-    "data; or if those are simulated, commit it with git add --force"
+    "data; or if those are simulated, commit it with git add -f"
 )
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 from dataclasses import asdict
 
 from refine_py.api.model import RefineModel
@@ -11,13 +13,19 @@ from refine_py.report.charts import distinct
 from refine_py.report.rendering import render
 from refine_py.report.tables import reasons_in
 from refine_py.results.description import ModelDescription
+from refine_py.results.dropout_tables import ADJUSTED
 from refine_py.results.held_out_tables import ALL_ITEMS
+from refine_py.results.questions import Question
 from refine_py.tables.figures import for_a_page
 from refine_py.tables.participants import USED
 
 LEVEL = 0.9
 # The letters that fit along the foot of a chart.
 AXIS_LETTERS = 50
+_ADJUSTED = (
+    "Some of the study's subjects dropped out. The forecasts allow for that, assuming that leaving "
+    "depended only on their earlier answers."
+)
 FAULTS = NoSplitWarning.__name__, LostLevelWarning.__name__
 
 
@@ -26,6 +34,24 @@ def _visit_names(model: ModelDescription) -> list[dict[str, str]]:
     titles = ["baseline", *map(model.wording.visit, model.visits)]
     short = distinct(titles, max(AXIS_LETTERS // len(titles), 8))
     return [{"title": title, "short": text} for title, text in zip(titles, short, strict=True)]
+
+
+def _for_a_clinic(text: str) -> str:
+    """Without the sentences for the analyst, which name an option or a part of the report."""
+    sentences = re.split(r"(?<=[.;]) ", marked(text).replace(ADJUSTED, _ADJUSTED))
+    kept = " ".join(own for own in sentences if spell(own, "python") == own)
+    return f"{kept[:-1]}." if kept else ""
+
+
+def _seen(model: ModelDescription, field: Question) -> str:
+    """A column's range at baseline, to the digits that its width calls for."""
+    low, high = (
+        own[field.columns[0]] if field.columns else None for own in model.numbers["bounds"]
+    )
+    if low is None or high is None:
+        return ""
+    digits = 2 - math.floor(math.log10(high - low or 1))
+    return " to ".join(f"{round(end, digits):z.12g}" for end in (low, high))
 
 
 def calculator(
@@ -62,6 +88,7 @@ def calculator(
     numbers = {
         "fields": list(map(asdict, described.questions)),
         "visitNames": _visit_names(described),
+        "titles": {name: described.wording.title(name) for name in described.totals},
     }
     for notice in described.warnings:
         if notice.category == PrivacyWarning.__name__:
@@ -86,8 +113,10 @@ def calculator(
         model=described,
         numbers=described.numbers | numbers | {"level": LEVEL},
         started=flow["count"][(flow["visit"] == described.baseline) & (flow["step"] == USED)].sum(),
-        cautions=[spell(caution, "python") for caution in described.cautions],
-        limits=[f"At {text}." for text in limits],
+        cautions=list(filter(None, map(_for_a_clinic, described.cautions))),
+        limits=[_for_a_clinic(f"At {marked(text)}.") for text in limits],
+        effects=_for_a_clinic(described.notes.get("effects", "")),
+        seen={field.name: _seen(described, field) for field in described.questions},
         scores={name: for_a_page(figures) for name, figures in scores.items()},
         all_items=ALL_ITEMS,
         withheld=reasons_in(scores.values()),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
@@ -125,19 +126,56 @@ def distinct(texts: Sequence[str], most: int = LONGEST_LABEL) -> list[str]:
     ]
 
 
+def _without_shared_words(texts: Sequence[str]) -> list[str]:
+    """A questionnaire's questions often start or end alike, as in "In the past week, ..."."""
+    words = [text.split(" ") for text in texts]
+    for end in (0, -1) if len(texts) > 1 else ():
+        own, gone = [list(text) for text in words], 0
+        while min(map(len, own)) > 1 and len({text[end] for text in own}) == 1:
+            gone += len(own[0][end])
+            own = [text[1:] if end == 0 else text[:-1] for text in own]
+        if gone > LONGEST_LABEL // 2:
+            words = [["…", *text] if end == 0 else [*text, "…"] for text in own]
+    return [" ".join(text) for text in words]
+
+
 def worded(names: Sequence[str], wording: Callable[[str], str]) -> list[str]:
-    """Each name's wording, led by the name if shortening would make two alike."""
+    """Each name's wording. If any is long, each is led by its name, which `briefly` gives."""
     texts = list(map(wording, names))
-    if len(set(map(shortened, texts))) == len(texts):
+    if _are_brief(texts):
         return texts
+    asked = [text for name, text in zip(names, texts, strict=True) if text != name]
+    short = dict(zip(asked, _without_shared_words(asked), strict=True))
     return [
-        name if text == name else f"{name}: {text}" for name, text in zip(names, texts, strict=True)
+        name if text == name else f"{name}: {short[text]}"
+        for name, text in zip(names, texts, strict=True)
     ]
 
 
-def named_ticks(names: Sequence[str]) -> dict[int, str]:
+def briefly(names: Sequence[str], wording: Callable[[str], str]) -> list[str]:
+    """For the columns of a heat map, whose rows have the wording."""
+    texts = list(map(wording, names))
+    return texts if _are_brief(texts) else list(names)
+
+
+def _are_brief(texts: Sequence[str]) -> bool:
+    return len(set(texts)) == len(texts) and max(map(len, texts), default=0) <= LONGEST_LABEL
+
+
+def label_lines(names: Sequence[str]) -> int:
+    """The lines that each row's label may take, so that the chart still fits on a page."""
+    needed = max((len(textwrap.wrap(name, LONGEST_LABEL + 2)) for name in names), default=1)
+    return max(1, min(needed, 4, 60 // max(len(names), 1)))
+
+
+def named_ticks(names: Sequence[str], lines: int = 1) -> dict[int, str]:
     every = -(-len(names) // MOST_LABELS)
-    return dict(list(enumerate(distinct(names)))[::every])
+    wrapped = [
+        textwrap.wrap(name, LONGEST_LABEL + 2, max_lines=lines, placeholder="…") for name in names
+    ]
+    texts = ["\n".join(own) for own in wrapped]
+    fits = lines > 1 and len(set(texts)) == len(texts)
+    return dict(list(enumerate(texts if fits else distinct(names)))[::every])
 
 
 def diagonal(values: Numbers, label: str = "") -> Series:

@@ -19,6 +19,7 @@ from refine_py.report.charts import (
     Chart,
     Numbers,
     Series,
+    label_lines,
     named_ticks,
     shortened,
 )
@@ -49,24 +50,27 @@ class _Axis:
         length: float,
         flip: bool,
         log: bool = False,
+        lines: int = 1,
     ) -> None:
         self.length, self.flip, self.log = length, flip, log
         if names:
             self.low, self.high = -0.5, len(names) - 0.5
-            ticks: dict[Any, str] = named_ticks(names)
+            ticks: dict[Any, str] = named_ticks(names, lines)
         else:
             known = self._scaled(np.concatenate([[], *values]))
             known = known[np.isfinite(known)]
             low, high = (known.min(), known.max()) if known.size else (0, 1)
             margin = 0.05 * (high - low) or 0.05 * abs(low) or 0.5
             self.low, self.high = low - margin, high + margin
-            steps = 10 ** np.floor(np.log10(margin * 4)) * np.array([1, 2, 5, 10])
-            step = steps[np.argmax((self.high - self.low) / steps <= min(7, length / 40))]
+            steps = 10 ** np.floor(np.log10(margin * 4)) * np.array([1, 2, 5, 10, 20, 50, 100])
+            step = steps[np.argmax((self.high - self.low) / steps <= np.clip(length / 40, 3, 7))]
             step = max(round(step), 1) if log else step
             marks = step * np.arange(np.ceil(self.low / step), self.high / step)
             ticks = {mark: f"{mark:z.6g}" for mark in (10.0**marks if log else marks)}
         self.ticks = list(zip(self.pixels(list(ticks)), ticks.values(), strict=True))
-        self.widest = LETTER * max(map(len, ticks.values()), default=0)
+        self.widest = LETTER * max(
+            (len(own) for text in ticks.values() for own in text.split("\n")), default=0
+        )
 
     def _scaled(self, values: ArrayLike) -> Floats:
         values = np.asarray(values, dtype=float)
@@ -123,13 +127,15 @@ def _picture(colours: Floats) -> str:
 
 
 def laid_out(chart: Chart) -> dict[str, Any]:
-    height = min(max(200, LINE * len(chart.ynames)), LINE * MOST_LABELS)
+    lines = label_lines(chart.ynames)
+    row = LINE if lines == 1 else 13 * lines + 4
+    height = max(200, row * min(len(chart.ynames), MOST_LABELS))
     marks: list[Series | Band] = [*chart.series, *chart.bands]
     bars = [series.bars for series in chart.series if series.bars]
     ends = [series.y for series in chart.series]
     ends += [end for band in chart.bands for end in (band.low, band.high)]
     ends += [end for bar in bars if not bar.across for end in bar.ends]
-    y = _Axis(chart.ynames, ends, height, flip=not chart.ynames)
+    y = _Axis(chart.ynames, ends, height, flip=not chart.ynames, lines=lines)
     left, right = round(y.widest + (30 if chart.ylabel else 12)), 80 if chart.cells else 16
     column = 28 if chart.cells and chart.cells.numbered else 13
     width = max(WIDTH - left - right, LEAST_WIDTH, column * min(len(chart.xnames), MOST_LABELS))
@@ -147,8 +153,8 @@ def laid_out(chart: Chart) -> dict[str, Any]:
     below, entries = round((x.widest if upright else LINE) + 30), _legend(marks, whole - 4)
     rows = entries[-1][2] + 1 if entries else 0
     above, legend = 10 + LINE * rows + 20 * bool(chart.title), []
-    for mark, start, row in entries:
-        at = round(start + 4 - left), LINE * (row - rows) + 2
+    for mark, start, place in entries:
+        at = round(start + 4 - left), LINE * (place - rows) + 2
         legend.append((mark, *at, _marks([at[0] + 11], [at[1]], getattr(mark, "marker", ""))))
     layout = {"x": x, "y": y, "series": drawn, "bands": bands, "upright": upright, "legend": legend}
     layout |= {

@@ -23,6 +23,7 @@ from refine_py.report.charts import (
     Cells,
     Chart,
     Series,
+    briefly,
     diagonal,
     distinct,
     shortened,
@@ -72,7 +73,8 @@ def beta_chart(
     else:
         supported = visit.uncertainty.supported
     cells = Cells(values, np.where(supported, 1.0, FADED), name)
-    across, down = (worded(names, model.wording.title) for names in (visit.items, model.items))
+    title = model.wording.title
+    across, down = briefly(visit.items, title), worded(model.items, title)
     return Chart(
         "follow-up item", "stabilised baseline item", cells=cells, xnames=across, ynames=down
     )
@@ -102,7 +104,8 @@ def drivers_chart(model: ModelDescription, label: str, between: Between) -> Char
         few,
         decimals[rows],
     )
-    across, down = (worded(list(names), model.wording.title) for names in (targets, sources[rows]))
+    title = model.wording.title
+    across, down = briefly(list(targets), title), worded(list(sources[rows]), title)
     later = f"at visit {shortened(model.wording.visit(label))}"
     return Chart(later, "at baseline", cells=cells, xnames=across, ynames=down)
 

@@ -10,7 +10,7 @@ import pandas as pd
 from refine_py.api.model import RefineModel
 from refine_py.base.progress import watcher
 from refine_py.core.diagnostics.sources import Between
-from refine_py.core.disclosure import LEAST
+from refine_py.core.disclosure import LEAST, Figures
 from refine_py.report.charts import Chart
 from refine_py.report.model_charts import (
     accuracy_chart,
@@ -62,9 +62,6 @@ def _overview(model: ModelDescription) -> Table:
     drivers = found.strongest.groupby("visit").size() if found else {}
     cells = {
         "Subjects": count("subjects"),
-        "Verdict on beta": lambda row: row.get(
-            "verdict", "not assessed" if "beta" in model.shareable else ""
-        ),
         "Supported drivers": lambda row: (
             str(drivers.get(row["visit"], 0))
             if found and found.table["detectable"].notna().any()
@@ -72,7 +69,7 @@ def _overview(model: ModelDescription) -> Table:
         ),
     }
     return table_of(
-        model.summary.filter(["subjects", "verdict"]),
+        model.summary.filter(["subjects"]),
         "Visit",
         lambda row: beside(model.wording.visit(row["visit"]), row["visit"]),
         cells,
@@ -200,7 +197,7 @@ def _calibration(model: ModelDescription, name: str) -> Chart:
         )
         for label in model.visits
     }
-    return calibration_chart(lines, name, name in model.events)
+    return calibration_chart(lines, model.wording.title(name), name in model.events)
 
 
 def _effects(model: ModelDescription, effects: pd.DataFrame) -> Table:
@@ -257,7 +254,28 @@ def model_report(
     return model_page(model.describe(), command, reword)
 
 
-def model_page(model: ModelDescription, command: str | None, reword: Callable[[str], str]) -> str:
+def _groups(model: ModelDescription, by: str, figures: Figures) -> Table:
+    rows = for_a_page(figures).reset_index()
+    lead = rows[rows["item"].isin([*model.totals, ALL_ITEMS])]
+    cells = {
+        name: _SCORES[name] for name in ("Held-out R²", "Carry-forward R²", "Slope", "Coverage")
+    }
+    order = {name: place for place, name in enumerate([*model.visits, *model.totals, ALL_ITEMS])}
+    return table_of(
+        lead.sort_values(["visit", "item"], key=lambda names: names.map(order), kind="stable"),
+        model.wording.title(by),
+        lambda row: model.wording.choice(by, row["group"]),
+        cells | {"Bias": measure("bias"), "Subjects": count("subjects")},
+        lambda row: (
+            f"{visit_title(model.wording, row['visit'])}: {model.wording.title(row['item'])}"
+        ),
+    )
+
+
+def model_page(
+    model: ModelDescription, command: str | None, reword: Callable[[str], str],
+    by: str | None = None, groups: Figures | None = None,
+) -> str:  # fmt: skip
     accuracy, effects, events, sites, dropout = (
         _shown(model, name) for name in ("accuracy", "effects", "events", "sites", "dropout")
     )
@@ -273,9 +291,10 @@ def model_page(model: ModelDescription, command: str | None, reword: Callable[[s
             model.options,
             model.warnings,
             reword,
-            model.shareable.values(),
+            [*model.shareable.values(), *filter(None, [groups])],
         ),
         overview=_overview(model),
+        groups=by and groups and _groups(model, by, groups),
         accuracy=accuracy is not None and (_accuracy(model, accuracy), accuracy_chart(model)),
         totals=[chart for name, chart in charts.items() if name in model.totals],
         drivers=[_driver_section(model, between) for between in model.shareable_drivers],

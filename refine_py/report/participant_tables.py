@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-import numpy as np
 import pandas as pd
 
 from refine_py.core.codebook import Codebook
 from refine_py.core.disclosure import LEAST, Figures, shareable_notices
 from refine_py.errors import Notice
 from refine_py.report.tables import Table, beside, column_list, count, reasons_in, table_of
-from refine_py.tables.baseline import SUBJECTS
-from refine_py.tables.figures import for_a_page
+from refine_py.tables.baseline import journal_table
 from refine_py.tables.participants import ROWS, USED, Participants
 
 # Each kind of warning, for a reader who has not seen the command.
@@ -45,33 +43,13 @@ def _flow(flow: pd.DataFrame, wording: Codebook) -> Table:
 
 
 def _baseline(figures: Figures, wording: Codebook) -> Table:
-    found = for_a_page(figures)
-    sizes, rows = found.loc[SUBJECTS, "n"].to_numpy(float), []
-    for name, own in found.drop(SUBJECTS, level="variable").groupby("variable", sort=False):
-        own, title = own.droplevel("variable"), wording.title(name)
-        missing = own.loc["missing"].to_numpy(float)
-        if "mean" in own.index:
-            pairs = zip(own.loc["mean"], own.loc["sd"], strict=True)
-            rows.append(
-                [
-                    beside(title, name),
-                    *(f"{mean:f}" if mean.reason else f"{mean:f} ({sd:f})" for mean, sd in pairs),
-                ]
-            )
-        for level, counts in own.filter(regex="^n: ", axis=0).iterrows():
-            shares = zip(counts, np.maximum(sizes - missing, 1), strict=True)
-            rows.append(
-                [
-                    f"{title}: {level[3:]}",
-                    *(f"{n:f}" if n.reason else f"{n:f} ({n / known:.0%})" for n, known in shares),
-                ]
-            )
-        if missing.any():
-            rows.append([f"{title}: missing", *map("{:,.0f}".format, missing)])
-    headings = [f"{name}\nn = {size:,.0f}" for name, size in zip(found, sizes, strict=True)]
-    return Table(
-        "Variable", headings, {"": rows}, "Mean (SD) or count (%), of all with a baseline row"
-    )
+    table = journal_table(figures, wording)
+    rows = [
+        [text if wording.title(name) == name else f"{text}\n{name}", *cells]
+        for name, text, *cells in table.to_numpy().tolist()
+    ]
+    headings = ["{}\n{}".format(*name[:-1].rsplit(" (", 1)) for name in table.columns[2:]]
+    return Table("Characteristic", headings, {"": rows}, "Everyone with a baseline row")
 
 
 def _missing(found: pd.DataFrame, wording: Codebook) -> Table | None:

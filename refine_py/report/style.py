@@ -11,7 +11,7 @@ from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 
-from refine_py.report.charts import DIVERGING, Chart, named_ticks
+from refine_py.report.charts import DIVERGING, Chart, label_lines, named_ticks
 
 
 def ready(ax: Axes | None) -> Axes:
@@ -30,7 +30,9 @@ def literal(text: str) -> str:
 
 def label_ticks(axis: Axis, labels: Sequence[str], room: int = 40) -> None:
     """Name the positions 0, 1, ...; on an x axis, upright once they pass `room` letters."""
-    ticks = named_ticks(labels)
+    # A figure of the usual size has room for about two dozen lines.
+    lines = min(label_lines(labels), 24 // len(labels)) if axis.axis_name == "y" else 1  # type: ignore[attr-defined]
+    ticks = named_ticks(labels, max(lines, 1))
     shown = list(map(literal, ticks.values()))
     crowded = axis.axis_name == "x" and max(map(len, shown)) * len(shown) > room  # type: ignore[attr-defined]
     axis.set_ticks(list(ticks), shown, rotation=90 if crowded else 0)

@@ -22,13 +22,19 @@ from refine_py.inputs.subjects import recipe_of
 from refine_py.model_file.files import from_content
 from refine_py.results import summaries
 from refine_py.results.beside_r import beside_r
+from refine_py.results.brief import brief
 from refine_py.results.calibration_tables import event_bands, output_bands, stacked
 from refine_py.results.courses import course_table
 from refine_py.results.driver_tables import DriverFindings, driver_findings, findings_of
 from refine_py.results.dropout_tables import dropout_tables
 from refine_py.results.equations import check_shareable, equation_table, forecast_numbers
 from refine_py.results.held_out_tables import model_accuracy, model_events, site_table
-from refine_py.results.methods_text import assessment_sentences, model_sentences, with_references
+from refine_py.results.methods_text import (
+    assessment_sentences,
+    flow_sentences,
+    model_sentences,
+    with_references,
+)
 from refine_py.results.questions import Question, questions
 from refine_py.results.sharing import gated_content, shared_tables
 from refine_py.tables.figures import numbers
@@ -153,7 +159,7 @@ class ModelDescription:
             return participants_of(
                 records, steps, model.codebook, self.treatment, model.totals, by_arm=True
             )
-        flow = flow_table(steps, model.passed_over)
+        flow = flow_table(steps, model.passed_over, self._diagnostics.absent)
         return Participants(model.source, self.items, self._recipe.spec.covariates, flow)
 
     @property
@@ -166,6 +172,11 @@ class ModelDescription:
         """What a reader must know before using the forecasts."""
         self._diagnostics.complete()
         return list(map(Message, summaries.cautions(self._diagnostics)))
+
+    @cached_property
+    def brief(self) -> list[str]:
+        """The result in about ten sentences, with figures that may be shared."""
+        return list(map(Message, brief(self._diagnostics, self.participants.flow)))
 
     @cached_property
     def notes(self) -> dict[str, str]:
@@ -191,7 +202,10 @@ class ModelDescription:
     @cached_property
     def methods(self) -> str:
         """A methods paragraph for a paper, and its references."""
-        found = model_sentences(self._model)
+        found = [
+            *flow_sentences(self._model, self.participants.flow),
+            *model_sentences(self._model),
+        ]
         return with_references(found + assessment_sentences(self._diagnostics))
 
     @cached_property

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from refine_py.base.wording import option
-from refine_py.core.forecasting.distribution import CAUTION, FAR_INDEX, GRID, LOGISTIC
+from refine_py.core.codebook import TOLERANCE
+from refine_py.core.forecasting.distribution import CAUTION, FAR_INDEX, GRID, LOGISTIC, MOST_KNOTS
 from refine_py.core.forecasting.model import Model
 from refine_py.core.forecasting.predicting import RANGE_MARGIN
 from refine_py.core.learners.compact import BENDS, Compact
@@ -180,5 +181,11 @@ def forecast_numbers(model: Model, recipe: Preprocessing) -> dict[str, Any]:
         and {name: getattr(background, name) for name in ("rows", "names", "places", "steps")},
     }
     constants = {"bends": BENDS, "grid": GRID, "farIndex": FAR_INDEX, "caution": CAUTION}
-    constants |= {"logistic": LOGISTIC, "halfCount": HALF_COUNT, "rangeMargin": RANGE_MARGIN}
+    constants |= {
+        "stepTolerance": TOLERANCE,
+        "mostKnots": MOST_KNOTS,
+        "logistic": LOGISTIC,
+        "halfCount": HALF_COUNT,
+        "rangeMargin": RANGE_MARGIN,
+    }
     return dict(plain(numbers | constants))

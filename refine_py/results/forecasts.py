@@ -12,7 +12,7 @@ import pandas as pd
 from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.names import Names, as_names, folded, select
 from refine_py.base.wording import counted, listing, option, quoted
-from refine_py.core.codebook import code_text
+from refine_py.core.codebook import Codebook, code_text
 from refine_py.core.events import check_event_names, no_share_text
 from refine_py.core.forecasting.forecasts import Forecasts, forecast_visits
 from refine_py.core.forecasting.learning import MOST_VISITS_BACK
@@ -128,10 +128,15 @@ def _mention_off_scale(model: Model, found: Sequence[Forecasts]) -> None:
 def warn_off_scale(
     model: Model, distributions: Sequence[PredictiveDistribution], answers: Sequence[Floats]
 ) -> None:
-    """A missing code in a later visit must not pass for an answer."""
+    """A missing code or a typing error in a later visit must not pass for an answer."""
+    codebook = model.scaled_codebook
     for visit, predictive, values in zip(model.visits, distributions, answers, strict=False):
         bounds = np.array(predictive.scale[:2])[:, : len(visit.items)]
-        warn_out_of_range([f"{item} at {visit.label}" for item in visit.items], bounds, values)
+        own = {f"{item} at {visit.label}": codebook[item] for item in visit.items}
+        seen = [
+            variable.seen or ends for variable, ends in zip(own.values(), bounds.T, strict=True)
+        ]
+        warn_out_of_range(list(own), np.array(seen).T, values, Codebook(own))
 
 
 def interval_tables(

@@ -101,7 +101,9 @@ def group_members(cohort: Cohort, recipe: Preprocessing, by: str) -> dict[str, B
     return named_groups(values, name)
 
 
-def grouped_table(diagnostics: Diagnostics, by: str, of_events: bool) -> pd.DataFrame:
+def grouped_table(
+    diagnostics: Diagnostics, by: str, of_events: bool, with_means: bool = False
+) -> pd.DataFrame:
     model = diagnostics.model
     tables = {}
     training = diagnostics.needed_training(option("by", ...))
@@ -111,7 +113,7 @@ def grouped_table(diagnostics: Diagnostics, by: str, of_events: bool) -> pd.Data
             tables[name] = event_table(model, list(map(event_checks, own)))
         else:
             sizes = (len(visit.items) for visit in model.visits)
-            tables[name] = accuracy_table(model, list(map(score_forecasts, own, sizes)))
+            tables[name] = accuracy_table(model, list(map(score_forecasts, own, sizes)), with_means)
     return pd.concat(tables, names=["group"])
 
 

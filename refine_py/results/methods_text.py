@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 
 from refine_py.base.wording import counted, listing
 from refine_py.core.diagnostics.diagnostics import Diagnostics
@@ -10,7 +11,12 @@ from refine_py.core.disclosure import LEAST
 from refine_py.core.forecasting.model import Model
 from refine_py.core.levels import LEAST_IN_LEVEL
 from refine_py.core.options import Options
-from refine_py.core.totals import TotalScore
+from refine_py.core.privacy import without_ids
+from refine_py.core.totals import TotalScore, totals_at
+from refine_py.tables.conditions import described
+from refine_py.tables.layouts.rows import REPEATED
+from refine_py.tables.layouts.visits import visit_key
+from refine_py.tables.participants import LEFT_OUT, NEVER_BACK, ROWS, USED
 
 REFERENCES = {
     "(Strobl, 2026)": "Strobl EV (2026). Global interpretability via automated preprocessing: a "
@@ -60,15 +66,41 @@ def _learner(options: Options) -> str:
     return known.get(options.learner, f"the learner {options.learner}")
 
 
-def _total(score: TotalScore) -> str:
+def _total(score: TotalScore, title: str) -> str:
     kind = "sum" if abs(next(iter(score.weights.values()))) == 1 else "mean"
     flipped = sum(weight < 0 for weight in score.weights.values())
     reverse = f", {flipped} of them reversed" if flipped else ""
-    return f"{score.name} (the {kind} of {counted(len(score.weights), 'item')}{reverse})"
+    return f"{title} (the {kind} of {counted(len(score.weights), 'item')}{reverse})"
+
+
+def flow_sentences(model: Model, flow: pd.DataFrame, is_training: bool = True) -> list[str]:
+    """Who was in the data, who was left out at baseline and why, and who was used."""
+    counts = {(row.visit, row.step): int(row.count) for row in flow.itertuples()}
+    later = {visit_key(label) for label in model.labels}
+    first, found = flow["visit"].iloc[0], []
+    if visit_key(first) not in later:
+        lost = [
+            f"{count:,} ({step.removeprefix(LEFT_OUT)})"
+            for (visit, step), count in counts.items()
+            if visit == first and step.startswith(LEFT_OUT) and not step.endswith(REPEATED)
+        ]
+        read = counts[first, ROWS] - counts.get((first, LEFT_OUT + REPEATED), 0)
+        left = f", of whom {' and '.join(lost)} were left out, leaving {counts[first, USED]:,}"
+        found.append(f"The data held {counted(read, 'subject')} at baseline{left if lost else ''}.")
+        if is_training and model.recipe and (where := without_ids(model.recipe.spec).where):
+            found.append(f"The filter kept the rows where {described(where)}.")
+        if never := counts.get((first, NEVER_BACK)):
+            found.append(f"Of those who started, {never:,} never came back.")
+    sizes = (
+        f"{count:,} at {model.codebook.visit_name(visit)}"
+        for (visit, step), count in counts.items()
+        if step == USED and visit_key(visit) in later
+    )
+    return [*found, f"Later answers were used from {listing(sizes, 20)}."]
 
 
 def model_sentences(model: Model) -> list[str]:
-    """What was fitted, on whom."""
+    """What was fitted."""
     version = f"refine-py {model.versions['refine-py']}" if "refine-py" in model.versions else "R"
     names = (
         model.recipe.spec.covariates
@@ -76,13 +108,10 @@ def model_sentences(model: Model) -> list[str]:
         else [model.columns.names[index] for index in model.columns.z_idx]
     )
     covariates = f" and {listing(map(model.codebook.title, names), 20)}" if names else ""
-    visits = listing(
-        (f"{model.codebook.visit(visit.label)} (n = {visit.subjects:,})" for visit in model.visits),
-        20,
-    )
+    visits = listing(map(model.codebook.visit_name, model.labels), 20)
     items = counted(len(model.columns.items), "baseline item")
     found = [
-        f"Answers at visit {visits} were forecast from {items}"
+        f"Answers at {visits} were forecast from {items}"
         f"{covariates} with REFINE (Strobl, 2026), fitted in {version if model.options else 'R'}"
         + (f" with seed {model.seed}" if model.seed is not None else "")
         + "."
@@ -108,8 +137,8 @@ def model_sentences(model: Model) -> list[str]:
             "commonest value was taken as constant, outlying values were top-coded, and random "
             "noise was added to the formula's coefficients."
         )
-    if model.totals:
-        found.append(f"Totals were {listing(map(_total, model.totals), 20)}.")
+    if totals := [_total(own, model.codebook.title(own.name)) for own in model.totals]:
+        found.append(f"Totals were {listing(totals, 20)}.")
     if model.events:
         found.append(
             f"Events were {listing((f'{event.name} ({event})' for event in model.events), 20)}."
@@ -128,8 +157,40 @@ def model_sentences(model: Model) -> list[str]:
         found.append("Each visit's model was fitted to the subjects seen at that visit.")
     if model.recalibrations:
         counts = " and then ".join(map(str, model.recalibrations))
-        found.append(f"Each item's level was afterwards recalibrated on {counts} further patients.")
+        found.append(f"Each item's level was afterwards recalibrated on {counts} patients.")
     return found
+
+
+def _by_visit(model: Model, flags: list[bool] | None, texts: tuple[str, str, str]) -> str:
+    """The text for where the flag is set, for where it is not, and for where that is not known."""
+    if not flags or all(flags) or not any(flags):
+        return texts[2] if not flags else texts[0] if flags[0] else texts[1]
+    visits = (
+        model.codebook.visit_name(k) for k, own in zip(model.labels, flags, strict=True) if not own
+    )
+    return f"{texts[0]} (at {listing(visits, 20)}, {texts[1]})"
+
+
+def _holding_out(diagnostics: Diagnostics) -> str:
+    ways = "from the forest's out-of-bag forecasts", "by ten-fold cross-validation"
+    return _by_visit(diagnostics.model, diagnostics.out_of_bag, (*ways, " or ".join(ways)))
+
+
+def _adjusters(diagnostics: Diagnostics) -> str:
+    model, title = diagnostics.model, diagnostics.model.codebook.title
+    assert model.treatment is not None
+    totals = [title(total.name) for total in totals_at(model.totals, model.columns.items)]
+    summed = f"the baseline {' and '.join(totals) or 'mean of the standardised items'}"
+    texts = "every baseline item", summed, "the baseline items or their totals"
+    others = (
+        model.columns.names[k] for k in model.columns.z_idx if k not in model.treatment.columns
+    )
+    names = dict.fromkeys(
+        name if name in model.codebook.variables else name.partition("=")[0] for name in others
+    )
+    return listing(
+        [_by_visit(model, diagnostics.adjusted_for_items, texts), *map(title, names)], 40
+    )
 
 
 def assessment_sentences(diagnostics: Diagnostics) -> list[str]:
@@ -148,13 +209,13 @@ def assessment_sentences(diagnostics: Diagnostics) -> list[str]:
         )
         found.append(
             f"The effects of {model.codebook.title(arms.name)} were estimated by analysis of "
-            f"covariance{varying}, with {errors}."
+            f"covariance on {_adjusters(diagnostics)}{varying}, with {errors}."
         )
     measured = (np.isfinite(own.calibration).any() for own in diagnostics.accuracy or ())
     if diagnostics.is_rounded or any(measured):
         found.append(
-            "Performance was estimated on subjects held out of the fit, out of bag or by ten-fold "
-            "cross-validation, as R² with its 95% interval, bias, calibration slope and the "
+            f"Performance was estimated {_holding_out(diagnostics)}, as R² with its 95% interval, "
+            "bias, calibration slope and the "
             "coverage of 90% prediction intervals. It was compared with carrying the baseline "
             "forward, and with a weighted mean of simple linear models and ridge regression, whose "
             "weights were chosen inside each fold."

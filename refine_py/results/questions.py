@@ -10,7 +10,6 @@ import numpy as np
 from refine_py.base.arrays import Floats
 from refine_py.core.codebook import Codebook, code_text
 from refine_py.core.forecasting.model import Model
-from refine_py.tables.layouts.visits import visit_key
 from refine_py.tables.recipe import Preprocessing
 
 
@@ -27,8 +26,6 @@ class Choice:
 class Question:
     name: str
     title: str
-    # Its name in the study's file, which in a wide one is that of the baseline's column.
-    column: str
     # In the baseline. An item that is asked only later has none.
     columns: tuple[int, ...]
     is_item: bool
@@ -38,8 +35,10 @@ class Question:
     low: float
     high: float
     step: float
-    # The ends that the user declared, which no answer may pass.
-    limits: tuple[float | None, float | None]
+    # The ends and the step that the user declared, to which every answer must keep.
+    limits: tuple[float | None, float | None, float | None]
+    # The lowest and highest answer at any visit, if that is known.
+    seen: tuple[float, float] | None
 
 
 def _steps(codebook: Codebook, name: str, is_item: bool) -> list[Choice]:
@@ -56,11 +55,6 @@ def _steps(codebook: Codebook, name: str, is_item: bool) -> list[Choice]:
 def questions(model: Model, recipe: Preprocessing, codebook: Codebook) -> list[Question]:
     spec, names, found = recipe.spec, model.columns.names, []
     items = dict.fromkeys([*spec.items, *(item for visit in model.visits for item in visit.items)])
-    in_file = {
-        item: column
-        for column, (item, at) in (spec.mapping or {}).items()
-        if visit_key(at) == visit_key(spec.baseline)
-    }
     flipped = {
         item for score in model.totals for item, weight in score.weights.items() if weight < 0
     }
@@ -84,6 +78,16 @@ def questions(model: Model, recipe: Preprocessing, codebook: Codebook) -> list[Q
         low, high, step = (float(f"{value:.14g}") for value in codebook[name].scale or (0, 0, 0))
         title = codebook.title(name)
         title = f"Item {title}" if name in items and title.isdigit() else title
-        about = name, title, in_file.get(name, name), columns, name in items, name in flipped
-        found.append(Question(*about, tuple(choices), low, high, step, codebook[name].declared[:2]))
+        about = name, title, columns, name in items, name in flipped
+        found.append(
+            Question(
+                *about,
+                tuple(choices),
+                low,
+                high,
+                step,
+                codebook[name].declared,
+                codebook[name].seen,
+            )
+        )
     return found

@@ -48,6 +48,7 @@ from refine_py.results.held_out_tables import (
 from refine_py.results.score_gate import Scored, event_draft, hide_complements, score_draft
 from refine_py.results.summaries import effect_table
 from refine_py.tables.figures import SCORE, Draft, passed
+from refine_py.tables.groups import EVERYONE
 
 SMALL_SITES = "(small sites)"
 # An answer lies beyond the half-width for one person in this many.
@@ -117,21 +118,22 @@ def _accuracy(diagnostics: Diagnostics, held_out: Sequence[HeldOut | None]) -> l
 
 
 def shared_groups(diagnostics: Diagnostics, by: str) -> Figures:
-    """The accuracy in each group of a column. Small groups are pooled."""
+    """Everyone's accuracy, and that in each group of a column. Small groups are pooled."""
     model = diagnostics.model
     training, drafts = diagnostics.needed_training(option("by", ...)), dict[str, list[Draft]]()
     groups = group_members(training.cohort, recipe_of(model), by)
     for visit, found in zip(model.visits, training.held_out, strict=True):
         own, alone = {}, replace(model, visits=(visit,))
-        for name, rows in pooled_groups(
-            {k: group[found.subjects] for k, group in groups.items()}
-        ).items():
+        parts = pooled_groups({k: group[found.subjects] for k, group in groups.items()})
+        for name, rows in ({EVERYONE: np.ones(len(found.subjects), dtype=bool)} | parts).items():
             part = found.subset(rows)
-            table = accuracy_table(alone, [score_forecasts(part, len(visit.items))])
+            table = accuracy_table(
+                alone, [score_forecasts(part, len(visit.items))], with_means=True
+            )
             own[name] = score_draft(
                 pd.concat({name: table}, names=["group"]), _scored(part, len(visit.items))
             )
-        hide_complements(list(own.values()))
+        hide_complements(list(own.values())[1:])
         for name, draft in own.items():
             drafts.setdefault(name, []).append(draft)
     return passed([draft for own_drafts in drafts.values() for draft in own_drafts])

@@ -26,7 +26,13 @@ from refine_py.results.dropout_tables import (
     dropout_cautions,
     dropout_tables,
 )
-from refine_py.results.held_out_tables import ALL_ITEMS, model_accuracy, model_events, site_table
+from refine_py.results.held_out_tables import (
+    ALL_ITEMS,
+    grouped_table,
+    model_accuracy,
+    model_events,
+    site_table,
+)
 from refine_py.tables.figures import numbers
 
 MOST_DRIVERS = 8
@@ -47,6 +53,7 @@ ROUNDED = (
     "These are the figures that may be shared, so they are rounded, and some are withheld. Only "
     "the fit itself has the exact ones."
 )
+CARRIED = "worse than assuming no change from baseline (carry-forward)"
 _ADDED = ("r2_lower", "r2_upper", "regression_r2", "site_r2")
 _HEADINGS = {
     "correlation": "held-out r",
@@ -188,10 +195,10 @@ def effects_note(model: Model) -> str:
         note += " They are for all who started."
     if 0 < clusters < FEW_SITES:
         note += (
-            " So few make them very wide: if patients were randomised within each site, make it a "
-            "covariate instead."
+            " So few make them very wide. If patients were randomised within each site, name the "
+            f"site in {option('covariates')} instead."
         )
-    return note
+    return Message(note)
 
 
 def leading_effects(diagnostics: Diagnostics) -> pd.DataFrame | None:
@@ -221,12 +228,32 @@ def cautions(diagnostics: Diagnostics) -> list[str]:
         if len(losing := table.index[table[f"{start}r2"] < table[f"{start}carry_forward_r2"]]):
             plain = model.options is not None and model.options.learner in ("forest", "linear")
             advice = f" {option('learner', 'blend')} may do better." if plain else ""
-            found.append(
-                f"At visit {listing(losing)}, REFINE forecasts {name} worse than assuming no "
-                f"change from baseline (carry-forward).{advice}"
-            )
+            found.append(f"At visit {listing(losing)}, REFINE forecasts {name} {CARRIED}.{advice}")
     found += dropout_cautions(diagnostics)
     return found
+
+
+def groups_text(diagnostics: Diagnostics, by: str) -> str:
+    """The totals' and the items' mean accuracy in each group, exactly."""
+    model = diagnostics.model
+    table = grouped_table(diagnostics, by, of_events=False, with_means=True)
+    table = table[table.index.isin([ALL_ITEMS, *model.total_names], level="item")].reset_index()
+    table["group"] = [model.codebook.choice(by, group) for group in table["group"]]
+    table = table.astype({"subjects": int}).rename(columns=_HEADINGS | {"item": "of"})
+    shown = [
+        "group",
+        "visit",
+        "of",
+        "subjects",
+        "held-out R2",
+        "r2_lower",
+        "r2_upper",
+        "carry-forward R2",
+        "bias",
+        "slope",
+    ]
+    text = table[shown].to_string(index=False, float_format="{:z.2f}".format, na_rep="-")
+    return f"Accuracy by {model.codebook.title(by)}, with 95% intervals\n{text}"
 
 
 def sites_note(sites: pd.DataFrame) -> str:
@@ -279,6 +306,7 @@ def summary_text(diagnostics: Diagnostics) -> Message:
     shown_below = *_ADDED, "carry_forward_correlation"
     table = table[[name for name in table if name.rpartition(": ")[2] not in shown_below]]
     of_totals = [name for name in table if ": " in name]
+    of_beta = [name for name in ("prior_share", "split_half", "verdict") if name in table]
     if of_totals:
         headings = {
             total: f"{name} {_HEADINGS[measure]}"
@@ -287,7 +315,9 @@ def summary_text(diagnostics: Diagnostics) -> Message:
         }
         lines += ["", _text(table[of_totals].rename(columns=headings).reset_index())]
     lines += ["\nMeans over the items" if of_totals else ""]
-    lines += [_text(table.drop(columns=of_totals).reset_index().rename(columns=_HEADINGS))]
+    lines += [
+        _text(table.drop(columns=of_totals + of_beta).reset_index().rename(columns=_HEADINGS))
+    ]
     if (compared := comparison_table(diagnostics)) is not None:
         lines += ["", _text(compared.reset_index()), COMPARISON]
     if diagnostics.has_sites:
@@ -302,7 +332,20 @@ def summary_text(diagnostics: Diagnostics) -> Message:
         if "gap" in last:
             lines += [f"\n{title}", _text(last.drop(columns="gap").reset_index(names=""))]
     if model.events:
-        events = model_events(diagnostics).drop(columns=["bias", "subjects"]).reset_index()
+        events = model_events(diagnostics).reset_index()
+        events = events.filter(
+            [
+                "visit",
+                "event",
+                "rate",
+                "probability",
+                "brier",
+                "auc",
+                "auc_lower",
+                "auc_upper",
+                "slope",
+            ]
+        )
         rules = "; ".join(f"{event.name}: {event}" for event in model.events)
         lines += ["", f"Events ({rules}), held out", _text(events.dropna(axis=1, how="all"))]
     if (effects := leading_effects(diagnostics)) is not None:
@@ -320,6 +363,12 @@ def summary_text(diagnostics: Diagnostics) -> Message:
         lines += [f"Caution: {marked(text)}." for text in drivers.cautions]
     lines += [ASSOCIATIONS] if diagnostics.has_drivers else []
     lines += [f"\n{ROUNDED}"] if diagnostics.is_rounded else []
+    if of_beta:
+        verdicts = table[of_beta].reset_index().rename(columns=_HEADINGS)
+        lines += [
+            "\nBeta, the decoder. This says nothing of the forecasts' accuracy.",
+            _text(verdicts),
+        ]
     explanations = {found.explanation: found.verdict for found in diagnostics.uncertainty or ()}
     lines += [f"\n{verdict}: {marked(text)}" for text, verdict in explanations.items()]
     lines += [DECODER] if explanations else []

@@ -133,7 +133,8 @@ def validate(
     settings = by, level, update, resamples, replace(model, extras=Extras())
     in_order = [part for own in gated.values() for part in own]
     shared = _passed(*([draft for part in in_order for draft in part[k]] for k in (0, 1)))
-    return Validation(table.reset_index(), *settings, pairs, groups, about, shared)
+    knows = model.extras.fingerprints is not None and model.extras.fingerprints.subjects is not None
+    return Validation(table.reset_index(), *settings, pairs, groups, about, shared, (), knows)
 
 
 def _own_by_means(model: Model, patients: Patients) -> Bools:

@@ -18,7 +18,7 @@ from refine_py.errors import Notice
 from refine_py.results.calibration_tables import event_bands, output_bands, stacked
 from refine_py.results.description import ModelDescription
 from refine_py.results.held_out_tables import ALL_ITEMS
-from refine_py.results.methods_text import model_sentences, with_references
+from refine_py.results.methods_text import flow_sentences, model_sentences, with_references
 from refine_py.tables.groups import EVERYONE
 from refine_py.tables.participants import LEFT_OUT, USED, Participants, flow_table
 from refine_py.version import __version__
@@ -74,6 +74,8 @@ class Validation:
     _participants: Participants | None = field(repr=False)
     _shareable: dict[str, Figures] = field(repr=False)
     _notices: tuple[Notice, ...] = field(default=(), repr=False)
+    # Whether the model can tell each of its own subjects.
+    _knows_subjects: bool = field(default=False, repr=False)
 
     @property
     def shareable(self) -> dict[str, Figures]:
@@ -124,14 +126,23 @@ class Validation:
         updated = ", updated by each subject's earlier follow-ups," if self.update else ""
         scores = "the Brier score and AUC of events, " if self._model.events else ""
         checked = (
-            f"The model was then validated on further subjects in refine-py {__version__}, without "
-            f"being fitted again. Its forecasts{updated} were compared with real answers by R², "
+            f"The model was applied to them in refine-py {__version__}, without being fitted "
+            f"again. Its forecasts{updated} were compared with real answers by R², "
             f"mean absolute error, bias, calibration slope, {scores}and the coverage of "
             f"{self.interval:.0%} prediction intervals"
             + (f", overall and by {self._model.codebook.title(self.by or '')}" if self.by else "")
             + f". Their 95% intervals came from {self.resamples:,} bootstrap resamples of subjects."
         )
-        return with_references([*model_sentences(self._model), checked])
+        own = flow_sentences(self._model, self.participants.flow, is_training=False)
+        before = "The model had been developed in its own study, as follows."
+        return with_references([*own, self.overlap, checked, before, *model_sentences(self._model)])
+
+    @property
+    def overlap(self) -> str:
+        """What is known of whether these subjects were among those whom the model learned from."""
+        if not self._knows_subjects:
+            return "Whether any of them also helped to fit the model could not be checked."
+        return "None of those used has the id and answers of a subject whom the model learned from."
 
     def _leading(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The totals, the items' mean, and items that differ in their units; and the events."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Literal, NamedTuple, TypedDict, get_type_hints
 
 from refine_py.base.names import Names, Table
@@ -18,7 +18,10 @@ Window = tuple[float | None, float | None, float]
 Grid = dict[str, tuple[str, str]]
 WINDOWS = by_front('{"week 8": (43, 70, 56)}', terminal='"baseline=..1@1,week 8=43..70@56"')
 CODES = by_front('{"Never": 0, "Often": 1}', terminal='"Never=0,Often=1"')
-_WHERE = by_front('{"ANL01FL": ["Y"], "DTYPE": ""}', terminal="ANL01FL=Y, or DTYPE= for a blank")
+_WHERE = by_front(
+    '["age>=18", "site!=3"] or {"ANL01FL": ["Y"], "DTYPE": ""}',
+    terminal='ANL01FL=Y, "age>=18", site!=3, or DTYPE= for a blank',
+)
 # What `accept` takes. The last two stop nothing: a fit corrects them unless they are accepted.
 SUSPECTS = {
     "far-values": "values far outside their column's scale count as real",
@@ -104,7 +107,7 @@ class ReadingArguments(TypedDict, total=False):
     codebook: Annotated[Source | None, About("FILE",
         "Each column's wording, choices and scale, in a table or a REDCap data dictionary. The "
         "table is like a study's `codebook`, and needs only `name` and what it corrects.")]
-    where: Annotated[Mapping[str, object] | None, About("NAME=VALUE",
+    where: Annotated[Mapping[str, object] | Sequence[str] | None, About("CONDITION",
         f"The rows to use, such as {_WHERE}{by_front('', terminal='; repeatable')}. It replaces "
         "the filter that a model remembers, so that {} gives all rows.")]
     item_column: Annotated[str | None, About("NAME",

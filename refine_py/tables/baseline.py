@@ -23,7 +23,7 @@ from refine_py.core.disclosure import (
     withheld_counts,
 )
 from refine_py.core.totals import TotalScore, output_names, with_totals
-from refine_py.tables.figures import Draft, passed
+from refine_py.tables.figures import Draft, for_a_page, passed
 from refine_py.tables.groups import EVERYONE, named_groups
 from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.rows import is_missing
@@ -31,6 +31,7 @@ from refine_py.tables.layouts.rows import is_missing
 SUBJECTS = "(subjects)"
 # A covariate with no more numbers than this is counted, and not averaged.
 MOST_LEVELS = 6
+MOST_SITES = 12
 # Each with the people that it needs, so that a quantile has enough of them on either side.
 _STATISTICS = {"mean": LEAST, "sd": LEAST, "median": 2 * LEAST, "q1": 4 * LEAST, "q3": 4 * LEAST}
 
@@ -109,12 +110,37 @@ def baseline_table(
     return _table(*_parts(records, codebook, by, totals))[0]
 
 
+def journal_table(figures: Figures, codebook: Codebook) -> pd.DataFrame:
+    """As a journal prints it: a column for each group, and mean (SD) or n (%) in each cell."""
+    found = for_a_page(figures)
+    sizes, rows = found.loc[SUBJECTS, "n"].to_numpy(float), []
+    for name, own in found.drop(SUBJECTS, level="variable").groupby("variable", sort=False):
+        own, title = own.droplevel("variable"), codebook.title(name)
+        missing = own.loc["missing"].to_numpy(float)
+        if "mean" in own.index:
+            pairs = zip(own.loc["mean"], own.loc["sd"], strict=True)
+            cells = (f"{mean:f}" if mean.reason else f"{mean:f} ({sd:f})" for mean, sd in pairs)
+            rows.append([name, f"{title}, mean (SD)", *cells])
+        for level, counts in own.filter(regex="^n: ", axis=0).iterrows():
+            shares = zip(counts, np.maximum(sizes - missing, 1), strict=True)
+            cells = (f"{n:f}" if n.reason else f"{n:f} ({n / known:.0%})" for n, known in shares)
+            rows.append([name, f"{title}: {level[3:]}, n (%)", *cells])
+        if missing.any():
+            rows.append([name, f"{title}: missing, n", *map("{:,.0f}".format, missing)])
+    names = ("All" if name == EVERYONE else name for name in found)
+    headings = (f"{name} (n = {size:,.0f})" for name, size in zip(names, sizes, strict=True))
+    return pd.DataFrame(rows, columns=["variable", "characteristic", *headings])
+
+
 def shareable_baseline(
     records: Records, codebook: Codebook, by: str | None, totals: Sequence[TotalScore], by_arm: bool
 ) -> Figures:
     """Small groups and rare levels are pooled. Arms never are, and their sizes stay exact."""
     groups, variables = _parts(records, codebook, by, totals)
     groups = groups if by_arm else pooled_groups(groups)
+    # The sites have a table of their own.
+    site = None if records.spec.site in records.spec.covariates else records.spec.site
+    variables = [own for own in variables if own.name != site or len(own.levels) <= MOST_SITES]
     variables = [variable._replace(levels=pooled_groups(variable.levels)) for variable in variables]
     table, members = _table(groups, variables)
     draft, sizes = Draft(table), members.sum(axis=0)

@@ -23,6 +23,7 @@ from refine_py.tables.arguments import (
     Incomplete,
     ReadingArguments,
 )
+from refine_py.tables.conditions import from_texts
 from refine_py.tables.files.dictionaries import read_dictionary
 from refine_py.tables.files.formats import read_list
 from refine_py.tables.files.text import cell_text, level_key
@@ -131,7 +132,7 @@ def _separator(sep: str) -> str:
 
 def _conditions(where: Any) -> dict[str, tuple[str, ...]]:
     if not isinstance(where, Mapping):
-        raise InputError(f'where must be a mapping, such as {{"ANL01FL": "Y"}}, not {where!r}')
+        return from_texts(where if isinstance(where, list | tuple) else [where], cell_text)
     return {
         str(column): tuple(
             map(cell_text, values if pd.api.types.is_list_like(values) else [values])

@@ -19,6 +19,7 @@ from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.rows import PassedOver, is_missing
 
 ROWS, LEFT_OUT, USED = "rows read", "left out: ", "used"
+NEVER_BACK, NOT_SEEN = "never came back", "started, but not seen"
 # A visit, a reason and a number of rows.
 Tally = tuple[str, str, int]
 
@@ -35,6 +36,7 @@ class Participants:
         Those that were used; `items` has the questionnaire's.
     flow : DataFrame
         `visit`, `step` and `count`: the rows read, those left out for each reason, and those used.
+        Then, of those with a baseline row, how many never came back or were not seen at a visit.
     baseline : DataFrame or None
         As from `Study.describe`. A saved model holds neither this nor the next.
     missing : DataFrame or None
@@ -66,7 +68,9 @@ def tallied(passed_over: Iterable[PassedOver]) -> tuple[Tally, ...]:
 
 
 def flow_table(
-    steps: Mapping[str, Mapping[str, int]], passed_over: Sequence[Tally]
+    steps: Mapping[str, Mapping[str, int]],
+    passed_over: Sequence[Tally],
+    absent: Mapping[str, int] | None = None,
 ) -> pd.DataFrame:
     """From each visit's rows that are `USED`, and those left out for each other reason."""
     rows = []
@@ -78,7 +82,10 @@ def flow_table(
         counts = {ROWS: used + sum(own.values())} | {
             LEFT_OUT + k: count for k, count in own.items() if count
         }
-        rows += [(visit or "(no visit)", *step) for step in (counts | {USED: used}).items()]
+        counts[USED] = used
+        if absent and absent.get(visit):
+            counts[NEVER_BACK if visit == next(iter(absent)) else NOT_SEEN] = absent[visit]
+        rows += [(visit or "(no visit)", *step) for step in counts.items()]
     return pd.DataFrame(rows, columns=["visit", "step", "count"])
 
 
@@ -115,7 +122,7 @@ def participants_of(
         records.source,
         records.spec.items,
         records.spec.covariates,
-        flow_table(steps, tallied(records.passed_over)),
+        flow_table(steps, tallied(records.passed_over), records.absent()),
         baseline_table(records, codebook, by, totals),
         missing_table(records),
         shareable_baseline(records, codebook, by, totals, by_arm),

@@ -13,12 +13,14 @@ from refine_py.base import limits
 from refine_py.base.arrays import Column, Floats
 from refine_py.base.stored import Sizes, require, shareable
 from refine_py.base.wording import quoted
+from refine_py.core.codebook import Variable
 from refine_py.core.cohort import Columns
 from refine_py.errors import InputError, OutOfRangeWarning, TableWarning, warn
 from refine_py.tables.arguments import Incomplete, ReadingArguments
 from refine_py.tables.describing import describe
 from refine_py.tables.files.text import level_key
 from refine_py.tables.imputation import Imputer
+from refine_py.tables.layouts.meanings import level_named
 from refine_py.tables.layouts.records import Records
 from refine_py.tables.spec import Skip, TableSpec
 
@@ -153,6 +155,11 @@ def learn_levels(name: str, values: Column) -> tuple[str, ...]:
             shareable=True,
         )
     return tuple(spelling[key][0] for key in sorted(spelling))
+
+
+def reference_first(levels: tuple[str, ...], variable: Variable) -> tuple[str, ...]:
+    first = level_named(variable, variable.reference, levels) if variable.reference else None
+    return tuple(sorted(levels, key=lambda level: level != first))
 
 
 def _dummies(

@@ -21,7 +21,7 @@ from refine_py.tables.files.dictionaries import codebook_table
 from refine_py.tables.imputation import learn_imputer
 from refine_py.tables.layouts.records import Records
 from refine_py.tables.layouts.rows import is_missing, shown
-from refine_py.tables.recipe import Preprocessing, learn_levels
+from refine_py.tables.recipe import Preprocessing, learn_levels, reference_first
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,7 +209,9 @@ def prepare(
     subjects = drawn[ledger.admit(everyone, gaps, had_gaps, np.ones(len(drawn), dtype=bool))]
     covariates = {name: values[subjects] for name, values in records.covariates.items()}
     levels = {
-        n: learn_levels(n, values) for n, values in covariates.items() if values.dtype == object
+        n: reference_first(learn_levels(n, values), spec.codebook[n])
+        for n, values in covariates.items()
+        if values.dtype == object
     }
     recipe = Preprocessing(spec, levels, learn_imputer(answers), incomplete)
     used = replace(records, answers=records.answers[subjects], covariates=covariates)

@@ -11,6 +11,7 @@ from refine_py.base.stored import Sizes, declared, private, require, shareable
 from refine_py.core.diagnostics.accuracy import Accuracy, EventCheck
 from refine_py.core.diagnostics.drivers import Drivers, find_drivers, pairs
 from refine_py.core.diagnostics.dropout import Dropout, find_dropout
+from refine_py.core.diagnostics.held_out import is_out_of_bag
 from refine_py.core.diagnostics.scoring import event_checks, score_forecasts
 from refine_py.core.diagnostics.shareable import check_tables, without_beta
 from refine_py.core.diagnostics.sites import SiteAccuracy, leave_sites_out
@@ -20,6 +21,7 @@ from refine_py.core.diagnostics.uncertainty import Uncertainty, assess_coefficie
 from refine_py.core.disclosure import Figures
 from refine_py.core.forecasting.model import NOT_STORED, Model
 from refine_py.core.totals import NAMING_TOTALS
+from refine_py.core.treatment import has_room_for_items
 from refine_py.errors import InputError
 
 
@@ -87,8 +89,31 @@ class Diagnostics:
     def dropout(self) -> Annotated[list[Dropout | None] | None, shareable("visits")]:
         if self.training is None:
             return None
-        seen = self.training.cohort.attendees
-        return [find_dropout(seen, self.model, number) for number in range(len(seen.visits))]
+        seen, as_read = self.training.cohort.attendees, self.training.as_read
+        return [
+            find_dropout(seen, self.model, *pair)
+            for pair in enumerate(map(as_read, self.model.labels))
+        ]
+
+    @cached_property
+    def absent(self) -> Annotated[dict[str, int] | None, shareable()]:
+        """As `Records.absent`."""
+        return self.training.records.absent() if self.training and self.training.records else None
+
+    @cached_property
+    def out_of_bag(self) -> Annotated[list[bool] | None, shareable()]:
+        """By visit, whether subjects were held out by their trees, and not by folds."""
+        if (training := self.training) is None:
+            return None
+        numbers = range(len(self.model.visits))
+        return [is_out_of_bag(training.cohort.taught, training.model, k) for k in numbers]
+
+    @cached_property
+    def adjusted_for_items(self) -> Annotated[list[bool] | None, shareable()]:
+        """By visit, whether the arms' effects allow for each baseline item, and not only totals."""
+        if (training := self.training) is None or self.model.treatment is None:
+            return None
+        return [has_room_for_items(training.cohort, visit) for visit in training.cohort.visits]
 
     @cached_property
     def uncertainty(self) -> Annotated[list[Uncertainty] | None, private("visits")]:

@@ -59,16 +59,25 @@ def compared_values(cohort: Cohort, model: Model, number: int) -> list[tuple[Flo
     return found
 
 
-def find_dropout(cohort: Cohort, model: Model, number: int) -> Dropout | None:
-    """From a cohort without its absentees. None if every subject was used."""
+def _attendance(baseline: Floats, came: Bools, model: Model) -> Ints:
+    treatment = model.treatment
+    arms = treatment.arm_of(baseline) if treatment else np.zeros(len(baseline), np.int64)
+    members = arms[:, None] == np.arange(len(treatment.arms) if treatment else 1)
+    return np.array([members[came].sum(axis=0), members.sum(axis=0)], dtype=np.int64)
+
+
+def find_dropout(
+    cohort: Cohort, model: Model, number: int, as_read: tuple[Floats, Bools] | None
+) -> Dropout | None:
+    """From a cohort without its absentees. None if every subject came, and was used.
+
+    `as_read` has a table's baselines and who came, since those who cannot be used count too.
+    """
     baseline = cohort.real_baseline
-    if len(np.unique(cohort.visits[number].rows)) == len(baseline):
-        return None
     at_baseline, *later = compared_values(cohort, model, number)
-    arms = (
-        model.treatment.arm_of(baseline) if model.treatment else np.zeros(len(baseline), np.int64)
-    )
-    counts = np.array([np.bincount(arms, at_baseline[1]), np.bincount(arms)], dtype=np.int64)
+    counts = _attendance(*(as_read or (baseline, at_baseline[1])), model)
+    if len(np.unique(cohort.visits[number].rows)) == len(baseline) and np.array_equal(*counts):
+        return None
     last_seen = None
     if later:
         before = cohort.visits[number - 1]

@@ -72,7 +72,7 @@ class HeldOut:
         return replace(self, **own, events=events)
 
 
-def _is_out_of_bag(cohort: Cohort, model: Model, number: int) -> bool:
+def is_out_of_bag(cohort: Cohort, model: Model, number: int) -> bool:
     own = model.visits[number].learner.held_out
     # The arms' effects, a refitted decoder and what was filled in have seen every row.
     shared = model.treatment is not None or (
@@ -136,7 +136,7 @@ def held_out_forecasts(
         "Checking the forecasts", sum(len(np.unique(own_folds)) for own_folds in by_row)
     )
     for number, visit in enumerate(model.visits):
-        if folds is None and _is_out_of_bag(cohort, model, number):
+        if folds is None and is_out_of_bag(cohort, model, number):
             found.append(visit.stage.decode(np.asarray(visit.learner.held_out)))
             watcher().advance(len(np.unique(by_row[number])))
         else:
@@ -232,7 +232,7 @@ def held_out_results(
     }
     if apart is None:
         # Out of bag, each subject is a fold.
-        alone = _is_out_of_bag(cohort, model, number) and len(np.unique(visit.rows)) == len(
+        alone = is_out_of_bag(cohort, model, number) and len(np.unique(visit.rows)) == len(
             visit.rows
         )
         fold = np.arange(len(fold)) if alone else subject_folds(cohort, model, number)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import chdtrc, stdtrit
+from scipy.special import chdtrc, expit, logit, stdtrit
 
 from refine_py.base.arrays import Floats, Ints, alike_columns
 from refine_py.base.wording import listing, option
@@ -130,7 +130,29 @@ def score_forecasts(found: HeldOut, items: int) -> Accuracy:
     return Accuracy(measures, half_widths, np.array([calibration[name] for name in CALIBRATION]))
 
 
-def score_event(happened: Floats, probabilities: Floats) -> EventCheck:
+def auc_interval(happened: Floats, probabilities: Floats, subjects: Ints) -> Floats:
+    """By each subject's influence (DeLong and others, 1988), on the scale of log-odds."""
+    known = np.isfinite(happened + probabilities)
+    had, values = happened[known] > 0, probabilities[known]
+    if min(had.sum(), (~had).sum()) < 2:
+        return np.full(2, np.nan)
+    # The share of the other group that each subject is ranked rightly against.
+    rightly = np.empty(len(had))
+    for own, sign in ((had, 1), (~had, -1)):
+        others = np.sort(sign * values[~own])
+        places = (np.searchsorted(others, sign * values[own], side) for side in ("left", "right"))
+        rightly[own] = sum(places) / 2 / len(others)
+    auc, sizes = rightly[had].mean(), np.where(had, had.sum(), (~had).sum())
+    reach = margin(((rightly - auc) / np.sqrt(sizes * (sizes - 1)))[:, None], subjects[known])[0]
+    if not 0 < auc < 1:
+        # No pair is ranked otherwise, so the rule of three is all that can be said.
+        return np.clip(auc + np.array([-3, 3]) / sizes.min(), 0, 1)
+    # As for R², held-out scores vary most where the forecasts are noise.
+    reach *= 1 + OF_NOISE * min(4 * auc * (1 - auc), 1) ** 4
+    return np.asarray(expit(logit(auc) + np.array([-1, 1]) * reach / (auc * (1 - auc))))
+
+
+def score_event(happened: Floats, probabilities: Floats, subjects: Ints) -> EventCheck:
     everyone = np.ones((1, len(probabilities)))
     plain = forecast_scores(everyone, happened[:, None], probabilities[:, None])
     scores = [
@@ -139,13 +161,14 @@ def score_event(happened: Floats, probabilities: Floats) -> EventCheck:
         plain["slope"][0],
     ]
     count = np.isfinite(happened + probabilities).sum()
+    interval = auc_interval(happened, probabilities, subjects)
     return EventCheck(
-        np.append(np.concatenate(scores), count), calibration_curve(happened, probabilities)
+        np.hstack([*scores, count, interval]), calibration_curve(happened, probabilities)
     )
 
 
 def event_checks(found: HeldOut) -> dict[str, EventCheck]:
-    return {name: score_event(*pair) for name, pair in found.events.items()}
+    return {name: score_event(*pair, found.subjects) for name, pair in found.events.items()}
 
 
 def slopes_by_group(found: HeldOut, groups: Ints, items: int) -> tuple[Floats, float]:
@@ -194,7 +217,7 @@ def warn_of_held_out(cohort: Cohort, model: Model, results: Sequence[HeldOut]) -
         slopes, p_value = slopes_by_group(found, arms, len(visit.items))
         if p_value < 0.01 / len(results) and np.nanmax(slopes) - np.nanmin(slopes) > 0.3:
             each = (
-                f"{slope:.2f} under {model.treatment.arms[k]!r}"
+                f"{slope:.2f} under {model.codebook.choice(model.treatment.name, model.treatment.arms[k])!r}"
                 for k, slope in zip(np.unique(arms), slopes, strict=True)
             )
             # The caution is shown on pages, where a small arm may have no figure.

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from refine_py.base.arrays import Floats, Ints
+import numpy as np
+
+from refine_py.base.arrays import Bools, Floats, Ints
 from refine_py.base.progress import counting, watched_by
 from refine_py.core.codebook import Codebook
 from refine_py.core.cohort import Cohort
@@ -20,7 +22,7 @@ from refine_py.core.forecasting.model import Extras, Model
 from refine_py.core.forecasting.predictive import PredictiveDistribution
 from refine_py.core.forecasting.scales import Scales, visit_scales
 from refine_py.core.missing.blanks import Blanks, learn_blanks
-from refine_py.errors import collect_notices
+from refine_py.errors import collect_notices, silenced
 
 if TYPE_CHECKING:
     from refine_py.tables.layouts.records import Records
@@ -67,6 +69,20 @@ class TrainingData(Extras):
                     found.append(held_out_results(self.cohort, self.model, number, *known))
             warn_of_held_out(self.cohort, self.model, found)
         return found
+
+    @cached_property
+    def _baselines_read(self) -> Floats | None:
+        if self.records is None or self.model.recipe is None:
+            return None
+        with silenced():
+            return self.model.recipe.encode(self.records, impute=False)
+
+    def as_read(self, label: str) -> tuple[Floats, Bools] | None:
+        """Every baseline of the table, used or not, and who has a form at this visit."""
+        if self.records is None or (baseline := self._baselines_read) is None:
+            return None
+        rows = next(visit.rows for visit in self.records.visits if visit.label == label)
+        return baseline, np.isin(np.arange(len(baseline)), rows)
 
     def with_scales(self, codebook: Codebook) -> Codebook:
         return codebook.filled(self.cohort.taught, self.model.is_compact)

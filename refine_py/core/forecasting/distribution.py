@@ -112,11 +112,21 @@ class Distribution:
         reach = logit((1 + level) / 2) * (1 + CAUTION / max(self.subjects, 1))
         bounds = np.empty((2, *forecasts.shape))
         for output, (low, high, step) in enumerate(zip(*scale, strict=True)):
-            knots, odds = self.curve(
-                output, forecasts[:, output], baselines[:, output], blank_variance
-            )
+            known = forecasts[:, output], baselines[:, output]
+            knots, odds = self.curve(output, *known, blank_variance)
+            is_measure = not step or (high - low) / step >= MOST_KNOTS
             for side, sign in enumerate((-1, 1)):
-                found = _interpolated(odds, np.broadcast_to(knots, odds.shape), sign * reach)
+                # A forecast beyond one end of a measure is no surer than one at that end.
+                within = [
+                    np.minimum(own, high) if sign < 0 else np.maximum(own, low) for own in known
+                ]
+                is_beyond = is_measure and not np.array_equal(within, known, equal_nan=True)
+                own = (
+                    self.curve(output, within[0], within[1], blank_variance)[1]
+                    if is_beyond
+                    else odds
+                )
+                found = _interpolated(own, np.broadcast_to(knots, odds.shape), sign * reach)
                 bounds[side, :, output] = (
                     low + np.ceil((found - low) / step - 1e-9) * step if step else found
                 )

@@ -195,7 +195,7 @@ def upgraded_accuracy(old: Node) -> Node:
 
 
 def upgraded_event(old: Node) -> Node:
-    unknown = [np.nan] * len(EVENT_CALIBRATION) if len(old["scores"]) == len(EVENT_SCORES) else []
+    unknown = [np.nan] * (len(EVENT_SCORES + EVENT_CALIBRATION) - len(old["scores"]))
     return old | {"scores": np.append(old["scores"], unknown)}
 
 
@@ -232,7 +232,9 @@ def with_notes(diagnostics: Diagnostics) -> Diagnostics:
     is_old = any(np.isnan(own.calibration).all() for own in accuracy)
     flattered = {
         "the events' AUC, Brier score and calibration": any(
-            np.isnan(check.scores[-1]) for checks in events for check in checks.values()
+            np.isnan(check.scores[len(EVENT_SCORES) + EVENT_CALIBRATION.index("subjects")])
+            for checks in events
+            for check in checks.values()
         ),
         "R2 and the intervals, since the arms' effects came from all subjects": is_old
         and model.treatment,

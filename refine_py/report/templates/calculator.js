@@ -5,7 +5,8 @@ let insisting = false;
 
 function mayBeBlank(field, number, entries) {
   const items = entries.filter((it) => it.field.is_item), blank = items.filter((it) => it.blank).length;
-  if (number >= 0) return Boolean(model.blanks);
+  // As in Python, a later form with blanks then does not update the forecast.
+  if (number >= 0) return Boolean(model.blanks || model.imputer);
   if (model.blanks) return blank < items.length && model.blanks.scale[0][field.columns[0]] !== null;
   return field.is_item && blank <= model.mostGaps;
 }
@@ -40,6 +41,9 @@ function cautions(forms) {
   return forms.flatMap((entries) => {
     const blank = entries.filter((it) => it.blank), unseen = entries.filter((it) => it.caution);
     const at = `at ${visitName(entries[0].number)}`, effect = entries[0].number < 0 && model.blanks ? " The likely ranges allow for that." : "";
+    if (blank.length && entries[0].number >= 0 && !model.blanks) {
+      return `The answers ${at} are not used, since this model needs all of a later visit's. Left blank: ${named(blank)}.`;
+    }
     return [
       blank.length > 0 && `Left blank ${at}, and inferred from the rest (${blank.length} of ${entries.length}): ${named(blank)}.${effect}`,
       unseen.length > 0 && `The study never saw such answers as these, ${at}: ${named(unseen)}. Check them; the forecast is less sure than it looks.`,
@@ -49,10 +53,16 @@ function cautions(forms) {
 
 const record = (forms) => make("section", { id: "entered" }, forms.flatMap((entries) => [
   make("h3", {}, `Entered at ${visitName(entries[0].number)}`),
-  ...entries.map((it) => make("p", {}, `${inFull(it.field.title, it.field.column)}: `, make("b", {}, it.text ?? "left blank")))]));
+  ...entries.map((it) => make("p", {}, `${inFull(it.field.title, it.field.name)}: `, make("b", {}, it.text ?? "left blank")))]));
 
 function refresh() {
   const first = collect(asked, -1), rest = later.map((questions, number) => collect(questions, number, first)), forms = [first, ...rest].filter((it) => it.length);
+  // A visit that is folded shut still shows what it holds.
+  rest.forEach((entries, number) => {
+    const given = entries.filter((it) => !it.blank).map((it) => `${it.field.title}: ${it.text ?? "needs attention"}`);
+    const summary = document.querySelectorAll("#later summary")[number];
+    summary.replaceChildren(given.length ? `Answers at ${visitName(number)} (${given.length} entered)` : `Add the answers at ${visitName(number)}`, make("small", {}, given.join("; ")));
+  });
   const faults = forms.flat().filter((it) => it.fault);
   results.replaceChildren();
   glance.replaceChildren();
@@ -67,27 +77,14 @@ function refresh() {
   const arm = model.treatment && first.find((it) => it.field.columns[0] === model.treatment.columns[0]);
   status.textContent = `${arm ? `This assumes ${arm.field.title}: ${arm.text}. ` : ""}Of 100 patients like this one, about ${100 * model.level} fall within the likely range, which is the shaded band. Squares are the patient's own answers.`;
   results.append(make("div", {}, cautions(forms)), make("div", { class: "parts" },
-    totals.map((name) => outputSection(name, found, name)), itemSection(found),
-    model.events.length > 0 && eventSection(found), changeSection(found, blanks)), record(forms));
+    totals.map((name) => outputSection(name, found, titleOf(name))), itemSection(found),
+    model.events.length > 0 && eventSection(found), changeSection(found, first)), record(forms));
   const name = totals[0] ?? chosen.item, last = pointsOf(name, found).at(-1);
   const [centre, lower, upper] = [last.forecast, last.lower, last.upper].map((it) => shown(it, name));
-  glance.append(`${titleOf(name)} at ${visitName(last.number)}: ${centre} (${lower} to ${upper})${blanks.length ? `, with ${blanks.length} left blank` : ""}`);
+  const range = lower === upper ? "" : ` (${lower} to ${upper})`;
+  glance.append(`${titleOf(name)} at ${visitName(last.number)}: ${centre}${range}${blanks.length ? `, with ${blanks.length} left blank` : ""}`);
   return null;
 }
-
-// In pixels, what A4 and Letter both leave inside their margins. The print shrinks until it fits.
-const [PAPER_WIDTH, PAPER_HEIGHT] = [700, 940];
-window.onbeforeprint = () => {
-  document.documentElement.className = "paper";
-  for (let zoom = 1; zoom > 0.3; zoom -= 0.04) {
-    Object.assign(document.body.style, { zoom, width: `${PAPER_WIDTH / zoom}px` });
-    if (document.body.scrollHeight * zoom <= PAPER_HEIGHT) break;
-  }
-};
-window.onafterprint = () => {
-  document.documentElement.className = "";
-  document.body.removeAttribute("style");
-};
 
 form.oninput = refresh;
 form.onreset = () => setTimeout(() => {

@@ -88,10 +88,9 @@ function interpolate(x, y, at) {
 function spreadOf(model, visit, distribution, output, forecast, baseline, blankVariance) {
   const [low, high, step, slack] = ["low", "high", "step", "slack"].map((name) => visit.scale[name][output]);
   const [constant, onForecast, onBaseline] = distribution.index[output];
-  const index = constant + onForecast * forecast + (onBaseline ? onBaseline * baseline : 0);
   const knots = distribution.knots[output].filter((knot) => knot !== null);
-  let highest = -Infinity;
-  const odds = knots.map((_, k) => {
+  const oddsAt = (within, highest = -Infinity) => knots.map((_, k) => {
+    const index = constant + onForecast * within(forecast) + (onBaseline ? onBaseline * within(baseline) : 0);
     const slope = distribution.slopes[output][k];
     const straight = (distribution.intercepts[output][k] - index * slope) / Math.sqrt(1 + (blankVariance * slope ** 2) / model.logistic);
     const corrections = distribution.corrections[output];
@@ -99,9 +98,11 @@ function spreadOf(model, visit, distribution, output, forecast, baseline, blankV
     highest = Math.max(highest, straight + interpolate(model.grid, corrections, straight) + corrections.at(-1) * leverage);
     return highest;
   });
+  const odds = oddsAt((value) => value), isMeasure = !step || (high - low) / step >= model.mostKnots;
   const reach = Math.log((1 + model.level) / (1 - model.level)) * (1 + model.caution / Math.max(distribution.subjects, 1));
   const quantile = (at) => {
-    const found = interpolate(odds, knots, at);
+    // A forecast beyond one end of a measure is no surer than one at that end.
+    const found = interpolate(isMeasure ? oddsAt((value) => (at < 0 ? Math.min(value, high) : Math.max(value, low))) : odds, knots, at);
     return step ? low + Math.ceil((found - low) / step - 1e-9) * step : found;
   };
   const tooFew = (distribution.subjects + 1) * (1 - model.level) < 1 - 1e-9;
@@ -118,7 +119,8 @@ function spreadOf(model, visit, distribution, output, forecast, baseline, blankV
 
 function probabilityOf(event, spread, baseline, tolerance) {
   if (event.relative && !(baseline > 0)) return null;
-  const limit = event.relative ? (baseline * event.value) / 100 : event.value;
+  if (event.is_change && Number.isNaN(baseline)) return null;
+  const limit = event.is_change ? baseline + event.value : event.relative ? (baseline * event.value) / 100 : event.value;
   const below = spread.upTo(limit - tolerance), upTo = spread.upTo(limit + tolerance);
   return { "<": below, "<=": upTo, "=": upTo - below, ">=": 1 - below, ">": 1 - upTo }[event.relation];
 }

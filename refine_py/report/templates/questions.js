@@ -11,13 +11,16 @@ function make(tag, attributes, ...children) {
   return node;
 }
 const fieldOf = (name) => model.fields.find((field) => field.name === name);
-const titleOf = (name) => fieldOf(name)?.title ?? name;
+const titleOf = (name) => fieldOf(name)?.title ?? (Object.hasOwn(model.titles, name) ? model.titles[name] : name);
 const beside = (text, name) => (text === name ? [text] : [text, " ", make("small", {}, name)]);
 const inFull = (text, name) => (!name || text === name ? text : `${text} (${name})`);
 const choiceText = (choice) => (choice.word ? inFull(choice.word, choice.code) : choice.code);
 const visitTitle = (number) => model.visitNames[number + 1].title;
 const visitName = (number) => (number >= 0 && /^[\d.]+$/.test(visitTitle(number)) ? `visit ${visitTitle(number)}` : visitTitle(number));
-const trimmed = (value) => String(Number(value.toPrecision(10)));
+const trimmed = (value) => String(Number(value.toPrecision(7)));
+// To about a hundredth of a range.
+const roughly = (value, width) => trimmed(Number(value.toFixed(clip(2 - Math.floor(Math.log10(width || 1)), 0, 20))));
+const rangeText = ([low, high]) => `${roughly(low, high - low)} to ${roughly(high, high - low)}`;
 
 // Questions on the same steps give each answer the same column, even where one lacks it.
 function columnsOf(field) {
@@ -37,10 +40,14 @@ function buttons(field, named) {
 function typed(field, text) {
   // 1,250 is a thousand in some countries and a decimal in others.
   if (!/^[+-]?(\d+[.,]?\d*|[.,]\d+)$/.test(text) || /^[+-]?[1-9]\d{0,2},\d{3}$/.test(text)) return { fault: "Type a plain number, such as 12.5" };
-  const value = Number(text.replace(",", ".")), [least, most] = field.limits;
+  const value = Number(text.replace(",", ".")), [least, most, step] = field.limits;
   if (value < (least ?? -Infinity)) return { fault: `The least possible is ${trimmed(least)}` };
   if (value > (most ?? Infinity)) return { fault: `The most possible is ${trimmed(most)}` };
-  if (field.step >= 1 && [field.low, field.step].every(Number.isInteger) && !Number.isInteger(value)) return { fault: "Type a whole number" };
+  const steps = (value - (least ?? 0)) / step;
+  if (step && Math.abs(steps - Math.round(steps)) > model.stepTolerance) {
+    return { fault: step === 1 && Number.isInteger(least ?? 0) ? "Type a whole number" : `Type a value in steps of ${trimmed(step)}${least ? ` from ${trimmed(least)}` : ""}` };
+  }
+  if (step === null && field.step >= 1 && [field.low, field.step].every(Number.isInteger) && !Number.isInteger(value)) return { fault: "Type a whole number" };
   return { values: [value], text };
 }
 
@@ -48,7 +55,7 @@ let questionCount = 0;
 // `read` gives the values, or what is wrong. `seen` is the study's own range.
 function question(field, seen) {
   const id = `q${questionCount++}`, note = make("small", { id: `${id}-note`, class: "note" });
-  const named = { name: id, "aria-describedby": note.id }, title = beside(field.title, field.column);
+  const named = { name: id, "aria-describedby": note.id }, title = beside(field.title, field.name);
   const undo = make("button", { type: "button", class: "blank", hidden: "" }, "Leave blank");
   let node;
   if (field.choices.length && field.is_item) {
@@ -56,7 +63,7 @@ function question(field, seen) {
   } else {
     const entry = field.choices.length
       ? make("select", { id, ...named }, make("option", { value: "" }, "Choose"), field.choices.map((choice, k) => make("option", { value: k }, choiceText(choice))))
-      : make("input", { id, type: "text", inputmode: field.low < 0 ? "text" : "decimal", placeholder: `${trimmed(seen[0] ?? field.low)} to ${trimmed(seen[1] ?? field.high)}`, ...named });
+      : make("input", { id, type: "text", inputmode: field.low < 0 ? "text" : "decimal", placeholder: rangeText([seen[0] ?? field.low, seen[1] ?? field.high]), ...named });
     node = make("div", {}, make("label", { for: id }, title), entry, note);
   }
   const clear = () => {
@@ -71,7 +78,7 @@ function question(field, seen) {
     const found = field.choices.length ? { values: field.choices[text].values, text: choiceText(field.choices[text]) } : typed(field, text);
     const [low, high] = seen, margin = model.rangeMargin * (high - low), value = found.values?.[0];
     const unseen = low !== null && field.columns.length <= 1 && (value < low - margin || value > high + margin);
-    return unseen ? { ...found, caution: `The study saw only ${trimmed(low)} to ${trimmed(high)}` } : found;
+    return unseen ? { ...found, caution: `The study saw only ${rangeText(seen)}` } : found;
   };
   node.className = "question";
   node.dataset.name = field.name;
@@ -79,7 +86,7 @@ function question(field, seen) {
 }
 
 const asked = model.fields.filter((field) => field.columns.length).map((field) => question(field, model.bounds.map((it) => it[field.columns[0]])));
-const later = model.visits.map((visit) => visit.items.map((item, k) => question(fieldOf(item), [visit.scale.low[k], visit.scale.high[k]])));
+const later = model.visits.map((visit) => visit.items.map((item, k) => question(fieldOf(item), fieldOf(item).seen ?? [visit.scale.low[k], visit.scale.high[k]])));
 document.getElementById("baseline").append(...asked.map((it) => it.node));
 document.getElementById("later").append(...later.map((questions, number) => {
   const clear = make("button", { type: "button" }, "Clear this visit");

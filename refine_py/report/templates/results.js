@@ -4,7 +4,7 @@ const MOST_LISTED = 5;
 const outputs = [...new Set([...model.totals.map((it) => it.name), ...model.visits.flatMap((it) => it.items)])]
   .filter((name) => model.visits.some((it) => it.outputs.includes(name)));
 const totals = outputs.filter((name) => !fieldOf(name));
-const firstChoices = () => ({ visit: model.visits.length - 1, item: outputs[totals.length] });
+const firstChoices = () => ({ visit: model.visits.length - 1, item: outputs[totals.length], explained: outputs[0] });
 let chosen = firstChoices();
 
 // To about a hundredth of the measure's range, or finer.
@@ -18,17 +18,18 @@ const figure = (value, text) => make("span", { "data-value": value }, text);
 const measured = (value, name) => figure(value, shown(value, name));
 const table = (headings, rows) => make("table", {},
   make("tr", {}, headings.map((text) => make("th", { scope: "col" }, text))),
-  rows.map(([first, ...rest]) => make("tr", {}, make("th", { scope: "row" }, first), rest.map((cell) => make("td", {}, cell)))));
+  rows.map(([first, ...rest]) => make("tr", {}, make("th", { scope: "row" }, make("div", {}, first)), rest.map((cell) => make("td", {}, cell)))));
 
-function chooser(id, label, options) {
+function chooser(id, label, options, value = chosen[id]) {
   const choice = make("select", { id, "aria-label": label }, options.map(([value, text]) => make("option", { value }, text)));
-  choice.value = chosen[id];
+  choice.value = value;
   choice.onchange = () => {
     chosen[id] = options[choice.selectedIndex][0];
     form.dispatchEvent(new Event("input"));
     document.getElementById(id).focus();
   };
-  return choice;
+  // A list box would cut a long choice short on paper.
+  return [choice, make("span", { class: "chosen", hidden: "" }, choice.selectedOptions[0]?.text)];
 }
 
 function course(name, points) {
@@ -58,6 +59,10 @@ const pointsOf = (name, found) => model.visits.flatMap((visit, number) => {
   return k < 0 ? [] : [{ number, forecast: it.forecast[k], lower: it.lower[k], upper: it.upper[k], start: it.start[k], given: it.given[k], source: it.source }];
 });
 
+// On a scale with few steps, nearly all such patients may give the same answer.
+const likelyRange = ({ lower, upper }, name) => (shown(lower, name) === shown(upper, name)
+  ? [figure(lower, ""), "nearly always ", measured(upper, name)] : [measured(lower, name), " to ", measured(upper, name)]);
+
 function outputSection(name, found, title) {
   const points = pointsOf(name, found), { start } = points[0];
   const updated = points.some((it) => it.source >= 0), observed = points.some((it) => Number.isFinite(it.given));
@@ -67,12 +72,12 @@ function outputSection(name, found, title) {
     course(name, [{ number: -1, given: start }, ...points]),
     table(kept(["Visit", "Forecast", "Likely range", "Observed", "Uses"]), points.map((it) => kept([
       visitTitle(it.number), measured(it.forecast, name),
-      Number.isNaN(it.forecast) ? "too few in this arm" : [measured(it.lower, name), " to ", measured(it.upper, name)],
+      Number.isNaN(it.forecast) ? "too few in this arm" : likelyRange(it, name),
       Number.isFinite(it.given) ? shown(it.given, name) : "", visitName(it.source)]))));
 }
 
 const itemSection = (found) => outputSection(chosen.item, found,
-  chooser("item", "Item", outputs.slice(totals.length).map((name) => [name, inFull(titleOf(name), fieldOf(name).column)])));
+  chooser("item", "Item", outputs.slice(totals.length).map((name) => [name, inFull(titleOf(name), name)])));
 
 function inWords(probability) {
   const count = Math.round(100 * probability);
@@ -80,34 +85,45 @@ function inWords(probability) {
 }
 
 function eventSection(found) {
-  const meaning = (it) => `${titleOf(it.output)} ${RELATIONS[it.relation]} ${it.value}${it.relative ? "% of its baseline value" : ""}`;
+  const change = (value) => (value ? ` ${value < 0 ? "minus" : "plus"} ${Math.abs(value)}` : "");
+  const limit = (it) => (it.is_change ? `its baseline value${change(it.value)}` : `${it.value}${it.relative ? "% of its baseline value" : ""}`);
+  const meaning = (it) => `${titleOf(it.output)} ${RELATIONS[it.relation]} ${limit(it)}`;
   return make("section", { id: "events" }, make("h3", {}, "How many patients like this one reach each outcome"),
     model.events.map((event, k) => table([[event.name, make("small", {}, meaning(event))], "Patients"],
       found.map(({ probabilities }, number) => [visitName(number), probabilities[k] === null ? "not known" : figure(probabilities[k], inWords(probabilities[k]))]))));
 }
 
-function changeSection(found, blanks) {
+function changeSection(found, entries) {
   const visit = model.visits[chosen.visit], it = found[chosen.visit];
   const size = (k) => Math.abs(it.forecast[k] - it.start[k]) / (visit.scale.high[k] - visit.scale.low[k] || 1);
   const moved = visit.items.map((_, k) => k).filter((k) => Number.isFinite(size(k))).sort((a, b) => size(b) - size(a)).slice(0, MOST_LISTED);
-  const explained = [...totals, chosen.item, ...visit.items].find((name) => visit.outputs.includes(name));
+  const explained = [chosen.explained, ...totals, ...visit.items].find((name) => visit.outputs.includes(name));
   return make("section", { id: "changes" },
     make("h3", {}, "Items forecast to change most by ", chooser("visit", "Visit", model.visits.map((_, k) => [k, visitName(k)]))),
     table(["Item", "Baseline", "Forecast"], moved.map((k) => [titleOf(visit.items[k]), shown(it.start[k], visit.items[k]), measured(it.forecast[k], visit.items[k])])),
-    reasons(visit, it, explained, blanks));
+    reasons(visit, it, explained, entries));
 }
 
-function reasons(visit, found, name, blanks) {
-  const output = visit.outputs.indexOf(name);
+// With two digits at least, so that a small part does not read as none.
+function signed(part, name) {
+  const text = Math.abs(Number(shown(part, name))) >= 10 * Math.abs(part - Number(shown(part, name))) && Number(shown(part, name)) ? shown(part, name) : String(Number(part.toPrecision(2)));
+  return figure(part, `${part > 0 ? "+" : ""}${text}`);
+}
+
+function reasons(visit, found, name, entries) {
+  const output = visit.outputs.indexOf(name), blanks = entries.filter((it) => it.blank).map((it) => it.field.name);
   if (Number.isNaN(found.forecast[output])) return null;
   const { average, parts } = explain(model, visit, found.filled, output);
-  const terms = model.background.names.map((term, k) => [term, parts[k]]).filter(([term]) => !model.blanks || !blanks.includes(term));
-  const rows = terms.sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, MOST_LISTED).map(([term, part]) => [titleOf(term), part]);
-  const rest = found.forecast[output] - average - sum(terms.map((it) => it[1]));
-  if (terms.length > rows.length) rows.push(["The other entries", sum(terms.slice(rows.length).map((it) => it[1]))]);
+  const least = 1e-6 * (visit.scale.high[output] - visit.scale.low[output]);
+  const terms = model.background.names.map((term, k) => [term, parts[k]]).filter(([term, part]) => Math.abs(part) > least && !(model.blanks && blanks.includes(term)));
+  const answer = (term) => entries.find((it) => it.field.name === term)?.text ?? "left blank";
+  const rows = terms.sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, MOST_LISTED).map(([term, part]) => [titleOf(term), answer(term), part]);
+  const others = sum(terms.slice(rows.length).map((it) => it[1])), rest = found.forecast[output] - average - sum(terms.map((it) => it[1]));
+  if (Math.abs(others) > least) rows.push(["The other entries", "", others]);
   const causes = [found.source >= 0 && "the later answers", model.blanks && blanks.length && "what was left blank"].filter(Boolean);
-  if (Math.abs(rest) > 1e-9 * (visit.scale.high[output] - visit.scale.low[output])) rows.push([causes.length ? `From ${causes.join(" and ")}` : "Keeping within the scale", rest]);
+  if (Math.abs(rest) > least * parts.length) rows.push([causes.length ? `From ${causes.join(" and ")}` : "Keeping within the scale", "", rest]);
   return make("div", { id: "why" },
-    make("p", {}, `Why ${titleOf(name)} is forecast at ${shown(found.forecast[output], name)}, where the average patient's is `, measured(average, name), ". These are associations, not causes."),
-    table(["This patient's", "Adds"], rows.map(([text, part]) => [text, figure(part, `${Number(shown(part, name)) > 0 ? "+" : ""}${shown(part, name)}`)])));
+    make("h3", {}, "What makes the forecast of ", chooser("explained", "What to explain", outputs.filter((it) => visit.outputs.includes(it)).map((it) => [it, inFull(titleOf(it), it)]), name)),
+    make("p", {}, `It is ${shown(found.forecast[output], name)}, where the average patient's is `, measured(average, name), ". These are associations, not causes."),
+    table(["Entry", "This patient's", "Adds"], rows.map(([text, given, part]) => [text, given, signed(part, name)])));
 }

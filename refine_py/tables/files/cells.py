@@ -48,7 +48,7 @@ class CellReader:
         self.variables = {} if variables is None else variables
         self.decimal, self.declared_decimal = decimal_mark(sheet, columns, spec)
 
-    def _variable(self, column: str) -> Variable:
+    def variable(self, column: str) -> Variable:
         return self.variables.get(self.names.get(column, column)) or Variable()
 
     def _codes(self, column: str) -> tuple[frozenset[str], list[float]]:
@@ -59,7 +59,7 @@ class CellReader:
             k for k, label in self.sheet.labels.get(column, {}).items() if tidy(label) in codes
         ]
         numeric += (
-            [k for label, k in numbers_of(self._variable(column)).items() if label in codes]
+            [k for label, k in numbers_of(self.variable(column)).items() if label in codes]
             if codes
             else []
         )
@@ -81,7 +81,7 @@ class CellReader:
             other = np.zeros(len(cells), dtype=bool)
         else:
             codes, distinct = pd.factorize(cells)
-            variable = self._variable(column)
+            variable = self.variable(column)
             known = numbers_of(variable if by_choices else replace(variable, choices={}))
             parsed = [
                 known.get(level_key(cell_text(cell))) if number is None else number
@@ -129,7 +129,7 @@ class CellReader:
     def _learn_factor(self, column: str) -> bool:
         """Number an ordered factor's levels from 1, unless that contradicts the codes so far."""
         kind, name = self.sheet.frame[column].dtype, self.names.get(column, column)
-        variable = self._variable(column)
+        variable = self.variable(column)
         if not getattr(kind, "ordered", False) or (self.spec.codes and name in self.spec.items):
             return False
         # A model that learned no codes may be from before a missing level gave up its number.
@@ -149,7 +149,7 @@ class CellReader:
         return True
 
     def _aligned(self, column: str, values: Floats) -> Floats:
-        variable, name = self._variable(column), self.names.get(column, column)
+        variable, name = self.variable(column), self.names.get(column, column)
         if labels := self.sheet.labels.get(column):
             place, is_fitted = f"{self.sheet.name}: {column!r}", bool(self.spec.remembered)
             self.variables[name], values = aligned(variable, labels, values, place, is_fitted)
@@ -180,7 +180,7 @@ class CellReader:
         """The column's text, in which a group that has a value label goes by its code."""
         if self.sheet.labels.get(column):
             return texts(pd.Series(self._aligned(column, self.parse(column)[0])))
-        known = {level_key(label): code for label, code in self._variable(column).codes.items()}
+        known = {level_key(label): code for label, code in self.variable(column).codes.items()}
         codes, distinct = pd.factorize(self.text(column))
         coded = [
             text if PLAIN.fullmatch(text) else known.get(level_key(text), text) for text in distinct

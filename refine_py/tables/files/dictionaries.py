@@ -7,6 +7,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -32,6 +33,8 @@ HEADINGS = {
     "highest": ("highest", "Text Validation Max"),
     "step": ("step",),
     "skipped": ("skipped",),
+    "reference": ("reference",),
+    "merge": ("merge",),
     "logic": ("Branching Logic (Show field only if...)", "branching_logic"),
     "type": ("Field Type",),
     "validation": ("Text Validation Type OR Show Slider Number",),
@@ -57,7 +60,7 @@ def read_dictionary(source: Any, file: TableSpec) -> dict[str, Entry]:
         raise InputError(
             f"{sheet.name} is no codebook: {option('codebook', ...)} takes a REDCap data "
             "dictionary, or a table with the column name and any of wording, choices, lowest, "
-            f"highest and step. Its columns: {quoted(sheet.header)}"
+            f"highest, step, reference and merge. Its columns: {quoted(sheet.header)}"
         )
     is_redcap, found = "type" in columns, dict[str, Entry]()
     if not is_redcap and (others := set(sheet.columns) - {*columns.values(), "role", "seen", ""}):
@@ -160,9 +163,27 @@ def _choices(text: str, name: str, place: str) -> dict[str, str]:
     return choices
 
 
+def _merged(text: str, name: str, place: str) -> dict[str, str]:
+    """Each level's new name, from `other=widowed; divorced | ...`."""
+    found: dict[str, str] = {}
+    for entry in filter(str.strip, text.split("|")):
+        # A name may hold a sign such as >=, and a level a comma or a plus.
+        new, *rest = re.split(r"(?<![<>])=", entry, maxsplit=1)
+        listed = "".join(rest)
+        levels = [own.strip() for own in re.split(";" if ";" in listed else r",| \+ ", listed)]
+        if not new.strip() or not all(levels) or found.keys() & levels:
+            raise InputError(
+                f"{place}: to merge levels of {name!r}, give the new name and then each level "
+                f"once, as in other=widowed; divorced. {entry.strip()!r} is not like that"
+            )
+        found |= dict.fromkeys(levels, new.strip())
+    return found
+
+
 def _entry(row: Mapping[str, str], place: str) -> Entry:
     try:
         choices = _choices(row["choices"], row["name"], place)
+        merged = _merged(row["merge"], row["name"], place)
         headings = "lowest", "highest", "step", "skipped"
         low, high, step, skipped = (_number(row, heading, place) for heading in headings)
     except InputError as error:
@@ -173,6 +194,7 @@ def _entry(row: Mapping[str, str], place: str) -> Entry:
     fields = re.findall(r"\[(\w+)(?:\(([^)]*)\))?\](?!\[)", row["logic"])
     gates = dict.fromkeys(box_name(name, code) if code else name for name, code in fields)
     variable = Variable(row["wording"], choices=choices, declared=(low, high, step))
+    variable = replace(variable, reference=row["reference"], merged=merged)
     return Entry(variable, tuple(gates), skipped)
 
 
@@ -195,6 +217,7 @@ def codebook_table(
     """A measure's range is only what was seen, so it stays out of the columns that declare."""
     rows = []
     roles = dict.fromkeys(spec.items, "item") | dict.fromkeys(spec.covariates, "covariate")
+    roles |= {name: "total" for name, own in codebook.variables.items() if own.is_total}
     for name, role in (roles | {VISITS: "visits"}).items():
         variable, groups = codebook[name], visits if name == VISITS else levels.get(name, ())
         scale, worded = None if groups else variable.scale, variable.words
@@ -211,6 +234,12 @@ def codebook_table(
         seen = f"{scale.low:g} to {scale.high:g}" if scale and not rated else ""
         ends = scale if scale and rated else variable.declared
         heading = spec.key_names[-1] if name == VISITS else name
-        rows.append((heading, role, wording, choices, *ends, seen))
+        new = {
+            own: [k for k in variable.merged if variable.merged[k] == own]
+            for own in variable.merged.values()
+        }
+        merge = " | ".join(f"{own}={'; '.join(levels)}" for own, levels in new.items())
+        rows.append((heading, role, wording, choices, *ends, seen, variable.reference, merge))
     columns = ["name", "role", "wording", "choices", "lowest", "highest", "step", "seen"]
+    columns += ["reference", "merge"]
     return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[4:7], float))

@@ -17,6 +17,9 @@ from refine_py.tables.spec import TableSpec
 
 def read_covariate(cells: CellReader, column: str, as_text: bool | None) -> Column:
     """Numbers, or text if asked or if no cell is a number."""
+    variable = cells.variable(column)
+    if as_text is None and (variable.reference or variable.merged):
+        as_text = True
     if as_text is None:
         _refuse_choices(cells, column)
         values, other = cells.parse(column, by_choices=False)

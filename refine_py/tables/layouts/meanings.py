@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 
 import numpy as np
+import pandas as pd
 
+from refine_py.base.arrays import Column
 from refine_py.base.names import Index, is_glob, matches
 from refine_py.base.wording import quoted
 from refine_py.core.codebook import VISITS, Codebook, Variable, code_text
@@ -51,6 +53,13 @@ def stated_variables(sheets: Sequence[Sheet], spec: TableSpec, roles: Roles) -> 
         found[name] = _corrected(found[name], entry.variable)
     header = Index([*index, *(column for sheet in sheets for column in sheet.header)])
     strays = [key for key in spec.dictionary if not matches(key, header)]
+    # A row that only words a name, and is like no one column, may be a total's.
+    strays = [
+        key
+        for key in strays
+        if spec.dictionary[key].variable != Variable(spec.dictionary[key].variable.wording)
+        or len(get_close_matches(key, found, 2, 0.7)) == 1
+    ]
     lacking = found.keys() - {VISITS, spec.site, *(aliases[place][1] for _, place, _ in claims)}
     mistyped = [
         near for name in sorted(lacking) for near in get_close_matches(name, strays, 1, 0.7)
@@ -81,7 +90,45 @@ def _corrected(old: Variable, new: Variable) -> Variable:
     low, high, step = (before if now is None else now for before, now in pairs)
     choices = {code: word or old.words.get(code, "") for code, word in new.choices.items()}
     old = replace(old, wording=new.wording or old.wording, choices=choices or old.choices)
+    old = replace(old, reference=new.reference or old.reference, merged=new.merged or old.merged)
     return replace(old, declared=(low, high, step))
+
+
+def other_wording(spec: TableSpec, variables: Mapping[str, Variable]) -> dict[str, str]:
+    entries = spec.dictionary.items()
+    return {
+        k: own.variable.wording for k, own in entries if own.variable.wording and k not in variables
+    }
+
+
+def level_named(variable: Variable, wanted: str, levels: Iterable[str]) -> str | None:
+    """A level goes by its code or by its words."""
+    levels = list(levels)
+    spellings = ((own, variable.words.get(own, own)) for own in levels)
+    alike = (own[0] for own in spellings if level_key(wanted) in map(level_key, own))
+    return wanted if wanted in levels else next(alike, None)
+
+
+def regrouped(name: str, values: Column, variable: Variable | None, is_fit: bool) -> Column:
+    """With the levels merged as the codebook says. A fit's must have every level that it names."""
+    if variable is None or not (variable.merged or variable.reference) or values.dtype != object:
+        return values
+    codes, levels = pd.factorize(values)
+    by_key = {level_key(level): new for level, new in variable.merged.items()}
+    spellings = ((level, variable.words.get(level, level)) for level in levels)
+    renamed = [
+        next((by_key[k] for k in map(level_key, own) if k in by_key), own[0]) for own in spellings
+    ]
+    known = [*levels, *variable.choices]
+    absent = [level for level in variable.merged if level_named(variable, level, known) is None]
+    if variable.reference and level_named(variable, variable.reference, renamed) is None:
+        absent.append(variable.reference)
+    if absent and is_fit:
+        raise InputError(
+            f"the codebook names the level {quoted(absent)} of {name!r}, which nobody is in. Its "
+            f"levels are {quoted(filter(None, dict.fromkeys([*levels, *renamed])), 20)}"
+        )
+    return np.array(renamed, dtype=object)[codes]
 
 
 def _offered(name: str, variable: Variable, missing: Sequence[str]) -> list[float]:

@@ -18,11 +18,13 @@ from refine_py.base.wording import counted, listing, option
 from refine_py.core.codebook import Variable
 from refine_py.core.privacy import without_ids
 from refine_py.errors import InputError, TableWarning, silenced, warn
+from refine_py.tables.conditions import described
 from refine_py.tables.files.sheet import Sheet
 from refine_py.tables.files.text import level_key, texts
 from refine_py.tables.layouts.causes import cause_of_repeats, refuse_imputations
 from refine_py.tables.layouts.extraction import extract, listed_keys
-from refine_py.tables.layouts.meanings import completed, stated_variables
+from refine_py.tables.layouts.filtering import chosen_rows, excluded_forms
+from refine_py.tables.layouts.meanings import completed, other_wording, regrouped, stated_variables
 from refine_py.tables.layouts.own_keys import is_numbered, own_values
 from refine_py.tables.layouts.qualtrics import without_previews
 from refine_py.tables.layouts.records import Records, with_followups, with_shared_labels
@@ -36,9 +38,9 @@ from refine_py.tables.layouts.roles import (
     named_by_position,
     with_own_ids,
 )
-from refine_py.tables.layouts.rows import Rows, join_rows, shown
+from refine_py.tables.layouts.rows import REPEATED, Rows, join_rows, shown
 from refine_py.tables.layouts.schedule import models_baseline, visits_for_fit, visits_for_model
-from refine_py.tables.layouts.shaping import chosen_rows, report_filled_rows, shaped
+from refine_py.tables.layouts.shaping import report_filled_rows, shaped
 from refine_py.tables.layouts.skips import with_skips_filled
 from refine_py.tables.layouts.sources import labelled_sources, open_tables
 from refine_py.tables.layouts.visits import order_visits, visit_key
@@ -54,13 +56,14 @@ _VISIT_IN_NAMES = (
 def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Records:
     """Their description has the columns that were found, and is what a model remembers."""
     labels, sheets, second, spec = _opened(data, asked, needs)
-    filtered = "".join(
-        f", where {name} is {listing(value or 'blank' for value in values)}"
-        for name, values in without_ids(spec).where.items()
+    applied = {
+        name: entries
+        for name, entries in without_ids(spec).where.items()
         if any(table and table.has(name) for table in (*sheets, second))
-    )
+    }
+    filtered = f", where {described(applied)}" if applied else ""
     whole, previews = zip(*map(without_previews, sheets, labels, [spec] * len(sheets)), strict=True)
-    chosen_sheets = [chosen_rows(sheet, spec) for sheet in whole]
+    chosen_sheets = [chosen_rows(sheet, spec, [*filter(None, [second]), *whole]) for sheet in whole]
     for sheet in chosen_sheets:
         refuse_imputations(sheet, spec)
     cause = functools.partial(_sought_cause, data, spec)
@@ -90,13 +93,14 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
         raise InputError(f"{sheets[0].name} has no row with answers")
     visits = visits_for_model(rows, spec, needs) if needs else visits_for_fit(rows, spec)
     report_filled_rows(filled, visits)
+    passed_over += excluded_forms(whole, chosen_sheets, labels, spec, visits)
 
     chosen = rows.take(pd.Index(rows.visits).isin(visits))
     hint = repeats_hint(sheets[0], spec)
     single, repeats = without_repeats(chosen, visits[0], spec.keep, hint, cause)
     # In a wide table, a visit with no answers is no row.
     blank = single.take(~single.answered & (single.visits != visits[0]) & (not roles.grid))
-    for lost, why in ((repeats, "a repeated row"), (blank, "no answers")):
+    for lost, why in ((repeats, REPEATED), (blank, "no answers")):
         passed_over += [(*row, why) for row in zip(shown(lost.keys), lost.visits, strict=True)]
     baseline = single.take(single.visits == visits[0])
     found = with_enrolment(baseline, rows, spec.keep) if spec.id else baseline.covariates
@@ -105,11 +109,15 @@ def read_records(data: Any, asked: TableSpec, needs: Needs | None = None) -> Rec
     ):
         other = extract(second, spec, {}, wanted, roles.as_text, variables)
         found |= lookup_covariates(baseline, other, second.name, spec.keep)
+    found = {
+        name: regrouped(name, own, variables.get(name), not needs) for name, own in found.items()
+    }
     covariates = {name: found[name] for name in spec.covariates}
     single, skips = with_skips_filled(single, baseline, covariates, spec)
     baseline = single.take(single.visits == visits[0])
     sites = _sites(found[spec.site], spec.site) if spec.site and not needs else None
     records = Records(spec, baseline.keys, baseline.answers, covariates, sites=sites)
+    records = replace(records, other_wording=other_wording(spec, variables))
     records = with_followups(records, baseline, single.take(single.answered), visits[1:])
     if needs and not spec.given("where") and len(chosen_sheets[0].frame) < len(whole[0].frame):
         records = _with_excluded(records, whole[0], chosen_sheets[0])

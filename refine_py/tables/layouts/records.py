@@ -35,6 +35,8 @@ class Records:
     access: Access = OWNER
     # If a model's own filter left some subjects out: their keys among the others', in order.
     listed: Texts | None = None
+    # What the codebook calls things that are no column, such as totals.
+    other_wording: Mapping[str, str] = field(default_factory=dict)
     own_keys: OwnKeys = field(default_factory=dict)
 
     def own_ids(self, ids: Sequence[str] | Texts) -> pd.Index:
@@ -42,6 +44,12 @@ class Records:
 
     def own_visits(self, labels: Sequence[str] | Texts) -> pd.Index:
         return own_visits(self.own_keys, self.spec.visit, labels)
+
+    def absent(self) -> dict[str, int]:
+        """Of all who started, how many have no form at each visit; under the baseline, at any."""
+        seen = np.unique(np.concatenate([np.zeros(0), *(visit.rows for visit in self.visits)]))
+        found = {visit.label: len(self.keys) - len(visit.rows) for visit in self.visits}
+        return {self.spec.baseline: len(self.keys) - len(seen)} | found
 
     def subset(self, kept: Bools) -> Records:
         visits = (visit.subset(kept[visit.rows]) for visit in self.visits)

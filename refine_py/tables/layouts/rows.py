@@ -13,6 +13,7 @@ from refine_py.errors import InputError
 
 # A row that is not used: its id, its visit and the reason.
 PassedOver = tuple[str, str, str]
+REPEATED = "a repeated row"
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,12 @@ import pandas as pd
 
 from refine_py.base.arrays import Bools, Ints
 from refine_py.base.names import Index, as_names, folded, matches, select
-from refine_py.base.wording import by_front, counted, flag, option, quoted
+from refine_py.base.wording import counted, option, quoted
 from refine_py.core.codebook import Variable
-from refine_py.core.privacy import without_ids
-from refine_py.errors import InputError, TableWarning, warn
+from refine_py.errors import TableWarning, warn
 from refine_py.tables.files.cells import CellReader
 from refine_py.tables.files.sheet import Sheet, check_rows
-from refine_py.tables.files.text import cell_text, level_key, plain_text, texts
+from refine_py.tables.files.text import cell_text, plain_text, texts
 from refine_py.tables.layouts.baseline_columns import (
     baseline_columns,
     report_unused_baseline,
@@ -36,7 +35,6 @@ from refine_py.tables.suspects.reporting import Suspect, report
 
 # CDISC's column for a row that was filled in, and not observed.
 DERIVED = "DTYPE"
-_ALL_ROWS = by_front("where={} to predict or validate", terminal=flag("all_rows"))
 
 
 class FilledRow(NamedTuple):
@@ -50,43 +48,6 @@ class FilledRow(NamedTuple):
 def _groups(sheet: Sheet, columns: Sequence[str]) -> Ints:
     cells = [texts(sheet.frame[column]) for column in columns]
     return pd.MultiIndex.from_arrays(cells).factorize()[0] if len(sheet.frame) else np.zeros(0, int)
-
-
-def chosen_rows(sheet: Sheet, spec: TableSpec) -> Sheet:
-    kept, conditions = np.ones(len(sheet.frame), dtype=bool), []
-    for name, wanted in spec.where.items():
-        if not spec.given("where") and not sheet.has(name):
-            continue
-        column = sheet.find([name], option("where", ...))[0]
-        codes, found = pd.factorize(plain_text(sheet, column))
-        # A value label stands for its code.
-        labels = {
-            level_key(label): cell_text(k) for k, label in sheet.labels.get(column, {}).items()
-        }
-        keys = [level_key(value) for value in found]
-        wanted_keys = [
-            key if key in keys else labels.get(key, key) for key in map(level_key, wanted)
-        ]
-        absent = [value for value, key in zip(wanted, wanted_keys, strict=True) if key not in keys]
-        if absent and spec.given("where"):
-            raise InputError(
-                f"{sheet.name}: no row has {quoted(absent)} in {column!r}, as "
-                f"{option('where', ...)} asks. It holds {quoted(found, 20)}"
-            )
-        kept &= np.isin(keys, wanted_keys)[codes]
-        conditions.append(
-            f"{column!r} is {' or '.join(repr(value) if value else 'blank' for value in wanted)}"
-        )
-    if not kept.all() and not spec.given("where"):
-        message = (
-            f"{sheet.name}: {int((~kept).sum()):,} of {counted(len(kept), 'row')} not used, since "
-            f"the model was fitted on those where {' and '.join(conditions)}. For all rows, pass "
-            f"{_ALL_ROWS}; for others, {option('where', ...)}"
-        )
-        if not kept.any():
-            raise InputError(message)
-        warn(TableWarning, message, shareable=without_ids(spec).where == spec.where)
-    return sheet.rows(kept)
 
 
 def _filled_rows(sheet: Sheet, spec: TableSpec, answered: Bools) -> Iterator[FilledRow]:

@@ -56,7 +56,7 @@ def open_tables(
     sheets = [_opened(source, wanted, spec) for source in sources]
     if spec.covariates_file is None:
         return sheets, None
-    names = [*(spec.id or ["id"]), *covariates, *filter(None, [spec.since])]
+    names = [*(spec.id or ["id"]), *covariates, *filter(None, [spec.since]), *spec.where]
     return sheets, _opened(
         spec.covariates_file, Wanted(names, functools.partial(_asked, names)), spec
     )

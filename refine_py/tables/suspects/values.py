@@ -43,6 +43,7 @@ def _outside(variable: Variable, values: Column) -> list[float] | list[str]:
     if values.dtype != object:
         return list(np.unique(values[variable.outside(values)]).tolist())
     known = {"", *map(level_key, [*variable.choices, *variable.choices.values()])}
+    known |= set(map(level_key, variable.merged.values()))
     strays = (value for value in set(values) if level_key(value) not in known)
     return sorted(strays) if len(variable.choices) > 1 else []
 
