@@ -210,6 +210,7 @@ def settle_analysis(context: Any, values: dict[str, Any]) -> None:
             f"folder for the new ones with {flag('out')}"
         )
     for name in changed:
-        before = settings.get(name, "its default")
+        before = settings.get(name, "none")
         before = "; ".join(before) if isinstance(before, list) else before
-        show(f"{'The data' if name == 'data' else flag(name)} takes the place of {before}.")
+        named = "DATA" if name == "data" else flag(name)
+        show(f"{named} overrides the saved analysis, which has: {before}")

@@ -149,7 +149,7 @@ def laid_out(chart: Chart) -> dict[str, Any]:
         (band, _path(x.pixels([*band.x, *band.x[::-1]]), y.pixels([*band.low, *band.high[::-1]])))
         for band in chart.bands
     ]
-    upright, whole = x.widest * len(x.ticks) > width, left + width + right
+    upright, whole = (x.widest + 6) * len(x.ticks) > width, left + width + right
     below, entries = round((x.widest if upright else LINE) + 30), _legend(marks, whole - 4)
     rows = entries[-1][2] + 1 if entries else 0
     above, legend = 10 + LINE * rows + 20 * bool(chart.title), []

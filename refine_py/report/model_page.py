@@ -23,11 +23,13 @@ from refine_py.report.model_charts import (
 from refine_py.report.participant_tables import about
 from refine_py.report.rendering import render
 from refine_py.report.tables import (
+    Cell,
     Table,
     beside,
     column_in,
     count,
     measure,
+    rows_of,
     score,
     table_of,
     visit_in,
@@ -213,6 +215,23 @@ def _effects(model: ModelDescription, effects: pd.DataFrame) -> Table:
     )
 
 
+def _item_effects(model: ModelDescription, effects: pd.DataFrame) -> Table:
+    """With a column for each arm, since there may be many items."""
+    if "interaction" in effects:
+        return _effects(model, effects)
+    arms, text = effects["arm"].unique(), measure("effect", "")
+    texts = {(row["visit"], row["item"], row["arm"]): text(row) for row in rows_of(effects)}
+
+    def effect_of(arm: str) -> Cell:
+        return lambda row: texts[row["visit"], row["item"], arm]
+
+    names = [model.wording.choice(model.treatment or "", arm) for arm in arms]
+    names = names if len({*names, "Answers"}) > len(arms) else [f"Arm {arm}" for arm in arms]
+    cells = dict(zip(names, map(effect_of, arms), strict=True)) | {"Answers": count("subjects")}
+    rows = effects.drop_duplicates(["visit", "item"])
+    return table_of(rows, "Item", column_in(model.wording), cells, visit_in(model.wording))
+
+
 def _dropout(model: ModelDescription, title: str, found: pd.DataFrame) -> Table:
     rows = [
         [
@@ -306,7 +325,7 @@ def model_page(
             [chart for name, chart in charts.items() if name in model.events],
         ),
         effects=effects is not None
-        and [_effects(model, table) for table in (_leading(model, effects), effects)],
+        and [_effects(model, _leading(model, effects)), _item_effects(model, effects)],
         dropout={
             visit_title(model.wording, label): [_dropout(model, *entry) for entry in tables.items()]
             for label, tables in (

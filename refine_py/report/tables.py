@@ -35,12 +35,18 @@ class Table(NamedTuple):
         return [places[start : start + size] for start in range(0, len(places), size)]
 
 
+def rows_of(frame: pd.DataFrame) -> list[Row]:
+    """`to_dict` would turn each `Figure` into a plain float, which does not know its digits."""
+    frame = frame.reset_index()
+    return [dict(zip(frame, row, strict=True)) for row in frame.to_numpy(object)]
+
+
 def table_of(
     frame: pd.DataFrame, corner: str, label: Cell, cells: Mapping[str, Cell],
     group: Cell = lambda _: "", caption: str = "",
 ) -> Table:  # fmt: skip
     """A column that has no value at all is left out."""
-    records = frame.reset_index().to_dict("records")
+    records = rows_of(frame)
     columns = {heading: list(map(cell, records)) for heading, cell in cells.items()}
     columns = {heading: column for heading, column in columns.items() if set(column) - {"", "n/a"}}
     groups: dict[str, list[list[str]]] = {}

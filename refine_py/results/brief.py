@@ -131,8 +131,8 @@ def _events(model: Model, table: pd.DataFrame) -> Iterator[str]:
             last, at = rows.iloc[-1], model.codebook.visit_name(rows.index[-1][0])
             interval = _interval(last.get("auc_lower", np.nan), last.get("auc_upper", np.nan))
             yield (
-                f"At {at}, {last['rate']:.0%} had the event {event.name} ({event}). Its probability "
-                f"has an AUC of {last['auc']:f}{interval}, where 0.5 is chance."
+                f"At {at}, {last['rate']:.0%} had the event {event.name} ({event}). Its "
+                f"probability has an AUC of {last['auc']:f}{interval}, where 0.5 is chance."
             )
 
 

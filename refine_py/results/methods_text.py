@@ -14,9 +14,10 @@ from refine_py.core.options import Options
 from refine_py.core.privacy import without_ids
 from refine_py.core.totals import TotalScore, totals_at
 from refine_py.tables.conditions import described
+from refine_py.tables.layouts.filtering import EXCLUDED
 from refine_py.tables.layouts.rows import REPEATED
 from refine_py.tables.layouts.visits import visit_key
-from refine_py.tables.participants import LEFT_OUT, NEVER_BACK, ROWS, USED
+from refine_py.tables.participants import IN_TRAINING, LEFT_OUT, NEVER_BACK, ROWS, USED
 
 REFERENCES = {
     "(Strobl, 2026)": "Strobl EV (2026). Global interpretability via automated preprocessing: a "
@@ -39,6 +40,11 @@ _BLANKS = {
     "use": "Everyone with a baseline answer was included. For fitting, missing values took their "
     "expected values under a multivariate normal model (Dempster et al., 1977), and only real "
     "answers were scored.",
+}
+_WHY = {
+    EXCLUDED: "were excluded by the filter",
+    "incomplete": "were left out for blanks",
+    IN_TRAINING: "were left out because the model had learned from them",
 }
 _RECONSTRUCTIONS = {
     "ols": "least squares",
@@ -80,12 +86,12 @@ def flow_sentences(model: Model, flow: pd.DataFrame, is_training: bool = True) -
     first, found = flow["visit"].iloc[0], []
     if visit_key(first) not in later:
         lost = [
-            f"{count:,} ({step.removeprefix(LEFT_OUT)})"
+            f"{count:,} {_WHY.get(why := step.removeprefix(LEFT_OUT), f'were left out ({why})')}"
             for (visit, step), count in counts.items()
             if visit == first and step.startswith(LEFT_OUT) and not step.endswith(REPEATED)
         ]
         read = counts[first, ROWS] - counts.get((first, LEFT_OUT + REPEATED), 0)
-        left = f", of whom {' and '.join(lost)} were left out, leaving {counts[first, USED]:,}"
+        left = f", of whom {' and '.join(lost)}, leaving {counts[first, USED]:,}"
         found.append(f"The data held {counted(read, 'subject')} at baseline{left if lost else ''}.")
         if is_training and model.recipe and (where := without_ids(model.recipe.spec).where):
             found.append(f"The filter kept the rows where {described(where)}.")

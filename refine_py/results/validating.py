@@ -29,12 +29,12 @@ from refine_py.results.calibration_tables import LEAST_FOR_INTERVALS, shareable_
 from refine_py.results.forecasts import forecast_patients, warn_off_scale
 from refine_py.results.held_out_tables import ALL_ITEMS
 from refine_py.results.score_gate import Scored, event_draft, hide_complements, score_draft
-from refine_py.results.validation import IN_TRAINING, SCORES, Validation
+from refine_py.results.validation import SCORES, Validation
 from refine_py.tables.figures import Draft, passed
 from refine_py.tables.groups import EVERYONE, named_groups
 from refine_py.tables.layouts.rows import shown
 from refine_py.tables.layouts.visits import visit_key
-from refine_py.tables.participants import USED, participants_of
+from refine_py.tables.participants import IN_TRAINING, USED, participants_of
 
 # With fewer subjects, redrawing them says little.
 SMALL_GROUP = 20

@@ -20,14 +20,13 @@ from refine_py.results.description import ModelDescription
 from refine_py.results.held_out_tables import ALL_ITEMS
 from refine_py.results.methods_text import flow_sentences, model_sentences, with_references
 from refine_py.tables.groups import EVERYONE
-from refine_py.tables.participants import LEFT_OUT, USED, Participants, flow_table
+from refine_py.tables.participants import IN_TRAINING, LEFT_OUT, USED, Participants, flow_table
 from refine_py.version import __version__
 
 SCORES = (
     "r2", "mae", "bias", "slope", "coverage", "carry_forward_r2", "carry_forward_mae",
     *EVENT_SCORES, "carry_forward_brier", "carry_forward_auc",
 )  # fmt: skip
-IN_TRAINING = "the model learned from them"
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from refine_py.tables.layouts.rows import PassedOver, is_missing
 
 ROWS, LEFT_OUT, USED = "rows read", "left out: ", "used"
 NEVER_BACK, NOT_SEEN = "never came back", "started, but not seen"
+IN_TRAINING = "the model learned from them"
 # A visit, a reason and a number of rows.
 Tally = tuple[str, str, int]
 

@@ -216,8 +216,9 @@ def warn_of_held_out(cohort: Cohort, model: Model, results: Sequence[HeldOut]) -
         arms = model.treatment.arm_of(cohort.baseline[found.subjects])
         slopes, p_value = slopes_by_group(found, arms, len(visit.items))
         if p_value < 0.01 / len(results) and np.nanmax(slopes) - np.nanmin(slopes) > 0.3:
+            names = [model.codebook.choice(model.treatment.name, k) for k in model.treatment.arms]
             each = (
-                f"{slope:.2f} under {model.codebook.choice(model.treatment.name, model.treatment.arms[k])!r}"
+                f"{slope:.2f} under {names[k]!r}"
                 for k, slope in zip(np.unique(arms), slopes, strict=True)
             )
             # The caution is shown on pages, where a small arm may have no figure.
