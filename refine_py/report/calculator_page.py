@@ -23,8 +23,8 @@ LEVEL = 0.9
 # The letters that fit along the foot of a chart.
 AXIS_LETTERS = 50
 _ADJUSTED = (
-    "Some of the study's subjects dropped out. The forecasts allow for that, assuming that leaving "
-    "depended only on their earlier answers."
+    "The forecasts allow for the study's dropout, assuming that leaving depended only on a "
+    "subject's earlier answers."
 )
 FAULTS = NoSplitWarning.__name__, LostLevelWarning.__name__
 
@@ -51,7 +51,7 @@ def _seen(model: ModelDescription, field: Question) -> str:
     if low is None or high is None:
         return ""
     digits = 2 - math.floor(math.log10(high - low or 1))
-    return " to ".join(f"{round(end, digits):z.12g}" for end in (low, high))
+    return " and ".join(f"{round(end, digits):z.12g}" for end in (low, high))
 
 
 def calculator(
@@ -113,7 +113,7 @@ def calculator(
         model=described,
         numbers=described.numbers | numbers | {"level": LEVEL},
         started=flow["count"][(flow["visit"] == described.baseline) & (flow["step"] == USED)].sum(),
-        cautions=list(filter(None, map(_for_a_clinic, described.cautions))),
+        cautions=list(filter(None, map(_for_a_clinic, described.limitations))),
         limits=[_for_a_clinic(f"At {marked(text)}.") for text in limits],
         effects=_for_a_clinic(described.notes.get("effects", "")),
         seen={field.name: _seen(described, field) for field in described.questions},

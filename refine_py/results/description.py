@@ -174,6 +174,12 @@ class ModelDescription:
         return list(map(Message, summaries.cautions(self._diagnostics)))
 
     @cached_property
+    def limitations(self) -> list[str]:
+        """As `cautions`, for a reader who cannot fit the model again."""
+        self._diagnostics.complete()
+        return list(map(Message, summaries.cautions(self._diagnostics, with_advice=False)))
+
+    @cached_property
     def brief(self) -> list[str]:
         """The result in about ten sentences, with figures that may be shared."""
         return list(map(Message, brief(self._diagnostics, self.participants.flow)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 
 import numpy as np
 import pandas as pd
@@ -190,13 +191,15 @@ def effects_note(model: Model) -> str:
         else "The model gives every patient the same effect, and cannot say who would benefit more."
     )
     note = f"{CAUSAL} {varies}"
-    note += f" The intervals allow for the {clusters} sites." if clusters else ""
     if model.options and model.options.dropout == "adjust":
-        note += " They are for all who started."
-    if 0 < clusters < FEW_SITES:
+        note += " The differences are for all who started."
+    if clusters >= FEW_SITES:
+        note += f" The intervals allow for the {clusters} sites."
+    elif clusters:
         note += (
-            " So few make them very wide. If patients were randomised within each site, name the "
-            f"site in {option('covariates')} instead."
+            f" The intervals allow for the {clusters} sites, and are very wide with so few. If "
+            f"patients were randomised within each site, name the site in {option('covariates')} "
+            "instead."
         )
     return Message(note)
 
@@ -210,7 +213,7 @@ def leading_effects(diagnostics: Diagnostics) -> pd.DataFrame | None:
     return table[table["item"].isin(model.total_names)] if model.totals else table
 
 
-def cautions(diagnostics: Diagnostics) -> list[str]:
+def cautions(diagnostics: Diagnostics, with_advice: bool = True) -> list[str]:
     """What a reader must know before using the forecasts."""
     model = diagnostics.model
     table, found = summary_table(diagnostics), []
@@ -222,7 +225,10 @@ def cautions(diagnostics: Diagnostics) -> list[str]:
             "patients of another site: each item's level, and the intervals and probabilities, "
             "were adapted to them. Its accuracy figures are still those of the original study."
         )
-    found += [f"{text[0].upper()}{text[1:]}." for text in map(marked, diagnostics.cautions)]
+    for text in map(marked, diagnostics.cautions):
+        # Each is stored as one text, which ends in its advice.
+        kept = text if with_advice else re.sub(r"[.;] (?!.*[.;] ).*", "", text)
+        found.append(f"{kept[0].upper()}{kept[1:]}.")
     measures = {"the items": ""} | {repr(total.name): f"{total.name}: " for total in model.totals}
     for name, start in measures.items() if "r2" in table else ():
         if len(losing := table.index[table[f"{start}r2"] < table[f"{start}carry_forward_r2"]]):
