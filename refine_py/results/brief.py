@@ -70,13 +70,14 @@ def _who(model: Model, flow: pd.DataFrame) -> str:
         if visit == first and step.startswith(LEFT_OUT)
     }
     notes = {
-        f"{counts.get((first, NEVER_BACK), 0):,} never came back": (first, NEVER_BACK) in counts,
         f"the filter excluded {lost.get(EXCLUDED, 0):,} more": EXCLUDED in lost,
         f"{lost.get('incomplete', 0):,} more had too many blanks at baseline": "incomplete" in lost,
     }
     rest = "; ".join(text for text, holds in notes.items() if holds)
     used = counted(counts[first, USED], "subject")
-    return f"{used} were used, with later answers from {later}{f'; {rest}' if rest else ''}."
+    text = f"{used} were used, with later answers from {later}{f'; {rest}' if rest else ''}."
+    never = counts.get((first, NEVER_BACK))
+    return f"{text} Of all who started, {never:,} never came back." if never else text
 
 
 def _accuracy(model: Model, table: pd.DataFrame) -> Iterator[str]:

@@ -191,8 +191,10 @@ def _adjusters(diagnostics: Diagnostics) -> str:
     others = (
         model.columns.names[k] for k in model.columns.z_idx if k not in model.treatment.columns
     )
+    # A covariate of groups has a column for each, such as sex=male.
+    covariates = model.recipe.spec.covariates if model.recipe else ()
     names = dict.fromkeys(
-        name if name in model.codebook.variables else name.partition("=")[0] for name in others
+        next((own for own in covariates if name.startswith(f"{own}=")), name) for name in others
     )
     return listing(
         [_by_visit(model, diagnostics.adjusted_for_items, texts), *map(title, names)], 40

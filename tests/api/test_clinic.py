@@ -75,14 +75,14 @@ def test_an_event_needs_a_name_of_its_own(table):
 
 def test_an_update_uses_the_latest_earlier_visit_and_nothing_later(model, other):
     def at_twelve(table):
-        return model.predict(table, interval=0.9, update=True).query("week == '12'")
+        return model.predict(table, interval=0.9, update=True).query("week == 12")
 
     found, stayed = at_twelve(other), other["id"][other["week"] == 8]
     assert set(found["id"][found["updated_from"] == "8"]) == set(stayed)
     assert found.equals(at_twelve(other[other["week"] < 12]))
     without_four = at_twelve(other[(other["week"] != 4) | ~other["id"].isin(stayed)])
     assert found.equals(without_four)
-    plain = model.predict(other, interval=0.9).query("week == '12'")
+    plain = model.predict(other, interval=0.9).query("week == 12")
     assert found[list(plain)][found["updated_from"] == ""].equals(
         plain[found["updated_from"] == ""]
     )
@@ -282,7 +282,7 @@ def test_the_summary_and_the_report_lead_with_cautions():
         assert mentions(text, "worse", "carry-forward")
         assert f"({len(later)} of 200 were used)" in text
     assert f"{later['age'].mean():.2f}" in str(model)
-    assert f"age</th><td>{later['age'].mean():.0f}<" in rp.report.model_report(model)
+    assert f"age</div></th><td>{later['age'].mean():.0f}<" in rp.report.model_report(model)
 
 
 def test_a_verdict_gives_its_true_reason_and_noise_is_folded_away():

@@ -154,7 +154,7 @@ def test_a_total_that_has_another_columns_name_gets_another_heading(study, names
         found = model.predict(study, interval=0.8)
     assert found.columns.is_unique
     np.testing.assert_allclose(found[f"{names[-1]} (total)"], found[study.items].sum(axis=1))
-    assert set(found["week"]) == {"4", "8"}
+    assert set(found["week"]) == {4, 8}
 
 
 def test_a_total_cannot_be_named_like_an_item(study):

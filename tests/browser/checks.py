@@ -1,14 +1,17 @@
 """An accessibility checker, and Firefox, of which Playwright drives only its own build."""
 
 import base64
+import io
 import itertools
 import json
+import math
 import os
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
+from pypdf import PdfReader
 from websockets.sync.client import connect
 
 # It would otherwise look for updates and the like.
@@ -52,3 +55,34 @@ def in_firefox(html, script, folder):
                 return value["result"]["value"], base64.b64decode(printed)
         finally:
             process.terminate()
+
+
+def printed_sizes(pdf):
+    """For each page, the size in points of each piece of text."""
+    found = []
+
+    def note(text, page_matrix, text_matrix, _, size):
+        if text.strip():
+            found[-1].append(size * math.hypot(*page_matrix[:2]) * math.hypot(*text_matrix[:2]))
+
+    for sheet in PdfReader(io.BytesIO(pdf)).pages:
+        found.append([])
+        sheet.extract_text(visitor_text=note)
+    return found
+
+
+def broken_words(page):
+    """The words of up to 20 letters that a table's cell has put on two lines."""
+    return page.evaluate("""() => {
+      const all = [], texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+      while (texts.nextNode()) {
+        const node = texts.currentNode, range = document.createRange();
+        if (!node.parentElement.closest("td, th")) continue;
+        for (const word of node.data.matchAll(/\\b\\w{2,20}\\b/g)) {
+          range.setStart(node, word.index);
+          range.setEnd(node, word.index + word[0].length);
+          if (new Set([...range.getClientRects()].map((it) => it.top)).size > 1) all.push(word[0]);
+        }
+      }
+      return all;
+    }""")

@@ -12,13 +12,14 @@ from pypdf import PdfReader
 
 import refine_py as rp
 from benchmarks.simulations import course, fit, long, ratings, with_blanks
-from tests.browser.checks import accessibility_faults, in_firefox
+from tests.browser.checks import accessibility_faults, broken_words, in_firefox, printed_sizes
 from tests.messages import mentions
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
 WORDS = dict(enumerate(["Not at all", "Some days", "Most days", "<b>Always</b>"]))
 ODD = "</script><img src=x onerror=alert(1)>"
 ITEMS = [f"item{number:02}" for number in range(1, 21)]
+WIDE = {"walk": "walk_v0", "lung": "lung_v0"}
 EVENTS = {"low": "sum < 20", ODD: "sum <= 70%", "none": "item01 = 0", "heavy": "weight > 80"}
 
 
@@ -150,7 +151,7 @@ def test_half_a_later_visit_gives_no_forecast(opened, model, table):
     assert "at visit 4" in page.inner_text("#status")
 
 
-def test_it_is_text_fits_a_phone_and_prints_on_one_page(opened, model, table):
+def test_it_is_text_fits_a_phone_and_prints_at_eight_points(opened, model, table):
     enter(page := opened(model), table.iloc[0].to_dict())
     assert page.inner_text("h1") == ODD
     assert page.locator("img").count() == 0
@@ -158,7 +159,9 @@ def test_it_is_text_fits_a_phone_and_prints_on_one_page(opened, model, table):
         assert text in page.inner_text("body")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     for paper in ("A4", "Letter"):
-        assert len(PdfReader(io.BytesIO(page.pdf(format=paper))).pages) == 1
+        points = printed_sizes(page.pdf(format=paper))
+        assert len(points) <= 2
+        assert min(map(min, points)) >= 7.95
 
 
 def test_by_keyboard_alone_with_reasons(opened):
@@ -326,7 +329,8 @@ def test_long_visit_names_stay_distinct(opened):
 
 def test_the_printout_has_each_entry_in_words_and_clearing_starts_again(opened, model, table):
     enter(page := opened(model), table.iloc[0].to_dict() | {"item01": 2, "arm": 2})
-    text = " ".join(PdfReader(io.BytesIO(page.pdf())).pages[0].extract_text().split())
+    sheets = PdfReader(io.BytesIO(page.pdf())).pages
+    text = " ".join(" ".join(sheet.extract_text() for sheet in sheets).split())
     for expected in ("Feeling low (item01): Most days (2)", "This assumes arm: Drug"):
         assert expected in unicodedata.normalize("NFKC", text)
     page.locator("[data-visit='8']").evaluate("it => it.open = true")
@@ -360,4 +364,58 @@ def test_firefox_gives_the_same_forecast(forgiving, tmp_path):
     row = {"q0": np.nan, "q1": 2, "q2": 2, "q3": 2, "q4": 2, "op": None, "arm": "B"}
     expected = forgiving.predict(pd.DataFrame([row]), interval=0.9, bounded=True).filter(like="sum")
     np.testing.assert_allclose(list(map(float, found.split(","))), np.ravel(expected), atol=1e-9)
-    assert len(PdfReader(io.BytesIO(pdf)).pages) == 1
+    assert min(map(min, printed_sizes(pdf))) >= 7.95
+
+
+@pytest.fixture(scope="module")
+def walking():
+    """From a wide file, with a declared scale that most reach the top of."""
+    answers = course(np.random.default_rng(3), 200, items=2, visits=3) * [70, 1] + [520, 3]
+    answers[..., 0] = (answers[..., 0].clip(0, 750) * 2).round() / 2
+    answers[2, :, 0] = np.where(answers[0, :, 0] > 430, 750, answers[2, :, 0])
+    wide = pd.DataFrame({"id": range(200), "age": np.float32(20 + np.arange(200) / 3.3)})
+    for visit in range(3):
+        wide[[f"walk_v{visit}", f"lung_v{visit}"]] = answers[visit]
+    codebook = pd.DataFrame(
+        {"name": ["walk", "age"], "lowest": [0, 0], "highest": [750, 120], "step": [0.5, 0]}
+    )
+    columns = {"items": "walk,lung", "covariates": "age", "codebook": codebook}
+    study = rp.read_study(wide, id="id", pattern="{item}_v{visit}", **columns, incomplete="impute")
+    events = {"further": "walk >= baseline + 30"}
+    return rp.refine_fit(study, learner="compact", ntree=20, seed=1, events=events)
+
+
+def test_a_later_typing_error_is_named_and_a_folded_visit_shows_what_is_in_use(opened, walking):
+    enter(page := opened(walking), row := {"walk": 640, "lung": 3, "age": 40})
+    assert "_v0" not in page.inner_text("body")
+    assert re.search("nearly always 750", page.inner_text("[data-output=walk]"))
+    chances = walking.predict(pd.DataFrame([row]).assign(id=1).rename(columns=WIDE))["further"]
+    np.testing.assert_allclose(figures(page, "#events"), chances, atol=1e-9)
+    page.click("#later summary")
+    enter(page, row | {"walk": 52}, "[data-visit='1']")
+    page.click("#later summary")
+    assert mentions(page.inner_text("#results"), "never saw", "visit 1: walk")
+    assert "walk: 52; lung: 3" in page.inner_text("#later summary")
+    assert broken_words(page) == []
+    enter(page, row | {"walk": 640.2})
+    assert "steps of 0.5" in page.inner_text("#baseline")
+
+
+def test_the_footer_has_the_range_seen_and_no_advice_for_the_analyst(opened, walking):
+    text = opened(walking).inner_text("footer")
+    low, high = map(float, re.search(r"age \(all between (\S+) and (\S+)\)", text).groups())
+    assert 10 <= low <= 20 < 80 <= high <= 90
+    assert not re.search(r"\d{6}|\w=|--\w", text)
+
+
+def test_each_part_has_its_answer_and_any_total_can_be_explained(opened, model, table):
+    enter(page := opened(model), row := table.iloc[0].to_dict())
+    page.select_option("#explained", "mean")
+    parts = model.explain(table[:1])[model.visits[-1], "mean"].droplevel(0)
+    cells = page.eval_on_selector_all(
+        "#why tr:has(td)", "all => all.map(it => [...it.children].map(own => own.innerText))"
+    )
+    for title, answer, part in cells[:3]:
+        name = "item01" if title == "Feeling low" else title
+        assert float(part) == pytest.approx(parts[name], rel=0.1)
+        assert f"{row[name]}" in answer

@@ -9,7 +9,7 @@ import pytest
 from pypdf import PdfReader
 
 import refine_py as rp
-from tests.browser.checks import accessibility_faults, in_firefox
+from tests.browser.checks import accessibility_faults, broken_words, in_firefox
 from tests.inside import forgetful
 
 pytestmark = pytest.mark.filterwarnings("ignore::refine_py.RefineWarning")
@@ -100,6 +100,7 @@ def test_on_a_phone_results_are_in_view_labels_stay_put_and_charts_are_readable(
         "th[scope=row]", "all => all.map(it => it.getBoundingClientRect().left)"
     )
     assert min(edges) >= 0
+    assert broken_words(page) == []
     sizes = "all => all.map(it => parseFloat(getComputedStyle(it).fontSize) * Math.hypot(it.getScreenCTM().a, it.getScreenCTM().b))"  # noqa: E501
     assert min(page.eval_on_selector_all("svg text", sizes)) >= 10
 

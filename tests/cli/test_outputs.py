@@ -91,7 +91,7 @@ def test_every_command_that_writes_takes_overwrite():
     lacking = {
         name for name, it in commands.items() if "overwrite" not in {p.name for p in it.params}
     }
-    assert lacking == {"doctor"}
+    assert lacking == {"doctor", "r-setup"}
 
 
 def test_an_input_is_refused_even_with_overwrite(made, tmp_path):

@@ -118,8 +118,8 @@ def test_each_figure_counts_real_answers_only(gappy):
     assert model.drivers().loc["2"].loc["q0", "subjects"].tolist() == counts[:-1]
     assert model.event_accuracy()["subjects"]["2", "low"] == counts[-1]
     assert model.treatment_effects()["subjects"].tolist()[-7:] == [*counts[:-1], 180]
-    observed = model.held_out()["observed"].xs("2", level="visit").unstack()[ITEMS]
-    np.testing.assert_array_equal(observed.loc[real.index.astype(str)], real)
+    observed = model.held_out()["observed"].xs(2, level="visit").unstack()[ITEMS]
+    np.testing.assert_array_equal(observed.loc[real.index], real)
     assert on_fresh(forgetful(model), gappy)["subjects"][[*ITEMS, "sum"]].tolist() == counts
 
 

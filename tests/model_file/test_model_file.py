@@ -57,9 +57,7 @@ def test_every_released_format_opens_whole(number):
         "summary": model.summary().join(model.accounting).reset_index(),
     }
     for name, found in tables.items():
-        expected = pd.read_csv(
-            RELEASED / f"format-{number}-{name}.csv", dtype={"visit": str, "week": str}
-        )
+        expected = pd.read_csv(RELEASED / f"format-{number}-{name}.csv", dtype={"visit": str})
         pd.testing.assert_frame_equal(
             found[expected.columns].replace("", np.nan), expected, check_dtype=False, rtol=1e-12
         )
@@ -69,6 +67,7 @@ def test_every_released_format_opens_whole(number):
 def test_format_3_keeps_its_codebook_and_its_way_of_reading():
     model = rp.load_model(RELEASED / "format-3.refine")
     expected = pd.read_csv(RELEASED / "format-3-codebook.csv")
+    expected = expected.assign(reference=np.nan, merge=np.nan)
     pd.testing.assert_frame_equal(model.codebook.replace("", np.nan), expected, check_dtype=False)
     layout = model._model.recipe.spec
     assert (layout.time, layout.date_format, layout.since) == ("date", "%d/%m/%Y", "first")
@@ -82,9 +81,7 @@ def test_a_compact_model_of_format_4_opens_whole_and_holds_no_beta():
         "summary": model.summary().join(model.accounting).reset_index(),
     }
     for name, found in tables.items():
-        expected = pd.read_csv(
-            RELEASED / f"format-4-compact-{name}.csv", dtype={"visit": str, "week": str}
-        )
+        expected = pd.read_csv(RELEASED / f"format-4-compact-{name}.csv", dtype={"visit": str})
         pd.testing.assert_frame_equal(
             found.replace("", np.nan), expected, check_dtype=False, rtol=1e-12
         )
@@ -100,9 +97,7 @@ def test_a_released_compact_model_keeps_its_updates_events_and_arms():
     table.loc[3, "item01"] = np.nan
     with pytest.warns(rp.MissingForecastWarning):
         found = model.predict(table[table["id"] < "P0007"], interval=0.9, update=True)
-    expected = pd.read_csv(
-        RELEASED / "format-2-compact-forecasts.csv", dtype={"week": str, "updated_from": str}
-    )
+    expected = pd.read_csv(RELEASED / "format-2-compact-forecasts.csv", dtype={"updated_from": str})
     pd.testing.assert_frame_equal(found.mask(found == ""), expected, check_dtype=False, rtol=1e-12)
 
 
@@ -270,13 +265,13 @@ def test_the_size_of_the_forests_is_foreseen(tmp_path):
         study := read(rp.simulate_study(1000, 16, 2)), ntree=200, seed=1, dropout="ignore"
     )
     model.save(tmp_path / "model")
-    size = (tmp_path / "model").stat().st_size
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        size = sum(it.compress_size for it in archive.infolist() if "/learner/" in it.filename)
     trees = sum(it.nbytes for own in model.h_models_list for it in vars(own._stored()).values())
     assert total_size(study.cohort.visits, model._model.options).in_file == pytest.approx(
         trees, rel=0.25
     )
-    size -= model._model.extras.fingerprints.subjects.nbytes
-    assert size < sum(leaf_values(forest).nbytes for forest in model.h_models_list) / 7
+    assert size < sum(leaf_values(forest).nbytes for forest in model.h_models_list) / 7.5
 
 
 @pytest.mark.slow

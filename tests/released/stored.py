@@ -133,6 +133,12 @@ def answers(thing, name=""):
     else:
         found = {name: np.ravel(value)[:9] for name, value in thing.items()}
     tables = {name: pd.DataFrame(table).rename(columns=str) for name, table in found.items()}
+    # Earlier releases gave every id and visit as text, which the changelog has a step for.
+    keys = {"id": str, "week": str, "visit": str}
+    tables = {
+        name: table.astype({k: kind for k, kind in keys.items() if k in table})
+        for name, table in tables.items()
+    }
     return {
         name: {str(label): column.tolist() for label, column in table.items()}
         for name, table in tables.items()

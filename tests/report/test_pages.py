@@ -8,11 +8,14 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from statsmodels.stats.proportion import proportion_confint
 
 import refine_py as rp
 from benchmarks.simulations import course, fit, long, ratings
 from refine_py.report.charts import distinct
+from refine_py.report.inline import _Axis
 from refine_py.report.model_charts import item_accuracy_chart
 from refine_py.results.calibration_tables import bands, event_bands
 from tests.command import run
@@ -81,7 +84,7 @@ def test_every_page_says_whom_it_is_about_and_gives_each_warning(untidy, tmp_pat
     }
     for name, finished in said.items():
         text = text_of((tmp_path / name).read_text(encoding="utf-8"))
-        assert mentions(text, "my study.csv", "arm is new, usual")
+        assert mentions(text, "my study.csv", "arm is new or usual")
         assert "q0; q1; q2" in text
         assert re.search(r"Left out: a repeated row.*? 1 19[89] 201 ", text)
         lines = finished.err.splitlines()
@@ -110,7 +113,7 @@ def test_someone_whose_form_was_incomplete_still_came(untidy):
     )
     described = rp.refine_fit(study, ntree=5).describe()
     assert described.visits["2"].subjects == 198
-    assert described.dropout["2"]["Who came to visit 2"]["came"].item() == 199
+    assert described.dropout["2"]["Who came to visit 2"]["came"].item() == 200
 
 
 def test_a_compact_file_does_not_name_the_studys_file(table, tmp_path):
@@ -126,7 +129,7 @@ def test_validation_shows_each_item_and_never_averages_errors_across_units(table
     assert means.filter(regex="mae|bias").isna().all(axis=None)
     assert means["r2"].notna().all()
     for text in (" ".join(str(found).split()), text_of(rp.report.external_report(found))):
-        assert re.search(r"q0 .{,40}-8\d\.\d", text)
+        assert re.search(r"q0 .{,40}-8\d", text)
     alike = long(*ratings(course(np.random.default_rng(0), 100)))
     assert forgetful(fit(alike)).validate(alike, resamples=20).table["mae"].notna().all()
 
@@ -242,7 +245,13 @@ def test_the_methods_paragraph_has_the_options_that_were_used_and_no_other(table
     plain = fit(gappy, ntree=33, dropout="ignore").describe().methods
     options = {"learner": "blend", "treatment": "arm", "dropout": "adjust", "incomplete": "use"}
     model = fit(gappy.assign(q1=gappy["q1"].mask(gappy.index == 3)), "arm", **options)
-    for text in ("33 trees", f"refine-py {rp.__version__}", "seed 1", "2 (n = 160)", "Breiman L"):
+    for text in (
+        "33 trees",
+        f"refine-py {rp.__version__}",
+        "seed 1",
+        "160 at visit 2",
+        "Breiman L",
+    ):
         assert text in plain
     for text in (
         "weighted mean of ridge",
@@ -273,3 +282,38 @@ def test_a_warning_carries_its_visit_in_old_files_too(table, tmp_path):
     ]
     assert old
     assert all(it.message.startswith(f"visit {it.visit}: ") for it in old)
+
+
+@given(st.floats(-1e4, 1e4), st.floats(1e-3, 1e4), st.integers(100, 700))
+@example(0, 0.455, 200)
+def test_any_axis_has_a_few_labels(low, width, length):
+    assert 1 <= len(_Axis([], [np.array([low, low + width])], length, flip=False).ticks) <= 8
+
+
+def test_questions_that_start_alike_are_told_apart_in_the_charts(table):
+    endings = "felt that I could not get going", "felt that I could not sleep well", "felt lonely"
+    wording = [f"During the past week, I {own}" for own in endings]
+    codebook = pd.DataFrame({"name": ["q0", "q1", "q2"], "wording": wording})
+    study = rp.read_study(table, id="id", visit="visit", items="q*", codebook=codebook)
+    page = rp.report.model_report(rp.refine_fit(study, ntree=10, seed=1))
+    drawn = " ".join(
+        re.sub("<[^>]*>", " ", "".join(re.findall("<svg.*?</svg>", page, re.S))).split()
+    )
+    for words in ("not get going", "not sleep well", "lonely"):
+        assert words in drawn
+
+
+def test_a_validations_methods_have_its_own_sizes(table):
+    model = fit(table[table["id"] < 130])
+    text = model.validate(table[table["id"] >= 130], resamples=20).methods
+    assert "70 at visit 1" in text
+    assert "further subjects" not in text
+
+
+def test_a_later_answer_that_the_study_never_saw_is_named_though_on_the_scale(table):
+    codebook = pd.DataFrame({"name": ["q0"], "lowest": [0], "highest": [1000]})
+    study = rp.read_study(table, id="id", visit="visit", items="q*", codebook=codebook)
+    model, patient = rp.refine_fit(study, ntree=10, seed=1), table[table["id"] == 0].copy()
+    patient.loc[patient["visit"] == 1, "q0"] = 52
+    with pytest.warns(rp.RefineWarning, match="q0 at 1.*52"):
+        model.predict(patient, update=True)

@@ -101,10 +101,12 @@ def test_only_the_guard_opens_a_file_of_the_users_choosing():
     }
     # These write where they are told to, or in a temporary folder.
     helpers = "base/ledger base/locks cli/outputs tables/files/csv_output interop/r_package "
-    helpers += "interop/r_program interop/verifying/processes interop/verifying/python_calls "
-    assert writing == {
-        f"{it}.py" for it in (helpers + "interop/verifying/second_run model_file/archive").split()
-    }
+    helpers += "interop/r_program interop/r_setup model_file/archive"
+    runs = (
+        "deliverables keeping processes python_calls python_start/sitecustomize r_side second_run"
+    )
+    names = *helpers.split(), *(f"interop/verifying/{it}" for it in runs.split())
+    assert writing == {f"{it}.py" for it in names}
 
 
 def test_a_shareable_table_cannot_bypass_the_gate(tmp_path):
@@ -132,6 +134,8 @@ def test_fit_says_which_of_its_files_are_which(folder, learner):
         if it.parent.name == learner and not kind.is_shareable
     }
     held = {"model.refine", "coefficients.csv", "held_out.csv", "left_out.csv"}
+    # This fit chose its subjects by id.
+    held.add("analysis.toml")
     assert private == (held if learner == "forest" else set())
 
 
@@ -261,7 +265,7 @@ def test_what_is_withheld_says_so_and_why(folder):
         "others/validation",
     ):
         table = read_texts(folder / f"{name}.csv")
-        rare = table[(table == "q8").any(axis=1) & ~(table == "missing").any(axis=1)]
+        rare = table[table.isin(["q8", "q8, mean (SD)"]).any(axis=1)]
         assert len(rare)
         assert rare["withheld"].str.contains("fewer than 10 people differ").all()
     page = (folder / "forest" / "report.html").read_text(encoding="utf-8")
@@ -300,9 +304,8 @@ def test_the_analyst_gets_a_pilots_exact_figures_and_the_page_does_not(tmp_path)
     assert f"{exact['upper'][0]:.2f}" in done.out
     assert mentions(done.err, "forecasts", "'A'", "fewer than 10")
     assert set(read_texts(tmp_path / "report_effects.csv")["effect"]) == {""}
-    baseline = read_texts(tmp_path / "report_baseline.csv").set_index("statistic")
-    assert baseline["B"]["n"] == "8"
-    assert set(baseline["B"]["mean"]) == {""}
+    baseline = read_texts(tmp_path / "report_baseline.csv")
+    assert baseline["B (n = 8)"].str.fullmatch(r"withheld \(\w\)").tolist() == [True, True]
     under = rp.load_model(tmp_path / "model.refine").predict(table, arm="*").set_index("arm")["q0"]
     np.testing.assert_array_equal(under["A"], under["B"])
 

@@ -47,7 +47,7 @@ def test_every_row_is_accounted_for(table):
         [count, count - 3, 0, 3],
     ]
     assert accounts["blamed"].tolist() == ["item01 (1), sex (1)", "item02 (1), item03 (1)", ""]
-    assert study.left_out.query("visit == '4'").set_index("id")["reason"].to_dict() == {
+    assert study.left_out.query("visit == 4").set_index("id")["reason"].to_dict() == {
         first: "incomplete baseline",
         second: "incomplete baseline",
         third: "missing item02, item03",

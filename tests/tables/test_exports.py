@@ -187,7 +187,7 @@ def test_checkboxes_of_a_form_that_nobody_filled_in(table):
 def test_long_ids_beside_a_missing_one_stay_exact(table, convert):
     ids = [2**60 + int(name[1:]) for name in table["id"]]
     study = read(convert(table.to_dict("list") | {"id": [*ids[:-1], None]}))
-    assert study.ids == list(map(str, ids[:90]))
+    assert study.ids == ids[:90]
 
 
 def test_an_id_of_na_is_missing(table, csv):
@@ -273,7 +273,8 @@ def test_value_labels_are_kept_so_that_other_codes_and_words_mean_the_same(table
     fewer = some.assign(item01=some["item01"] - 1, sex=1)
     path = labelled(fewer, tmp_path / "b.sav", item01={1: WORDS[2], 2: WORDS[3]}, sex={1: "female"})
     with pytest.warns(rp.TableWarning, match=says("by its labels")):
-        assert model.predict(path).equals(model.predict(some))
+        # SPSS has no whole numbers, and visits keep their type.
+        assert model.predict(path).equals(model.predict(some.astype({"week": float})))
     words = some.assign(item01=np.array(WORDS)[some["item01"]], sex="Female")
     assert model.predict(words).equals(model.predict(some))
     with pytest.raises(rp.InputError, match=says("2 has no label")):

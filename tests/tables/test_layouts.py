@@ -141,7 +141,7 @@ def test_a_key_of_two_columns(table):
     split = table.assign(site=table["id"].str[:-1], id=table["id"].str[-1])
     study = read(split, id=["site", "id"])
     assert_same_numbers(study, read(table))
-    assert list(refine_fit(study, ntree=2).predict(split).iloc[0, :3]) == ["P000", "1", "4"]
+    assert list(refine_fit(study, ntree=2).predict(split).iloc[0, :3]) == ["P000", "1", 4]
 
 
 def test_items_by_name_glob_and_exclusion(table):
@@ -156,7 +156,7 @@ def test_an_item_that_a_visit_did_not_ask(table):
     with pytest.warns(TableWarning, match=says("visit 8", "nobody", "'item04'")):
         study = read(table)
     found = refine_fit(study, ntree=5, reconstruction="aligned").predict(table)
-    assert found.groupby("week")["item04"].count().to_dict() == {"4": 90, "8": 0}
+    assert found.groupby("week")["item04"].count().to_dict() == {4: 90, 8: 0}
 
 
 def test_the_layout_must_be_given_once(table):

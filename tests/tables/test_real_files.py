@@ -35,7 +35,7 @@ FILES = {
 
 def by_subject(study):
     table = pd.concat([study.Y0, study.y.set_axis(range(study.y.shape[1]), axis=1)], axis=1)
-    table = table.rename(index=lambda name: name.replace("/", "_")).sort_index()
+    table = table.rename(index=lambda name: str(name).replace("/", "_")).sort_index()
     # The tidy copy of sai kept neither row of its one repeated key.
     return table.drop("HOME_23", errors="ignore")
 

@@ -29,7 +29,7 @@ def fitted(data, folder=None, **options):
 
 
 def numbers(forecasts):
-    return forecasts.select_dtypes("number").to_numpy()
+    return forecasts.iloc[:, 2:].select_dtypes("number").to_numpy()
 
 
 def test_every_command_that_reads_a_table_takes_every_argument():
@@ -56,13 +56,13 @@ def test_a_model_of_any_layout_reads_any_other(table, name):
 def test_a_remembered_filter_is_named_replaced_and_lifted(table, csv, tmp_path):
     model = fitted(table, tmp_path, where={"sex": "male"}, covariates="age")
     men = (table["sex"][:90] == "male").sum()
-    with pytest.warns(rp.TableWarning, match=r"where 'sex' is 'male'.*where=\{\}"):
+    with pytest.warns(rp.TableWarning, match=r"where sex is male.*where=\{\}"):
         found = model.predict(table)
     assert found["id"].tolist() == 2 * table["id"][:90].tolist()
     assert found["item01"].notna().tolist() == 2 * (table["sex"][:90] == "male").tolist()
     assert len(model.predict(table, where={})) == 180
     assert len(model.predict(table, where={"sex": "female"})) == 2 * (90 - men)
-    with pytest.raises(rp.InputError, match="where 'sex' is 'male'"):
+    with pytest.raises(rp.InputError, match="where sex is male"):
         model.predict(table[table["sex"] == "female"])
     (table := rp.simulate_study(90, 4, 2, seed=4)).to_csv(csv, index=False)
     command = "validate", tmp_path / "model", csv, "--resamples", 20, "--out", tmp_path / "out"

@@ -226,7 +226,7 @@ def test_fit_writes_them_and_the_model_file_does_not_hold_them(rng, tmp_path):
     assert "regression's" in shown
     assert "Regression R²" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert len(pd.read_csv(tmp_path / "held_out.csv")) == 60 * 6
-    assert set(pd.read_csv(tmp_path / "accuracy.csv")["group"]) == {"f", "m"}
+    assert set(pd.read_csv(tmp_path / "accuracy.csv")["group"]) == {"(all)", "f", "m"}
     model = rp.load_model(tmp_path / "model.refine")
     assert model.accuracy()["r2_lower"].notna().all()
     with pytest.raises(rp.InputError, match=says("training data", "again")):
