@@ -371,8 +371,8 @@ def test_firefox_gives_the_same_forecast(forgiving, tmp_path):
 def walking():
     """From a wide file, with a declared scale that most reach the top of."""
     answers = course(np.random.default_rng(3), 200, items=2, visits=3) * [70, 1] + [520, 3]
+    answers[2, :, 0] = answers[0, :, 0] + 270 + (answers[2, :, 0] - 520) / 9
     answers[..., 0] = (answers[..., 0].clip(0, 750) * 2).round() / 2
-    answers[2, :, 0] = np.where(answers[0, :, 0] > 430, 750, answers[2, :, 0])
     wide = pd.DataFrame({"id": range(200), "age": np.float32(20 + np.arange(200) / 3.3)})
     for visit in range(3):
         wide[[f"walk_v{visit}", f"lung_v{visit}"]] = answers[visit]
