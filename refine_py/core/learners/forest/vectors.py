@@ -23,6 +23,8 @@ LANES = 4  # floats in the narrowest register
 CACHE_LINE = 8  # floats
 WIDEST_STRIPE = 5 * LANES
 COUNT_LANES = 16  # integers in a vector
+WORDS = 8  # of 64 bits, in a mask of rows
+BIT_LANES = 32  # numbers of 16 bits in a vector
 
 
 def padded(width: int) -> int:
@@ -105,6 +107,34 @@ def zero_counts(_: Any) -> Any:
 
 
 @intrinsic
+def no_rows(_: Any) -> Any:
+    """A mask of WORDS words."""
+    vector = Vector(types.int64, WORDS)
+    return vector(), lambda *_: vector.llvm(None)
+
+
+@intrinsic
+def zero_numbers(_: Any) -> Any:
+    """A vector of BIT_LANES small integers."""
+    vector = Vector(types.uint16, BIT_LANES)
+    return vector(), lambda *_: vector.llvm(None)
+
+
+@intrinsic
+def with_next_bit(_: Any, numbers: Any, mask: Any, part: Any) -> Any:
+    """Twice each number, plus its own bit in that part of the mask."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (register,), kind = numbers.registers(builder, args[0]), ir.IntType(BIT_LANES)
+        word = builder.load(builder.gep(builder.bitcast(args[1], kind.as_pointer()), [args[2]]))
+        bits = builder.bitcast(word, ir.VectorType(ir.IntType(1), BIT_LANES))
+        found = builder.sub(builder.add(register, register), builder.sext(bits, register.type))
+        return cgutils.pack_struct(builder, [found])
+
+    return numbers(numbers, mask, types.intp), emit
+
+
+@intrinsic
 def lanes_of(_: Any, vector: Any) -> Any:
     return types.intp(vector), lambda *_: cgutils.intp_t(vector.lanes)
 
@@ -117,7 +147,7 @@ def load(_: Any, pointer: Any, index: Any, like: Any) -> Any:
         addresses = like.addresses(builder, *args[:2])
         places = zip(addresses, like.kinds, strict=True)
         return cgutils.pack_struct(
-            builder, [builder.load(address, align=4, typ=kind) for address, kind in places]
+            builder, [builder.load(address, align=2, typ=kind) for address, kind in places]
         )
 
     return like(pointer, types.intp, like), emit
@@ -128,7 +158,7 @@ def store(_: Any, pointer: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         addresses = vector.addresses(builder, *args[:2])
         for register, address in zip(vector.registers(builder, args[2]), addresses, strict=True):
-            builder.store(register, address, align=4)
+            builder.store(register, address, align=2)
         return context.get_dummy_value()
 
     return types.none(pointer, types.intp, vector), emit
@@ -208,6 +238,9 @@ _define_operator(operator.add, "add")
 _define_operator(operator.sub, "sub")
 _define_operator(operator.mul, "mul")
 _define_operator(operator.truediv, "div")
+_define_operator(operator.and_, "and_")
+_define_operator(operator.or_, "or_")
+_define_operator(operator.xor, "xor")
 
 
 @step
