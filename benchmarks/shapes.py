@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import pandas as pd
+
 from refine_py import Study, read_study, simulate_study
 
 
@@ -13,6 +15,12 @@ class Shape:
     items: int
     visits: int
     top_score: int | None
+
+    def complete(self) -> pd.DataFrame:
+        """A table in which nobody misses a visit."""
+        table = simulate_study(3 * self.subjects, self.items, self.visits, self.top_score)
+        rows = table["id"].value_counts(sort=False)
+        return table[table["id"].isin(rows.index[rows > self.visits][: self.subjects])]
 
     def study(self) -> Study:
         table = simulate_study(self.subjects, self.items, self.visits, self.top_score)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 
@@ -106,6 +107,7 @@ def _safe_bands(answers: Floats, forecasts: Floats) -> list[tuple[float, ...]]:
     is_pooled = answers.shape[1] > 1
     finest = 10.0 ** np.floor(np.log10(y.std() / 2)) if y.std() else np.inf
 
+    @functools.cache
     def basis(start: int, end: int) -> Basis:
         return _basis(subject[start:end], y[start:end], is_pooled)
 

@@ -57,7 +57,9 @@ def test_every_released_format_opens_whole(number):
         "summary": model.summary().join(model.accounting).reset_index(),
     }
     for name, found in tables.items():
-        expected = pd.read_csv(RELEASED / f"format-{number}-{name}.csv", dtype={"visit": str})
+        # Earlier formats do not know the type of their visits, and this file has none.
+        texts = dict.fromkeys(["visit", "week"] if number < 4 else ["visit"], str)
+        expected = pd.read_csv(RELEASED / f"format-{number}-{name}.csv", dtype=texts)
         pd.testing.assert_frame_equal(
             found[expected.columns].replace("", np.nan), expected, check_dtype=False, rtol=1e-12
         )

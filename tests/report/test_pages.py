@@ -228,7 +228,7 @@ def test_a_reader_can_work_out_the_forecast_from_the_equation(table, options, tm
     flags += ["--total", "sum=q*", "--reverse", "q2", "--learner", "compact", "--ntree", 10]
     run("fit", data, *FLAGS, *flags, "--out", tmp_path)
     equation = pd.read_csv(tmp_path / "report_equation.csv").query("visit == 2").set_index("term")
-    expected = rp.load_model(tmp_path / "model.refine").predict(table).query("visit == '2'")
+    expected = rp.load_model(tmp_path / "model.refine").predict(table).query("visit == 2")
     for row in range(4):
         patient = table.iloc[row].to_dict() | {"arm=usual": row % 2}
         values = {"tanh": math.tanh, "patient": patient}

@@ -18,7 +18,7 @@ from refine_py import (
     refine_predict_h_rf,
 )
 from refine_py.base.threads import in_pieces
-from refine_py.core.learners.forest import compiler, growing, leaves, packing, training
+from refine_py.core.learners.forest import compiler, growing, leaves, masks, packing, training, walking
 from refine_py.core.learners.forest.memory import stream_seeds
 from refine_py.errors import silenced
 from tests.forest_problems import rarer_options
@@ -109,7 +109,8 @@ def test_kernels_compile_once_whatever_the_input(problem):
         forest = pickle.loads(pickle.dumps(refine_fit_h_rf(features, Y[:, ::2], 2, seed=1)))
         refine_predict_h_rf(forest, features)
         refine_predict_h_rf(forest, features[:1])
-    for kernel in (growing.grow_trees, packing.link_nodes, leaves.sum_trees):
+        refine_predict_h_rf(forest, np.tile(features, (3, 1)))
+    for kernel in (growing.grow_trees, packing.link_nodes, masks._sum_trees, walking._sum_trees):
         assert len(kernel.signatures) == 1
 
 

@@ -23,8 +23,10 @@ LEAST_ROWS_FOR_THREADS = 64
 # The trees are summed in this many groups, whatever the number of threads. A thread that takes
 # whole groups averages only their leaves.
 GROUPS = 4
-# Masks visit every split and leaf, which pays for small trees and enough rows for each leaf.
-MOST_LEAVES, ROWS_FOR_EACH_LEAF = 4000, 0.5
+# Masks visit every split and leaf. That pays where the leaves' means stay in the processor's cache,
+# and at least one row for each leaf would have walked.
+MOST_LEAVES, MOST_MEANS = 1500, 24_000
+SHARE_OUT_OF_BAG = 0.37
 
 
 def _sum_groups(
@@ -43,7 +45,8 @@ def _sum_groups(
         out_of_bag=len(subject) > 0,
     )
     leaves = (int(np.diff(trees.node_start).max()) + 1) // 2 if count > 1 else math.inf
-    if leaves <= min(MOST_LEAVES, count / ROWS_FOR_EACH_LEAF):
+    walkers = count * (SHARE_OUT_OF_BAG if rows.out_of_bag else 1)
+    if leaves <= min(MOST_LEAVES, MOST_MEANS / trees.width, walkers):
         sum_by_masks(trees, group_start, rows, int(leaves))
     else:
         sum_by_walking(trees, group_start, rows)

@@ -17,13 +17,16 @@ from refine_py.core.learners.forest.compiler import (
     bare,
     either,
     kernel,
+    prefetch,
     starting_at,
     step,
 )
 from refine_py.core.learners.forest.packing import COLUMN, CUT, LINK, NODE_SIZE, Packed, starts
 from refine_py.core.learners.forest.vectors import (
     BIT_LANES,
+    CACHE_LINE,
     WORDS,
+    lanes_of,
     aligned_zeros,
     load,
     no_rows,
@@ -41,6 +44,8 @@ LOW_BITS = 6
 LOW = (1 << LOW_BITS) - 1
 # The trees whose means are added in one pass over the sums.
 TOGETHER = 4
+# How many members ahead a leaf's targets are fetched.
+AHEAD = 16
 START, MIDDLE, END, HIGH_MASK, LOW_MASK = range(5)
 SPLIT_SIZE = 5
 
@@ -57,6 +62,7 @@ class Masks(NamedTuple):
     splits: Any  # places x leaves x SPLIT_SIZE
     means: Any  # places x leaves x width; the last leaf is all zeros
     leaf_counts: Any  # by place
+    split_nodes: Any
     ends: Any  # by leaf: the end of the latest node that starts there
     weights: Any  # by leaf
     drawn_by: Any  # subjects x places: the last tree to draw each
@@ -86,23 +92,27 @@ def mark_rows(trees: Packed, rows: Rows, masks: Masks) -> None:
 
 
 @step
-def list_splits(trees: Packed, tree: int, masks: Masks, splits: Pointer) -> int:
-    """Return the number of leaves. What a leaf writes is never read."""
+def list_splits(trees: Packed, tree: int, masks: Masks, place: int) -> int:
+    """Return the number of leaves."""
     nodes = starting_at(trees.nodes, trees.node_start[tree] * NODE_SIZE)
-    count, start = trees.node_start[tree + 1] - trees.node_start[tree], 0
-    masks.ends[0] = leaves = (count + 1) >> 1
+    count, found = trees.node_start[tree + 1] - trees.node_start[tree], 0
     for node in range(count):
-        fields, split = starting_at(nodes, node * NODE_SIZE), (node - start) * SPLIT_SIZE
+        masks.split_nodes[found] = node
+        found += nodes[node * NODE_SIZE + CUT] >= 0
+    masks.ends[0], first = found + 1, place * masks.leaves
+    for number in range(found):
+        node = masks.split_nodes[number]
+        fields, start = starting_at(nodes, node * NODE_SIZE), node - number
         column, cut, end = fields[COLUMN], fields[CUT], masks.ends[start]
-        middle = start + either(cut < 0, np.int64(0), (fields[LINK] - node) >> 1)
-        masks.ends[middle] = end
-        masks.ends[start] = middle
-        splits[split + START], splits[split + END] = start * WORDS, end * WORDS
-        splits[split + MIDDLE] = middle * WORDS
-        splits[split + HIGH_MASK] = masks.high_start[column] + (cut >> LOW_BITS) * WORDS
-        splits[split + LOW_MASK] = masks.low_start[column] + (cut & LOW) * WORDS
-        start += cut < 0
-    return leaves
+        middle = start + ((fields[LINK] - node) >> 1)
+        masks.ends[middle], masks.ends[start] = end, middle
+        split = starting_at(masks.splits, (number * TOGETHER + place) * SPLIT_SIZE)
+        split[START], split[END] = (first + start) * WORDS, (first + end) * WORDS
+        split[MIDDLE] = (first + middle) * WORDS
+        split[HIGH_MASK] = masks.high_start[column] + (cut >> LOW_BITS) * WORDS
+        split[LOW_MASK] = masks.low_start[column] + (cut & LOW) * WORDS
+    store(masks.from_leaf, (first + found + 1) * WORDS, no_rows())
+    return found + 1
 
 
 @over_stripes
@@ -111,7 +121,11 @@ def average_leaves(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
     """Each member stores its leaf's sums so far, so that the end of a leaf takes no branch."""
     trees, tree, weights, means = arguments
     sums, weight, leaf = zero, np.int64(0), 0
-    for member in range(trees.member_start[tree], trees.member_start[tree + 1]):
+    stop = trees.member_start[tree + 1]
+    for member in range(trees.member_start[tree], stop):
+        ahead = trees.member_rows[min(member + AHEAD, stop - 1)] * trees.width + lane
+        for line in range(0, lanes_of(zero), CACHE_LINE):
+            prefetch(trees.targets, ahead + line)
         draws = np.int64(trees.member_draws[member])
         values = load(trees.targets, trees.member_rows[member] * trees.width + lane, zero)
         sums, weight = sums + values * float(abs(draws)), weight + abs(draws)
@@ -126,15 +140,22 @@ def average_leaves(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
 
 
 @step
-def find_leaves(masks: Masks, above: Pointer, splits: Pointer, leaves: int, out: Pointer) -> None:
+def mask_leaves(masks: Masks, above: Pointer, most_splits: int) -> None:
+    """The trees take turns, so that a split seldom waits for its parent."""
     none, from_leaf = no_rows(), masks.from_leaf
-    store(from_leaf, leaves * WORDS, none)
-    for number in range(leaves - 1):
-        split = starting_at(splits, number * SPLIT_SIZE)
-        high = starting_at(above, split[HIGH_MASK])
-        right = load(high, WORDS, none) | (load(high, 0, none) & load(above, split[LOW_MASK], none))
-        later = load(from_leaf, split[END], none) | (load(from_leaf, split[START], none) & right)
-        store(from_leaf, split[MIDDLE], later)
+    for number in range(most_splits):
+        for place in range(TOGETHER):
+            if number + 1 < masks.leaf_counts[place]:
+                split = starting_at(masks.splits, (number * TOGETHER + place) * SPLIT_SIZE)
+                high, low = starting_at(above, split[HIGH_MASK]), split[LOW_MASK]
+                right = load(high, WORDS, none) | (load(high, 0, none) & load(above, low, none))
+                right = right & load(from_leaf, split[START], none)
+                store(from_leaf, split[MIDDLE], right | load(from_leaf, split[END], none))
+
+
+@step
+def number_leaves(masks: Masks, from_leaf: Pointer, leaves: int, out: Pointer) -> None:
+    none = no_rows()
     # Bit b of a leaf's number changes at each multiple of 2^b.
     bits, changed = 0, none
     while 1 << bits < leaves:
@@ -166,10 +187,13 @@ def add_leaves(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
 
 @step
 def add_trees(trees: Packed, first: int, count: int, rows: Rows, masks: Masks, sums: Pointer) -> None:
+    most = 0
+    for place in range(TOGETHER):
+        masks.leaf_counts[place] = 0
     for place in range(count):
         tree, own = first + place, place * masks.leaves
-        splits = starting_at(masks.splits, own * SPLIT_SIZE)
-        masks.leaf_counts[place] = list_splits(trees, tree, masks, splits)
+        masks.leaf_counts[place] = list_splits(trees, tree, masks, place)
+        most = max(most, masks.leaf_counts[place])
         means = starting_at(masks.means, own * trees.width)
         average_leaves(trees.width, (trees, tree, masks.weights, means))
         if rows.out_of_bag:
@@ -181,10 +205,11 @@ def add_trees(trees: Packed, first: int, count: int, rows: Rows, masks: Masks, s
     for start in range(0, rows.count, BLOCK):
         above = starting_at(masks.above, start // BLOCK * masks.block_size)
         size = min(BLOCK, rows.count - start)
+        mask_leaves(masks, above, most - 1)
         for place in range(count):
             found = starting_at(masks.leaf_of_row, place * BLOCK)
-            splits = starting_at(masks.splits, place * masks.leaves * SPLIT_SIZE)
-            find_leaves(masks, above, splits, masks.leaf_counts[place], found)
+            from_leaf = starting_at(masks.from_leaf, place * masks.leaves * WORDS)
+            number_leaves(masks, from_leaf, masks.leaf_counts[place], found)
             for row in range(size if rows.out_of_bag else 0):
                 drawn = masks.drawn_by[rows.subject[start + row] * TOGETHER + place] == first + place
                 found[row] = either(drawn, masks.leaves - 1, np.int64(found[row]))
@@ -214,17 +239,18 @@ def sum_by_masks(trees: Packed, group_start: Any, rows: Rows, most_leaves: int) 
         above=words(-(-rows.count // BLOCK) * high_start[-1] // WORDS),
         high_start=high_start,
         low_start=high_start[:-1] + WORDS * high,
-        from_leaf=words(leaves),
+        from_leaf=words(TOGETHER * leaves),
         bits=words(16),
         leaf_of_row=np.empty(TOGETHER * BLOCK, dtype=np.uint16),
         splits=np.empty(TOGETHER * leaves * SPLIT_SIZE, dtype=np.int32),
         means=aligned_zeros(TOGETHER * leaves, trees.width),
         leaf_counts=np.empty(TOGETHER, dtype=np.int64),
+        split_nodes=np.empty(leaves, dtype=np.int64),
         ends=np.empty(leaves, dtype=np.int64),
         weights=np.empty(leaves, dtype=np.int64),
         drawn_by=np.full(len(rows.training_subject) * TOGETHER, -1, dtype=np.int32),
         leaves=leaves,
         block_size=int(high_start[-1]),
     )
-    masks.from_leaf[:WORDS] = -1
+    masks.from_leaf.reshape(TOGETHER, leaves, WORDS)[:, 0] = -1
     _sum_trees(trees, group_start, rows, masks)
