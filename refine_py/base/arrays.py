@@ -126,3 +126,9 @@ def alike_columns(known: Bools) -> list[tuple[Bools, Ints]]:
     for column, rows in enumerate(known.T):
         groups.setdefault(rows.tobytes(), []).append(column)
     return [(known[:, group[0]], np.array(group)) for group in groups.values()]
+
+
+def rows_by_group(groups: Ints, count: int = 0) -> list[Ints]:
+    """The rows of each group from 0 up, and of at least `count` groups."""
+    ends = np.bincount(groups, minlength=count).cumsum()
+    return np.split(np.argsort(groups, kind="stable"), ends[:-1])

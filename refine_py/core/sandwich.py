@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from refine_py.base.arrays import Floats, Ints
+from refine_py.base.arrays import Floats, Ints, rows_by_group
 
 
 def sandwich_weights(
@@ -23,8 +23,7 @@ def sandwich_weights(
         degrees_of_freedom = (weights**2).sum(axis=1) ** 2 / (weights**4).sum(axis=1) * spare
         return weights / np.sqrt(np.maximum(1 - leverage, 1e-9)), degrees_of_freedom
     adjusted, own, fitted = weights.copy(), [], []
-    for cluster in np.unique(clusters):
-        rows = clusters == cluster
+    for rows in filter(len, rows_by_group(clusters)):
         axes, sizes, _ = np.linalg.svd(basis[rows], full_matrices=False)
         left = 1 - sizes**2
         stretch = np.where(left > 1e-8, 1 / np.sqrt(np.maximum(left, 1e-8)), 0)

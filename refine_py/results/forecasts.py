@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -199,30 +201,37 @@ def forecast_table(
     )
     headings = _total_headings(model, [*patients.key_names, *notes], level is not None)
     blanks = {MISSING_ANSWERS: blank_counts(model, patients)} if patients.shows_blanks else {}
-    tables, labels = [], np.array([*model.labels, ""], dtype=object)
+    columns: dict[tuple[str, int], dict[str, Any]] = {}
+    count, labels = len(patients.keys), np.array([*model.labels, ""], dtype=object)
     results = forecast_patients(model, patients, level, update, n_jobs, bounded)
     if not bounded:
         _mention_off_scale(model, results)
     for visit, found in zip(model.visits, results, strict=True):
-        lead = (
-            pd.DataFrame(patients.keys)
-            .assign(visit=visit.label)
-            .set_axis(patients.key_names, axis=1)
-        )
         parts = {"": found.forecast} | (
             {} if level is None else {"_lower": found.lower, "_upper": found.upper}
         )
-        blocks = [
-            pd.DataFrame(part, columns=model.outputs(visit))
-            .rename(columns=headings)
-            .add_suffix(end)
-            for end, part in parts.items()
+        outputs = [headings.get(name, name) for name in model.outputs(visit)]
+        pairs = [
+            *zip(patients.key_names, [*patients.keys.T, np.full(count, visit.label)], strict=True),
+            *(
+                (name + end, values)
+                for end, part in parts.items()
+                for name, values in zip(outputs, part.T, strict=True)
+            ),
+            *found.probabilities.items(),
+            *({UPDATED_FROM: labels[found.source]} if update else {}).items(),
+            *blanks.items(),
         ]
-        last = (
-            found.probabilities | ({UPDATED_FROM: labels[found.source]} if update else {}) | blanks
-        )
-        tables.append(pd.concat([lead, *blocks, pd.DataFrame(last, lead.index)], axis=1))
-    return pd.concat(tables, ignore_index=True)
+        # Two columns may have one name, which each visit then has in the same order.
+        seen: Counter[str] = Counter()
+        for name, values in pairs:
+            seen[name] += 1
+            columns.setdefault((name, seen[name]), {})[visit.label] = values
+    stacked = (
+        np.concatenate([own.get(label, np.full(count, np.nan)) for label in model.labels])
+        for own in columns.values()
+    )
+    return pd.DataFrame(dict(enumerate(stacked))).set_axis([name for name, _ in columns], axis=1)
 
 
 def with_own_keys(table: pd.DataFrame, model: Model, patients: Patients) -> pd.DataFrame:

@@ -178,7 +178,7 @@ def _by_visit(model: Model, flags: list[bool] | None, texts: tuple[str, str, str
 
 
 def _holding_out(diagnostics: Diagnostics) -> str:
-    ways = "from the forest's out-of-bag forecasts", "by ten-fold cross-validation"
+    ways = "from the forest's out-of-bag forecasts", f"by {diagnostics.folds}-fold cross-validation"
     return _by_visit(diagnostics.model, diagnostics.out_of_bag, (*ways, " or ".join(ways)))
 
 

@@ -115,7 +115,7 @@ def test_who_started_and_came_in_each_arm_is_counted_in_the_raw_table(trial, fit
 
 def test_the_methods_name_the_filter_the_covariates_and_the_holding_out(fitted):
     text = rp.load_model(fitted[1] / "model.refine").describe().methods
-    for words in ("age is at least 30", "never came back", "baseline item, age, sex,", "ten-fold"):
+    for words in ("age is at least 30", "never came back", "baseline item, age, sex,", "10-fold"):
         assert words in text
 
 

@@ -11,7 +11,7 @@ from refine_py.base.stored import Sizes, declared, private, require, shareable
 from refine_py.core.diagnostics.accuracy import Accuracy, EventCheck
 from refine_py.core.diagnostics.drivers import Drivers, find_drivers, pairs
 from refine_py.core.diagnostics.dropout import Dropout, find_dropout
-from refine_py.core.diagnostics.held_out import is_out_of_bag
+from refine_py.core.diagnostics.held_out import FOLDS, fold_count, is_out_of_bag
 from refine_py.core.diagnostics.scoring import event_checks, score_forecasts
 from refine_py.core.diagnostics.shareable import check_tables, without_beta
 from refine_py.core.diagnostics.sites import SiteAccuracy, leave_sites_out
@@ -99,6 +99,11 @@ class Diagnostics:
     def absent(self) -> Annotated[dict[str, int] | None, shareable()]:
         """As `Records.absent`."""
         return self.training.records.absent() if self.training and self.training.records else None
+
+    @cached_property
+    def folds(self) -> Annotated[int, shareable()]:
+        """Where the forecasts are not out of bag. Earlier releases always had ten."""
+        return fold_count(self.training.cohort.taught) if self.training else FOLDS
 
     @cached_property
     def out_of_bag(self) -> Annotated[list[bool] | None, shareable()]:

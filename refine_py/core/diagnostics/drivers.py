@@ -15,7 +15,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from refine_py.base.arrays import Bools, Floats, Ints, alike_columns
+from refine_py.base.arrays import Bools, Floats, Ints, alike_columns, rows_by_group
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.stored import Sizes, private, require
 from refine_py.core.cohort import Cohort, Visit
@@ -128,9 +128,10 @@ def _variances(parts: Sequence[tuple[Ints, Floats, Floats]], clusters: Ints | No
         # One visit's residuals are uncorrelated with another's.
         return np.asarray(sum(weights**2 @ residuals**2 for _, weights, residuals in parts))
 
+    members = [rows_by_group(clusters[rows], clusters.max() + 1) for rows, _, _ in parts]
+
     def pull(cluster: int) -> Floats:
-        members = [clusters[rows] == cluster for rows, _, _ in parts]
-        each = zip(members, parts, strict=True)
+        each = zip((own[cluster] for own in members), parts, strict=True)
         return np.asarray(sum(weights[:, own] @ errors[own] for own, (_, weights, errors) in each))
 
     return np.asarray(sum(pull(cluster) ** 2 for cluster in np.unique(clusters)))

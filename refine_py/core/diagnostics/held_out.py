@@ -39,6 +39,8 @@ from refine_py.errors import InputError
 FOLDS = 10
 # A large cohort loses nothing by fewer folds for its distributions, nor gains by shared tuning.
 LARGE_COHORT, FEWER_FOLDS = 500, 3
+# With this many subjects seen at every visit, a fit without a fifth of them is as good.
+FIVE_FOLDS_FROM = 1000
 MOST_TREES = 200
 # That of the intervals whose coverage is stated.
 LEVEL = 0.9
@@ -62,7 +64,7 @@ class HeldOut:
     subjects: Ints
     tolerance: Floats
 
-    def subset(self, rows: Bools) -> HeldOut:
+    def subset(self, rows: Bools | Ints) -> HeldOut:
         own = {
             k: values[rows] for k, values in vars(self).items() if k not in ("events", "tolerance")
         }
@@ -81,18 +83,23 @@ def is_out_of_bag(cohort: Cohort, model: Model, number: int) -> bool:
     return not (shared or cohort.is_completed) and own is not None and not np.isnan(own).all()
 
 
+def fold_count(cohort: Cohort) -> int:
+    seen = min(len(np.unique(visit.rows[visit.came])) for visit in cohort.visits)
+    return FOLDS if seen < FIVE_FOLDS_FROM else 5
+
+
 def subject_folds(cohort: Cohort, model: Model, number: int) -> Ints:
     """Where visits are filled in from each other, a subject has one fold at all of them."""
     rows = cohort.visits[number].rows
     among = np.arange(len(cohort.baseline)) if cohort.is_completed else rows
     strata = model.treatment.arm_of(cohort.baseline[among]) if model.treatment else None
     if not cohort.is_completed:
-        return fold_numbers(rows, FOLDS, strata)
+        return fold_numbers(rows, fold_count(cohort), strata)
     attended = np.bincount(
         np.concatenate([visit.rows[visit.came] for visit in cohort.visits]), None, len(among)
     )
     strata = attended + (0 if strata is None else strata * (attended.max() + 1))
-    return fold_numbers(among, FOLDS, strata)[rows]
+    return fold_numbers(among, fold_count(cohort), strata)[rows]
 
 
 @one_blas_thread()

@@ -7,7 +7,8 @@ errors among its own training subjects.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,8 @@ STEADYING = 1e-3
 TEMPER = 0.25
 # In log-odds. A total is regressed on its own baseline, unless another way is clearly better.
 HEAD_START = 4
+# Items that this share answered are fitted together, with each blank as its own forecast.
+MOSTLY_ANSWERED = 0.85
 
 
 class Predictors(NamedTuple):
@@ -57,19 +60,22 @@ def _left_out(residuals: Floats, leverage: Floats) -> Floats:
     return residuals / np.maximum(1 - 1 / len(residuals) - leverage, 1e-3)
 
 
-def _ridge(features: Floats, y: Floats, new: Floats) -> _Fit:
+def _ridge(features: Floats, new: Floats) -> Callable[[Floats], _Fit]:
     """The penalty is by generalised cross-validation."""
     x = standardize(features)
     strengths, axes = np.linalg.eigh(x.values.T @ x.values)
-    turned = x.values @ axes
-    along = turned.T @ y
-    gain = penalty_by_gcv(strengths, along, y, 1, 1 / 4)
-    slopes = gain[:, None] * along
-    errors = _left_out(y - turned @ slopes, (turned**2 @ gain)[:, None])
-    return _Fit(errors, (new - x.mean) / x.spread @ axes @ slopes)
+    turned, new = x.values @ axes, (new - x.mean) / x.spread @ axes
+
+    def fit(y: Floats) -> _Fit:
+        along = turned.T @ y
+        gain = penalty_by_gcv(strengths, along, y, 1, 1 / 4)
+        slopes = gain[:, None] * along
+        return _Fit(_left_out(y - turned @ slopes, (turned**2 @ gain)[:, None]), new @ slopes)
+
+    return fit
 
 
-def _simple(terms: Floats, own: Floats, y: Floats, new_terms: Floats, new_own: Floats) -> _Fit:
+def _simple(terms: Floats, own: Floats, new_terms: Floats, new_own: Floats, y: Floats) -> _Fit:
     """Least squares of each output on the terms and its own column, by partialling those out."""
     x, new_own, own = terms - terms.mean(axis=0), new_own - own.mean(axis=0), own - own.mean(axis=0)
     weights = np.linalg.solve(x.T @ x + STEADYING * np.eye(x.shape[1]), x.T)
@@ -82,7 +88,7 @@ def _simple(terms: Floats, own: Floats, y: Floats, new_terms: Floats, new_own: F
     return _Fit(_left_out(y - x @ on_terms - rest * slopes, leverage), forecasts)
 
 
-def _weights(squares: Floats, count: int, is_total: Bools) -> Floats:
+def _weights(squares: Floats, count: Ints, is_total: Bools) -> Floats:
     """From each regression's squared errors, along the first axis. The first is the simplest."""
     support = -TEMPER * count / 2 * np.log(np.maximum(squares, 1e-300))
     support[0] += HEAD_START * is_total
@@ -91,22 +97,32 @@ def _weights(squares: Floats, count: int, is_total: Bools) -> Floats:
 
 
 def fitted(old: Predictors, answers: Floats, new: Predictors | None) -> Floats:
-    """For `new` rows, or else for each row as if it were left out."""
-    y, at = standardize(answers), new or old
-    fits = [
-        _simple(terms, old.own, y.values, new_terms, at.own)
+    """For `new` rows, or else for each row as if it were left out. A few answers may be blank."""
+    y, at, known = standardize_known(answers), new or old, ~np.isnan(answers)
+    regressions = [
+        functools.partial(_simple, terms, old.own, new_terms, at.own)
         for terms, new_terms in zip(old.others, at.others, strict=True)
     ]
-    fits.append(_simple(old.others[0], 0 * old.own, y.values, at.others[0], 0 * at.own))
-    fits.append(_ridge(old.everything, y.values, at.everything))
-    errors, forecasts = map(np.array, zip(*fits, strict=True))
+    regressions += [
+        functools.partial(_simple, old.others[0], 0 * old.own, at.others[0], 0 * at.own),
+        _ridge(old.everything, at.everything),
+    ]
+
+    def on_real_answers(regression: Callable[[Floats], _Fit]) -> _Fit:
+        filled = np.nan_to_num(y.values)
+        found, level = regression(filled), np.zeros(filled.shape[1])
+        for _ in range(0 if known.all() else 2):
+            filled = np.where(known, filled, filled - found.errors)
+            found = regression(filled - (level := filled.mean(axis=0)))
+        return _Fit(found.errors * known, found.forecasts + level)
+
+    errors, forecasts = map(np.array, zip(*map(on_real_answers, regressions), strict=True))
     squares = (errors**2).sum(axis=1, keepdims=True)
     if new is None:
         # Nobody's own error has a say in their weights.
         squares, forecasts = squares - errors**2, y.values - errors
-    return (
-        y.mean + (_weights(squares, len(answers), old.is_total) * forecasts).sum(axis=0) * y.spread
-    )
+    weights = _weights(squares, known.sum(axis=0), old.is_total)
+    return y.mean + (weights * forecasts).sum(axis=0) * y.spread
 
 
 def _predictors(cohort: Cohort, model: Model, number: int) -> Predictors:
@@ -132,7 +148,9 @@ def regression_forecasts(cohort: Cohort, model: Model, number: int, fold: Ints) 
     """A visit's items and totals, from the real answers of the other folds."""
     visit, predictors = cohort.visits[number], _predictors(cohort, model, number)
     answers = with_totals(visit.real, visit.items, model.totals)
-    groups = alike_columns(~np.isnan(answers))
+    known, seen = ~np.isnan(answers), ~np.isnan(answers).all(axis=1)
+    known[:, known.sum(axis=0) >= MOSTLY_ANSWERED * seen.sum()] = seen[:, None]
+    groups = alike_columns(known)
 
     def without(held: Bools) -> Floats:
         found = np.full((held.sum(), answers.shape[1]), np.nan)

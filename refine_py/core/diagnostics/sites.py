@@ -8,7 +8,7 @@ from typing import Annotated
 
 import numpy as np
 
-from refine_py.base.arrays import Bools, Floats, Ints
+from refine_py.base.arrays import Bools, Floats, Ints, rows_by_group
 from refine_py.base.progress import watcher
 from refine_py.base.stored import Sizes, private, require
 from refine_py.base.wording import listing
@@ -19,7 +19,6 @@ from refine_py.core.diagnostics.scoring import margin, score_forecasts, unexplai
 from refine_py.core.forecasting.model import Model
 from refine_py.core.forecasting.predictive import PredictiveDistribution
 from refine_py.core.options import Options
-from refine_py.core.scores import weighted_mean
 from refine_py.errors import CautionWarning, warn
 
 # With fewer, errors that are clustered by site are very wide.
@@ -79,10 +78,11 @@ def score_sites(
 
     For all together, R² measures each answer against its own site's mean, as a site would.
     """
-    members = (sites == np.unique(sites)[:, None]).astype(float)
     answers = np.where(np.isnan(apart.forecasts), np.nan, apart.answers)
-    place, counts = members.argmax(axis=0), members @ ~np.isnan(answers)
-    centres = weighted_mean(members, answers)[place]
+    sums, counts = np.zeros((2, count, answers.shape[1]))
+    np.add.at(sums, sites, np.nan_to_num(answers))
+    np.add.at(counts, sites, ~np.isnan(answers))
+    centres = (sums / np.where(counts, counts, np.nan))[sites]
     # A site's own mean is nearer to its answers than the true one is.
     total, spent = counts.sum(axis=0), (counts > 0).sum(axis=0)
     stretch = np.sqrt((total - 1).clip(0) / np.where(total > spent, total - spent, np.nan))
@@ -95,10 +95,8 @@ def score_sites(
     for name in ("r2_lower", "r2_upper", "carry_forward_r2"):
         together[SITE_SCORES.index(name)] = np.nan
     together[SITE_SCORES.index("r2")] = 1 - theirs
-    scores = np.array(
-        [*(_scores(apart.subset(sites == site), items) for site in range(count)), together]
-    )
-    return scores, parted
+    each = (_scores(apart.subset(rows), items) for rows in rows_by_group(sites, count))
+    return np.array([*each, together]), parted
 
 
 def leave_sites_out(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -29,7 +30,9 @@ EVIDENCE = 2.0
 # The subjects that count against the site having another spread, and against an item or a total
 # differing from the others in that.
 SPREAD_PRIOR, OWN_SPREAD_PRIOR = 8, 30
-_POINTS = 200
+# In log-odds.
+MOST_TILT = 8.0
+_POINTS, _PATIENTS = 200, 200
 
 
 def _means(values: Floats) -> Floats:
@@ -93,25 +96,38 @@ def level_shifts(model: Model, errors: Sequence[Floats]) -> tuple[list[Floats], 
     return shifts, count
 
 
-def _moments(odds: Floats, knots: Floats, ends: Sequence[float]) -> tuple[Floats, Floats]:
-    """Each patient's mean and variance, from their log-odds at the knots."""
-    low, high, step = ends
+class _Tails(NamedTuple):
+    """Each patient's log-odds of an answer up to each of some points along the scale."""
+
+    odds: Floats
+    # The points stand for the stretches between these.
+    edges: Floats
+
+    def moments(self, tilt: float = 0) -> tuple[Floats, Floats]:
+        """Each patient's mean and variance, with `tilt` taken from all log-odds."""
+        above, low = expit(tilt - self.odds), self.edges[0]
+        mean = above @ np.diff(self.edges)
+        return low + mean, np.maximum(above @ np.diff((self.edges - low) ** 2) - mean**2, 0)
+
+    def tilt_for(self, mean: float) -> float:
+        """What makes that the patients' mean answer, by Newton's method."""
+        tilt, widths = 0.0, np.diff(self.edges) / len(self.odds)
+        for _ in range(30):
+            above = expit(tilt - self.odds)
+            short = mean - self.edges[0] - (above @ widths).sum()
+            move = np.clip(short / max(((above - above**2) @ widths).sum(), 1e-300), -1, 1)
+            before, tilt = tilt, float(np.clip(tilt + move, -MOST_TILT, MOST_TILT))
+            if abs(tilt - before) < 1e-3:
+                break
+        return tilt
+
+
+def _tails(curve: tuple[Floats, Floats], ends: Sequence[float]) -> _Tails:
+    (knots, odds), (low, high, step) = curve, ends
     count = round((high - low) / step) if step and high - low <= _POINTS * step else 0
     edges = np.linspace(low, high, (count or _POINTS) + 1)
     at = edges[:-1] if count else (edges[1:] + edges[:-1]) / 2
-    above = 1 - expit(np.array([np.interp(at, knots, own_odds) for own_odds in odds]))
-    mean = above @ np.diff(edges)
-    return low + mean, np.maximum(above @ np.diff((edges - low) ** 2) - mean**2, 0)
-
-
-def _tilted(odds: Floats, knots: Floats, ends: Sequence[float], mean: float) -> float:
-    """What to take from all log-odds for the patients' mean answer to become `mean`."""
-    low, high = -8.0, 8.0
-    for _ in range(16):
-        middle = (low + high) / 2
-        is_short = _moments(odds - middle, knots, ends)[0].mean() < mean
-        low, high = (middle, high) if is_short else (low, middle)
-    return (low + high) / 2
+    return _Tails(odds @ [np.interp(at, knots, unit) for unit in np.eye(len(knots))], edges)
 
 
 def _moved(
@@ -129,13 +145,16 @@ def _moved(
         slopes=distribution.slopes / stretch[:, None],
     )
     for output in np.flatnonzero((slides == 0) & ((shifts != 0) | (stretch != 1))).tolist():
-        own, ends = (forecasts[:, output], baselines[:, output]), [part[output] for part in scale]
-        knots, odds = distribution.curve(output, *own)
-        wanted = _moments(odds, knots, ends)[0].mean() + shifts[output]
+        # Only the patients' mean matters here, which their quantiles give as well.
+        rows = np.argsort(forecasts[:, output], kind="stable")
+        count = min(len(rows), _PATIENTS)
+        rows = rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]
+        own, ends = (forecasts[rows, output], baselines[rows, output]), [k[output] for k in scale]
+        wanted = _tails(distribution.curve(output, *own), ends).moments()[0].mean() + shifts[output]
         # The corrections bend the odds, so one step does not land exactly.
         for _ in range(3):
-            odds = found.curve(output, own[0] + shifts[output], own[1])[1]
-            found.intercepts[output] -= _tilted(odds, knots, ends, wanted)
+            tails = _tails(found.curve(output, own[0] + shifts[output], own[1]), ends)
+            found.intercepts[output] -= tails.tilt_for(wanted)
     return found
 
 
@@ -165,14 +184,11 @@ def recalibrated_distribution(
     slides = is_open * np.where(scale.step > 0, np.round(shifts / steps) * steps, shifts)
     counts, ratios = np.zeros((2, len(shifts)))
     for output, ends in enumerate(zip(*scale, strict=True)):
-        knots, odds = predictive.from_baseline.curve(
-            output, forecasts[:, output], baselines[:, output]
-        )
+        own = forecasts[:, output], baselines[:, output]
+        tails = _tails(predictive.from_baseline.curve(output, *own), ends)
+        means, variances = tails.moments()
         if not slides[output] and shifts[output]:
-            odds = odds - _tilted(
-                odds, knots, ends, _moments(odds, knots, ends)[0].mean() + shifts[output]
-            )
-        means, variances = _moments(odds, knots, ends)
+            means, variances = tails.moments(tails.tilt_for(means.mean() + shifts[output]))
         errors = answers[:, output] - means - slides[output]
         known = ~np.isnan(errors)
         if expected := variances[known].sum():

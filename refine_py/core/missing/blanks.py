@@ -78,38 +78,55 @@ def baseline_blocks(cohort: Cohort, visit: Visit) -> list[Block]:
     return [Block(items, cohort.columns.items), Block(others)]
 
 
-def _beyond_luck(values: Floats, noise: Floats, tests: int) -> Floats:
+def _beyond_luck(values: Floats, noise: Floats, tests: Floats | int) -> Floats:
     """Shrunk, and 0 unless they are larger than the largest of as many chance results."""
     needed = (2 * np.log(tests) + 4) * noise
     return values * np.maximum(1 - needed / np.maximum(values**2, 1e-300), 0)
+
+
+def _clear_effects(
+    centred: Floats, known: Floats, errors: Floats, factor: Floats, tests: Floats, signs: int
+) -> Floats:
+    """Signs x items: what stands out from its robust error, along the items' factor and beside it.
+
+    A subject's influence on a slope is centred * (errors - centred * slope) / size. Its sums are
+    written out, so that all signs take one pass over the subjects.
+    """
+    squares = centred**2
+    size = np.maximum(squares.T @ known, 1e-9)
+    slopes = centred.T @ errors / size
+    weights = factor / size
+    of_shared = centred * (errors @ weights.T) - squares * (known @ (weights * slopes).T)
+    shared, shared_noise = slopes @ factor, (of_shared**2).sum(axis=0)
+    own = squares.T @ errors**2 - 2 * slopes * ((squares * centred).T @ errors)
+    own += slopes**2 * ((squares**2).T @ known)
+    crossed = (centred * of_shared).T @ errors - slopes * ((squares * of_shared).T @ known)
+    noise = own / size**2 - 2 * factor * crossed / size + np.outer(shared_noise, factor**2)
+    beside = _beyond_luck(slopes - np.outer(shared, factor), noise.clip(0), signs * len(factor))
+    return np.outer(_beyond_luck(shared, shared_noise, tests), factor) + beside
 
 
 def learn_shifts(cohort: Cohort, visit: Visit, errors: Floats, hidden: bool) -> Floats:
     """Each sign's effect in turn, on the `errors` that the baseline's answers leave."""
     own = signs(np.isnan(cohort.real_baseline[visit.rows]), cohort.columns)
     shifts, marked = np.zeros((own.shape[1], len(visit.items))), (own > 0).sum(axis=0)
-    common = np.flatnonzero((marked >= LEAST) & privacy.rest_on_many(own))
+    common = waiting = np.flatnonzero((marked >= LEAST) & privacy.rest_on_many(own))
     spread = standardize_known(errors).spread
-    known, errors = ~np.isnan(errors), np.nan_to_num(errors / spread)
-    factor = leading_component(errors)
-    for sign in common:
-        centred = (own[:, sign] - own[:, sign].mean())[:, None] * known
-        size = np.maximum((centred**2).sum(axis=0), 1e-9)
-        slopes = (centred * errors).sum(axis=0) / size
-        influence = centred * (errors - centred * slopes) / size
-        shared, of_shared = slopes @ factor, influence @ factor
+    known, errors = 1.0 * ~np.isnan(errors), np.nan_to_num(errors / spread)
+    factor, centred, people = leading_component(errors), own - own.mean(axis=0), (own > 0).T @ known
+    allowed = people >= privacy.CROWD
+    if cohort.is_protected:
+        allowed = (people >= LEAST) & ~constant_items(visit)
+    while len(waiting):
         # The count is one chance to find something, and the columns are many.
-        kept = factor * _beyond_luck(shared, of_shared @ of_shared, len(common) if sign else 1)
-        noise = ((influence - np.outer(of_shared, factor)) ** 2).sum(axis=0)
-        kept += _beyond_luck(slopes - shared * factor, noise, len(common) * len(slopes))
-        people = (known & (own[:, [sign]] > 0)).sum(axis=0)
-        kept *= (
-            (people >= LEAST) & ~constant_items(visit)
-            if cohort.is_protected
-            else people >= privacy.CROWD
-        )
-        errors -= centred * kept
-        shifts[sign] = kept * spread
+        tests = np.where(waiting, len(common), 1)
+        kept = _clear_effects(centred[:, waiting], known, errors, factor, tests, len(common))
+        kept *= allowed[waiting]
+        if not kept.any():
+            break
+        sign = waiting[first := kept.any(axis=1).argmax()]
+        errors -= centred[:, [sign]] * known * kept[first]
+        shifts[sign], waiting = kept[first] * spread, waiting[first + 1 :]
     return privacy.coarse_figures(shifts, 1) if hidden else shifts
 
 

@@ -38,12 +38,15 @@ class Gaussian:
             return
         precision, counts = np.linalg.inv(self.correlation), missing.sum(axis=1)
         for count in np.unique(counts[counts > 0]).tolist():
-            alike, size = np.flatnonzero(counts == count), max(1, _CELLS_AT_ONCE // count**2)
+            alike, size = (
+                np.flatnonzero(counts == count),
+                max(1, _CELLS_AT_ONCE // (count * len(precision))),
+            )
             for rows in np.split(alike, range(size, len(alike), size)):
                 columns = np.nonzero(missing[rows])[1].reshape(-1, count)
                 scores = np.nan_to_num((values[rows] - self.mean) / self.spread)
                 # Unlike BLAS, einsum rounds a row the same way whichever rows come with it.
-                pulls = np.take_along_axis(np.einsum("ri,ij->rj", scores, precision), columns, 1)
+                pulls = np.einsum("ri,rji->rj", scores, precision[columns])
                 left = np.linalg.inv(precision[columns[:, :, None], columns[:, None]])
                 spread = self.spread[columns]
                 means = self.mean[columns] - spread * np.einsum("rij,rj->ri", left, pulls)

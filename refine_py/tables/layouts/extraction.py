@@ -39,7 +39,9 @@ def without_descriptions(
     variables: dict[str, Variable],
 ) -> Sheet:
     """Drop rows of question text or units between the header and the numbers."""
-    columns = list(named)
+    columns, kinds = list(named), sheet.frame.dtypes
+    if all(kinds[column].kind in "iuf" for column in columns):
+        return sheet
     top = replace(sheet, frame=sheet.frame.head(MOST_DESCRIPTION_ROWS + 1))
     words = np.zeros((len(top.frame), len(columns)), dtype=bool)
     numbers = words.copy()

@@ -22,8 +22,6 @@ def _joined(rows: Rows, baseline: str, keep: str | None) -> Rows:
     They stand where the first with answers stood. Rows that answer an item twice are left apart.
     """
     group = pd.MultiIndex.from_arrays([*rows.keys.T, rows.visits]).factorize()[0]
-    if group.max(initial=-1) + 1 == len(group):
-        return rows
     by_group = pd.DataFrame(rows.answers).groupby(group)
     apart = (by_group.count().to_numpy() > 1).any(axis=1)[group]
     answers = np.where(apart[:, None], rows.answers, by_group.first().to_numpy()[group])
@@ -71,6 +69,8 @@ def without_repeats(
 
     `hint` says what else those may be, and `cause` looks for what tells them apart.
     """
+    if len(set(zip(*rows.keys.T, rows.visits, strict=True))) == len(rows.keys):
+        return rows, rows.take(np.zeros(0, dtype=np.int64))
     rows = _joined(rows, baseline, keep)
     cells = pd.DataFrame(np.column_stack([rows.keys, rows.visits]))
     repeats = cells.duplicated(keep=keep or "first").to_numpy()

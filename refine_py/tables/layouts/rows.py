@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,7 @@ class Rows:
     def answered(self) -> Bools:
         return ~np.isnan(self.answers).all(axis=1)
 
-    @property
+    @cached_property
     def index(self) -> pd.MultiIndex:
         return pd.MultiIndex.from_arrays(self.keys.T)
 

@@ -183,6 +183,10 @@ def with_skips_filled(
     rows: Rows, baseline: Rows, covariates: Mapping[str, Column], spec: TableSpec
 ) -> tuple[Rows, tuple[Skip, ...]]:
     """The rows, and the rules: a model's own, and those that these rows show."""
+    if spec.remembered and not (
+        spec.skips or spec.given("skipped") or np.isnan(rows.answers).any()
+    ):
+        return rows, ()
     subjects = baseline.index.get_indexer(rows.index)
     kept = rows.answered & (subjects >= 0)
     answers, visits = rows.answers[kept], pd.factorize(rows.visits[kept])[0]

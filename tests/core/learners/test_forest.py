@@ -18,7 +18,14 @@ from refine_py import (
     refine_predict_h_rf,
 )
 from refine_py.base.threads import in_pieces
-from refine_py.core.learners.forest import compiler, growing, leaves, masks, packing, training, walking
+from refine_py.core.learners.forest import (
+    compiler,
+    growing,
+    masks,
+    packing,
+    training,
+    walking,
+)
 from refine_py.core.learners.forest.memory import stream_seeds
 from refine_py.errors import silenced
 from tests.forest_problems import rarer_options

@@ -22,7 +22,7 @@ from refine_py.core.learners.forest.compiler import (
     step,
 )
 from refine_py.core.learners.forest.memory import FRAME_SIZE, GROUP, LIVE, Grove, Problem, Workspace
-from refine_py.core.learners.forest.packing import COLUMN, CUT, LEAF, MOST_DRAWS, NODE_SIZE
+from refine_py.core.learners.forest.packing import COLUMN, CUT, LEAF, LINK, MOST_DRAWS, NODE_SIZE
 from refine_py.core.learners.forest.scoring import (
     NO_SCORE,
     VARIES,
@@ -101,9 +101,9 @@ def partition(rows: Pointer, count: int, ranks: Pointer, cut: int, spare: Pointe
 
 
 @step
-def push(stack: Pointer, height: int, node: tuple[int, int, int, int, int, int]) -> None:
+def push(stack: Pointer, height: int, node: tuple[int, int, int, int, int, int, int]) -> None:
     frame = starting_at(stack, height * FRAME_SIZE)
-    frame[0], frame[1], frame[2], frame[3], frame[4], frame[5] = node
+    frame[0], frame[1], frame[2], frame[3], frame[4], frame[5], frame[6] = node
 
 
 @step
@@ -132,13 +132,15 @@ def grow_tree(
     if problem.any_missing and not retire_empty_columns(problem, work, size):
         return
     leaf_of_row = starting_at(grove.leaf_of_row, tree * problem.rows)
-    push(work.stack, 0, (0, size, 0, riding, problem.bag_size, 0))
+    push(work.stack, 0, (0, size, 0, riding, problem.bag_size, 0, first_node))
     height, node, member, leaves = 1, first_node, first_member, 0
     while height:
         height -= 1
         frame = starting_at(work.stack, height * FRAME_SIZE)
         start, size, first_rider, riding = frame[0], frame[1], frame[2], frame[3]
-        weight, depth = frame[4], frame[5]
+        weight, depth, parent = frame[4], frame[5], frame[6]
+        # A split's right child is the last to write this.
+        grove.nodes[parent * NODE_SIZE + LINK] = node - first_node
         bag, riders = starting_at(work.bag, start), starting_at(work.passengers, first_rider)
         if problem.any_missing:
             draw_stand_ins(problem, work, bag, size, riders, riding)
@@ -162,13 +164,13 @@ def grow_tree(
             right = (
                 start + left, size - left,
                 first_rider + riding_left, riding - riding_left,
-                weight - left_weight, depth + 1,
+                weight - left_weight, depth + 1, node,
             )  # fmt: skip
             push(work.stack, height, right)
             push(
                 work.stack,
                 height + 1,
-                (start, left, first_rider, riding_left, left_weight, depth + 1),
+                (start, left, first_rider, riding_left, left_weight, depth + 1, node),
             )
             height += 2
         node += 1

@@ -26,8 +26,8 @@ from refine_py.core.learners.forest.vectors import (
     BIT_LANES,
     CACHE_LINE,
     WORDS,
-    lanes_of,
     aligned_zeros,
+    lanes_of,
     load,
     no_rows,
     over_stripes,
@@ -186,7 +186,9 @@ def add_leaves(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
 
 
 @step
-def add_trees(trees: Packed, first: int, count: int, rows: Rows, masks: Masks, sums: Pointer) -> None:
+def add_trees(
+    trees: Packed, first: int, count: int, rows: Rows, masks: Masks, sums: Pointer
+) -> None:
     most = 0
     for place in range(TOGETHER):
         masks.leaf_counts[place] = 0
@@ -211,7 +213,9 @@ def add_trees(trees: Packed, first: int, count: int, rows: Rows, masks: Masks, s
             from_leaf = starting_at(masks.from_leaf, place * masks.leaves * WORDS)
             number_leaves(masks, from_leaf, masks.leaf_counts[place], found)
             for row in range(size if rows.out_of_bag else 0):
-                drawn = masks.drawn_by[rows.subject[start + row] * TOGETHER + place] == first + place
+                drawn = (
+                    masks.drawn_by[rows.subject[start + row] * TOGETHER + place] == first + place
+                )
                 found[row] = either(drawn, masks.leaves - 1, np.int64(found[row]))
                 rows.skipped[start + row] += drawn
         add_leaves(trees.width, (masks, trees.width, size, starting_at(sums, start * trees.width)))
@@ -222,7 +226,10 @@ def _sum_trees(forest: Packed, group_start: Any, given: Rows, scratch: Masks) ->
     trees, rows, masks = bare(forest), bare(given), bare(scratch)
     mark_rows(trees, rows, masks)
     for group in range(len(group_start) - 1):
-        sums, stop = starting_at(rows.sums, group * rows.count * trees.width), group_start[group + 1]
+        sums, stop = (
+            starting_at(rows.sums, group * rows.count * trees.width),
+            group_start[group + 1],
+        )
         for tree in range(group_start[group], stop, TOGETHER):
             add_trees(trees, tree, min(TOGETHER, stop - tree), rows, masks, sums)
 

@@ -21,7 +21,7 @@ MISSING = -1
 LIVE = 2**31 - 1  # in `dead_below`: no node above found the column constant
 WHOLE, WITH_REPLACEMENT, WITHOUT_REPLACEMENT, GIVEN = 0, 1, 2, 3
 STREAM_SLOTS = 32
-FRAME_SIZE = 6
+FRAME_SIZE = 7
 # The columns that are scored in one pass over a node's rows. Their bins alternate, in slots.
 GROUP = 4
 # A bin holds a stripe of its rows' sums, and then their weight.

@@ -24,7 +24,7 @@ from refine_py.core.learners.forest.out_of_bag import (
     by_descending,
     by_known_leaves,
 )
-from refine_py.core.learners.forest.packing import NODE_SIZE, Packed, link_nodes, starts
+from refine_py.core.learners.forest.packing import NODE_SIZE, Packed, starts
 from refine_py.core.learners.forest.scoring import LEAST_VARIANCE
 from refine_py.core.learners.forest.sizes import SMALLER
 from refine_py.core.learners.task import Task
@@ -105,13 +105,12 @@ def _grow(problem: Problem, options: ForestOptions, seed: int, threads: int) -> 
             workspace = make_workspace(problem)
         grow_trees(problem, workspace, grove)
         idle_workspaces.append(workspace)
-        node_start, members = starts(grove.node_counts), grove.member_counts.sum()
-        link_nodes(node_start, grove.nodes)
+        nodes, members = grove.node_counts.sum(), grove.member_counts.sum()
         routes = {"draws": grove.draws, "leaf_of_row": grove.leaf_of_row}
         return (routes if problem.any_missing else {}) | {
             "node_counts": grove.node_counts,
             "member_counts": grove.member_counts,
-            "nodes": grove.nodes[: node_start[-1]],
+            "nodes": grove.nodes[:nodes],
             "member_rows": grove.member_rows[:members],
             "member_draws": grove.member_draws[:members],
         }
