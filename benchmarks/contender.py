@@ -45,6 +45,8 @@ def main(name: str, threads: str, folder: str) -> None:
     fit, predict = functions(name)
     data, n_jobs = pickle.loads(Path(folder, "input").read_bytes()), int(threads)
     predict(fit(*data, ntree=2, seed=1, n_jobs=n_jobs), data[0][:2], n_jobs=n_jobs)
+    # Many rows take another kernel.
+    predict(fit(*data, ntree=2, seed=1, n_jobs=n_jobs), data[0], n_jobs=n_jobs)
     idle = peak_megabytes()
     start, worked = time.perf_counter(), time.process_time()
     model = fit(*data, ntree=1000, seed=1, n_jobs=n_jobs)

@@ -34,12 +34,13 @@ def over_real_answers(table, reading, folds):
         training, fresh = table[folds != fold], table[folds == fold]
         study = rp.read_study(training, **reading, accept="rare-levels,small-visits,few-subjects")
         model = rp.refine_fit(study, ntree=300, seed=1, n_jobs=1, **AS_SEEN)
-        given = fresh.astype({"id": str, "visit": str}).set_index(["visit", "id"])[items]
+        given = fresh.set_index(["visit", "id"])[items]
         forecasts = model.predict(fresh).set_index(["visit", "id"])[items].reindex(given.index)
-        means = training.groupby("visit")[items].mean().rename(str).reindex(given.index, level=0)
-        errors.append(((given - forecasts.fillna(means)) ** 2).loc[model.visits])
+        means = training.groupby("visit")[items].mean().reindex(given.index, level=0)
+        is_forecast = given.index.get_level_values("visit").astype(str).isin(model.visits)
+        errors.append(((given - forecasts.fillna(means)) ** 2)[is_forecast])
         stated += [model.accuracy()["r2"].mean()] if study.cohort.uses_blanks else []
-    variances = table.groupby("visit")[items].var().rename(str)
+    variances = table.groupby("visit")[items].var()
     return 1 - (pd.concat(errors).groupby("visit").mean() / variances).mean(axis=None), stated
 
 

@@ -1,4 +1,4 @@
-"""This code beside the earlier releases, which are taken from the git history."""
+"""This code beside the last release, which is taken from the git history."""
 
 from __future__ import annotations
 
@@ -13,12 +13,15 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from benchmarks.markdown import print_table
 from benchmarks.shapes import PAPER
-from benchmarks.timing import CORES, run_once
+from benchmarks.timing import run_once
 from refine_py import simulate_study
 
-RELEASES = "731b3b1", "5be1ad7"
+RELEASE = "26f76e6"
 ROOT = Path(__file__).parents[1]
 FLAGS = [
     "--id",
@@ -49,13 +52,22 @@ def command(code: Path, *arguments: Any) -> tuple[float, float]:
     return time.perf_counter() - start, float(done.stdout.split()[-1])
 
 
-def ratios(name: str, rounds: list[list[float]], unit: str, form: str = ".2f") -> dict[str, str]:
-    """Each round has ours, and then the latest releases'. A ratio is the median within rounds."""
-    row = {"Measure": name, "Now": f"{statistics.median(it[0] for it in rounds):{form}} {unit}"}
-    for place, commit in enumerate(reversed(RELEASES), 1):
-        found = [it[0] / it[place] for it in rounds if len(it) > place]
-        row[f"Now / {commit}"] = f"{statistics.median(found):.2f}" if found else ""
-    return row
+def ratio(rounds: list[list[float]]) -> float:
+    """Each round has ours, and then the release's. This is the median within rounds."""
+    return statistics.median(ours / theirs for ours, theirs in rounds)
+
+
+def by_shape(name: str, rounds: dict[str, list[list[float]]], unit: str) -> dict[str, str]:
+    row = {"Measure": name} | dict.fromkeys(PAPER, "")
+    for shape, own in rounds.items():
+        row[shape] = f"{ratio(own):.2f} ({statistics.median(pair[0] for pair in own):.3g} {unit})"
+    return row | {"Geometric mean": f"{statistics.geometric_mean(map(ratio, rounds.values())):.2f}"}
+
+
+def with_blanks() -> pd.DataFrame:
+    table = simulate_study(3000, 16, 5)
+    items = table.filter(like="item")
+    return table.assign(**items.mask(np.random.default_rng(0).random(items.shape) < 0.02))
 
 
 def unpacked(commit: str, folder: Path) -> Path:
@@ -68,55 +80,50 @@ def unpacked(commit: str, folder: Path) -> Path:
 
 def release(rounds: Any) -> None:
     with tempfile.TemporaryDirectory() as name:
-        folder, rows = Path(name), []
-        codes = [ROOT, *(unpacked(it, folder) for it in reversed(RELEASES))]
-        simulate_study(*vars(PAPER["STAR*D"]).values()).to_csv(
-            data := folder / "data.csv", index=False
-        )
+        folder = Path(name)
+        codes = [ROOT, unpacked(RELEASE, folder)]
 
-        def fit(place: int, *flags: str) -> float:
-            return command(codes[place], "fit", data, *FLAGS, *flags, "--out", folder / str(place))[
-                0
+        def fits(table: pd.DataFrame, *flags: str, count: int = rounds.slow) -> list[list[float]]:
+            table.to_csv(data := folder / "data.csv", index=False)
+
+            def fit(code: Path) -> float:
+                with tempfile.TemporaryDirectory() as out:
+                    return command(code, "fit", data, *FLAGS, *flags, "--out", out)[0]
+
+            return [list(map(fit, codes)) for _ in range(count)]
+
+        # This one compiles.
+        fits(simulate_study(), count=1)
+        runs = {}
+        for shape, size in PAPER.items():
+            cohort = size.study().cohort
+            runs[shape] = [
+                [run_once(cohort, "port", 1, code) for code in codes] for _ in range(rounds.quick)
             ]
-
-        # The first round compiles.
-        times = [list(map(fit, range(len(codes)))) for _ in range(rounds.slow + 1)][1:]
-        sizes = [
-            (folder / str(it) / "model.refine").stat().st_size / 1e6 for it in range(len(codes))
+        rows = [
+            by_shape(
+                label, {k: [[a[key], b[key]] for a, b in own] for k, own in runs.items()}, unit
+            )
+            for key, (label, unit) in MEASURES.items()
         ]
+        complete = {shape: fits(size.complete()) for shape, size in PAPER.items()}
+        dropout = {k: fits(simulate_study(*vars(size).values())) for k, size in PAPER.items()}
+        blanks = fits(with_blanks(), "--incomplete", "use", "--dropout", "adjust")
         rows += [
-            ratios("`refine-py fit`, STAR*D", times, "s"),
-            ratios("Its model file", [sizes], "MB", ".0f"),
+            by_shape("`refine-py fit`, complete data", complete, "s"),
+            by_shape("The same with dropout, which is now allowed for", dropout, "s"),
+            by_shape(
+                "3,000 subjects with 2% blanks, both allowing for them", {"STAR*D": blanks}, "s"
+            ),
         ]
-        # The first release had no compact learner.
-        times = [[fit(it, "--learner", "compact") for it in (0, 1)] for _ in range(rounds.slow)]
-        rows.append(ratios("The same with `--learner compact`", times, "s"))
-        print_table("The command, on all cores", rows)
-        for threads in (1, CORES):
-            rows = []
-            for shape, size in PAPER.items():
-                cohort = size.study().cohort
-                runs = [
-                    [run_once(cohort, "port", threads, it) for it in codes]
-                    for _ in range(rounds.quick)
-                ]
-                for key, (label, unit, form) in MEASURES.items():
-                    rows.append(
-                        ratios(
-                            f"{label}, {shape}",
-                            [[it[key] for it in own] for own in runs],
-                            unit,
-                            form,
-                        )
-                    )
-            print_table(f"Threads: {threads}", rows)
+        print_table(f"As a share of {RELEASE}'s", rows)
 
 
 MEASURES = {
-    "fit": ("Fit", "s", ".2f"),
-    "predict": ("Predict", "s", ".3f"),
-    "one": ("One patient", "ms", ".1f"),
-    "added": ("Memory added", "MB", ",.0f"),
+    "fit": ("`refine_fit`", "s"),
+    "predict": ("`refine_predict`", "s"),
+    "one": ("One patient", "ms"),
+    "added": ("Memory added", "MB"),
 }
 
 

@@ -174,14 +174,14 @@ def test_an_arms_effect_is_not_shrunk_and_survives_saving(tmp_path, learner):
     assert saved["effect"] == pytest.approx(round(ancova, 1) if learner == "compact" else ancova)
     under = (
         model.predict(table.drop(columns="arm"), arm="*", bounded=False)
-        .query("week == '8'")
+        .query("week == 8")
         .set_index(["arm", "id"])["sum"]
     )
     # A compact model's effects have noise, which is small beside their interval.
     noise = (effect["upper"] - effect["lower"]) / 4 * (learner == "compact")
     np.testing.assert_allclose(under["talk"] - under["drug"], ancova, atol=noise)
     assert np.ptp(under["talk"] - under["drug"]) < 1e-9
-    own = model.predict(table, bounded=False).query("week == '8'")
+    own = model.predict(table, bounded=False).query("week == 8")
     np.testing.assert_allclose(own["sum"], under[list(zip(first["arm"], first.index, strict=True))])
     parts = (
         (fitted if learner == "compact" else model)
@@ -189,7 +189,7 @@ def test_an_arms_effect_is_not_shrunk_and_survives_saving(tmp_path, learner):
         .groupby("subject")
         .sum()
     )
-    np.testing.assert_allclose(parts, model.predict(table).query("week == '8'")[ITEMS])
+    np.testing.assert_allclose(parts, model.predict(table).query("week == 8")[ITEMS])
 
 
 def test_arms_that_cannot_be_compared_are_refused(table):
@@ -209,7 +209,7 @@ def test_validation_gives_the_scores_that_a_user_would_work_out(model, other):
     row = found.set_index(["group", "visit", "item"]).loc["1", "8", "item03"]
     both = (
         model.predict(other, interval=0.9)
-        .query("week == '8'")
+        .query("week == 8")
         .merge(other.query("week == 8 and 40 <= age < 80"), on="id")
     )
     answers, forecasts = both["item03_y"], both["item03_x"]
@@ -234,7 +234,7 @@ def test_a_model_of_unnamed_matrices_is_validated_on_matrices():
         model.validate(data)
     visit = (data := rp.generate_synthetic_data(200, 3, 1, 2, seed=2))["followups"][1]
     bias = (rp.refine_predict(model, data["Y0"])[1][visit["idx0"]] - visit["Yt"]).mean(axis=0)
-    np.testing.assert_allclose(model.validate(data).table.query("visit == '2'")["bias"][:3], bias)
+    np.testing.assert_allclose(model.validate(data).table.query("visit == 2")["bias"][:3], bias)
 
 
 @pytest.mark.slow

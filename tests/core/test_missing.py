@@ -100,14 +100,14 @@ def test_everyone_with_an_answer_is_used_and_forecast(gappy, learner):
     new.loc[new["id"] == 1, ITEMS] = np.nan
     new.loc[(new["id"] == 2) & (new["visit"] == 0), "arm"] = None
     with pytest.warns(rp.MissingForecastWarning, match=r"2 subjects \(id 1, 2\)"):
-        found = model.predict(new, interval=0.9).set_index(["visit", "id"]).loc["2"]
-    assert found.index[found.isna().any(axis=1)].tolist() == ["1", "2"]
+        found = model.predict(new, interval=0.9).set_index(["visit", "id"]).loc[2]
+    assert found.index[found.isna().any(axis=1)].tolist() == [1, 2]
     start = new[new["visit"] == 0][[*ITEMS, "age", "op", "arm"]]
     assert found["missing_answers"].tolist() == start.isna().sum(axis=1).tolist()
     for parts in (model.explain(new), model.contributions(new)):
-        sums = parts["2"].groupby("subject", sort=False).sum(min_count=1)[ITEMS].drop("2")
-        np.testing.assert_allclose(sums, found[ITEMS].drop("2"), atol=1e-10)
-    assert model.explain(new).loc["7", "age"].eq(0).all()
+        sums = parts["2"].groupby("subject", sort=False).sum(min_count=1)[ITEMS].drop(2)
+        np.testing.assert_allclose(sums, found[ITEMS].drop(2), atol=1e-10)
+    assert model.explain(new).loc[7, "age"].eq(0).all()
 
 
 def test_each_figure_counts_real_answers_only(gappy):
@@ -228,7 +228,7 @@ def test_a_saved_model_forecasts_alike_whoever_else_is_there(gappy, learner, inc
     found = model.predict(gappy, incomplete="use", **asked)
     assert found["sum_lower"].notna().all()
     alone = loaded.predict(gappy[gappy["id"] == 63], incomplete="use", **asked)
-    expected = found[found["id"] == "63"].reset_index(drop=True)
+    expected = found[found["id"] == 63].reset_index(drop=True)
     pd.testing.assert_frame_equal(alone, expected, check_exact=True)
     assert (str(loaded) == str(model)) == (learner != "compact")
     assert loaded.recalibrate(gappy, incomplete="use").predict(gappy)["sum"].notna().any()
@@ -361,7 +361,7 @@ def test_an_arm_with_nobody_at_a_visit_is_named_and_the_rest_is_fitted(
     model = rp.load_model(tmp_path / "model.refine")
     with pytest.warns(rp.MissingForecastWarning, match=f"arm '{empty}'"):
         found = model.predict(table, arm="*", interval=0.9, update=True)
-    assert found["sum"].isna().equals((found["visit"] == "2") & (found["op"] == empty))
+    assert found["sum"].isna().equals((found["visit"] == 2) & (found["op"] == empty))
     effects = model.treatment_effects()
     blank = (effects["visit"] == "2") & ((effects["arm"] == empty) | (empty == "a"))
     assert effects["effect"].isna().equals(blank)
@@ -392,3 +392,31 @@ def test_a_total_that_no_visit_has_whole_is_blank(rng):
     model = fit(table)
     assert model.summary()["sum: r2"].isna().all()
     assert "At a glance" in rp.report.model_report(model)
+
+
+@pytest.mark.parametrize("share", [0.03, 0.12])
+def test_the_regression_to_beat_loses_nothing_by_fitting_items_with_blanks_together(
+    rng, share, monkeypatch
+):
+    table = with_blanks(rng, cohort(rng, 200, visits=2), ITEMS, share)
+
+    def explained():
+        return fit(table, learner="linear", incomplete="use").accuracy()["regression_r2"]
+
+    together = explained()
+    monkeypatch.setattr("refine_py.core.diagnostics.regression.MOSTLY_ANSWERED", 2)
+    apart = explained()
+    assert not together.equals(apart)
+    np.testing.assert_allclose(together, apart, atol=0.015)
+    assert together.mean() > apart.mean() - 0.003
+
+
+@pytest.mark.slow
+def test_five_folds_state_the_accuracy_of_a_large_study():
+    study = rp.read_study(rp.simulate_study(1400, 4, 2), id="id", visit="week", items="item*")
+    model = rp.refine_fit(study, ntree=200, seed=1, dropout="adjust")
+    assert "5-fold" in model.describe().methods
+    fresh = model.validate(rp.simulate_study(6000, 4, 2, seed=1), resamples=20).table
+    fresh = fresh.set_index(["visit", "item"])["r2"]
+    stated = model.accuracy()["r2"]
+    assert stated.mean() == pytest.approx(fresh[stated.index].mean(), abs=0.025)

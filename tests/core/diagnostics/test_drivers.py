@@ -215,7 +215,7 @@ def test_the_parts_add_up_and_a_covariate_gets_its_own(clinical, learner):
     for asked in ({}, {"update": True, "bounded": True, "arm": "*"}):
         parts, forecasts = model.explain(new, **asked), model.predict(new, **asked)
         for label, rows in forecasts.groupby("visit"):
-            sums = parts[label].groupby("subject", sort=False).sum(min_count=1)
+            sums = parts[str(label)].groupby("subject", sort=False).sum(min_count=1)
             np.testing.assert_allclose(sums, rows[sums.columns], rtol=0, atol=1e-10)
     parts = model.explain(new)["1", "q0"].unstack(sort=False)
     assert list(parts) == [
@@ -231,7 +231,7 @@ def test_the_parts_add_up_and_a_covariate_gets_its_own(clinical, learner):
     ]
     by_kind = parts["operation"].groupby(new["operation"][:40].to_numpy()).mean()
     assert by_kind["spine"] - by_kind["hip"] > (1.5 if isinstance(learner, str) else 0)
-    among_others = model.explain(new).loc[["7"]].drop("(blanks)", level="term")
+    among_others = model.explain(new).loc[[7]].drop("(blanks)", level="term")
     pd.testing.assert_frame_equal(model.explain(new[new["id"] == 7]), among_others)
 
 

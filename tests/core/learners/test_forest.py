@@ -280,3 +280,26 @@ def test_an_interrupt_cancels_the_pieces_not_yet_begun():
     with pytest.raises(KeyboardInterrupt):
         list(in_pieces(work, 1000, 1, 2))
     assert len(begun) < 1000
+
+
+@pytest.mark.parametrize("targets", [1, 7, 23])
+@pytest.mark.parametrize(("rows", "ntree", "nodesize"), [(40, 1, 30), (513, 19, 1), (1100, 6, 5)])
+def test_masks_give_the_same_bits_as_walking(rows, ntree, nodesize, targets, monkeypatch):
+    rng = np.random.default_rng(rows)
+    # Ranks of one digit and of two, with each count of levels at which that changes.
+    X = np.column_stack([rng.permutation(rows) % most for most in (1, 2, 63, 64, 65, 128, rows)])
+    Y = rng.normal(size=(rows, targets)) + X[:, [2]] / 20
+    with silenced():
+        trees = refine_fit_h_rf(X, Y, ntree, nodesize, seed=1)._packed
+    new = np.vstack([X, X + 0.5, X[:2] - np.inf, X[:2] + np.inf])
+    asked = (new, 1), (new, 3), (1.0 * X, 1, np.arange(rows)), (1.0 * X, 2, np.arange(rows) // 2)
+
+    def averages(way):
+        monkeypatch.setattr(leaves, "sum_by_masks", way)
+        monkeypatch.setattr(leaves, "sum_by_walking", way)
+        return [leaves.average_trees(trees, *own) for own in asked]
+
+    by_masks = averages(lambda *given: masks.sum_by_masks(*given[:3], rows))
+    walked = averages(lambda *given: walking.sum_by_walking(*given[:3]))
+    for found, expected in zip(by_masks, walked, strict=True):
+        np.testing.assert_array_equal(found, expected)
