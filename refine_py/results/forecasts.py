@@ -207,15 +207,14 @@ def forecast_table(
     if not bounded:
         _mention_off_scale(model, results)
     for visit, found in zip(model.visits, results, strict=True):
-        parts = {"": found.forecast} | (
-            {} if level is None else {"_lower": found.lower, "_upper": found.upper}
-        )
+        parts = {"": found.forecast, "_lower": found.lower, "_upper": found.upper}
         outputs = [headings.get(name, name) for name in model.outputs(visit)]
         pairs = [
             *zip(patients.key_names, [*patients.keys.T, np.full(count, visit.label)], strict=True),
             *(
                 (name + end, values)
                 for end, part in parts.items()
+                if part is not None
                 for name, values in zip(outputs, part.T, strict=True)
             ),
             *found.probabilities.items(),

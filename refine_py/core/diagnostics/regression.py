@@ -99,7 +99,7 @@ def _weights(squares: Floats, count: Ints, is_total: Bools) -> Floats:
 def fitted(old: Predictors, answers: Floats, new: Predictors | None) -> Floats:
     """For `new` rows, or else for each row as if it were left out. A few answers may be blank."""
     y, at, known = standardize_known(answers), new or old, ~np.isnan(answers)
-    regressions = [
+    regressions: list[Callable[[Floats], _Fit]] = [
         functools.partial(_simple, terms, old.own, new_terms, at.own)
         for terms, new_terms in zip(old.others, at.others, strict=True)
     ]
@@ -148,8 +148,8 @@ def regression_forecasts(cohort: Cohort, model: Model, number: int, fold: Ints) 
     """A visit's items and totals, from the real answers of the other folds."""
     visit, predictors = cohort.visits[number], _predictors(cohort, model, number)
     answers = with_totals(visit.real, visit.items, model.totals)
-    known, seen = ~np.isnan(answers), ~np.isnan(answers).all(axis=1)
-    known[:, known.sum(axis=0) >= MOSTLY_ANSWERED * seen.sum()] = seen[:, None]
+    known, seen = ~np.isnan(answers), ~np.isnan(answers).all(axis=1, keepdims=True)
+    known[:, known.sum(axis=0) >= MOSTLY_ANSWERED * seen.sum()] = seen
     groups = alike_columns(known)
 
     def without(held: Bools) -> Floats:

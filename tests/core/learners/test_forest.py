@@ -21,6 +21,7 @@ from refine_py.base.threads import in_pieces
 from refine_py.core.learners.forest import (
     compiler,
     growing,
+    leaves,
     masks,
     packing,
     training,

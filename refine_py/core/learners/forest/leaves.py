@@ -40,7 +40,7 @@ def _sum_groups(
         subject=subject,
         training_subject=training_subject,
         skipped=np.zeros(count, dtype=np.int32),
-        count=count,
+        size=count,
         columns=X.shape[1],
         out_of_bag=len(subject) > 0,
     )

@@ -73,12 +73,12 @@ class Masks(NamedTuple):
 @step
 def mark_rows(trees: Packed, rows: Rows, masks: Masks) -> None:
     """The rows whose high digit is at least each number, and those whose low digit is over it."""
-    for first in range(0, rows.count, BLOCK):
+    for first in range(0, rows.size, BLOCK):
         above = starting_at(masks.above, first // BLOCK * masks.block_size)
         for column in range(rows.columns):
             high, low = masks.high_start[column], masks.low_start[column]
-            for row in range(min(BLOCK, rows.count - first)):
-                rank = rank_of(trees, column, rows.features[column * rows.count + first + row])
+            for row in range(min(BLOCK, rows.size - first)):
+                rank = rank_of(trees, column, rows.features[column * rows.size + first + row])
                 word, bit = row >> 6, 1 << (row & 63)
                 above[high + (rank >> LOW_BITS) * WORDS + word] |= bit
                 above[low + ((rank & LOW) - 1) * WORDS + word] |= bit
@@ -120,7 +120,7 @@ def list_splits(trees: Packed, tree: int, masks: Masks, place: int) -> int:
 def average_leaves(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
     """Each member stores its leaf's sums so far, so that the end of a leaf takes no branch."""
     trees, tree, weights, means = arguments
-    sums, weight, leaf = zero, np.int64(0), 0
+    sums, weight, leaf = zero, np.int64(0), np.int64(0)
     stop = trees.member_start[tree + 1]
     for member in range(trees.member_start[tree], stop):
         ahead = trees.member_rows[min(member + AHEAD, stop - 1)] * trees.width + lane
@@ -204,9 +204,9 @@ def add_trees(
                 masks.drawn_by[subject * TOGETHER + place] = tree
     for row in range(count * BLOCK, TOGETHER * BLOCK):
         masks.leaf_of_row[row] = masks.leaves - 1
-    for start in range(0, rows.count, BLOCK):
+    for start in range(0, rows.size, BLOCK):
         above = starting_at(masks.above, start // BLOCK * masks.block_size)
-        size = min(BLOCK, rows.count - start)
+        size = min(BLOCK, rows.size - start)
         mask_leaves(masks, above, most - 1)
         for place in range(count):
             found = starting_at(masks.leaf_of_row, place * BLOCK)
@@ -227,7 +227,7 @@ def _sum_trees(forest: Packed, group_start: Any, given: Rows, scratch: Masks) ->
     mark_rows(trees, rows, masks)
     for group in range(len(group_start) - 1):
         sums, stop = (
-            starting_at(rows.sums, group * rows.count * trees.width),
+            starting_at(rows.sums, group * rows.size * trees.width),
             group_start[group + 1],
         )
         for tree in range(group_start[group], stop, TOGETHER):
@@ -243,7 +243,7 @@ def sum_by_masks(trees: Packed, group_start: Any, rows: Rows, most_leaves: int) 
         return aligned_zeros(count, WORDS).view(np.int64)
 
     masks = Masks(
-        above=words(-(-rows.count // BLOCK) * high_start[-1] // WORDS),
+        above=words(-(-rows.size // BLOCK) * high_start[-1] // WORDS),
         high_start=high_start,
         low_start=high_start[:-1] + WORDS * high,
         from_leaf=words(TOGETHER * leaves),

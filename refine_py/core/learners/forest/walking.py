@@ -31,7 +31,7 @@ class Rows(NamedTuple):
     subject: Any
     training_subject: Any
     skipped: Any
-    count: int
+    size: int
     columns: int
     out_of_bag: bool
 
@@ -63,13 +63,13 @@ def rank_of(trees: Packed, column: int, value: float) -> int:
 def choose_rows(trees: Packed, tree: int, rows: Rows, walk: Walk) -> int:
     """List the rows that go down this tree, and count them."""
     if not rows.out_of_bag:
-        for row in range(rows.count):
+        for row in range(rows.size):
             walk.order[row] = row
-        return rows.count
+        return rows.size
     for member in range(trees.member_start[tree], trees.member_start[tree + 1]):
         walk.drawn_by[rows.training_subject[trees.member_rows[member]]] = tree
     count = 0
-    for row in range(rows.count):
+    for row in range(rows.size):
         drawn = walk.drawn_by[rows.subject[row]] == tree
         walk.order[count] = row
         rows.skipped[row] += drawn
@@ -154,27 +154,27 @@ def walk_together(trees: Packed, first: int, stop: int, walk: Walk) -> None:
 def _sum_trees(forest: Packed, group_start: Any, given: Rows, scratch: Walk) -> None:
     trees, rows, walk = bare(forest), bare(given), bare(scratch)
     for column in range(rows.columns):
-        for cell in range(column * rows.count, (column + 1) * rows.count):
+        for cell in range(column * rows.size, (column + 1) * rows.size):
             walk.ranks[cell] = rank_of(trees, column, rows.features[cell])
     for group in range(len(group_start) - 1):
-        sums = starting_at(rows.sums, group * rows.count * trees.width)
+        sums = starting_at(rows.sums, group * rows.size * trees.width)
         for tree in range(group_start[group], group_start[group + 1]):
-            if rows.count == 1 and tree % ABREAST == 0:
+            if rows.size == 1 and tree % ABREAST == 0:
                 walk_together(trees, tree, min(tree + ABREAST, group_start[-1]), walk)
             descend(trees, tree, walk, choose_rows(trees, tree, rows, walk), sums)
 
 
 def sum_by_walking(trees: Packed, group_start: Any, rows: Rows) -> None:
-    other_list = 1 << rows.count.bit_length()
+    other_list = 1 << rows.size.bit_length()
     # Ranks stay nearer the processor in 16 bits. Lists of rows are slower so, on AMD's at least.
     narrow = np.diff(trees.level_start).max(initial=0) < 1 << 16
     walk = Walk(
         ranks=np.empty(len(rows.features), dtype=np.uint16 if narrow else np.int32),
         drawn_by=np.full(len(rows.training_subject), -1, dtype=np.int32),
         order=np.empty(2 * other_list, dtype=np.uint32),
-        stack=np.empty(3 * rows.count + 3, dtype=np.int64),
+        stack=np.empty(3 * rows.size + 3, dtype=np.int64),
         roots=np.zeros(len(trees.node_start), dtype=np.int64),
         other_list=other_list,
-        rows=rows.count,
+        rows=rows.size,
     )
     _sum_trees(trees, group_start, rows, walk)
