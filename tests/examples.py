@@ -9,6 +9,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [
     "README.md",
     "docs/tutorial.md",
+    "docs/analysis.md",
     "docs/input.md",
     "docs/api.md",
     "docs/drivers.md",

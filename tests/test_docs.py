@@ -6,6 +6,7 @@ import pytest
 import typer
 
 import refine_py
+from docs import flags
 from parity_tests.shared import SHARED, needs_shared
 from refine_py.cli import app
 from tests.examples import PAGES, ROOT, code_blocks, run_page
@@ -49,7 +50,8 @@ def flags_in(text):
 
 
 def test_the_manual_names_every_flag_and_public_name_and_no_other_flag():
-    manual = "\n".join(TEXTS.values())
+    # That page only lists them.
+    manual = "\n".join(text for name, text in TEXTS.items() if name != "flags.md")
     options = [
         [*it.opts, *it.secondary_opts]
         for command in COMMANDS.values()
@@ -71,6 +73,10 @@ def test_commands_are_written_so_that_every_shell_reads_them_alike(page):
         if line.startswith("refine-py"):
             known = {name for it in COMMANDS[line.split()[1]].params for name in it.opts}
             assert flags_in(line) <= known, line
+
+
+def test_the_table_of_flags_is_up_to_date():
+    assert TEXTS["flags.md"] == flags.text(), "run: python -m docs.flags"
 
 
 def test_links_lead_somewhere():

@@ -59,7 +59,7 @@ def _root(
 @app.command()
 def demo(
     out: Folder = Path("refine-demo"),
-    seed: Seed = 1,
+    seed: Annotated[int, flag(RUN, "For the simulation and the fit.")] = 1,
     n_jobs: Jobs = -1,
     overwrite: Overwrite = False,
 ) -> None:

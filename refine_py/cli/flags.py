@@ -22,8 +22,11 @@ TABLE, FILE, TOTALS, RUN = "More on the table", "The file", "Totals and events",
 R_OPTIONS, BEYOND_R = "R's options", "Beyond R"
 
 
-def flag(panel: str | None, text: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=text, rich_help_panel=panel, metavar=metavar)
+def flag(
+    panel: str | None, text: str, metavar: str | None = None, default: str | bool = True
+) -> Any:
+    """`default` is the text that the help gives for it, where the flag itself has none."""
+    return typer.Option(help=text, rich_help_panel=panel, metavar=metavar, show_default=default)
 
 
 Text = str | None
@@ -55,6 +58,13 @@ TableFlags: Any = dataclasses.make_dataclass(
 )
 
 
+_DEFAULTS = {
+    "mtry": "the square root of their number",
+    "pinv_tol": "the size of rounding error",
+    "dropout": "auto, but ignore in evaluate",
+}
+
+
 def _declared_flags(names: list[str], panel: str) -> Any:
     """A flag for each of these options, with its first sentence as its help."""
     flags = []
@@ -62,7 +72,8 @@ def _declared_flags(names: list[str], panel: str) -> Any:
         text = declared.explanation.partition(". ")[0].removesuffix(".") + "."
         choices = "|".join(declared.choices) or None
         kind, default = (Text, None) if choices else (declared.kind, declared.default)
-        shown = flag(panel, text, choices)
+        described = _DEFAULTS.get(declared.name, declared.default if choices else True)
+        shown = flag(panel, text, choices, described)
         if kind is bool:
             shown = typer.Option(
                 f"--{declared.name}/--no-{declared.name}", help=text, rich_help_panel=panel
