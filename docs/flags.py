@@ -15,7 +15,8 @@ HEAD = """\
 
 This page lists what each flag of [the commands](commands.md) takes, and its default. \
 `refine-py fit --help` shows the same for one command.
-A flag with no default is not used unless you give it, or unless the model that you name remembers it. \
+A flag with no default is not used unless you give it, \
+or unless the model that you name remembers it. \
 In Python, most are arguments of the same name, such as `n_jobs` for `--n-jobs`.
 """
 COLUMNS = "| Flag | Takes | Default | Meaning |\n|---|---|---|---|"
