@@ -150,7 +150,7 @@ def _interpolated(x: Floats, y: Floats, at: Floats | float) -> Floats:
 def _index_weights(answers: Floats, forecasts: Floats, baselines: Floats) -> Floats:
     """By least squares, shrunk toward the forecast alone, for an index of mean 0 and spread 1."""
     has_baseline = np.isfinite(baselines).all()
-    parts = standardize(np.column_stack([forecasts, baselines if has_baseline else 0 * forecasts]))
+    parts = standardize(np.array([forecasts, baselines if has_baseline else 0 * forecasts]).T)
     errors = answers - forecasts
     gram = parts.values.T @ parts.values + INDEX_PRIOR * np.eye(2)
     weights = np.linalg.solve(gram, parts.values.T @ errors) + np.array([parts.spread[0], 0])
