@@ -45,7 +45,7 @@ def test_columns_of_rs_other_classes(tmp_path):
     layout = {"id": "id", "items": "q*", "incomplete": "drop", "accept": "copies"}
     with pytest.warns(refine_py.DroppedRowsWarning):
         study = read_study(path, visit="visit", covariates="sex", **layout)
-    assert (study.baseline, study.ids[:2]) == ("baseline", ["2", "3"])
+    assert (study.baseline, study.ids[:2]) == ("baseline", [2, 3])
     assert study.Y0["q1"].tolist() == [row % 4 for row in range(32, 61)]
     assert read_study(path, visit="day", **layout).visits == ["2024-01-31"]
     with pytest.raises(refine_py.InputError, match=says("column", "'q1'", "more than one")):
@@ -90,7 +90,9 @@ def test_every_way_that_r_saves_a_table(tmp_path):
     assert (len(expected.ids), len(list(tmp_path.iterdir()))) == (39, 10)
     for path in tmp_path.iterdir():
         study = read_study(path, **layout)
-        assert study.Y0.equals(expected.Y0), path.name
+        # The ids keep each file's own type of integer.
+        assert study.ids == expected.ids, path.name
+        assert study.Y0.set_axis(expected.Y0.index).equals(expected.Y0), path.name
         assert np.array_equal(study.y, expected.y), path.name
     for column in ("pair", "notes"):
         with pytest.raises(refine_py.InputError, match=f"'{column}' holds a list or a matrix"):

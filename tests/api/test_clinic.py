@@ -234,7 +234,7 @@ def test_a_model_of_unnamed_matrices_is_validated_on_matrices():
         model.validate(data)
     visit = (data := rp.generate_synthetic_data(200, 3, 1, 2, seed=2))["followups"][1]
     bias = (rp.refine_predict(model, data["Y0"])[1][visit["idx0"]] - visit["Yt"]).mean(axis=0)
-    np.testing.assert_allclose(model.validate(data).table.query("visit == 2")["bias"][:3], bias)
+    np.testing.assert_allclose(model.validate(data).table.query("visit == '2'")["bias"][:3], bias)
 
 
 @pytest.mark.slow

@@ -125,7 +125,9 @@ def test_a_compact_file_and_pickle_have_all_that_a_forecast_needs_and_no_exact_f
     wanted = {"interval": 0.8, "update": True, "incomplete": "use"}
     assert stored.predict(trial, **wanted).equals(model.predict(trial, **wanted))
     content = stored._content(whole=True)
-    assert content["diagnostics"].keys() == {"cautions", "tables", "dropout"}
+    of_the_methods = {"adjusted_for_items", "out_of_bag", "folds"}
+    counts = {"dropout", "absent"}
+    assert content["diagnostics"].keys() == {"cautions", "tables"} | counts | of_the_methods
     assert "beta" not in content["diagnostics"]["tables"]
     assert not any(own and "means" in own for own in content["diagnostics"]["dropout"])
     assert not any("coefficients" in visit for visit in content["model"]["visits"])

@@ -228,7 +228,6 @@ def test_each_tables_figures_are_true_to_their_digits(folder, fitted, trial):
         f"{learner}/drivers": pd.concat(
             {it: model.drivers(it) for it in ("items", "totals")}, names=["between"]
         ),
-        f"{learner}/report_baseline": described.participants.baseline,
         "others/validation": validation.validate(
             folder / "other.csv", by="sex", resamples=20
         ).table.set_index(["group", "visit", "item"]),
@@ -241,6 +240,15 @@ def test_each_tables_figures_are_true_to_their_digits(folder, fitted, trial):
             for it in table.select_dtypes("number")
         )
         assert shown > 0.25 * table.select_dtypes("number").loc[rows].notna().sum().sum(), name
+    baseline = described.participants.baseline
+    written = read_texts(folder / learner / "report_baseline.csv").set_index("characteristic")
+    shown = 0
+    for name in baseline.xs("mean", level="statistic").index:
+        cells = written.loc[f"{name}, mean (SD)"].iloc[: baseline.shape[1]]
+        found = cells.str.extract(r"^(-?[\d.]+) \(([\d.]+)\)$").fillna("")
+        shown += true_to_digits(found[0], baseline.loc[name, "mean"])
+        true_to_digits(found[1], baseline.loc[name, "sd"])
+    assert shown > 0.25 * baseline.xs("mean", level="statistic").size
 
 
 @pytest.mark.parametrize("learner", ["forest", "compact"])
