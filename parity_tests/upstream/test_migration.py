@@ -104,7 +104,7 @@ def test_a_bootstrap_loop_gives_the_same_both_ways(tmp_path, generator):
     old_fit <- refine_fit(data$Y0, data$followups, data$z_idx, ntree = 10)
     old_forecasts <- refine_predict(old_fit, data$Y0)
     source(SHIM)
-    stopifnot("thresholds" %in% names(refine_fit(data$Y0, data$followups)$h_models_list[[1]]))
+    stopifnot(length(refine_fit(data$Y0, data$followups)$h_models_list[[1]][["thresholds"]]) > 0)
     ported <- pipeline()
     cat(all.equal(original, ported, tolerance = 1e-10), identical(original[[7]], ported[[7]]), "")
     cat(all.equal(old_forecasts, refine_predict(old_fit, data$Y0), tolerance = 1e-10))

@@ -214,12 +214,14 @@ fit <- refine_fit(d$Y0, d$followups, d$z_idx, ntree = 5)
 write.csv(refine_predict(fit, d$Y0)[[1]], "forecasts.csv")
 """
 LOST_LEVEL_IN_PYTHON = """
+import pandas as pd
 import refine_py as rp
 
 stream = rp.RRandom(1)
 d = rp.generate_synthetic_data(90, 3, 2, 2, seed=stream)
 d["followups"][0]["Yt"][:, 1] = 3
-rp.refine_predict(rp.refine_fit(**d, ntree=5, seed=stream), d["Y0"], seed=stream)
+found = rp.refine_predict(rp.refine_fit(**d, ntree=5, seed=stream), d["Y0"], seed=stream)
+pd.DataFrame(found[0], range(1, 91), ["V1", "V2", "V3"]).to_csv("forecasts.csv")
 """
 
 
