@@ -116,38 +116,49 @@ def rounded(values: Floats, decimals: Ints) -> Floats:
     return np.where(decimals == IN_FULL, values, found)
 
 
-def differing(values: Floats) -> Ints:
-    """By column, how many differ from the commonest value. If no two are equal, all do."""
-    ordered, places = np.sort(values, axis=0), np.arange(len(values))[:, None]
-    starts = np.diff(ordered, axis=0, prepend=np.nan) != 0
-    longest = (places + 1 - np.maximum.accumulate(places * starts, axis=0)).max(axis=0, initial=0)
-    return np.asarray((~np.isnan(values)).sum(axis=0) - np.where(longest > 1, longest, 0))
+def enough_differ(values: Floats) -> Bools:
+    """By column, whether LEAST differ from the commonest value. If no two are equal, all do."""
+    if len(values) < LEAST:
+        return np.zeros(values.shape[1], dtype=bool)
+    ordered, people = np.array(values.T, order="C"), (~np.isnan(values)).sum(axis=0)
+    ordered.sort()
+    # A value that all but a few share starts among the first few, and runs on this far.
+    ends = np.arange(LEAST) + np.maximum(people - LEAST, 1)[:, None]
+    last = ordered[np.arange(len(ordered))[:, None], np.minimum(ends, len(values) - 1)]
+    is_shared = (ordered[:, :LEAST] == last) & (ends < len(values))
+    return np.asarray((people >= LEAST) & ~is_shared.any(axis=1))
 
 
 def dominated(squares: Floats) -> Bools:
     """By column, from each person's part in a sum of squares."""
-    ordered, count = -np.sort(-np.nan_to_num(squares), axis=0), (~np.isnan(squares)).sum(axis=0)
-    largest, rest = ordered[:1].sum(axis=0), ordered[2:].sum(axis=0)
+    rest, count = np.fmax(squares.T, 0, order="C"), (~np.isnan(squares)).sum(axis=0)
+    largest = np.zeros((2, len(rest)))
+    for own in largest if len(squares) else ():
+        places = np.arange(len(rest)), rest.argmax(axis=1)
+        own[:], rest[places] = rest[places], 0
+    rest = rest.sum(axis=1)
     return np.asarray(
-        (ordered[:2].sum(axis=0) > rest) & (largest * (count - 2) > DOMINANT**2 * rest)
+        (largest.sum(axis=0) > rest) & (largest[0] * (count - 2) > DOMINANT**2 * rest)
     )
 
 
 def basis_of(values: Floats, subjects: Ints | None = None) -> Basis:
     """From rows x columns, with NaN for what is not known. A subject's later rows do not count."""
-    if subjects is not None:
+    if subjects is not None and not (subjects[1:] > subjects[:-1]).all():
         values = values[np.unique(subjects, return_index=True)[1]]
-    values = np.where(np.isfinite(values), values, np.nan)
-    people = (~np.isnan(values)).sum(axis=0)
+    # Each column then lies in one piece, which is several times as fast.
+    values = np.array(values, dtype=float, order="F")
+    known = np.isfinite(values)
+    values[~known], people = np.nan, known.sum(axis=0)
     with np.errstate(all="ignore"):
-        squares = (values - np.nansum(values, axis=0) / people) ** 2
-        spread = np.sqrt(np.nansum(squares, axis=0) / people)
+        squares = (values - values.sum(axis=0, where=known) / people) ** 2
+        spread = np.sqrt(squares.sum(axis=0, where=known) / people)
         farthest = np.fmax.reduce(squares, axis=0, initial=0)
         # One person moves a mean by their distance from it, and a spread by about its square.
         unit = np.fmax(HIDDEN_SPREADS * spread, np.sqrt(farthest)) / people
         spread_unit = np.fmax(unit, farthest / spread / 2 / people)
         reason = np.where(
-            differing(values) < LEAST, Reason.ALIKE, dominated(squares) * Reason.DOMINATED
+            enough_differ(values), dominated(squares) * Reason.DOMINATED, Reason.ALIKE
         )
     reason[people < LEAST] = Reason.FEW
     return Basis(people, spread, unit, spread_unit, reason)

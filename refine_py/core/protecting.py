@@ -19,9 +19,9 @@ from refine_py.core.codebook import Scale, scale_seen
 from refine_py.core.cohort import Cohort, Visit
 from refine_py.core.disclosure import (
     LEAST,
-    differing,
     dominant_in_relations,
     dominated,
+    enough_differ,
     level_columns,
 )
 from refine_py.errors import CautionWarning, InputError, PrivacyWarning, about_visit, warn
@@ -44,7 +44,7 @@ def safe_scale(values: Floats) -> Scale:
     if not len(ordered := np.sort(values[np.isfinite(values)])):
         return Scale(math.nan, math.nan, 0.0)
     middle = float(ordered[(len(ordered) - 1) // 2])
-    if differing(ordered[:, None])[0] < LEAST:
+    if not enough_differ(ordered[:, None])[0]:
         return Scale(middle, middle, 0.0)
     inner = scale_seen(ordered[2:-2], hidden=False)
     if inner.values:

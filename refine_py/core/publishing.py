@@ -12,7 +12,7 @@ from refine_py.base.arrays import Floats
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.wording import quoted
 from refine_py.core.cohort import Cohort, Visit
-from refine_py.core.disclosure import LEAST, differing
+from refine_py.core.disclosure import LEAST, enough_differ
 from refine_py.core.forecasting.model import VisitModel
 from refine_py.core.learners.compact import Compact
 from refine_py.core.learners.task import Task, filled_features
@@ -144,7 +144,7 @@ def protected_effects(
     if effects.slopes is None:
         return found
     starts = cohort.baseline[visit.rows][:, effects.columns]
-    varied = np.array([differing(starts[rows > 0]) >= LEAST for rows in members.T])
+    varied = np.array([enough_differ(starts[rows > 0]) for rows in members.T])
     slopes = noisy(effects.slopes, shown & varied & varied[anchor], standardize(starts).spread)
     return replace(
         found,

@@ -20,7 +20,8 @@ def sandwich_weights(
     """
     if clusters is None:
         leverage, spare = (basis**2).sum(axis=1), 1 - basis.shape[1] / len(basis)
-        degrees_of_freedom = (weights**2).sum(axis=1) ** 2 / (weights**4).sum(axis=1) * spare
+        squares = weights**2
+        degrees_of_freedom = squares.sum(axis=1) ** 2 / (squares**2).sum(axis=1) * spare
         return weights / np.sqrt(np.maximum(1 - leverage, 1e-9)), degrees_of_freedom
     adjusted, own, fitted = weights.copy(), [], []
     for rows in filter(len, rows_by_group(clusters)):

@@ -73,16 +73,19 @@ def _format(content: Any) -> int:
     return number
 
 
-def from_content(content: dict[str, Any], is_trusted: bool = False) -> Diagnostics:
+def from_content(
+    content: dict[str, Any], is_trusted: bool = False, with_trees: bool = True
+) -> Diagnostics:
     _format(content)
-    model = read(content.get("model"), Model, "model", {}, is_trusted)
+    model = read(content.get("model"), Model, "model", {"with_trees": with_trees}, is_trusted)
     return read(content.get("diagnostics"), Diagnostics, "diagnostics", {}, is_trusted, model=model)
 
 
 def write_model(content: dict[str, Any], stream: IO[bytes]) -> None:
     """What is written is first put through the reader's checks, so that it will open again."""
     try:
-        from_content(content)
+        # Trees in memory were grown here or checked on their way in, and are slow to unpack.
+        from_content(content, with_trees=False)
     except ModelFileError as error:
         raise ModelFileError(
             f"the model is not saved, because the file would not open again: {marked(error)}. If "

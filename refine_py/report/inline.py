@@ -114,15 +114,11 @@ def _legend(marks: Sequence[Series | Band], room: float) -> list[tuple[Series | 
     return found
 
 
-def _enlarged(colours: Floats) -> Floats:
-    """Some PDF readers blur a picture of few pixels."""
-    times = max(1, 240 // max(colours.shape[:2]))
-    return colours.repeat(times, axis=0).repeat(times, axis=1)
-
-
-def _picture(colours: Floats) -> str:
-    content = io.BytesIO()
-    Image.fromarray(np.round(255 * colours).astype(np.uint8)).save(content, "PNG")
+def _picture(colours: Floats, pixels: int = 1) -> str:
+    """With about so many `pixels` on its longer side. Some PDF readers blur a picture of few."""
+    times, content = max(1, pixels // max(colours.shape[:2])), io.BytesIO()
+    cells = np.round(255 * colours).astype(np.uint8)
+    Image.fromarray(cells.repeat(times, axis=0).repeat(times, axis=1)).save(content, "PNG")
     return f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
@@ -167,7 +163,7 @@ def laid_out(chart: Chart) -> dict[str, Any]:
     if chart.cells is not None:
         key = Cells(np.linspace(1, -1, 64)[:, None], 1.0, "")
         layout |= {
-            "cells": _picture(_enlarged(chart.cells.colours())),
+            "cells": _picture(chart.cells.colours(), 240),
             "key": _picture(key.colours()),
         }
     name = ", ".join(filter(None, [chart.title, chart.ylabel, chart.xlabel]))

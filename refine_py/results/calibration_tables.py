@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
+import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
 from refine_py.base.arrays import Floats, Ints
-from refine_py.core.disclosure import LEAST, Basis, Reason, basis_of, decimals_for
+from refine_py.core.disclosure import LEAST, Reason, basis_of, decimals_for
 from refine_py.core.missing.gaussian import standardize_known
 from refine_py.tables.figures import Draft
 
@@ -30,25 +31,25 @@ def pooled(answers: Floats, forecasts: Floats) -> tuple[Floats, Floats]:
 
 def _in_order(answers: Floats, forecasts: Floats) -> tuple[Ints, Floats, Floats, int]:
     """From subjects x columns: each pair's subject, answer and forecast; and how many bands."""
-    subject, column = np.nonzero(np.isfinite(answers + forecasts))
-    order = np.argsort(forecasts[subject, column], kind="stable")
-    subject, column = subject[order], column[order]
+    cells = np.flatnonzero(np.isfinite(answers + forecasts))
+    known = forecasts.take(cells)
+    order = np.argsort(known)
+    # Several times as slow, and of use only with ties.
+    order = order if np.diff(known[order]).all() else np.argsort(known, kind="stable")
+    subject = cells[order] // answers.shape[1]
     count = np.count_nonzero(np.bincount(subject)) * min(answers.shape[1], 3) // SUBJECTS_PER_BAND
-    return (
-        subject,
-        answers[subject, column],
-        forecasts[subject, column],
-        int(np.clip(count, 1, MOST_BANDS)),
-    )
+    return subject, answers.take(cells[order]), known[order], min(max(int(count), 1), MOST_BANDS)
 
 
 def _band(subject: Ints, answers: Floats, forecasts: Floats) -> tuple[float, ...]:
     """Its `COLUMNS`. The 95% interval counts each subject once."""
-    people, mean = int(np.count_nonzero(np.bincount(subject))), answers.mean()
-    error = np.linalg.norm(np.bincount(subject, answers - mean)) / len(subject)
-    reach = stdtrit(people - 1, 0.975) * error * np.sqrt(people / max(people - 1, 1))
+    people, size = int(np.count_nonzero(np.bincount(subject))), len(subject)
+    mean = answers.sum() / size
+    sums = np.bincount(subject, answers - mean)
+    error = math.sqrt(sums @ sums * people / max(people - 1, 1)) / size
+    reach = stdtrit(people - 1, 0.975) * error
     reach = reach if people >= LEAST_FOR_INTERVALS else np.nan
-    return people, forecasts.mean(), mean, mean - reach, mean + reach
+    return people, forecasts.sum() / size, mean, mean - reach, mean + reach
 
 
 def bands(answers: Floats, forecasts: Floats) -> pd.DataFrame:
@@ -90,45 +91,79 @@ def stacked(tables: Mapping[tuple[str, ...], pd.DataFrame], names: list[str]) ->
     return pd.concat(filled, names=[*names, "band"]).droplevel("band").reset_index()
 
 
-def _basis(subject: Ints, answers: Floats, is_pooled: bool) -> Basis:
-    """Where items are pooled, one person may have several answers in a band."""
-    if not is_pooled:
-        return basis_of(answers[:, None])
-    counts, sums = np.bincount(subject), np.bincount(subject, answers - answers.mean())
-    return basis_of(sums[counts > 0, None] / counts[counts > 0].mean())
+class _Band(NamedTuple):
+    start: int
+    end: int
+    # As in `Basis`.
+    unit: float
+    reason: int
 
 
-def _safe_bands(answers: Floats, forecasts: Floats) -> list[tuple[float, ...]]:
-    """Each band's `COLUMNS`, decimals and reason. One that cannot be shown, or only to a digit too
-    coarse to plot, takes in the next."""
-    subject, y, f, count = _in_order(answers, forecasts)
-    if not len(y):
-        return []
-    is_pooled = answers.shape[1] > 1
-    finest = 10.0 ** np.floor(np.log10(y.std() / 2)) if y.std() else np.inf
+class _Curve:
+    """Answers in the order of their forecasts, and the bands of them that may be shown."""
 
-    @functools.cache
-    def basis(start: int, end: int) -> Basis:
-        return _basis(subject[start:end], y[start:end], is_pooled)
+    def __init__(self, answers: Floats, forecasts: Floats) -> None:
+        self.subject, self.answers, self.forecasts, count = _in_order(answers, forecasts)
+        self.is_pooled, size = answers.shape[1] > 1, len(self.subject)
+        self.ends = np.linspace(0, size, count + 1).round().astype(int)[1:].tolist() if size else []
+        self.spread = float(self.answers.std()) if size else 0.0
+        self.finest = 10.0 ** np.floor(np.log10(self.spread / 2)) if self.spread else np.inf
+        self.bands: list[_Band] = []
 
-    edges = [0]
-    for end in np.linspace(0, len(y), count + 1).round().astype(int)[1:].tolist():
-        own = basis(edges[-1], end)
-        if not own.reason[0] and own.unit[0] <= finest:
-            edges.append(end)
-    # What is left over joins the last band.
-    edges[max(len(edges) - 1, 1) :] = [len(y)]
-    while len(edges) > 2 and basis(*edges[-2:]).reason[0]:
-        del edges[-2]
-    return [
-        (
-            *_band(subject[start:end], y[start:end], f[start:end]),
-            decimals_for(np.fmax(own.unit, y.std() / 99.9))[0],
-            own.reason[0],
-        )
-        for start, end in itertools.pairwise(edges)
-        for own in [basis(start, end)]
-    ]
+    def by_person(self, start: int, end: int) -> Floats:
+        """Where items are pooled, one person may have several answers in a band."""
+        subject, answers = self.subject[start:end], self.answers[start:end]
+        if not self.is_pooled:
+            return answers
+        counts, sums = np.bincount(subject), np.bincount(subject, answers - answers.mean())
+        return sums[counts > 0] / counts[counts > 0].mean()
+
+    def rows(self) -> list[tuple[float, ...]]:
+        """Each band's `COLUMNS`, decimals and reason."""
+        digits = decimals_for(np.fmax([band.unit for band in self.bands], self.spread / 99.9))
+        return [
+            (*_band(self.subject[own], self.answers[own], self.forecasts[own]), decimals, reason)
+            for (start, end, _, reason), decimals in zip(self.bands, digits, strict=True)
+            for own in [slice(start, end)]
+        ]
+
+
+def _next_bands(ends: Mapping[_Curve, int]) -> dict[_Curve, _Band]:
+    """From each curve's last band up to these ends. Many at once cost little more than one."""
+    starts = [curve.bands[-1].end if curve.bands else 0 for curve in ends]
+    spans = list(zip(ends, starts, ends.values(), strict=True))
+    parts = [curve.by_person(start, end) for curve, start, end in spans]
+    values = np.full((len(parts), max(map(len, parts), default=0)), np.nan)
+    for row, part in zip(values, parts, strict=True):
+        row[: len(part)] = part
+    basis = basis_of(values.T)
+    return {
+        curve: _Band(start, end, unit, reason)
+        for (curve, start, end), unit, reason in zip(spans, basis.unit, basis.reason, strict=True)
+    }
+
+
+def _find_bands(curves: Sequence[_Curve]) -> None:
+    """A band that cannot be shown, or only to a digit too coarse to plot, takes in the next."""
+    for ends in itertools.zip_longest(*(curve.ends for curve in curves)):
+        tried = _next_bands({curve: end for curve, end in zip(curves, ends, strict=True) if end})
+        for curve, band in tried.items():
+            if not band.reason and band.unit <= curve.finest:
+                curve.bands.append(band)
+    # What is left over joins the last band, and as many before it as it must.
+    left = [
+        curve for curve in curves
+        if curve.ends and not (curve.bands and curve.bands[-1].end == curve.ends[-1])
+    ]  # fmt: skip
+    while left:
+        for curve in left:
+            del curve.bands[-1:]
+        tried, left = _next_bands({curve: curve.ends[-1] for curve in left}), []
+        for curve, band in tried.items():
+            if band.reason and curve.bands:
+                left.append(curve)
+            else:
+                curve.bands.append(band)
 
 
 def shareable_bands(
@@ -144,7 +179,10 @@ def shareable_bands(
     pairs |= {
         name: (had[:, None], probability[:, None]) for name, (had, probability) in events.items()
     }
-    rows = [(name, *band) for name, pair in pairs.items() for band in _safe_bands(*pair)]
+    curves = {name: _Curve(*pair) for name, pair in pairs.items()}
+    for is_pooled in (False, True):
+        _find_bands([curve for curve in curves.values() if curve.is_pooled == is_pooled])
+    rows = [(name, *row) for name, curve in curves.items() for row in curve.rows()]
     if not rows:
         return []
     table = pd.DataFrame(rows, columns=["item", *COLUMNS, "decimals", "reason"])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -112,17 +112,18 @@ def baseline_table(
 
 def journal_table(figures: Figures, codebook: Codebook) -> pd.DataFrame:
     """As a journal prints it: a column for each group, and mean (SD) or n (%) in each cell."""
-    found = for_a_page(figures)
-    sizes, rows = found.loc[SUBJECTS, "n"].to_numpy(float), []
-    for name, own in found.drop(SUBJECTS, level="variable").groupby("variable", sort=False):
-        own, title = own.droplevel("variable"), codebook.title(name)
-        missing = own.loc["missing"].to_numpy(float)
-        if "mean" in own.index:
-            pairs = zip(own.loc["mean"], own.loc["sd"], strict=True)
+    found, variables, rows = for_a_page(figures), dict[str, dict[str, Any]](), []
+    for (name, statistic), figures_of_groups in zip(found.index, found.to_numpy(), strict=True):
+        variables.setdefault(name, {})[statistic] = figures_of_groups
+    sizes = variables.pop(SUBJECTS)["n"].astype(float)
+    for name, own in variables.items():
+        title, missing = codebook.title(name), own["missing"].astype(float)
+        if "mean" in own:
+            pairs = zip(own["mean"], own["sd"], strict=True)
             cells = (f"{mean:f}" if mean.reason else f"{mean:f} ({sd:f})" for mean, sd in pairs)
             rows.append([name, f"{title}, mean (SD)", *cells])
-        for level, counts in own.filter(regex="^n: ", axis=0).iterrows():
-            shares = zip(counts, np.maximum(sizes - missing, 1), strict=True)
+        for level in (statistic for statistic in own if statistic.startswith("n: ")):
+            shares = zip(own[level], np.maximum(sizes - missing, 1), strict=True)
             cells = (f"{n:f}" if n.reason else f"{n:f} ({n / known:.0%})" for n, known in shares)
             rows.append([name, f"{title}: {level[3:]}, n (%)", *cells])
         if missing.any():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from refine_py.core.disclosure import COUNT, IN_FULL, Figures, Reason, rounded
 WITHHELD = "withheld"
 # The decimals of a score that has no unit, such as R².
 SCORE = 2
+_REASONS = sorted(Reason)
 
 
 class Draft:
@@ -89,7 +91,7 @@ class Figure(float):
 
     def __new__(cls, value: float, decimals: int, reason: int) -> Figure:
         figure = super().__new__(cls, value)
-        figure.decimals, figure.reason = decimals, Reason(reason)
+        figure.decimals, figure.reason = decimals, _REASONS[reason]
         return figure
 
     def __format__(self, form: str) -> str:
@@ -115,56 +117,55 @@ def _in_a_file(value: float, decimals: int, _: int) -> str:
     return f"{'-' if value < 0 else ''}{digits[0]}{fraction}e+{len(digits) - 1 - decimals:02}"
 
 
+def _column(
+    figures: Figures, place: int, cell: Callable[[float, int, int], Any] | None, blank: object
+) -> Any:
+    values = figures.values[:, place]
+    if (labels := figures.labels.get(place)) is not None:
+        texts = np.array([*labels, blank], dtype=object)
+        return texts[np.fmax(values, -1).astype(int)].tolist()
+    if cell is None:
+        return values
+    parts = (own[:, place].tolist() for own in (figures.values, figures.decimals, figures.reasons))
+    return pd.Series(list(map(cell, *parts)), dtype=object)
+
+
 def _frame(
-    figures: Figures, cell: Callable[[float, int, int], Any] | None, blank: object
+    figures: Figures, cell: Callable[[float, int, int], Any] | None, blank: object, keys: int = 0
 ) -> pd.DataFrame:
-    columns: list[Any] = []
-    for place, values in enumerate(figures.values.T):
-        if (labels := figures.labels.get(place)) is not None:
-            texts = np.array([*labels, blank], dtype=object)
-            columns.append(pd.Series(texts[np.nan_to_num(values, nan=-1).astype(int)].tolist()))
-        elif cell is None:
-            columns.append(pd.Series(values))
-        else:
-            parts = (
-                values.tolist(),
-                figures.decimals[:, place].tolist(),
-                figures.reasons[:, place].tolist(),
-            )
-            columns.append(pd.Series(list(map(cell, *parts)), dtype=object))
-    return pd.concat(columns, axis=1).set_axis(list(figures.names), axis=1)
-
-
-def _indexed(table: pd.DataFrame, keys: int) -> pd.DataFrame:
-    index = pd.MultiIndex.from_frame(table.iloc[:, :keys]) if keys else table.index
-    return table.iloc[:, keys:].set_axis(index)
+    """With the first `keys` columns as its index."""
+    columns = [_column(figures, place, cell, blank) for place in range(len(figures.names))]
+    table = pd.DataFrame(dict(enumerate(columns[keys:])), pd.RangeIndex(len(figures.values)))
+    table.columns = list(figures.names[keys:])
+    if keys:
+        table.index = pd.MultiIndex.from_arrays(columns[:keys], names=figures.names[:keys])
+    return table
 
 
 def numbers(figures: Figures) -> pd.DataFrame:
     """With NaN for what is withheld."""
-    return _indexed(_frame(figures, None, False), figures.keys)
+    return _frame(figures, None, False, figures.keys)
 
 
 def for_a_page(figures: Figures) -> pd.DataFrame:
     """Each number is a `Figure`."""
-    return _indexed(_frame(figures, Figure, False), figures.keys)
+    return _frame(figures, Figure, False, figures.keys)
 
 
 def for_a_file(figures: Figures) -> pd.DataFrame:
     """What is withheld is blank, and a last column says which and why."""
     table = _frame(figures, _in_a_file, "")
-    patterns, rows = np.unique(figures.reasons, axis=0, return_inverse=True)
-    notes = [_note(figures, pattern) for pattern in patterns]
-    if any(notes):
+    if figures.reasons.any():
+        note = functools.cache(functools.partial(_note, figures))
         name = WITHHELD
         while name in figures.names:
             name += "_"
-        table[name] = np.array(notes, dtype=object)[rows.ravel()]
+        table[name] = [note(*reasons) for reasons in figures.reasons.tolist()]
     return table
 
 
-def _note(figures: Figures, reasons: Any) -> str:
-    names = np.array(figures.names)
+def _note(figures: Figures, *row: int) -> str:
+    names, reasons = np.array(figures.names), np.array(row)
     return "; ".join(
         f"{listing(names[reasons == reason], 50)}: {Reason(reason).text}"
         for reason in np.unique(reasons[reasons > 0])

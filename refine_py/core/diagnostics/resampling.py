@@ -33,23 +33,25 @@ class Refitter:
     def __init__(self, cohort: Cohort, options: LinearOptions) -> None:
         self.cohort, self.options = cohort, options
         self.subjects = np.unique(np.concatenate([visit.rows for visit in cohort.visits]))
-        joined = [np.hstack([visit.values, cohort.items_at(visit)]) for visit in cohort.visits]
-        self.joined = [values - values.mean(axis=0) for values in joined]
+        self.joined = []
+        for visit in cohort.visits:
+            values = np.hstack([visit.values, cohort.items_at(visit)])
+            self.joined.append(np.vstack([np.ones(len(values)), (values - values.mean(axis=0)).T]))
 
     def betas(self, samples: Sequence[Ints], resample: Resample | None = None) -> list[Floats]:
         """For each visit, a beta on each sample of subjects, who may repeat. NaN if none fits."""
-        copies = np.array(
-            [np.bincount(sample, minlength=len(self.cohort.baseline)) for sample in samples]
-        )
+        copies = np.empty((len(samples), len(self.cohort.baseline)))
+        for own, sample in zip(copies, samples, strict=True):
+            own[:] = np.bincount(sample, minlength=len(own))
         estimates, settled = self.by_weighting(copies)
         for number in np.flatnonzero(~settled):
-            found: list[Any] = self.by_repeating(copies[number], resample)
+            found: list[Any] = self.by_repeating(copies[number].astype(int), resample)
             for visit, B in zip(estimates, found or [np.nan] * len(estimates), strict=True):
                 visit[number] = B
         watcher().advance(len(samples))
         return [_inverses(visit, self.options.pinv_tol) for visit in estimates]
 
-    def by_weighting(self, copies: Ints) -> tuple[list[Floats], Bools]:
+    def by_weighting(self, copies: Floats) -> tuple[list[Floats], Bools]:
         """Each visit's B from weighted sums, and the samples on which R's rules give the same."""
         items, visits = len(self.cohort.columns.items), self.cohort.visits
         estimates = [np.empty((len(copies), len(visit.items), items)) for visit in visits]
@@ -57,13 +59,16 @@ class Refitter:
         for visit, joined, B in zip(visits, self.joined, estimates, strict=True):
             if not settled.any():
                 break
-            weights, answers = copies[:, visit.rows].astype(float), len(visit.items)
+            is_everyone = np.array_equal(visit.rows, np.arange(copies.shape[1]))
+            weights, answers = (
+                copies if is_everyone else copies.take(visit.rows, 1),
+                len(visit.items),
+            )
             with np.errstate(all="ignore"):
-                sums, squares = weights @ joined, weights @ joined**2
-                means = sums / weights.sum(axis=1, keepdims=True)
-                centred = (
-                    _products(weights, joined, answers) - sums[:, :answers, None] * means[:, None]
-                )
+                products, squares = _products(weights, joined, 1 + answers)
+                sums, squares = products[:, 0, 1:], squares[:, 1:]
+                means = sums / products[:, 0, :1]
+                centred = products[:, 1:, 1:] - sums[:, :answers, None] * means[:, None]
                 least = WELL_CONDITIONED * squares
                 settled &= (squares - sums * means > least).all(axis=1)
             gram, cross = np.split(centred[settled], [answers], axis=2)
@@ -90,8 +95,8 @@ class Refitter:
     def bootstrap(self, resamples: int, generator: np.random.Generator) -> list[Floats]:
         """For each visit, `resamples` betas."""
         original = reconstruct(self.cohort, self.options.reconstruction, self.options.ridge)
-        resample = Resample(original, generator)
-        samples = (generator.choice(self.subjects, len(self.subjects)) for _ in range(resamples))
+        resample, count = Resample(original, generator), len(self.subjects)
+        samples = (self.subjects[generator.integers(count, size=count)] for _ in range(resamples))
         return self._in_batches(samples, resamples, resample)
 
     def halves(self, generator: np.random.Generator) -> list[Floats]:
@@ -115,19 +120,22 @@ class Refitter:
         return results
 
 
-def _products(weights: Floats, values: Floats, first: int) -> Floats:
-    """For each row of weights, the weighted products of the `first` columns with all."""
-    if len(weights) < values.shape[1] // 4:
-        return np.array(
-            [(values[row > 0, :first].T * row[row > 0]) @ values[row > 0] for row in weights]
-        )
+def _products(weights: Floats, columns: Floats, first: int) -> tuple[Floats, Floats]:
+    """For each row of weights: the sums of the `first` columns times all, and of their squares."""
+    width = len(columns)
+    if len(weights) < width // 4:
+        drawn = ((columns[:, row > 0], row[row > 0]) for row in weights)
+        return np.array([(own[:first] * row) @ own.T for own, row in drawn]), weights @ columns.T**2
     # With many samples and few columns, each product of two columns is worth making just once.
-    total = np.zeros((len(weights), first * values.shape[1]))
-    for start in range(0, len(values), ROWS_AT_ONCE):
-        rows = slice(start, start + ROWS_AT_ONCE)
-        products = np.einsum("ij,ik->ijk", values[rows, :first], values[rows])
-        total += weights[:, rows] @ products.reshape(len(products), -1)
-    return total.reshape(len(weights), first, -1)
+    wanted = np.eye(width, dtype=bool)
+    wanted[:first] = True
+    left, right = np.nonzero(np.triu(wanted))
+    sums, places = np.zeros((len(weights), len(left))), np.zeros((width, width), dtype=int)
+    for start in range(0, columns.shape[1], ROWS_AT_ONCE):
+        some = columns[:, start : start + ROWS_AT_ONCE]
+        sums += weights[:, start : start + ROWS_AT_ONCE] @ (some[left] * some[right]).T
+    places[left, right] = places[right, left] = np.arange(len(left))
+    return sums.take(places[:first], axis=1), sums.take(np.diag(places), axis=1)
 
 
 def _inverses(estimates: Floats, tolerance: float | None) -> Floats:

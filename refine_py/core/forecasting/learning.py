@@ -12,12 +12,9 @@ from refine_py.base.arrays import Bools, Floats
 from refine_py.base.blas import one_blas_thread
 from refine_py.base.progress import counting
 from refine_py.core.cohort import Cohort, Visit
-from refine_py.core.forecasting.distribution import (
-    Distribution,
-    fit_distribution,
-    protected_distribution,
-)
+from refine_py.core.forecasting.distribution import Distribution
 from refine_py.core.forecasting.model import Model
+from refine_py.core.forecasting.ordinal import fit_distribution, protected_distribution
 from refine_py.core.forecasting.predictive import PredictiveDistribution, Update
 from refine_py.core.forecasting.scales import Scales
 from refine_py.core.forecasting.updating import LEAST_SUBJECTS, fit_update, noisy_update

@@ -50,7 +50,7 @@ class Blend(Learner):
         return list(map(mixed, self.forest._shares(count)))
 
     def _check(self, sizes: Sizes) -> None:
-        is_whole = isinstance(self.forest, Forest) and isinstance(self.linear, Linear)
+        is_whole = (self.forest.tag, self.linear.tag) == (Forest.tag, Linear.tag)
         require(is_whole, "a blend lacks its forest or its linear part")
         require(0 <= self.forest_weight <= 1, "a blend's weight is not between 0 and 1")
 

@@ -28,12 +28,18 @@ def standardize(matrix: Floats) -> Standardized:
     """Columns of mean 0 and standard deviation 1. A constant column becomes 0, with spread 1."""
     mean = column_means(matrix)
     centred = matrix - mean
-    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(matrix))
+    spread = spread_of(centred)
+    return Standardized(centred / spread, mean, spread)
+
+
+def spread_of(centred: Floats) -> Floats:
+    """Each column's standard deviation, or 1 in place of 0."""
+    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(centred))
     if (huge := np.isinf(spread)).any():
         # Their squares overflow.
-        spread[huge] = np.hypot.reduce(centred[:, huge] / np.sqrt(len(matrix)))
+        spread[huge] = np.hypot.reduce(centred[:, huge] / np.sqrt(len(centred)))
     spread[spread == 0] = 1.0
-    return Standardized(centred / spread, mean, spread)
+    return spread
 
 
 def choose_penalty(

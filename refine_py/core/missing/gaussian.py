@@ -10,7 +10,7 @@ import numpy as np
 
 from refine_py.base.arrays import Floats, Ints
 from refine_py.base.stored import Sizes, require, shareable
-from refine_py.core.linear.ridge import Standardized, standardize
+from refine_py.core.linear.ridge import Standardized, spread_of
 
 # The EM algorithm stops when the blanks move by less than this, in standard deviations.
 PRECISION, MOST_ROUNDS = 0.005, 40
@@ -76,13 +76,17 @@ def standardize_known(values: Floats) -> Standardized:
     known = np.isfinite(values)
     counts, first = np.maximum(known.sum(axis=0), 1), np.zeros(values.shape[1])
     if len(values):
-        first = np.where(known, values, 0)[known.argmax(axis=0), np.arange(len(first))]
+        first[:] = values[known.argmax(axis=0), np.arange(len(first))]
+        first[~np.isfinite(first)] = 0
     # About one of its own values, a constant column has no spread at all.
-    shifted = np.where(known, values - first, 0)
-    mean = (shifted / counts).sum(axis=0)
-    centred = np.where(known, shifted - mean, 0)
-    spread = standardize(centred).spread * np.sqrt(len(values) / counts)
-    return Standardized(np.where(known, centred / spread, np.nan), first + mean, spread)
+    scores, unknown = np.subtract(values, first, dtype=float), ~known
+    np.copyto(scores, 0, where=unknown)
+    mean = (scores / counts).sum(axis=0)
+    np.subtract(scores, mean, out=scores, where=known)
+    spread = spread_of(scores) * np.sqrt(len(values) / counts)
+    scores /= spread
+    np.copyto(scores, np.nan, where=unknown)
+    return Standardized(scores, first + mean, spread)
 
 
 def leading_component(scores: Floats) -> Floats:

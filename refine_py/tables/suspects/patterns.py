@@ -10,7 +10,7 @@ from refine_py.base.arrays import Floats
 from refine_py.base.wording import by_front, for_shell, listing, option, quoted
 from refine_py.core.codebook import Scale
 from refine_py.core.cohort import Cohort
-from refine_py.core.disclosure import LEAST, differing
+from refine_py.core.disclosure import LEAST, enough_differ
 from refine_py.core.linear.redundancy import derived_columns
 from refine_py.tables.layouts.records import Records
 from refine_py.tables.suspects.far_values import WELL_USED, is_rating
@@ -27,7 +27,7 @@ def report_derived_items(records: Records) -> None:
     if not len(rows := rows[~np.isnan(rows).any(axis=1)]):
         return
     # Two rare symptoms may well be reported by the same few people.
-    common = differing(rows) >= LEAST
+    common = enough_differ(rows)
     if common.any() and (derived := items[common][derived_columns(rows[:, common])].tolist()):
         without = ",".join(f"!{item}" for item in derived)
         example = by_front(f'"{without}"', terminal=for_shell(without))

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from refine_py.core.codebook import scale_seen
-from refine_py.core.forecasting.distribution import fit_distribution
+from refine_py.core.forecasting.ordinal import fit_distribution
 from refine_py.core.forecasting.scales import Scales
 from refine_py.core.scores import event_scores, forecast_scores
 

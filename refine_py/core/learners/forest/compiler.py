@@ -61,7 +61,8 @@ class _Cache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            found = super().load_overload(signature, context)
+            # Numba's own method first imports its whole library, which only compiling needs.
+            found = self._load_overload(signature, context)
             # Two processes that save at once may each list the other's file as their own.
             found = found if found and found.signature.args == tuple(signature) else None
         except Exception:

@@ -197,6 +197,8 @@ class StoredForest:
     leaf_draws: Annotated[Integers, private("members")]
     targets: Annotated[Floats, private("rows", "targets")]
 
-    def _restored(self, sizes: Sizes) -> Forest:
+    def _restored(self, sizes: Sizes) -> Forest | StoredForest:
         check_columns(self.used_columns, sizes)
+        if not sizes.get("with_trees", True):
+            return self
         return Forest(checked_trees(**vars(self)), sizes["columns"], self.used_columns)
