@@ -20,14 +20,15 @@ from refine_py.core.learners.forest.pairing import pair_up, unpair
 from refine_py.core.learners.forest.streams import take_distinct
 from refine_py.core.learners.forest.vectors import (
     CACHE_LINE,
+    LANES,
     add_to,
     dot,
     lanes_of,
     load,
     multiply_add,
-    over_stripes,
     store,
     where_above,
+    zero_stripe,
     zeros,
 )
 
@@ -70,15 +71,23 @@ def any_target_varies(
     return False
 
 
-@over_stripes
 @step
-def measure_spread(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
+def measure_spread(
+    problem: Problem,
+    work: Workspace,
+    members: int,
+    paired: bool,
+    rows: Pointer,
+    count: int,
+    total: float,
+    lane: int,
+) -> float:
     """Add a stripe of targets to each cut's `spread`, and return how many of them are active.
 
     One pass over the rows serves all the group's columns, whose sums do not wait on each other.
     Deviations are from the first row, which gives an accurate variance in a single pass.
     """
-    problem, work, members, paired, rows, count, total = arguments
+    zero = zero_stripe(problem.stripe)
     tables = either(paired, members // 2, members)
     cells = either(paired, work.pair_sums, work.bin_sums)
     targets, width = starting_at(problem.targets, lane), problem.width
@@ -171,7 +180,9 @@ def score_group(
     """The best split so far, after the group's columns have had their turns."""
     single = problem.target_count == 1
     paired = pair_up(problem, work, members, count)
-    active = measure_spread(problem.width, (problem, work, members, paired, rows, count, total))
+    active = 0.0
+    for lane in range(0, problem.width, LANES * len(problem.stripe)):
+        active += measure_spread(problem, work, members, paired, rows, count, total, lane)
     best_cuts(work, members, total, active)
     for member in range(members):
         score, cut = work.best[SCORE + member], int(work.best[BIN + member])

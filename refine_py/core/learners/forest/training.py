@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 
 from refine_py.base.arrays import Bools, Floats, Integers
@@ -67,6 +69,7 @@ def fit_forest(task: Task, options: ForestOptions, seed: int, threads: int) -> F
         levels=problem.levels,
         target_count=problem.target_count,
         width=problem.width,
+        stripe=problem.stripe,
     )
     warn_if_useless(task, options, trees)
     out_of_bag: OutOfBag | Settled = by_descending(task, trees, threads)
@@ -115,13 +118,24 @@ def _grow(problem: Problem, options: ForestOptions, seed: int, threads: int) -> 
             "member_draws": grove.member_draws[:members],
         }
 
-    # These grow in place, so that a forest is never held twice.
-    gathered: dict[str, bytearray] = {}
+    gathered: dict[str, Integers] = {}
+    ends, trees = Counter[str](), 0
     for batch in in_pieces(grow_batch, len(sampling), _batch_size(problem), threads):
+        trees += len(batch["node_counts"])
         for name, part in batch.items():
-            gathered.setdefault(name, bytearray()).extend(part.reshape(-1).view(np.uint8).data)
+            start, ends[name] = ends[name], ends[name] + part.size
+            # Asked for at once, memory comes in large pages, which are much quicker to fill.
+            room = ends[name] * len(sampling) // trees * 21 // 20
+            if name not in gathered:
+                gathered[name] = np.empty(room, part.dtype)
+            elif ends[name] > len(gathered[name]):
+                gathered[name].resize(room, refcheck=False)
+            gathered[name][start : ends[name]] = part.reshape(-1)
         watcher().advance(len(batch["node_counts"]))
-    return {name: np.frombuffer(content, batch[name].dtype) for name, content in gathered.items()}
+    for name, content in gathered.items():
+        # In place, so that a forest is never held twice.
+        content.resize(ends[name], refcheck=False)
+    return gathered
 
 
 def warn_lost_trees(task: Task, grown: Bools) -> None:
