@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -26,6 +27,10 @@ class Block:
 
     scores: Floats
     items: tuple[str, ...] = ()
+
+    @cached_property
+    def factor(self) -> Floats:
+        return leading_component(self.scores)
 
 
 @dataclass(frozen=True)
@@ -50,9 +55,7 @@ def _patterns(blocks: Sequence[Block], items: Sequence[str], factor: Floats) -> 
         if block.items:
             pair = np.zeros((2, ends[-1], len(items)))
             pair[0, end - len(block.items) : end] = np.equal.outer(block.items, items)
-            pair[1, end - len(block.items) : end] = np.outer(
-                leading_component(block.scores), factor
-            )
+            pair[1, end - len(block.items) : end] = np.outer(block.factor, factor)
             found += [side for side in pair if side.any()]
     return np.array(found)
 
@@ -67,7 +70,9 @@ def regress(
     y, to_levels = standardize_known(answers), np.linalg.pinv(groups[rows])
     features = np.hstack([block.scores[rows] for block in blocks])
     x = features - groups[rows] @ (to_levels @ features)
-    start = expect_and_maximize(y.values, lambda vector: groups[rows] @ (to_levels @ vector))[0]
+    start = y.values
+    if np.isnan(start).any():
+        start = expect_and_maximize(start, lambda vector: groups[rows] @ (to_levels @ vector))[0]
     centred, gram = start - groups[rows] @ (to_levels @ start), x.T @ x
     patterns = _patterns(blocks, items, leading_component(centred))
     flat = patterns.reshape(len(patterns), -1)

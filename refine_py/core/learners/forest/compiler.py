@@ -15,14 +15,51 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import caching, cgutils, registry, serialize
+from numba.core import caching, cgutils, compiler, lowering, registry, serialize, typed_passes
+from numba.core.compiler_machinery import register_pass
 from numba.extending import intrinsic
 
 # Inside a kernel: an array after `bare`.
 Pointer = Any
 
+
+class _Lower(lowering.Lower):
+    """LLVM is asked to leave loops of unknown length rolled.
+
+    Most have few turns. Unrolled, they run slower and take twice as long to compile.
+    """
+
+    def post_lower(self) -> None:
+        super().post_lower()
+        hint = self.module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+        loop = ir.MDValue(self.module, [], name=str(len(self.module.metadata)))
+        loop.operands = loop, hint
+        for block in self.function.blocks:
+            if isinstance(block.terminator, ir.Branch | ir.ConditionalBranch):
+                block.terminator.set_metadata("llvm.loop", loop)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.NativeLowering):
+    _name, lowering_class = "refine_py_lowering", _Lower
+
+
+class _Pipeline(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        usual = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        usual.passes = [
+            (_Lowering if own is typed_passes.NativeLowering else own, text)
+            for own, text in usual.passes
+        ]
+        usual.finalize()
+        return [usual]
+
+
 # Kernels allocate nothing, so reference counting, which costs more than a small node, is off.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True,
+    "pipeline_class": _Pipeline,
+}  # fmt: skip
 
 
 def _edition() -> int:
