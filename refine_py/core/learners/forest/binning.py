@@ -34,7 +34,7 @@ def count_below(
     values: Pointer, count: int, bounds: Pointer, bound_count: int, out: Pointer
 ) -> None:
     """For each value, the number of bounds below it. This fills `out` to a whole vector."""
-    zero = zero_counts()
+    zero = zero_counts(values)
     for start in range(0, count, COUNT_LANES):
         block, below = load(values, start, zero), zero
         for number in range(bound_count):

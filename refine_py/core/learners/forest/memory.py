@@ -6,8 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from refine_py.base.arrays import Floats
-from refine_py.core.learners.forest.packing import MOST_DRAWS, NODE_SIZE, padded_targets, starts
+from refine_py.base.arrays import Floats, Integers
+from refine_py.core.learners.forest.packing import (
+    MOST_DRAWS,
+    NODE_SIZE,
+    index_type,
+    padded_targets,
+    starts,
+)
 from refine_py.core.learners.forest.vectors import (
     COUNT_LANES,
     LANES,
@@ -113,7 +119,10 @@ class Grove(NamedTuple):
 
 def make_problem(X: Floats, Y: Floats, options: ForestOptions, columns_offered: int) -> Problem:
     rows, columns = X.shape
-    ranks = np.full((columns, rows), MISSING, dtype=np.int32)
+    bag_size = options.bag_size(rows)
+    # A tree has under twice as many nodes as rows, and no more members than draws.
+    index = index_type(max(2 * rows, bag_size, columns))
+    ranks: Integers = np.full((columns, rows), MISSING, dtype=index)
     levels = []
     for column, values in enumerate(X.T):
         known = ~np.isnan(values)
@@ -125,7 +134,6 @@ def make_problem(X: Floats, Y: Floats, options: ForestOptions, columns_offered: 
     nsplit = 1 if at_random else options.nsplit or rows
     ytry, weights = options.targets_to_try(Y.shape[1]), np.array(options.column_weights(columns))
     most_bins = min(nsplit + 1, max(map(len, levels)))
-    bag_size = options.bag_size(rows)
     # With missing values, a row stands in the bag as often as it was drawn.
     longest_list = max(rows, bag_size) if incomplete.any() else rows
     return Problem(
@@ -161,6 +169,9 @@ def make_workspace(problem: Problem) -> Workspace:
     def integers(size: int) -> Any:
         return np.zeros(size, dtype=np.int32)
 
+    def like_ranks(size: int) -> Any:
+        return np.zeros(size, dtype=problem.ranks.dtype)
+
     rows, width, entries = problem.rows, problem.width, problem.entries
     slots, words = GROUP * problem.most_bins, rows // 64 + 1
     return Workspace(
@@ -178,12 +189,12 @@ def make_workspace(problem: Problem) -> Workspace:
         dead_below=integers(problem.columns),
         counted=np.ones(width),
         mean=aligned_zeros(1, width),
-        node_ranks=integers(entries),
+        node_ranks=like_ranks(entries),
         cuts=integers(problem.most_bins),
         group=np.zeros(GROUP, dtype=np.int64),
         bin_counts=np.zeros(GROUP, dtype=np.int64),
-        bin_of_row=integers(GROUP * entries),
-        rank_at=integers(GROUP * entries),
+        bin_of_row=like_ranks(GROUP * entries),
+        rank_at=like_ranks(GROUP * entries),
         bin_sums=aligned_zeros(slots, BIN_SIZE),
         pair_sums=aligned_zeros(GROUP * MOST_CELLS, BIN_SIZE),
         spread=np.zeros(slots),
@@ -203,8 +214,8 @@ def make_grove(problem: Problem, sampling_seeds: Any, splitting_seeds: Any) -> G
         splitting_seeds=splitting_seeds,
         node_counts=np.zeros(trees, dtype=np.int64),
         member_counts=np.zeros(trees, dtype=np.int64),
-        nodes=np.empty((trees * 2 * distinct, NODE_SIZE), dtype=np.int32),
-        member_rows=np.empty(trees * members, dtype=np.int32),
+        nodes=np.empty((trees * 2 * distinct, NODE_SIZE), dtype=problem.ranks.dtype),
+        member_rows=np.empty(trees * members, dtype=problem.ranks.dtype),
         member_draws=np.empty(trees * members, dtype=np.int8),
         draws=np.zeros((trees, problem.rows), dtype=np.int32),
         leaf_of_row=np.empty((trees, problem.rows), dtype=np.int32),

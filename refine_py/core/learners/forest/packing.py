@@ -40,6 +40,11 @@ class Packed(NamedTuple):
     stripe: Stripe
 
 
+def index_type(largest: int) -> type:
+    """Most studies need only 16 bits, which halves a forest and the lists that it is grown from."""
+    return np.int16 if largest < 2**15 else np.int32
+
+
 def padded_targets(values: Floats) -> Floats:
     rows, width = len(values), padded(values.shape[1])
     targets = aligned_zeros(rows, width)
@@ -66,8 +71,12 @@ def link_nodes(node_start: Integers, nodes: Integers) -> None:
 
 def node_columns(nodes: Integers, used_columns: Ints) -> Integers:
     """Each node's column among all that the forest takes, or LEAF."""
-    # The sign of a leaf's CUT, spread over all bits, is LEAF.
-    return used_columns.astype(np.int32).take(nodes[:, COLUMN]) | (nodes[:, CUT] >> 31)
+    narrow = np.min_scalar_type(-1 - used_columns.max())
+    columns = nodes[:, COLUMN]
+    if not np.array_equal(used_columns, np.arange(len(used_columns))):
+        columns = used_columns[columns]
+    # LEAF has all its bits set.
+    return columns.astype(narrow) | -(nodes[:, CUT] < 0).view(np.int8)
 
 
 def thresholds(trees: Packed, nodes: Integers) -> Floats:
@@ -81,9 +90,9 @@ def _narrowest(values: Integers) -> Integers:
 
 def stored_arrays(trees: Packed, used_columns: Ints) -> dict[str, Any]:
     """What a file keeps, under the names of `checked_trees`' arguments."""
-    cuts, narrow = trees.nodes[:, CUT], np.min_scalar_type(-1 - used_columns.max())
+    cuts = trees.nodes[:, CUT].copy()
     return {
-        "split_columns": node_columns(trees.nodes, used_columns).astype(narrow),
+        "split_columns": node_columns(trees.nodes, used_columns),
         "split_ranks": _narrowest(cuts.compress(cuts >= 0)),
         "level_counts": np.diff(trees.level_start),
         "levels": trees.levels,
@@ -150,13 +159,20 @@ def checked_trees(
     # Every tree has one more leaf than splits.
     first_leaf = (node_start + np.arange(len(node_start))) // 2
     member_start = leaf_start[first_leaf]
-    nodes = np.zeros((len(is_leaf), NODE_SIZE), dtype=np.int32)
+    sizes = (
+        np.diff(node_start),
+        np.diff(member_start),
+        level_counts,
+        [len(targets), len(level_counts)],
+    )
+    index = index_type(max(map(np.max, sizes)))
+    nodes: Integers = np.zeros((len(is_leaf), NODE_SIZE), dtype=index)
     splits, leaves = np.flatnonzero(~is_leaf), np.flatnonzero(is_leaf)
     nodes[splits, COLUMN], nodes[splits, CUT] = places, split_ranks
     nodes[leaves, CUT] = np.repeat(member_start[:-1], np.diff(first_leaf)) - leaf_start[:-1] - 1
     link_nodes(node_start, nodes)
     return Packed(
-        node_start, member_start, nodes, leaf_rows.astype(np.int32), leaf_draws.astype(np.int8),
+        node_start, member_start, nodes, leaf_rows.astype(index), leaf_draws.astype(np.int8),
         padded_targets(targets), level_start, np.array(levels, dtype=np.float64),
         targets.shape[1], padded(targets.shape[1]), stripe_for(targets.shape[1]),
     )  # fmt: skip

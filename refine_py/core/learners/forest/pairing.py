@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from refine_py.core.learners.forest.compiler import starting_at, step
 from refine_py.core.learners.forest.memory import (
     BIN_SIZE,
@@ -29,12 +27,12 @@ def pair_up(problem: Problem, work: Workspace, members: int, count: int) -> bool
         cells += work.bin_counts[2 * pair] * work.bin_counts[2 * pair + 1]
     if members % 2 or cells > MOST_CELLS or cells * ROWS_PER_CELL > count * pairs:
         return False
-    zero = zero_counts()
+    zero = zero_counts(work.bin_of_row)
     for pair in range(pairs):
         out = starting_at(work.bin_of_row, pair * problem.entries)
         first = starting_at(work.bin_of_row, 2 * pair * problem.entries)
         second = starting_at(first, problem.entries)
-        across = np.int32(work.bin_counts[2 * pair + 1])
+        across = work.bin_counts[2 * pair + 1]
         for start in range(0, count, COUNT_LANES):
             store(out, start, load(first, start, zero) * across + load(second, start, zero))
     return True

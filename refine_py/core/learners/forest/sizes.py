@@ -10,7 +10,7 @@ import numpy as np
 
 from refine_py.base.wording import option
 from refine_py.core.cohort import Visit
-from refine_py.core.learners.forest.packing import NODE_SIZE
+from refine_py.core.learners.forest.packing import NODE_SIZE, index_type
 from refine_py.core.learners.registry import WITH_FORESTS
 from refine_py.core.options import ForestOptions, Options
 
@@ -30,10 +30,9 @@ def expected_size(rows: int, options: ForestOptions) -> Size:
     depth = 40 if options.nodedepth is None else min(options.nodedepth, 40)
     leaves = min(members, drawn / options.nodesize, 2**depth)
     row_bytes = np.min_scalar_type(rows).itemsize
-    in_memory, in_file = (
-        5 * members + 2 * 4 * NODE_SIZE * leaves,
-        (row_bytes + 1) * members + 3 * leaves,
-    )
+    index_bytes = np.dtype(index_type(max(2 * rows, drawn))).itemsize
+    in_memory = (index_bytes + 1) * members + 2 * index_bytes * NODE_SIZE * leaves
+    in_file = (row_bytes + 1) * members + 3 * leaves
     return Size(int(options.ntree * in_memory), int(options.ntree * in_file))
 
 

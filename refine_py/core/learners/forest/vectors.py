@@ -122,10 +122,10 @@ def zero_stripe(_: Any, stripe: Any) -> Any:
 
 
 @intrinsic
-def zero_counts(_: Any) -> Any:
-    """A vector of COUNT_LANES integers."""
-    vector = Vector(types.int32, COUNT_LANES)
-    return vector(), lambda *_: vector.llvm(None)
+def zero_counts(_: Any, pointer: Any) -> Any:
+    """A vector of COUNT_LANES integers, of the type that `pointer` has."""
+    vector = Vector(pointer.dtype, COUNT_LANES)
+    return vector(pointer), lambda *_: vector.llvm(None)
 
 
 @intrinsic
@@ -243,14 +243,19 @@ def _define_operator(python_operator: Any, instruction: str) -> None:
     @type_callable(python_operator)
     def typer(context: Any) -> Any:
         def result(left: Any, right: Any) -> Any:
-            return left if isinstance(left, Vector) and right in (left, left.dtype) else None
+            is_known = isinstance(left, Vector) and (
+                right == left or isinstance(right, types.Number)
+            )
+            return left if is_known else None
 
         return result
 
     @lower_builtin(python_operator, Vector, Vector)
     @lower_builtin(python_operator, Vector, types.Number)
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = signature.return_type
+        vector, right = signature.args
+        if right != vector:
+            args = args[0], context.cast(builder, args[1], right, vector.dtype)
         return vector.map(
             builder, getattr(builder, ("f" if vector.is_float else "") + instruction), args
         )
