@@ -56,7 +56,7 @@ from refine_py.model_file.files import check_room
 from refine_py.report.model_page import model_page
 from refine_py.results.description import ModelDescription
 from refine_py.results.held_out_tables import group_members
-from refine_py.results.sharing import shared_groups
+from refine_py.results.sharing import shared_groups, shared_tables
 from refine_py.results.summaries import groups_text
 from refine_py.tables.files.csv_output import write_csv
 from refine_py.tables.study import Study
@@ -96,13 +96,16 @@ def _planned(
     }
 
 
-def _assess(model: RefineModel, resamples: int) -> None:
-    """The bootstrap uses one core, so the distributions are learned beside it."""
+def _assess(model: RefineModel, resamples: int | None) -> None:
+    """The bootstrap and the drivers use one core, so the forecasts are checked beside them."""
+
+    def coefficients() -> None:
+        if resamples is not None:
+            model.uncertainty(resamples)
+        model._diagnostics.drivers("items")
+
     # A long wait was announced before the fit.
-    with (
-        warnings.catch_warnings(action="ignore", category=LongRunWarning),
-        meanwhile(lambda: model.uncertainty(resamples)),
-    ):
+    with warnings.catch_warnings(action="ignore", category=LongRunWarning), meanwhile(coefficients):
         model.accuracy()
 
 
@@ -113,22 +116,25 @@ def _write_fit(
     described, (file, *tables, saved, page) = model.describe(), outputs
     groups = None if by is None else shared_groups(model._diagnostics, by)
     # Where nobody got a held-out forecast, there is no calibration.
-    if "calibration" not in described.shareable:
+    if not any(np.isfinite(np.add(*pair)).any() for pair in described.held_out.values()):
         tables = [path for path in tables if path.stem != "report_calibration"]
     outputs = {path: outputs[path] for path in (file, *tables, saved, page)}
     stale = {path: kind for path, kind in fit_outputs(file.parent).items() if path not in outputs}
-    with (
-        warning_of_leftovers([file], outputs),
-        guard.replacing_all(outputs, stale) as scratch,
-        meanwhile(lambda: model._write(scratch[file])),
-    ):
-        for path in tables:
-            write_table(
-                fit_table(path.stem, model, described, study, groups), scratch[path], outputs[path]
-            )
-        scratch[saved].write_text(analysis, encoding="utf-8")
-        text = model_page(described, command, in_flags, by, groups)
-        scratch[page].write_text(text, encoding="utf-8")
+    with warning_of_leftovers([file], outputs), guard.replacing_all(outputs, stale) as scratch:
+
+        def write_tables(are_long: bool) -> None:
+            for path in (path for path in tables if (outputs[path] is Kind.HELD_OUT) == are_long):
+                table = fit_table(path.stem, model, described, study, groups)
+                write_table(table, scratch[path], outputs[path])
+
+        # The two large files are written beside the rest, which keeps one core busy.
+        with meanwhile(lambda: write_tables(are_long=True)):
+            shared_tables(model._diagnostics)
+            with meanwhile(lambda: model._write(scratch[file])):
+                write_tables(are_long=False)
+                scratch[saved].write_text(analysis, encoding="utf-8")
+                text = model_page(described, command, in_flags, by, groups)
+                scratch[page].write_text(text, encoding="utf-8")
     warn_of_data_beside(outputs, stale)
     return described
 
@@ -229,8 +235,7 @@ def fit(
         )
         # The summary gives the cautions.
         warnings.simplefilter("ignore", CautionWarning)
-        if has_verdict:
-            _assess(model, resamples)
+        _assess(model, resamples if has_verdict else None)
         command = command or this_command(seed is not None, model.seed, study.recipe.spec.id)
         own = {"resamples": resamples, "by": by, "participant_files": participant_files}
         analysis = analysis_text(saved, settings | {"seed": model.seed}, own, digests)

@@ -57,14 +57,15 @@ def _about(found: Participants, wording: Codebook) -> list[Figures | None]:
 def fit_table(
     name: str, model: RefineModel, described: ModelDescription, study: Study, groups: Figures | None
 ) -> Figures | pd.DataFrame:
-    shared = described.shareable
-    match name.removeprefix("report_"):
+    match name:
         case "coefficients":
             return model.coefficients()
         case "left_out":
             return study.left_out
         case "held_out":
             return model.held_out()
+    shared = described.shareable
+    match name.removeprefix("report_"):
         case "accuracy" if groups is not None:
             return rows_except(groups, item=ALL_ITEMS)
         case "accuracy":

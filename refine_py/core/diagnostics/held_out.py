@@ -75,12 +75,12 @@ class HeldOut:
 
 
 def is_out_of_bag(cohort: Cohort, model: Model, number: int) -> bool:
-    own = model.visits[number].learner.held_out
     # The arms' effects, a refitted decoder and what was filled in have seen every row.
-    shared = model.treatment is not None or (
-        model.options and model.options.linear.decoder == "refit"
-    )
-    return not (shared or cohort.is_completed) and own is not None and not np.isnan(own).all()
+    is_refitted = model.options and model.options.linear.decoder == "refit"
+    if model.treatment is not None or is_refitted or cohort.is_completed:
+        return False
+    own = model.visits[number].learner.held_out
+    return own is not None and not np.isnan(own).all()
 
 
 def fold_count(cohort: Cohort) -> int:

@@ -67,6 +67,9 @@ class CellReader:
 
     def _number(self, cell: Any, missing_words: frozenset[str]) -> float | None:
         """NaN if the cell is missing, and None if it is no number."""
+        # By far the commonest kind of cell needs no tidying.
+        if isinstance(cell, str) and self.decimal != "," and PLAIN.fullmatch(cell):
+            return math.nan if cell in missing_words else float(cell)
         if isinstance(cell, numbers.Real | np.bool_) or hasattr(cell, "as_integer_ratio"):
             return float(cell)
         if means_missing(text := tidy(cell), missing_words):
@@ -85,7 +88,9 @@ class CellReader:
             known = numbers_of(variable if by_choices else replace(variable, choices={}))
             parsed = [
                 known.get(level_key(cell_text(cell))) if number is None else number
-                for cell, number in ((text, self._number(text, words)) for text in distinct)
+                for cell, number in (
+                    (text, self._number(text, words)) for text in distinct.tolist()
+                )
             ]
             parsed.append(math.nan)
             values = np.array(parsed, dtype=np.float64)[codes]

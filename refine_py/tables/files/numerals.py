@@ -19,6 +19,8 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
 # 1,234 and 1.234: a decimal in one country, and a thousand in another.
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+# What a cell must have to add anything, once a point is clearly decimal.
+_TELLING = re.compile(r"[^0-9.-]|\.\d{3}$")
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}([, ]\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}([. ]\d{3})+(,\d*)?"),
@@ -34,7 +36,9 @@ def decimal_mark(sheet: Sheet, columns: Sequence[str], spec: TableSpec) -> tuple
     for column in columns:
         values = sheet.frame[column]
         for row, cell in () if is_numeric(values) else values.drop_duplicates().items():
-            text = tidy(cell) if isinstance(cell, str) else ""
+            if not isinstance(cell, str) or ("." in clear and not _TELLING.search(cell)):
+                continue
+            text = tidy(cell)
             mark = "," if "," in text else "." if "." in text else None
             if mark and PLAIN.fullmatch(text.replace(",", ".")):
                 found = unclear if _EITHER_WAY.fullmatch(text) else clear

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -56,9 +57,11 @@ def _on_codes(far: Floats, step: float) -> float:
 
 
 def _is_surprising(rest: Floats, far: Floats) -> bool:
-    (distinct, counts), value = np.unique(rest, return_counts=True), float(far[0])
+    if (value := float(far[0])) - rest[-1] < LEAST_SHARE * (rest[-1] - rest[0]):
+        return False
+    distinct, counts = np.unique(rest, return_counts=True)
     step, are_codes = _step(distinct), all(map(is_code, np.unique(far)))
-    if value - rest[-1] < max(LEAST_STEPS * step, LEAST_SHARE * np.ptp(distinct)):
+    if value - rest[-1] < LEAST_STEPS * step:
         return False
     if is_rating(distinct):
         # If its top answer is well used, it has no tail. Otherwise that falls geometrically.
@@ -126,6 +129,12 @@ def far_in(values: Floats) -> list[float]:
         return low + _above(values[~np.isin(values, low)])
 
 
+def _but_codes(distinct: Floats) -> Floats:
+    """As many as it takes to tell a measure from a rating."""
+    others = itertools.filterfalse(is_code, distinct)
+    return np.array(list(itertools.islice(others, MOST_RATINGS + 1)))
+
+
 def far_in_items(answers: Mapping[str, Floats]) -> dict[str, list[float]]:
     """Ratings are judged together too, since one item's rare answer may be common in the others."""
     answers = {item: values[np.isfinite(values)] for item, values in answers.items()}
@@ -133,11 +142,7 @@ def far_in_items(answers: Mapping[str, Floats]) -> dict[str, list[float]]:
     plain = {
         item: np.unique(values[~np.isin(values, found[item])]) for item, values in answers.items()
     }
-    ratings = [
-        item
-        for item, own in plain.items()
-        if is_rating(own) or is_rating(np.array([value for value in own if not is_code(value)]))
-    ]
+    ratings = [item for item, own in plain.items() if is_rating(own) or is_rating(_but_codes(own))]
     if not ratings:
         return found
     pool = np.concatenate([answers[item] for item in ratings])
