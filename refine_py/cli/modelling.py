@@ -11,6 +11,7 @@ import numpy as np
 
 from refine_py.api.functions import refine_fit
 from refine_py.api.model import RefineModel
+from refine_py.base.blas import one_blas_thread
 from refine_py.base.files import Guard, Outputs
 from refine_py.base.ledger import file_digest
 from refine_py.base.outputs import Kind
@@ -188,6 +189,7 @@ def check(
         show(f"Wrote {draft}. Edit it in a spreadsheet, and pass {option('codebook', str(draft))}.")
 
 
+@one_blas_thread()
 def fit(
     data: list[str],
     out: Path,

@@ -120,6 +120,11 @@ def enough_differ(values: Floats) -> Bools:
     """By column, whether LEAST differ from the commonest value. If no two are equal, all do."""
     if len(values) < LEAST:
         return np.zeros(values.shape[1], dtype=bool)
+    # The first rows usually settle it, and spare sorting the rest.
+    first = values[: 20 * LEAST]
+    is_long = len(values) > 4 * len(first) and ((~np.isnan(first)).sum(axis=0) > LEAST).all()
+    if is_long and enough_differ(first).all():
+        return np.ones(values.shape[1], dtype=bool)
     ordered, people = np.array(values.T, order="C"), (~np.isnan(values)).sum(axis=0)
     ordered.sort()
     # A value that all but a few share starts among the first few, and runs on this far.
