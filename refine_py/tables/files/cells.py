@@ -80,7 +80,8 @@ class CellReader:
         """The column's numbers, with NaN for missing cells; and which cells are not numbers."""
         cells, (words, missing_numbers) = self.sheet.frame[column], self._codes(column)
         if is_numeric(cells):
-            values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
+            # pandas gives its own missing value as NaN here.
+            values = np.asarray(cells, dtype=np.float64)
             other = np.zeros(len(cells), dtype=bool)
         else:
             codes, distinct = pd.factorize(cells)
@@ -95,7 +96,10 @@ class CellReader:
             parsed.append(math.nan)
             values = np.array(parsed, dtype=np.float64)[codes]
             other = np.array([number is None for number in parsed])[codes]
-        values = np.where(np.isin(values, [*missing_numbers, NA_INTEGER]), np.nan, values)
+        is_code = values == NA_INTEGER
+        if missing_numbers:
+            is_code |= np.isin(values, missing_numbers)
+        values = np.where(is_code, np.nan, values)
         return values, other | np.isinf(values)
 
     def numbers(self, column: str, remedy: str = "") -> Floats:

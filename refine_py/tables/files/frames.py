@@ -27,7 +27,8 @@ def read_frame(table: pd.DataFrame, wanted: Wanted) -> Sheet:
         return _from_arrow(name, table.select(places), table.schema)
     frame = _with_named_index(as_pandas(table))
     places = wanted.places(name, frame.columns, len(frame))
-    return make_sheet(name, frame.iloc[:, places], frame.columns)
+    used = frame if len(places) == frame.shape[1] else frame.take(places, axis=1)
+    return make_sheet(name, used, frame.columns)
 
 
 def read_parquet(path: Path, wanted: Wanted, spec: TableSpec) -> Sheet:

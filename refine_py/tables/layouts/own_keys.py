@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,15 +35,15 @@ def own_values(sheets: Iterable[Sheet], column: str, used: Texts) -> pd.Series |
     wanted = set(used.tolist())
     for sheet in sheets:
         for name in sheet.at_hand([column])[:1]:
-            distinct = replace(sheet, frame=sheet.frame[name].drop_duplicates().to_frame())
-            labels = pd.Index(keys_of(distinct, [name])[:, 0], dtype=object)
-            kept = labels.isin(wanted) & ~labels.duplicated()
-            own, labels = distinct.frame[name][kept], labels[kept]
+            labels = pd.Index(keys_of(sheet, [name])[:, 0], dtype=object)
+            kept = np.flatnonzero(~labels.duplicated())
+            kept = kept[[label in wanted for label in labels.to_numpy()[kept]]]
+            own, labels = sheet.frame[name].take(kept), labels[kept]
             wanted -= set(labels)
             # A text file has no types, so it gets those that pandas would give it.
             own = pd.Series(as_numbers(labels.tolist())) if sheet.sep else own.infer_objects()
             found += [own.set_axis(labels)] if len(own) else []
-    return pd.concat(found) if found else None
+    return pd.concat(found) if found[1:] else next(iter(found), None)
 
 
 def own_ids(own: OwnKeys, columns: Sequence[str], ids: Sequence[str] | Texts) -> pd.Index:

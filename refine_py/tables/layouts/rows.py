@@ -34,7 +34,10 @@ class Rows:
 
     @cached_property
     def index(self) -> pd.MultiIndex:
-        return pd.MultiIndex.from_arrays(self.keys.T)
+        # Several times as fast as `from_arrays`, which sorts the keys and converts them.
+        codes, levels = zip(*map(pd.factorize, self.keys.T), strict=True)
+        as_given = [pd.Index(level, dtype=object) for level in levels]
+        return pd.MultiIndex(as_given, codes, verify_integrity=False)
 
 
 def most_gaps(items: int | Ints) -> int | Ints:

@@ -158,6 +158,8 @@ def far_in_items(answers: Mapping[str, Floats]) -> dict[str, list[float]]:
 def far_from(values: Floats, scale: Scale, ratings: Sequence[Scale]) -> list[float]:
     """Beside the range that a model saw. `ratings` are the scales of its items, if this is one."""
     low, high, step = scale
+    if not ((values < low) | (values > high)).any():
+        return []
     if on_a_rating := bool(ratings) and (bool(scale.values) or low == high):
         ends = np.array([own[:2] for own in ratings])
         # A rare symptom's top rating is on the scale if most items reach that far.
