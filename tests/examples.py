@@ -20,6 +20,9 @@ PAGES = [
     "docs/accuracy.md",
     "docs/sharing.md",
     "docs/evaluation.md",
+    "docs/codebook.md",
+    "docs/commands.md",
+    "docs/model-file.md",
 ]
 FENCE = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
