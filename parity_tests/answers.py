@@ -16,7 +16,7 @@ FIELDS = ("B", "a", "beta", "predictions")
 def answer(language, case):
     """`language` is the package `refine_py` or `r_reference`."""
     stream = refine_py.RRandom(case.seed)
-    # R loses a level where B is short of rank, which the default restores.
+    # R loses a level where B does not have full rank, which the default restores.
     options = case.options | ({} if language is r_reference else {"intercept": "r"})
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

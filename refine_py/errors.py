@@ -76,7 +76,7 @@ class RankDeficientWarning(RefineWarning):
 
 
 class UnstableInverseWarning(RefineWarning):
-    """B is short of rank, so beta is no true inverse. R gives this warning too."""
+    """B does not have full rank, so beta is no true inverse. R gives this warning too."""
 
 
 class LostLevelWarning(RefineWarning):
@@ -104,7 +104,7 @@ class OutOfRangeWarning(RefineWarning):
 
 
 class TableWarning(RefineWarning):
-    """Part of a table was passed over or reinterpreted."""
+    """Part of a table was skipped, or read in a way that should be checked."""
 
 
 class PrivacyWarning(RefineWarning):

@@ -37,7 +37,7 @@ def forest_problem(seed):
     }
     options |= {name: value for name, value in extras.items() if rng.random() < 0.3}
     if columns > 1 and rng.random() < 0.5:
-        # Some columns keep so few values that whole bags have no donor.
+        # Some columns keep so few values that whole samples have no donor.
         shares = [0.1, 0.4, 0.95, 1.0] if options["na.action"] == "na.impute" else [0.1, 1.0]
         for column in rng.choice(np.arange(1, columns), min(columns - 1, 2), replace=False):
             X[rng.random(rows) < rng.choice(shares), column] = np.nan

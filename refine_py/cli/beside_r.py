@@ -136,9 +136,11 @@ def verify_script(
     show(f"Wrote {' and '.join(RECORDS)} in {out}, which are shareable.")
     show("The folder of each run beside them is participants' data.")
     if result.is_recorded:
-        show(f"Recorded R's side in {record}. It is participants' data too, so keep it as private.")
+        show(
+            f"Recorded R's results in {record}. That is participants' data too, so keep it private."
+        )
     elif record:
-        show(f"Nothing was recorded in {record}, since R's side is not whole.")
+        show(f"Nothing was recorded in {record}, since the R script was not recorded whole.")
     if result.outcome != "agree":
         raise typer.Exit(DISAGREEMENT if result.outcome == "differ" else 1)
 

@@ -28,9 +28,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 Folder = Annotated[Path, typer.Option(help="The folder to write to.", file_okay=False)]
-Update = Annotated[bool, typer.Option("--update", help="Use each patient's latest earlier visit.")]
+Update = Annotated[
+    bool,
+    typer.Option(
+        "--update", help="Update each forecast with the patient's earlier follow-up answers."
+    ),
+]
 AllRows = Annotated[
-    bool, typer.Option("--all-rows", help="Lift the --where that the model remembers.")
+    bool,
+    typer.Option("--all-rows", help="Use all rows, without the --where that the model remembers."),
 ]
 Overwrite = Annotated[
     bool,
@@ -59,7 +65,7 @@ def _root(
 @app.command()
 def demo(
     out: Folder = Path("refine-demo"),
-    seed: Annotated[int, flag(RUN, "For the simulation and the fit.")] = 1,
+    seed: Annotated[int, flag(RUN, "The seed for the simulation and the fit.")] = 1,
     n_jobs: Jobs = -1,
     overwrite: Overwrite = False,
 ) -> None:
@@ -79,13 +85,15 @@ def fit(
     totals: TotalFlags,
     config: Config = None,
     seed: Seed = None,
-    resamples: Annotated[int, flag(RUN, "Resamples for beta's intervals, or 0 for none.")] = 500,
+    resamples: Annotated[
+        int, flag(RUN, "Bootstrap samples for beta's intervals, or 0 for none.")
+    ] = 500,
     by: Annotated[Text, flag(RUN, "Also score each group of this covariate.", "NAME")] = None,
     participant_files: Annotated[
         bool,
         typer.Option(
             "--participant-files/--no-participant-files",
-            help="Beside a compact model, also write the tables that are participants' data.",
+            help="With a compact model, also write the tables that are participants' data.",
             rich_help_panel=RUN,
         ),
     ] = False,
@@ -154,13 +162,17 @@ def predict(
     ],
     out: Annotated[Path, typer.Option(help="The CSV file to write.", dir_okay=False)],
     table: TableFlags,
-    interval: Annotated[float | None, typer.Option(help="Add intervals, such as 0.9.")] = None,
+    interval: Annotated[
+        float | None, typer.Option(help="Add prediction intervals at this level, such as 0.9.")
+    ] = None,
     update: Update = False,
     all_rows: AllRows = False,
     arm: Annotated[
         Text, typer.Option(help='Forecast under these arms; "*" is all.', metavar="ARMS")
     ] = None,
-    bounded: Annotated[bool, typer.Option(help="Keep forecasts on the items' scales.")] = True,
+    bounded: Annotated[
+        bool, typer.Option(help="Keep forecasts between each item's lowest and highest answer.")
+    ] = True,
     explain: Annotated[
         Path | None,
         typer.Option(help="A CSV file for each answer's part in each forecast.", dir_okay=False),
@@ -201,8 +213,10 @@ def validate(
     interval: Annotated[float, typer.Option(help="The level of the intervals to check.")] = 0.9,
     update: Update = False,
     all_rows: AllRows = False,
-    resamples: Annotated[int, typer.Option(help="Resamples for each score's interval.")] = 500,
-    seed: Annotated[int, typer.Option(help="For the resamples.")] = 0,
+    resamples: Annotated[
+        int, typer.Option(help="Bootstrap samples for each score's interval.")
+    ] = 500,
+    seed: Annotated[int, typer.Option(help="The seed for the bootstrap samples.")] = 0,
     n_jobs: Jobs = -1,
     overwrite: Overwrite = False,
 ) -> None:
@@ -264,10 +278,17 @@ def evaluate(
             "xgboost, gpboost, mgcv and aicnn. By default, all that are installed."
         ),
     ] = None,
-    resamples: Annotated[int, typer.Option(help="How often to draw the subjects.")] = 100,
+    resamples: Annotated[
+        int, typer.Option(help="The number of bootstrap samples of the subjects.")
+    ] = 100,
     seed: Seed = None,
     n_jobs: Jobs = -1,
-    scheduler: Annotated[Text, typer.Option(help="A Dask scheduler.", metavar="ADDRESS")] = None,
+    scheduler: Annotated[
+        Text,
+        typer.Option(
+            help="The address of a Dask scheduler, to run on a cluster.", metavar="ADDRESS"
+        ),
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Run the paper's evaluation. The same command resumes an interrupted run."""
@@ -328,14 +349,14 @@ def verify(
     record: Annotated[
         Path | None,
         typer.Option(
-            help="Keep R's side in this folder, for --replay. It is participants' data.",
+            help="Record R's results in this folder, for --replay. It is participants' data.",
             file_okay=False,
         ),
     ] = None,
     replay: Annotated[
         Path | None,
         typer.Option(
-            help="Take R's side from this recording, with --against. It needs no R.",
+            help="Take the R script's results from this recording, with --against. It needs no R.",
             file_okay=False,
         ),
     ] = None,

@@ -38,9 +38,18 @@ Data = Annotated[
         "visit, baseline first, each optionally labelled as VISIT=FILE.",
     ),
 ]
-Seed = Annotated[int | None, flag(RUN, "As R's set.seed. By default one is drawn and shown.")]
+Seed = Annotated[
+    int | None,
+    flag(RUN, "Fixes the random draws, as R's set.seed does. By default one is drawn and shown."),
+]
 Jobs = Annotated[
-    int, typer.Option("--n-jobs", "--jobs", help="Cores to use; -1 is all.", rich_help_panel=RUN)
+    int,
+    typer.Option(
+        "--n-jobs",
+        "--jobs",
+        help="The number of processor cores to use; -1 is all.",
+        rich_help_panel=RUN,
+    ),
 ]
 
 
@@ -145,7 +154,9 @@ class TotalFlags:
             metavar="NAME=RULE",
         ),
     ] = None
-    reverse: Annotated[Text, flag(TOTALS, "Items that count in reverse in totals.", "NAMES")] = None
+    reverse: Annotated[
+        Text, flag(TOTALS, "Items that are scored in reverse in totals.", "NAMES")
+    ] = None
     scale: Annotated[
         Text, flag(TOTALS, "The ends of the scale, if the data do not reach them.", "LOW,HIGH")
     ] = None

@@ -70,8 +70,8 @@ def warning_of_leftovers(models: Iterable[Path], renewed: Collection[Path] = ())
     if names := [name for name, kind in left.items() if kind in _OF_A_MODEL]:
         warn(
             RefineWarning,
-            f"{changed} is now another model, but what was made before it still lies beside it: "
-            f"{listing(names)}. Make each again, or remove it",
+            f"{changed} is now a different model, but its folder still has files "
+            f"that were made before it: {listing(names)}. Make each again, or remove it",
         )
 
 

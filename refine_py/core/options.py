@@ -47,8 +47,8 @@ class LinearOptions:
     ridge: float = _declare(
         1e-6,
         "r",
-        "Added only if follow-up items are collinear. It goes on the diagonal of their "
-        "cross-products, so that B can still be solved for.",
+        "A small penalty, added only if the follow-up items are collinear. It goes on the "
+        "diagonal of their cross-products, so that B can still be solved for.",
         checks.not_negative,
     )
     pinv_tol: float | None = _declare(
@@ -68,14 +68,14 @@ class LinearOptions:
     decoder: Decoder = _declare(
         "inverse",
         "beyond r",
-        "How beta is found; refit is the paper's ablation. inverse inverts B, as in R, and refit "
-        "regresses the answers on the learner's output.",
+        "How beta is found: by inverting B, as in R, or by a regression. refit regresses the "
+        "answers on the learner's output, and is one of the paper's ablations.",
     )
     intercept: Intercept = _declare(
         "restore",
         "beyond r",
-        "r keeps R's error where B cannot be fully inverted. R then shifts some items' forecasts "
-        "by a constant, which restore undoes. Elsewhere the two choices are equal.",
+        "Whether to restore the constant that R loses where B cannot be fully inverted. With r, "
+        "some items' forecasts are then off by that constant. Elsewhere the two choices are equal.",
     )
 
 
@@ -83,7 +83,9 @@ class LinearOptions:
 class ForestOptions:
     """Under randomForestSRC's names, and resolved as it resolves them."""
 
-    ntree: int = _declare(1000, "r", "Trees for each visit.", checks.count(1, limits.TREES))
+    ntree: int = _declare(
+        1000, "r", "The number of trees for each visit.", checks.count(1, limits.TREES)
+    )
     nodesize: int = _declare(
         5,
         "r",
@@ -93,14 +95,14 @@ class ForestOptions:
     mtry: int | None = _declare(
         None,
         "r",
-        "Columns tried at each split. By default, the square root of their number.",
+        "How many columns are tried at each split. By default, the square root of their number.",
         checks.count(-LARGEST_R_INTEGER),
     )
     bootstrap: Bootstrap = _declare(
         "by.root",
         "r",
-        "Whether trees resample. by.root draws each tree's rows, none gives it every row, and "
-        "by.user takes them from samp in rf_params.",
+        "Whether each tree gets a bootstrap sample. by.root draws each tree's rows, none gives it "
+        "every row, and by.user takes them from samp in rf_params.",
     )
     samptype: SampleType = _declare(
         "swr",
@@ -215,10 +217,10 @@ class Options:
     learner: LearnerName | Regressor = _declare(
         "forest",
         "beyond r",
-        "What predicts the stabilised items; blend often forecasts best. forest is R's, linear is "
-        "least squares, and blend mixes the forest with a ridge regression. compact is a small "
-        "formula that imitates the blend, and holds nobody's answers. Any scikit-learn "
-        "regressor works too, but cannot be saved in a model file.",
+        "The method that learns from the baseline; blend often forecasts best. forest is R's, "
+        "linear is least squares, and blend mixes the forest with a ridge regression. "
+        "compact is a small formula that imitates the blend, and holds nobody's answers. "
+        "Any scikit-learn regressor works too, but cannot be saved in a model file.",
         checks.learner,
     )
     treatment: str | None = _declare(
@@ -239,7 +241,7 @@ class Options:
         "auto",
         "beyond r",
         "Whether to forecast for all who started (adjust), or for the subjects seen, as R does "
-        "(ignore). Adjusting uses the dropouts' earlier answers, and assumes that leaving depends "
+        "(ignore). Adjusting uses the dropouts' earlier answers, and assumes that dropout depends "
         "only on what was seen. auto adjusts a study that has a treatment, or whose dropouts "
         "differ from the others. It never adjusts a fit from R's matrices.",
     )

@@ -177,7 +177,7 @@ def warn_of_small_arms(cohort: Cohort, treatment: Treatment) -> None:
             with about_visit(visit.label):
                 warn(
                     CautionWarning,
-                    f"visit {visit.label}: fewer than {LEAST} people came in the arm "
+                    f"visit {visit.label}: fewer than {LEAST} people were seen in the arm "
                     f"{quoted(np.array(treatment.arms)[small])}, so the compact model forecasts it "
                     f"as it does {treatment.arms[sizes.argmax()]!r}. That does not mean that they "
                     "are alike",

@@ -71,7 +71,7 @@ def evaluate(
         gpboost, mgcv and aicnn; by default, all that are installed. A function from a `Draw` to a
         `Forecast` for each visit is a method too. A dict gives the methods other names.
     resamples : int, default 100
-        How often to draw the subjects.
+        The number of bootstrap samples of the subjects.
     seed : int, optional
         Fixes the draws. By default one is drawn, and kept in the result.
     out : str or Path, optional

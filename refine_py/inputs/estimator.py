@@ -108,7 +108,7 @@ def followup_visits(answers: Floats, blocks: Blocks, items: pd.DataFrame) -> tup
             and (items[list(asked)] == values).to_numpy().all()
         ):
             raise InputError(
-                f"visit {label} of y repeats the baseline in X, which would flatter every score; "
+                f"visit {label} of y repeats the baseline in X, which would inflate every score; "
                 "leave it out of y"
             )
         visits.append(Visit(label, asked, rows, values[rows]))

@@ -54,7 +54,7 @@ class Comparison:
     ----------
     table : DataFrame
         A row for each visit: each result's difference, the tolerance, the verdict and the times.
-        `lost_level` is the most by which R's forecasts are shifted where B is short of rank. That
+        `lost_level` is the most by which R's forecasts are shifted where B is rank-deficient. That
         difference is deliberate, and `predictions` has what is left beside it.
     seed : int
         The seed of both fits.

@@ -149,7 +149,9 @@ def install_package(library: Path | None, alias: bool = False) -> Installation:
         )
     # R would take a folder of sources for an old installation, and delete it.
     if (old := target / "refinepy").exists() and not (old / "Meta" / "package.rds").exists():
-        raise InputError(f"{old} is no installed package and would be overwritten; move it first")
+        raise InputError(
+            f"{old} is not an installed package and would be overwritten; move it first"
+        )
     if fault := loading_fault():
         raise RefineError(fault)
     with tempfile.TemporaryDirectory() as folder:

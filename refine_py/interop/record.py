@@ -39,9 +39,9 @@ class Check:
 
 def lost_level_text(size: float, where: str = "") -> str:
     return (
-        f"One difference is deliberate: B is short of rank{where}, so the original shifts some "
-        f"items' forecasts by a constant, of up to {size:.3g}. refine-py restores their level, "
-        'unless intercept is "r".'
+        f"One difference is deliberate: B does not have full rank{where}, so the original "
+        f"shifts some items' forecasts by a constant, of up to {size:.3g}. refine-py restores "
+        'their level, unless intercept is "r".'
     )
 
 

@@ -80,7 +80,9 @@ def read_recording(folder: Path, made_by: str) -> dict[str, Any]:
     except PermissionError:
         raise
     except (*DAMAGE, KeyError) as error:
-        raise InputError(f"{folder / FILE} is damaged, or is no recording; record again") from error
+        raise InputError(
+            f"{folder / FILE} is damaged, or is not a recording; record again"
+        ) from error
     if number != FORMAT:
         raise InputError(f"{folder / FILE} is from a newer release than this; upgrade refine-py")
     if maker != made_by:

@@ -23,7 +23,7 @@ LEVEL = 0.9
 # The letters that fit along the foot of a chart.
 AXIS_LETTERS = 50
 _ADJUSTED = (
-    "The forecasts allow for the study's dropout, assuming that leaving depended only on a "
+    "The forecasts allow for the study's dropout, assuming that dropping out depended only on a "
     "subject's earlier answers."
 )
 FAULTS = NoSplitWarning.__name__, LostLevelWarning.__name__

@@ -25,8 +25,8 @@ HEADLINES = {
     "OutOfRangeWarning": "Some values are unlike those of training",
     "CautionWarning": "Some figures cannot be taken at face value",
     "PrivacyWarning": "Too few people to hide any of them",
-    "Accepted": "The analyst looked at these suspects, and accepted them",
-    "TableWarning": "Part of the file was passed over or reinterpreted",
+    "Accepted": "The analyst checked these possible problems in the data, and accepted them",
+    "TableWarning": "Part of the file was skipped, or read in a way that should be checked",
 }
 
 

@@ -22,7 +22,7 @@ WHO_CAME = "Who came"
 _COUNTS, _MEANS = ["started", "came", "share"], ["stayed", "left", "gap"]
 ADJUSTED = (
     "Forecasts, intervals, drivers and arms' effects are for all who started, assuming that "
-    "leaving depends only on what was seen. No data can check that. The accuracy is "
+    "dropping out depends only on what was observed. No data can check that. The accuracy is "
     "that among the subjects seen, so a bias there may be the adjustment itself."
 )
 
@@ -51,7 +51,7 @@ def _comparisons(
 ) -> dict[str, tuple[Sequence[str], Floats, Floats]]:
     """By title: the columns' names, means and gaps."""
     totals = [score.name for score in totals_at(model.totals, model.columns.items)]
-    by = f"by whether a subject came to visit {label}"
+    by = f"by whether a subject was seen at visit {label}"
     parts: dict[str, tuple[Sequence[str], Floats, Floats]] = {}
     if found.means is not None and found.gaps is not None:
         parts[f"Means at baseline, {by}"] = [*model.columns.names, *totals], found.means, found.gaps

@@ -101,7 +101,7 @@ def _warn_of_idle_updates(
         warn(
             CautionWarning,
             f"{option('update')} cannot update visit {listing(idle)}, since fewer than "
-            f"{LEAST_SUBJECTS} training subjects came to both",
+            f"{LEAST_SUBJECTS} training subjects were seen at both",
         )
 
 

@@ -41,10 +41,10 @@ DECODER = (
     "The coefficients, beta, are the method's decoder. Whatever their verdict, they do not say "
     "which item predicts which: the drivers do."
 )
-CAUSAL = "These differences are the treatment's doing only if the arms were randomised."
+CAUSAL = "These differences are caused by the treatment only if the arms were randomised."
 COMPARISON = (
-    "Intervals are 95%. The regression is a linear one, on the same folds. A slope of 1 is "
-    "right, and coverage is that of 90% intervals."
+    "Intervals are 95%. The difference is the gain in R2 over a linear regression on the same "
+    "folds. A slope of 1 is right, and coverage is that of 90% intervals."
 )
 REMAKE = (
     "This compact model is of an earlier kind, from which participants' answers can be read. Fit "
@@ -266,7 +266,7 @@ def sites_note(sites: pd.DataFrame) -> str:
     sizes = sites["subjects"].astype(float).groupby("site", sort=False).max()
     small = list(sizes.index[sizes < SMALL_SITE])
     text = "At a new site, each site is left out in turn, and R2 is measured within it."
-    warning = f" Small sites, whose own figures are mostly luck: {listing(small)}."
+    warning = f" Small sites, whose own figures are mostly chance: {listing(small)}."
     return text + warning if small else text
 
 

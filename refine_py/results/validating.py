@@ -122,7 +122,7 @@ def validate(
         whose = "the figures" if EVERYONE in small else f"the figures of some groups{WHO}"
         warn(
             CautionWarning,
-            f"{whose} rest on fewer than {SMALL_GROUP} subjects at a visit, and are mostly luck. "
+            f"{whose} rest on fewer than {SMALL_GROUP} subjects at a visit, and are mostly chance. "
             f"With fewer than {LEAST_FOR_INTERVALS}, they have no interval",
             "" if EVERYONE in small else quoted(small),
         )
@@ -161,9 +161,9 @@ def _without_own_subjects(model: Model, patients: Patients) -> Patients:
     if (left := int((~np.isnan(np.hstack(rest.answers))).any(axis=1).sum())) < LEAST:
         scores = by_front("accuracy()", terminal="the fit's report")
         raise InputError(
-            f"{cause}, who are no test of it, and that leaves {left or 'none'} with later answers "
-            f"where at least {LEAST} are needed. Validate it on other people. For its accuracy on "
-            f"its own subjects, each held out in turn, see {scores}"
+            f"{cause}, who cannot be used to test it. That leaves {left or 'none'} with later "
+            f"answers where at least {LEAST} are needed. Validate it on other people. For its "
+            f"accuracy on its own subjects, each held out in turn, see {scores}"
         )
     warn(
         DroppedRowsWarning,

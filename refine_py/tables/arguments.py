@@ -65,8 +65,8 @@ class ReadingArguments(TypedDict, total=False):
         'Baseline columns that inform the forecast, such as "age,sex". Text becomes 0/1 columns.')]
     categorical: Annotated[Names, About("NAMES", "Covariates whose numbers stand for groups.")]
     site: Annotated[str | None, About("NAME",
-        "The column of clinics or other sites, to be left out in turn. It is no covariate. The "
-        "arms' errors are then clustered by it, and `validate` scores each site.")]
+        "The column of clinics or other sites, to measure accuracy at a new site. It is not a "
+        "covariate. The arms' errors are clustered by it, and `validate` scores each site.")]
     covariates_file: Annotated[Source | None, About("FILE",
         "A second table, with covariates by id.")]
     baseline: Annotated[str | float | None, About("VISIT",
@@ -92,18 +92,19 @@ class ReadingArguments(TypedDict, total=False):
         "For a row with blanks: use every answer that it has (the default), leave it out, fill in "
         "a few items from the others, or stop.")]
     accept: Annotated[Names, About("NAMES",
-        'Suspects that you have looked at, by the names in their errors, such as "copies". A '
-        f"model remembers them. The names are {_SUSPECT_NAMES}.")]
+        'Problems in the data that you have checked, by the names in their errors, such as '
+        f'"copies". A model remembers them. The names are {_SUSPECT_NAMES}.')]
     sep: Annotated[str | None, About("CHARACTER",
         "A text file's separator, if it is not a comma, semicolon, tab or bar.")]
     decimal: Annotated[DecimalMark | None, About(".|,|both",
-        'The decimal mark, where the file leaves it open. With "both", no mark parts thousands.')]
+        'The decimal mark, if the file does not make it clear. With "both", neither mark '
+        "separates thousands.")]
     encoding: Annotated[str | None, About("NAME",
         'The encoding of a file that is not UTF-8 and does not name its own, such as "cp1252".')]
     sheet: Annotated[str | None, About("NAME",
         "The worksheet, or the data frame in an R workspace.")]
     codes: Annotated[Mapping[str, float] | Source | None, About("CODES",
-        f"The numbers of answers in words, as {CODES}, or a table of answer,code.")]
+        f"The number for each answer in words, as in {CODES}, or a table of answer,code.")]
     codebook: Annotated[Source | None, About("FILE",
         "Each column's wording, choices and scale, in a table or a REDCap data dictionary. The "
         "table is like a study's `codebook`, and needs only `name` and what it corrects.")]
@@ -111,8 +112,10 @@ class ReadingArguments(TypedDict, total=False):
         f"The rows to use, such as {_WHERE}{by_front('', terminal='; repeatable')}. It replaces "
         "the filter that a model remembers, so that {} gives all rows.")]
     item_column: Annotated[str | None, About("NAME",
-        "With a row for each item, as in CDISC: its code. `items` then chooses among the codes.")]
-    value_column: Annotated[str | None, About("NAME", "With a row for each item: its answer.")]
+        "The column of item codes, if there is a row for each item, as in CDISC. `items` then "
+        "chooses among the codes.")]
+    value_column: Annotated[str | None, About("NAME",
+        "The column of answers, if there is a row for each item.")]
     time: Annotated[str | None, About("NAME",
         f"A column of days, ages, durations or dates, in place of {option('visit')}.")]
     windows: Annotated[Mapping[str, Window] | str | None, About("WINDOWS",
@@ -122,7 +125,7 @@ class ReadingArguments(TypedDict, total=False):
         'How dates are written, if not as 2024-12-31, such as "%d/%m/%Y" or "%d%b%Y".')]
     since: Annotated[str | None, About("first|NAME",
         'What the times count from: each subject\'s "first", or a column such as the enrolment '
-        "date. Dates need it. Without it, numbers stand as they are.")]
+        "date. Dates need it. Without it, numbers are used as they are.")]
     # fmt: on
 
 

@@ -120,7 +120,7 @@ def _encoding(name: str) -> str:
         "".encode(name)
     except LookupError as error:
         example = option("encoding", "cp1252")
-        raise InputError(f"{name!r} is no encoding of text; try {example}") from error
+        raise InputError(f"{name!r} is not a text encoding; try {example}") from error
     return name
 
 

@@ -207,7 +207,7 @@ def test_checks_draft_is_edited_and_read_back(table, csv, tmp_path, form):
 @pytest.mark.parametrize(
     ("columns", "cause"),
     [
-        ({"item": ["item01"], "text": ["Sleep"]}, "is no codebook"),
+        ({"item": ["item01"], "text": ["Sleep"]}, "is not a codebook"),
         ({"name": ["item01"], "choices": ["Never | Often"]}, says("each", "one code")),
         ({"name": ["item01"], "choices": ["0=Never | 0=Often"]}, says("each", "one code")),
         ({"name": [""], "wording": ["Sleep"]}, says("no row", "column's name")),

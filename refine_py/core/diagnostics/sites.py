@@ -33,7 +33,7 @@ SITE_SCORES = (
     "coverage",
     "carry_forward_r2",
 )
-# Below this, a site's figures are mostly luck.
+# Below this, a site's figures are mostly chance.
 SMALL_SITE = 20
 # The ordinary R² and that at a new site part if they differ by this much, and not by luck.
 CLEAR_GAP = 0.1

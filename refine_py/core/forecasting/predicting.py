@@ -122,7 +122,7 @@ def warn_incomplete(
     way = f", or pass {option('incomplete', 'use')}" if can_fill and not lacking.all() else ""
     warn(
         MissingForecastWarning,
-        f"no forecast for {counted(len(subjects), 'subject')}{WHO}, for want of "
+        f"no forecast for {counted(len(subjects), 'subject')}{WHO}, with no value of "
         f"{quoted(blamed)}. Their rows stay in place as NaN; to forecast them, supply the "
         f"values{way}",
         who,

@@ -173,5 +173,5 @@ def _warn_if_level_lost(visit: Visit, lost: Floats, sizes: Floats) -> None:
         warn(
             LostLevelWarning,
             f"visit {visit.label}: B cannot be fully inverted, so every forecast is off, as in R: "
-            f"{shifts}. {remedy} to mend this.",
+            f"{shifts}. {remedy} to correct this.",
         )

@@ -30,7 +30,7 @@ def replay(place: Workplace, request: Request, folder: Path, script: Path) -> RS
     findings, project = place.findings, place.project
     side = r_side.replayed(folder, place.staged / "original")
     findings.ignored["patterns"] = list(dict.fromkeys([*side.ignore, *request.ignore]))
-    findings.runs = f"R did not run: its side was recorded on {side.date}."
+    findings.runs = f"R did not run: its results were recorded on {side.date}."
     place.inputs[project.name(folder / recording.FILE)] = file_digest(folder / recording.FILE)
     if request.script is not None:
         side.inputs[0] = replace(side.inputs[0], way=project.way_to(request.script))
@@ -101,7 +101,7 @@ def _run_and_compare(
         }
         place.keep_files(done)
     if done.run.ending.failed:
-        findings.obstacles.append("The Python script fails. Mend that first.")
+        findings.obstacles.append("The Python script fails. Fix that first.")
         findings.detail = done.run.last_words
         return
     opened = provenance.opened(done.run)

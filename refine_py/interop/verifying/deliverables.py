@@ -79,7 +79,7 @@ def compare_files(
         ([name for name in theirs if name in read], "that R wrote and the rewrite read"),
         (
             [n for n in theirs if n not in first and n not in read],
-            "of R's that are no table or text",
+            "of R's that are neither tables nor text",
         ),
         ([name for name in ours if name not in pairs.values()], "of Python's with no counterpart"),
     ):

@@ -54,7 +54,7 @@ class RSide:
 
     @property
     def may_lose_level(self) -> bool:
-        """Whether any fit's B is short of rank, so that B beta projects onto fewer dimensions."""
+        """Whether any fit's B is rank-deficient, so that B beta projects onto fewer dimensions."""
         fits = (call.result for call in self.calls if call.name == "refine_fit")
         pairs = (pair for fit in fits for pair in zip(fit["B_list"], fit["beta_list"], strict=True))
         return any(np.trace(B @ beta) < len(B) - 0.5 for B, beta in pairs)

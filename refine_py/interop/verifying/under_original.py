@@ -76,7 +76,7 @@ def run_r(place: Workplace, request: Request, path: Path) -> tuple[RSide, bool]:
         findings.counts.update({"files written": len(done.written), "runs": 1})
         findings.runs = "The script ran once, under the original."
         if done.run.ending.failed:
-            findings.obstacles.append("The script fails under the original. Mend that first.")
+            findings.obstacles.append("The script fails under the original. Fix that first.")
             findings.detail = done.run.last_words
             return side, False
         first_run.note_escapes(done.run, findings)
@@ -134,7 +134,9 @@ def _again(
     """Whether a second run was made and compared."""
     findings, snapshot = place.findings, first.snapshot
     if not asked and not snapshot.is_faithful:
-        findings.runs += f" No second run was made, for want of a whole copy beside it. {_TWICE}"
+        findings.runs += (
+            f" No second run was made, because the folder could not be copied whole. {_TWICE}"
+        )
         return False
     watcher().begin("Running the script again, under refinepy", 1)
     copy_files(first.changed, snapshot.folder, first.run.kept / "files")

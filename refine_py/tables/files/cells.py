@@ -117,7 +117,7 @@ class CellReader:
             codes = by_front(f"codes={CODES}", terminal=f"{option('codes')} {CODES}")
             remedy = f"if the answers are words ({words}), give each its number: {codes}"
             if not self.spec.remembered:
-                remedy += f"; and if it is no item, leave it out of {option('items', ...)}"
+                remedy += f"; and if it is not an item, leave it out of {option('items', ...)}"
         # All at once: the words that stand among numbers, in any column.
         parsed = {name: self.parse(name) for name in dict.fromkeys([column, *self.columns])}
         marks = [
@@ -153,7 +153,7 @@ class CellReader:
             TableWarning,
             f"{self.sheet.name}: {column!r} is read as its factor codes: "
             f"{listing((f'{code:g} for {level!r}' for level, code in codes.items()), 12)}. Name "
-            f"any that is no answer in {option('missing', ...)}",
+            f"any that is not an answer in {option('missing', ...)}",
         )
         return True
 

@@ -134,7 +134,9 @@ def _read(name: str, text: io.TextIOWrapper, wanted: Wanted, spec: TableSpec) ->
             lines.append(line)
     _check_quotes(name, text, sep, swallowing)
     if notes:
-        warn(TableWarning, f"{name}: line {listing(notes)} is not a row of the table; passed over")
+        warn(
+            TableWarning, f"{name}: line {listing(notes)} is not a row of the table, and is skipped"
+        )
     grid = np.array(cells, dtype=object).reshape(len(lines), len(places))
     frame = pd.DataFrame(grid, columns=[header[place] for place in places], dtype=object)
     return replace(make_sheet(name, frame, header, lines, sep), beside_header=beside)

@@ -58,7 +58,7 @@ def read_dictionary(source: Any, file: TableSpec) -> dict[str, Entry]:
     }
     if "name" not in columns or len(columns) < 2:
         raise InputError(
-            f"{sheet.name} is no codebook: {option('codebook', ...)} takes a REDCap data "
+            f"{sheet.name} is not a codebook: {option('codebook', ...)} takes a REDCap data "
             "dictionary, or a table with the column name and any of wording, choices, lowest, "
             f"highest, step, reference and merge. Its columns: {quoted(sheet.header)}"
         )

@@ -60,7 +60,7 @@ def decimal_mark(sheet: Sheet, columns: Sequence[str], spec: TableSpec) -> tuple
             f"{option('decimal', '.')} or {option('decimal', ',')} to say which mark is decimal"
         )
     thousands = "".join(
-        f". If {mark!r} parts thousands, pass {option('decimal', other)}"
+        f". If {mark!r} separates thousands, pass {option('decimal', other)}"
         for mark, other in (".,", ",.")
         if mark not in clear
     )

@@ -129,7 +129,7 @@ def report_unused_baseline(sheet: Sheet, spec: TableSpec) -> None:
             name, column = next(iter(pairs.items()))
             own = column.replace(name, ITEM, 1) if ITEM in pattern else column
             cause = (
-                f"{sheet.name}: the baseline seems to stand in {quoted(pairs.values(), 3)}, and "
+                f"{sheet.name}: the baseline seems to be in {quoted(pairs.values(), 3)}, and "
                 "no visit has those answers, so a later visit would be taken for it"
             )
             report(Suspect("baseline-column", cause, f"Pass {option('baseline_column', own)}"))

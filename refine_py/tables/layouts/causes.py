@@ -40,7 +40,7 @@ def refuse_imputations(sheet: Sheet, spec: TableSpec) -> None:
             kind = "the answers as they were given" if numbers[0] == "0" else "one of them"
             cause = (
                 f"{sheet.name}: {column!r} numbers several imputed copies of the same subjects "
-                f"({listing(numbers, 6)}), which would flatter every accuracy"
+                f"({listing(numbers, 6)}), which would inflate every accuracy"
             )
             remedy = f"To use {kind}, add {only_where(column, numbers[0])}"
             refuse(Suspect("imputations", cause, remedy), spec.accept)

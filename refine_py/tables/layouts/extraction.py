@@ -65,7 +65,7 @@ def without_descriptions(
     warn(
         TableWarning,
         f"{sheet.place(listing(sheet.frame.index[:count]))} holds text where numbers belong, "
-        "and is passed over as a description of the columns",
+        "and is skipped as a description of the columns",
     )
     return replace(sheet, frame=sheet.frame.iloc[count:])
 
@@ -163,7 +163,7 @@ def _not_summaries(sheet: Sheet, ids: Texts) -> Bools:
     kept[-10:] = [level_key(text).rstrip(":") not in SUMMARY_WORDS for text in ids[-10:]]
     if not kept.all():
         place = sheet.place(listing(sheet.frame.index[~kept].unique()))
-        warn(TableWarning, f"{place} summarises the rows above it, and is passed over")
+        warn(TableWarning, f"{place} summarises the rows above it, and is skipped")
     return kept
 
 

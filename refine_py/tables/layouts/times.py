@@ -127,7 +127,7 @@ def _times(sheet: Sheet, column: str, spec: TableSpec, needed: Bools) -> tuple[F
         if filled.nunique() > 2 and (formats := _fitting(filled, _IN_DIGITS)):
             raise InputError(
                 f"{sheet.name}: the numbers in {column!r}, such as {filled.iloc[0]}, are dates, "
-                f"and no count of days. Say how they are written with {formats}"
+                f"and not counts of days. Say how they are written with {formats}"
             )
         warn_of_plausible_codes(cells, column)
         unit = sheet.units.get(column, 1) if spec.as_declared else 1

@@ -95,6 +95,6 @@ def report_copies(records: Records) -> None:
                 "copies",
                 f"{counted(count, 'subject')} with just the same answers and covariates as "
                 f"another, at every visit (id {listing(ids, 20)})",
-                "If they were entered twice, remove the copies, which flatter every accuracy",
+                "If they were entered twice, remove the copies, which inflate every accuracy",
             )
         )

@@ -87,7 +87,9 @@ def _announce_compiling() -> None:
     """To someone at a terminal, a prompt or a notebook. A script's log stays as it was."""
     # A progress bar stands in for sys.stderr, and may deny being a terminal.
     if (sys.__stderr__ and sys.__stderr__.isatty()) or hasattr(sys, "ps1"):
-        notice = "Compiling the forest for this machine. It takes up to half a minute, once."
+        notice = (
+            "Compiling the forest for this machine. This takes some seconds, and is not repeated."
+        )
         print(notice, file=sys.stderr)
 
 

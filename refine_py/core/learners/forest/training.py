@@ -142,7 +142,7 @@ def warn_lost_trees(task: Task, grown: Bools) -> None:
     known = np.where(task.usable, (~np.isnan(task.X)).sum(axis=0), len(task.X))
     message = (
         f"{task.where}: {int((~grown).sum())} of {counted(len(grown), 'tree')} could not be grown, "
-        f"as in R, because their bags have no value of a column; "
+        f"as in R, because their samples have no value of a column; "
         f"{task.names[int(known.argmin())]!r} is known for only "
         f"{counted(int(known.min()), 'subject')}, so leave it out"
     )

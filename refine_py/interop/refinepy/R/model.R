@@ -80,7 +80,7 @@ fit_learners <- function(linear, training, features) {
 }
 
 as_model <- function(linear, forests) {
-  # What R's decoding loses where B is short of rank. A decoded learner has it already.
+  # What R's decoding loses where B does not have full rank. A decoded learner has it already.
   for (k in seq_along(linear$levels)) {
     is_decoded <- !is.null(.subset2(forests[[k]], "decoded"))
     if (any(linear$levels[[k]] != 0) && !is_decoded) forests[[k]][["level"]] <- linear$levels[[k]]

@@ -34,7 +34,7 @@ refine_fit_B(Y0, followups, z_idx = NULL, ridge = 1e-6, pinv_tol = NULL)
 \item{reconstruction}{How B is estimated. \code{"ols"} is the original's least squares.
   \code{"ridge"} shrinks B toward zero, \code{"aligned"} toward each item recovering itself, and
   \code{"pooled"} also toward what the visits share. The last two steady beta.}
-\item{intercept}{Where B is short of rank, as with an item that everyone answers alike, the original
+\item{intercept}{Where B does not have full rank, as with an item that everyone answers alike, the original
   shifts some items' forecasts by a constant. \code{"restore"} undoes that, and \code{"r"} gives the
   original's numbers. At full rank they are equal.}
 }
