@@ -378,4 +378,7 @@ def load_kernels() -> None:
     """Compile or load the kernels now, so that a timing that follows leaves that out."""
     values = np.arange(20.0)
     with watched_by(None):
-        refine_predict_h_rf(refine_fit_h_rf(values, values, ntree=1, seed=1), values)
+        forest = refine_fit_h_rf(values, values, ntree=1, seed=1)
+        # Many rows and one row take different kernels.
+        refine_predict_h_rf(forest, values)
+        refine_predict_h_rf(forest, values[:1])

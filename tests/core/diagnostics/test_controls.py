@@ -139,7 +139,7 @@ def test_the_intervals_for_r2_and_for_the_difference_cover(rng, lasting):
 def test_the_simple_regressions_are_scikit_learns(rng):
     (before, after), terms = course(rng, 40, items=2), rng.normal(size=(40, 2))
     after -= after.mean(axis=0)
-    found = regression._simple(terms, before, after, terms[:3] + 1, before[:3] + 1)
+    found = regression._simple(terms, before, terms[:3] + 1, before[:3] + 1, after)
     for item, answers in enumerate(after.T):
         features = np.column_stack([terms, before[:, item]])
         left_out = cross_val_predict(LinearRegression(), features, answers, cv=40)
@@ -152,7 +152,7 @@ def test_the_ridge_is_scikit_learns(rng):
     before, after = course(rng, 40)
     before = (before - before.mean(axis=0)) / before.std(axis=0)
     centred = after - after.mean(axis=0)
-    found = after - regression._ridge(before, centred, before).errors
+    found = after - regression._ridge(before, before)(centred).errors
 
     def without(row, penalty):
         rest = np.arange(40) != row

@@ -119,15 +119,19 @@ def test_kernels_compile_once_whatever_the_input(problem):
         refine_predict_h_rf(forest, features[:1])
         refine_predict_h_rf(forest, np.tile(features, (3, 1)))
     for kernel in (growing.grow_trees, packing.link_nodes, masks._sum_trees, walking._sum_trees):
-        assert len(kernel.signatures) == 1
+        # The very large forests of other tests have wider indices, and kernels of their own.
+        narrow = [
+            it for it in kernel.signatures if "int32, 2d" not in str(it).split("Workspace")[0]
+        ]
+        assert len(narrow) == 1
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("levels", [65535, 65536, 70000])
+@pytest.mark.parametrize("levels", [16383, 16384, 32768, 65535, 65536, 70000])
 def test_rows_and_ranks_past_16_bits(levels):
-    # In a process of its own, since wider ranks compile a second kernel.
+    # In a process of its own, since wider ranks compile a second kernel. Each row gets a leaf.
     script = f"""
-import numpy as np, refine_py as rp
+import pickle, numpy as np, refine_py as rp
 from tests.inside import leaf_values
 X = np.arange({levels}.0)[:, None]
 forest = rp.refine_fit_h_rf(X, np.c_[X, -X], 1, nodesize=1, bootstrap="none", seed=1)
@@ -135,6 +139,8 @@ new = np.r_[X, X + 0.25, [[1e9]]]
 column, cuts = forest.tree(0)
 leaf = np.searchsorted(np.sort(cuts[column >= 0]), new[:, 0])
 np.testing.assert_array_equal(forest.predict(new), leaf_values(forest)[leaf])
+np.testing.assert_array_equal(leaf_values(forest), np.c_[X, -X])
+np.testing.assert_array_equal(pickle.loads(pickle.dumps(forest)).predict(new), forest.predict(new))
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

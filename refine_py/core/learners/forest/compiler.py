@@ -87,9 +87,7 @@ def _announce_compiling() -> None:
     """To someone at a terminal, a prompt or a notebook. A script's log stays as it was."""
     # A progress bar stands in for sys.stderr, and may deny being a terminal.
     if (sys.__stderr__ and sys.__stderr__.isatty()) or hasattr(sys, "ps1"):
-        notice = (
-            "Compiling the forest for this machine. This takes some seconds, and is not repeated."
-        )
+        notice = "Compiling the forest for this machine. This takes some seconds, once."
         print(notice, file=sys.stderr)
 
 

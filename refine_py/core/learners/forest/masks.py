@@ -25,17 +25,16 @@ from refine_py.core.learners.forest.packing import COLUMN, CUT, LINK, NODE_SIZE,
 from refine_py.core.learners.forest.vectors import (
     BIT_LANES,
     CACHE_LINE,
-    LANES,
     WORDS,
     aligned_zeros,
     lanes_of,
     load,
     no_rows,
+    over_stripes,
     store,
     where_above,
     with_next_bit,
     zero_numbers,
-    zero_stripe,
 )
 from refine_py.core.learners.forest.walking import Rows, rank_of
 
@@ -116,10 +115,11 @@ def list_splits(trees: Packed, tree: int, masks: Masks, place: int) -> int:
     return found + 1
 
 
+@over_stripes
 @step
-def average_leaves(trees: Packed, tree: int, weights: Pointer, means: Pointer, lane: int) -> None:
+def average_leaves(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
     """Each member stores its leaf's sums so far, so that the end of a leaf takes no branch."""
-    zero = zero_stripe(trees.stripe)
+    trees, tree, weights, means = arguments
     sums, weight, leaf = zero, np.int64(0), np.int64(0)
     stop = trees.member_start[tree + 1]
     for member in range(trees.member_start[tree], stop):
@@ -136,6 +136,7 @@ def average_leaves(trees: Packed, tree: int, weights: Pointer, means: Pointer, l
     for done in range(leaf):
         place = done * trees.width + lane
         store(means, place, load(means, place, zero) * (1.0 / weights[done]))
+    return 0.0
 
 
 @step
@@ -171,16 +172,17 @@ def number_leaves(masks: Masks, from_leaf: Pointer, leaves: int, out: Pointer) -
         store(out, part * BIT_LANES, numbers)
 
 
+@over_stripes
 @step
-def add_leaves(trees: Packed, masks: Masks, count: int, sums: Pointer) -> None:
-    zero, width = zero_stripe(trees.stripe), trees.width
-    for lane in range(0, width, lanes_of(zero)):
-        for row in range(count):
-            total = load(sums, row * width + lane, zero)
-            for place in range(TOGETHER):
-                leaf = place * masks.leaves + masks.leaf_of_row[place * BLOCK + row]
-                total = total + load(masks.means, leaf * width + lane, zero)
-            store(sums, row * width + lane, total)
+def add_leaves(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
+    masks, width, count, sums = arguments
+    for row in range(count):
+        total = load(sums, row * width + lane, zero)
+        for place in range(TOGETHER):
+            leaf = place * masks.leaves + masks.leaf_of_row[place * BLOCK + row]
+            total = total + load(masks.means, leaf * width + lane, zero)
+        store(sums, row * width + lane, total)
+    return 0.0
 
 
 @step
@@ -195,8 +197,7 @@ def add_trees(
         masks.leaf_counts[place] = list_splits(trees, tree, masks, place)
         most = max(most, masks.leaf_counts[place])
         means = starting_at(masks.means, own * trees.width)
-        for lane in range(0, trees.width, LANES * len(trees.stripe)):
-            average_leaves(trees, tree, masks.weights, means, lane)
+        average_leaves(trees.width, (trees, tree, masks.weights, means))
         if rows.out_of_bag:
             for member in range(trees.member_start[tree], trees.member_start[tree + 1]):
                 subject = rows.training_subject[trees.member_rows[member]]
@@ -217,7 +218,7 @@ def add_trees(
                 )
                 found[row] = either(drawn, masks.leaves - 1, np.int64(found[row]))
                 rows.skipped[start + row] += drawn
-        add_leaves(trees, masks, size, starting_at(sums, start * trees.width))
+        add_leaves(trees.width, (masks, trees.width, size, starting_at(sums, start * trees.width)))
 
 
 @kernel

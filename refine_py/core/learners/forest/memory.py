@@ -18,10 +18,8 @@ from refine_py.core.learners.forest.vectors import (
     COUNT_LANES,
     LANES,
     WIDEST_STRIPE,
-    Stripe,
     aligned_zeros,
     padded,
-    stripe_for,
 )
 from refine_py.core.options import ForestOptions
 
@@ -53,7 +51,6 @@ class Problem(NamedTuple):
     columns: int
     target_count: int
     width: int
-    stripe: Stripe
     any_missing: bool
     sampling: int
     bag_size: int
@@ -147,7 +144,6 @@ def make_problem(X: Floats, Y: Floats, options: ForestOptions, columns_offered: 
         columns=columns,
         target_count=Y.shape[1],
         width=padded(Y.shape[1]),
-        stripe=stripe_for(Y.shape[1]),
         any_missing=bool(incomplete.any()),
         sampling={"none": WHOLE, "by.user": GIVEN}.get(options.bootstrap, replace),
         bag_size=bag_size,

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from refine_py.base.arrays import Bools, Floats, Integers, Ints
 from refine_py.base.stored import require
 from refine_py.core.learners.forest.compiler import kernel
-from refine_py.core.learners.forest.vectors import Stripe, aligned_zeros, padded, stripe_for
+from refine_py.core.learners.forest.vectors import aligned_zeros, padded
 
 LEAF = -1
 # A split sends a row to the next node if its rank in COLUMN is at most CUT, and else to LINK.
@@ -37,7 +37,6 @@ class Packed(NamedTuple):
     levels: Floats  # each column's distinct values, ascending
     target_count: int
     width: int
-    stripe: Stripe
 
 
 def index_type(largest: int) -> type:
@@ -174,7 +173,7 @@ def checked_trees(
     return Packed(
         node_start, member_start, nodes, leaf_rows.astype(index), leaf_draws.astype(np.int8),
         padded_targets(targets), level_start, np.array(levels, dtype=np.float64),
-        targets.shape[1], padded(targets.shape[1]), stripe_for(targets.shape[1]),
+        targets.shape[1], padded(targets.shape[1]),
     )  # fmt: skip
 
 

@@ -20,15 +20,14 @@ from refine_py.core.learners.forest.pairing import pair_up, unpair
 from refine_py.core.learners.forest.streams import take_distinct
 from refine_py.core.learners.forest.vectors import (
     CACHE_LINE,
-    LANES,
     add_to,
     dot,
     lanes_of,
     load,
     multiply_add,
+    over_stripes,
     store,
     where_above,
-    zero_stripe,
     zeros,
 )
 
@@ -71,23 +70,15 @@ def any_target_varies(
     return False
 
 
+@over_stripes
 @step
-def measure_spread(
-    problem: Problem,
-    work: Workspace,
-    members: int,
-    paired: bool,
-    rows: Pointer,
-    count: int,
-    total: float,
-    lane: int,
-) -> float:
+def measure_spread(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
     """Add a stripe of targets to each cut's `spread`, and return how many of them are active.
 
     One pass over the rows serves all the group's columns, whose sums do not wait on each other.
     Deviations are from the first row, which gives an accurate variance in a single pass.
     """
-    zero = zero_stripe(problem.stripe)
+    problem, work, members, paired, rows, count, total = arguments
     tables = either(paired, members // 2, members)
     cells = either(paired, work.pair_sums, work.bin_sums)
     targets, width = starting_at(problem.targets, lane), problem.width
@@ -180,9 +171,7 @@ def score_group(
     """The best split so far, after the group's columns have had their turns."""
     single = problem.target_count == 1
     paired = pair_up(problem, work, members, count)
-    active = 0.0
-    for lane in range(0, problem.width, LANES * len(problem.stripe)):
-        active += measure_spread(problem, work, members, paired, rows, count, total, lane)
+    active = measure_spread(problem.width, (problem, work, members, paired, rows, count, total))
     best_cuts(work, members, total, active)
     for member in range(members):
         score, cut = work.best[SCORE + member], int(work.best[BIN + member])

@@ -69,7 +69,6 @@ def fit_forest(task: Task, options: ForestOptions, seed: int, threads: int) -> F
         levels=problem.levels,
         target_count=problem.target_count,
         width=problem.width,
-        stripe=problem.stripe,
     )
     warn_if_useless(task, options, trees)
     out_of_bag: OutOfBag | Settled = by_descending(task, trees, threads)

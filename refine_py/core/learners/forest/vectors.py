@@ -27,24 +27,9 @@ WORDS = 8  # of 64 bits, in a mask of rows
 BIT_LANES = 32  # numbers of 16 bits in a vector
 
 
-# The targets that take one pass, as an entry for each LANES of them. Its length is part of its
-# type, so a kernel is compiled for that stripe alone.
-Stripe = tuple[int, ...]
-
-
-def stripe_for(targets: int) -> Stripe:
-    """Most questionnaires fit in one. A longer one is cut into equal stripes that waste little."""
-    registers = -(-targets // LANES)
-    if targets > WIDEST_STRIPE:
-        # A pass costs about two registers' work beside its own.
-        registers = min((5, 4, 3), key=lambda size: -(-registers // size) * (size + 2))
-    return (0,) * registers
-
-
-def padded(targets: int) -> int:
-    """`targets` rounded up to whole stripes."""
-    lanes = LANES * len(stripe_for(targets))
-    return -(-targets // lanes) * lanes
+def padded(width: int) -> int:
+    """`width` rounded up to whole registers."""
+    return -(-width // LANES) * LANES
 
 
 def aligned_zeros(rows: int, width: int) -> Any:
@@ -112,13 +97,6 @@ def zeros(_: Any, lanes: Any) -> Any:
     """A vector of floats. `lanes` is a constant."""
     vector = Vector(types.float64, lanes.literal_value)
     return vector(lanes), lambda *_: vector.llvm(None)
-
-
-@intrinsic
-def zero_stripe(_: Any, stripe: Any) -> Any:
-    """A vector of floats, as wide as a `Stripe`."""
-    vector = Vector(types.float64, LANES * len(stripe))
-    return vector(stripe), lambda *_: vector.llvm(None)
 
 
 @intrinsic
@@ -273,3 +251,30 @@ _define_operator(operator.xor, "xor")
 @step
 def add_to(pointer: Any, index: int, vector: Any) -> None:
     store(pointer, index, load(pointer, index, vector) + vector)
+
+
+def over_stripes(stripe_step: Any) -> Any:
+    """A step that sums `stripe_step(arguments, first_lane, zero_vector)` across `width` targets.
+
+    A stripe is as wide as the registers allow, so most questionnaires take a single pass.
+    """
+
+    @step
+    def across(width: int, arguments: tuple[Any, ...]) -> float:
+        lane, total = np.int64(0), 0.0
+        while lane < width:
+            lanes = 16 if width - lane > WIDEST_STRIPE else width - lane
+            if lanes == 20:
+                total += stripe_step(arguments, lane, zeros(20))
+            elif lanes == 16:
+                total += stripe_step(arguments, lane, zeros(16))
+            elif lanes == 12:
+                total += stripe_step(arguments, lane, zeros(12))
+            elif lanes == 8:
+                total += stripe_step(arguments, lane, zeros(8))
+            else:
+                total += stripe_step(arguments, lane, zeros(4))
+            lane += lanes
+        return total
+
+    return across

@@ -16,7 +16,7 @@ from refine_py.core.learners.forest.compiler import (
     step,
 )
 from refine_py.core.learners.forest.packing import COLUMN, CUT, LINK, NODE_SIZE, Packed
-from refine_py.core.learners.forest.vectors import add_to, lanes_of, load, zero_stripe
+from refine_py.core.learners.forest.vectors import add_to, load, over_stripes
 
 # The trees that a lone row goes down at once.
 ABREAST = 16
@@ -77,23 +77,20 @@ def choose_rows(trees: Packed, tree: int, rows: Rows, walk: Walk) -> int:
     return count
 
 
+@over_stripes
 @step
-def add_leaf(trees: Packed, first: int, rows: Pointer, count: int, totals: Pointer) -> None:
-    """Add the mean of the leaf whose members start at `first` to some rows' sums."""
-    zero = zero_stripe(trees.stripe)
-    for lane in range(0, trees.width, lanes_of(zero)):
-        sums, weight, draws, member = zero, np.int64(0), np.int64(0), first
-        while draws >= 0:
-            draws = np.int64(trees.member_draws[member])
-            values = load(trees.targets, trees.member_rows[member] * trees.width + lane, zero)
-            sums, weight, member = (
-                sums + values * float(abs(draws)),
-                weight + abs(draws),
-                member + 1,
-            )
-        mean = sums * (1.0 / weight)
-        for entry in range(count):
-            add_to(totals, rows[entry] * trees.width + lane, mean)
+def add_leaf(arguments: tuple[Any, ...], lane: int, zero: Any) -> float:
+    """Add a stripe of the mean of the leaf that starts at `member` to some rows' sums."""
+    trees, member, rows, count, totals = arguments
+    sums, weight, draws = zero, np.int64(0), np.int64(0)
+    while draws >= 0:
+        draws = np.int64(trees.member_draws[member])
+        values = load(trees.targets, trees.member_rows[member] * trees.width + lane, zero)
+        sums, weight, member = sums + values * float(abs(draws)), weight + abs(draws), member + 1
+    mean = sums * (1.0 / weight)
+    for entry in range(count):
+        add_to(totals, rows[entry] * trees.width + lane, mean)
+    return 0.0
 
 
 @step
@@ -116,7 +113,7 @@ def descend(trees: Packed, tree: int, walk: Walk, count: int, sums: Pointer) -> 
         fields = starting_at(nodes, node * NODE_SIZE)
         if fields[CUT] < 0:
             member = trees.member_start[tree] - 1 - fields[CUT]
-            add_leaf(trees, member, starting_at(walk.order, start), count, sums)
+            add_leaf(trees.width, (trees, member, starting_at(walk.order, start), count, sums))
             if not height:
                 return
             height -= 3
