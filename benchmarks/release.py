@@ -23,18 +23,7 @@ from refine_py import simulate_study
 
 RELEASE = "26f76e6"
 ROOT = Path(__file__).parents[1]
-FLAGS = [
-    "--id",
-    "id",
-    "--visit",
-    "week",
-    "--items",
-    "item*",
-    "--covariates",
-    "age,sex",
-    "--seed",
-    "1",
-]
+FLAGS = ["--id=id", "--visit=week", "--items=item*", "--covariates=age,sex", "--seed=1"]
 # It prints the peak of its own memory and of its workers', in megabytes.
 MEASURED = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
@@ -42,13 +31,11 @@ MEASURED = (
 )
 
 
-def command(code: Path, *arguments: Any) -> tuple[float, float]:
+def command(code: Path, *arguments: Any, **variables: str) -> tuple[float, float]:
     """Seconds and peak megabytes."""
     line = [sys.executable, "-c", MEASURED, sys.executable, "-m", "refine_py", *map(str, arguments)]
-    start = time.perf_counter()
-    done = subprocess.run(
-        line, cwd=code, check=True, capture_output=True, env=os.environ | {"PYTHONPATH": ""}
-    )
+    env, start = os.environ | {"PYTHONPATH": ""} | variables, time.perf_counter()
+    done = subprocess.run(line, cwd=code, check=True, capture_output=True, env=env)
     return time.perf_counter() - start, float(done.stdout.split()[-1])
 
 
@@ -92,8 +79,14 @@ def release(rounds: Any) -> None:
 
             return [list(map(fit, codes)) for _ in range(count)]
 
+        def first_fit(code: Path) -> float:
+            with tempfile.TemporaryDirectory() as new:
+                line = "fit", folder / "data.csv", *FLAGS, "--out", new
+                return command(code, *line, NUMBA_CACHE_DIR=new)[0]
+
         # This one compiles.
-        fits(simulate_study(), count=1)
+        fits(PAPER["NAPLS-3"].complete(), count=1)
+        first = [list(map(first_fit, codes)) for _ in range(rounds.slow)]
         runs = {}
         for shape, size in PAPER.items():
             cohort = size.study().cohort
@@ -106,7 +99,7 @@ def release(rounds: Any) -> None:
             )
             for key, (label, unit) in MEASURES.items()
         ]
-        complete = {shape: fits(size.complete()) for shape, size in PAPER.items()}
+        complete = {k: fits(size.complete(), count=rounds.quick) for k, size in PAPER.items()}
         dropout = {k: fits(simulate_study(*vars(size).values())) for k, size in PAPER.items()}
         blanks = fits(with_blanks(), "--incomplete", "use", "--dropout", "adjust")
         rows += [
@@ -115,6 +108,7 @@ def release(rounds: Any) -> None:
             by_shape(
                 "3,000 subjects with 2% blanks, both allowing for them", {"STAR*D": blanks}, "s"
             ),
+            by_shape("A first `refine-py fit`, which compiles", {"NAPLS-3": first}, "s"),
         ]
         print_table(f"As a share of {RELEASE}'s", rows)
 

@@ -16,7 +16,7 @@ from refine_py.errors import RefineError
 
 def main() -> None:
     # The libraries' objects live until exit, and searching them for garbage takes up to a second.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
