@@ -17,6 +17,7 @@ from refine_py.core.learners.forest.vectors import (
     COUNT_LANES,
     load,
     store,
+    take_marks,
     where_above,
     zero_counts,
 )
@@ -27,6 +28,8 @@ FEW_LEVELS = 16
 FEW_ROWS = 64
 # Up to here, comparing each row with each cut costs less than a table of all the places.
 FEW_CUTS = 32
+# Up to this many levels, and so many more for each row, marking costs less than placing each row.
+MARKED_LEVELS, MARKED_PER_ROW = 128, 8
 
 
 @step
@@ -40,6 +43,18 @@ def count_below(
         for number in range(bound_count):
             below = below + where_above(block, bounds[number], 1, 0)
         store(out, start, below)
+
+
+@step
+def list_by_marking(work: Workspace, levels: int, rank_at: Pointer) -> int:
+    """List the ranks that are marked, and count them."""
+    distinct = 0
+    for first in range(0, levels, 64):
+        marked = take_marks(work.marks, first)
+        while marked:
+            rank_at[distinct] = first + lowest_bit(marked)
+            marked, distinct = marked & (marked - 1), distinct + 1
+    return distinct
 
 
 @step
@@ -145,12 +160,20 @@ def bin_rows(
             rank_at[rank] = rank
         return levels if count > 1 else 1
 
-    for entry in range(count):
-        work.node_ranks[entry] = ranks[rows[entry]]
-    if count <= FEW_ROWS:
-        distinct = place_few_rows(work.node_ranks, count, bin_of_row, rank_at)
+    if levels <= MARKED_LEVELS + MARKED_PER_ROW * count and problem.nsplit <= FEW_CUTS:
+        for entry in range(count):
+            rank = work.node_ranks[entry] = ranks[rows[entry]]
+            work.marks[rank] = -1
+        distinct = list_by_marking(work, levels, rank_at)
+        if distinct - 1 <= problem.most_undrawn:
+            count_below(work.node_ranks, count, rank_at, distinct - 1, bin_of_row)
     else:
-        distinct = place_many_rows(work, levels, count, bin_of_row, rank_at)
+        for entry in range(count):
+            work.node_ranks[entry] = ranks[rows[entry]]
+        if count <= FEW_ROWS:
+            distinct = place_few_rows(work.node_ranks, count, bin_of_row, rank_at)
+        else:
+            distinct = place_many_rows(work, levels, count, bin_of_row, rank_at)
     if distinct - 1 <= problem.most_undrawn:
         return distinct
     take_distinct(work.splitting, distinct - 1, problem.nsplit, work, work.cuts)

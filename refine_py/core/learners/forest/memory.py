@@ -95,6 +95,7 @@ class Workspace(NamedTuple):
     spread: Any  # by slot: the scaled squares of the sums left of the cut; zero between uses
     left_weight: Any  # by slot; zero between uses
     best: Any  # by member: its best score, that cut's bin and left weight, and 0 if constant
+    marks: Any  # a byte for each rank; zero between uses
     words: Any  # a bit for each rank
     summary: Any  # a bit for each word in use
     places_before: Any  # by word
@@ -196,6 +197,7 @@ def make_workspace(problem: Problem) -> Workspace:
         spread=np.zeros(slots),
         left_weight=np.zeros(slots),
         best=np.zeros(4 * GROUP),
+        marks=aligned_zeros(words, 8).view(np.int8),
         words=np.zeros(words, dtype=np.int64),
         summary=np.zeros(words // 64 + 1, dtype=np.int64),
         places_before=integers(words),

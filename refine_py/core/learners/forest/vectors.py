@@ -135,6 +135,20 @@ def with_next_bit(_: Any, numbers: Any, mask: Any, part: Any) -> Any:
 
 
 @intrinsic
+def take_marks(_: Any, marks: Any, first: Any) -> Any:
+    """A word with a bit for each of 64 bytes, set where that is -1. The bytes are left at zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = Vector(types.int8, 64)
+        (address,), (kind,) = vector.addresses(builder, *args), vector.kinds
+        found = builder.icmp_signed("<", builder.load(address, align=1, typ=kind), kind(None))
+        builder.store(kind(None), address, align=1)
+        return builder.bitcast(found, ir.IntType(64))
+
+    return types.int64(marks, types.intp), emit
+
+
+@intrinsic
 def lanes_of(_: Any, vector: Any) -> Any:
     return types.intp(vector), lambda *_: cgutils.intp_t(vector.lanes)
 
