@@ -19,19 +19,19 @@ from refine_py.core.treatment import Treatment, arm_columns, arm_numbers, in_com
 ROUNDING = 1e-12
 
 
-def training_cohort(cohort: Cohort, options: Options) -> Cohort:
+def training_cohort(cohort: Cohort, options: Options, threads: int = 1) -> Cohort:
     """With nothing to fill in or to protect, it is the same cohort."""
     arms = arm_columns(cohort.columns, options.treatment)[1]
     if arms:
         factors = tuple(columns for columns in cohort.factors if columns != arms)
         cohort = in_comparable_arms(replace(cohort, factors=factors), options)
     if not privacy.is_compact([options.learner]):
-        return _completed(cohort, options)
-    safe = protected(cohort, arms)
-    return replace(_completed(cohort, options), protected=_completed(safe, options))
+        return _completed(cohort, options, threads)
+    real, safe = (_completed(own, options, threads) for own in (cohort, protected(cohort, arms)))
+    return replace(real, protected=safe)
 
 
-def _completed(cohort: Cohort, options: Options) -> Cohort:
+def _completed(cohort: Cohort, options: Options, threads: int) -> Cohort:
     blank = np.isnan(cohort.baseline)
     if cohort.keeps_covariates:
         blank[:, cohort.columns.z_idx] = False
@@ -44,7 +44,7 @@ def _completed(cohort: Cohort, options: Options) -> Cohort:
         filled = filling.filled(cohort.baseline, cohort.columns.x_idx)
         cohort = replace(cohort, baseline=np.where(blank, filled, cohort.baseline), imputed=blank)
     if has_blanks or (cohort.has_absentees and options.dropout == "adjust"):
-        cohort = complete_visits(cohort, options, arm_numbers(cohort, options))
+        cohort = complete_visits(cohort, options, arm_numbers(cohort, options), threads=threads)
     return cohort
 
 

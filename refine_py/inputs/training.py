@@ -77,7 +77,7 @@ def trained(
         # A study in which "auto" finds no bias needs no second look.
         if options.dropout == "ignore" and not (study and asked.dropout == "auto"):
             warn_of_informed_leaving(cohort)
-        cohort = training_cohort(cohort, options)
+        cohort = training_cohort(cohort, options, thread_count(n_jobs))
     notices = *(study.notices if study else ()), *more
     model = fit_cohort(cohort, options, seed, n_jobs, resolved, notices, named_events)
     model = replace(model, codebook=codebook, corrections=_corrections(model, cohort, labels))

@@ -9,7 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from refine_py.core.disclosure import Reason, basis_of, pooled_groups, rounded, withheld_counts
+from refine_py.core.disclosure import (
+    Reason,
+    basis_of,
+    enough_differ,
+    pooled_groups,
+    rounded,
+    withheld_counts,
+)
 from refine_py.tables.figures import Draft, for_a_file, for_a_page, passed
 from tests.digits import true_to_digits
 
@@ -85,3 +92,17 @@ def test_a_column_that_was_not_thought_of_is_withheld():
     row = for_a_file(passed([Draft(table).show("known", 1)])).iloc[0]
     assert row.tolist()[:3] == ["a", "1.2", ""]
     assert row["withheld"].startswith("new: ")
+
+
+def test_enough_differ_is_the_plain_count():
+    rng = np.random.default_rng(0)
+    for rows in [*range(30), 900, 900, 900]:
+        values = rng.normal(size=(rows, 60))
+        # Near the limit, and for a long table also with the odd ones all at its start or its end.
+        odd = np.arange(rows)[:, None] < rng.integers(7, 14, 60)
+        values = np.where(rng.choice([odd, odd[::-1]]), values, rng.choice([-9, 0, 9], 60))
+        values[rng.random(values.shape) < rng.choice([0, 0.2], 60)] = np.nan
+        counts = [np.unique(own[~np.isnan(own)], return_counts=True)[1] for own in values.T]
+        expected = [own.sum() - own[own > 1].max(initial=0) >= 10 for own in counts]
+        assert enough_differ(values).tolist() == expected
+        assert [enough_differ(own[:, None])[0] for own in values.T] == expected

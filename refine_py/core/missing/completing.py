@@ -63,7 +63,12 @@ def _expected_and_drawn(
 
 
 def _with_shifts_and_bends(
-    cohort: Cohort, visit: Visit, options: Options, groups: Floats, share_filled: float
+    cohort: Cohort,
+    visit: Visit,
+    options: Options,
+    groups: Floats,
+    share_filled: float,
+    threads: int,
 ) -> Visit:
     """Filled in along straight lines, the answers would straighten the learner too."""
     blocks, shifts, bends = baseline_blocks(cohort, visit), None, None
@@ -77,8 +82,8 @@ def _with_shifts_and_bends(
         errors = standardize(straight.filled - expected).values
         task = paired_task(features[visit.rows], errors, "na.omit", None, f"visit {visit.label}")
         with silenced(), watched_by(None):
-            forest = fit_forest(task, ForestOptions(ntree=TREES), 1, 1)
-        bends = forest.predict(features)
+            forest = fit_forest(task, ForestOptions(ntree=TREES), 1, threads)
+        bends = forest.predict(features, threads)
         bends[visit.rows] = np.nan_to_num(np.asarray(forest.held_out))
     return replace(visit, shifts=shifts, bends=bends)
 
@@ -96,7 +101,12 @@ def _ends(cohort: Cohort) -> dict[str, tuple[float, float]]:
 
 @one_blas_thread()
 def complete_visits(
-    cohort: Cohort, options: Options, arms: Ints, among: Bools | None = None, relearn: bool = True
+    cohort: Cohort,
+    options: Options,
+    arms: Ints,
+    among: Bools | None = None,
+    relearn: bool = True,
+    threads: int = 1,
 ) -> Cohort:
     """From the real answers of those `among` the subjects. The baseline is filled already.
 
@@ -127,7 +137,8 @@ def complete_visits(
         absent[visit.rows] = False
         real = np.pad(visit.values, ((0, absent.sum()), (0, 0)), constant_values=np.nan)
         if relearn:
-            visit = _with_shifts_and_bends(cohort, visit, options, groups, np.isnan(real).mean())
+            share = np.isnan(real).mean()
+            visit = _with_shifts_and_bends(cohort, visit, options, groups, share, threads)
         bends = [] if visit.bends is None else [Block(visit.bends, visit.items)]
         shift = np.zeros((len(arms), 1)) if visit.shifts is None else marks @ visit.shifts
         answers = visit.values - shift[visit.rows]
