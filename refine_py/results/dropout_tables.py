@@ -51,7 +51,8 @@ def _comparisons(
 ) -> dict[str, tuple[Sequence[str], Floats, Floats]]:
     """By title: the columns' names, means and gaps."""
     totals = [score.name for score in totals_at(model.totals, model.columns.items)]
-    by = f"by whether a subject was seen at visit {label}"
+    # Programs look the tables up by these titles.
+    by = f"by whether a subject came to visit {label}"
     parts: dict[str, tuple[Sequence[str], Floats, Floats]] = {}
     if found.means is not None and found.gaps is not None:
         parts[f"Means at baseline, {by}"] = [*model.columns.names, *totals], found.means, found.gaps

@@ -212,7 +212,7 @@ def test_a_refit_names_what_the_old_model_left(made, tmp_path):
 
     out = Path(shutil.copytree(made, tmp_path / "run"))
     assert mentions(
-        refit(), "beside", "calculator.html, forecasts.csv, validation.csv, validation.html"
+        refit(), "made before", "calculator.html, forecasts.csv, validation.csv, validation.html"
     )
     assert not refit()
 
@@ -229,7 +229,7 @@ def test_a_refit_removes_its_stale_files_and_keeps_those_that_were_changed(table
     gone = {"report_effects.csv", "site_accuracy.csv", "coefficients.csv", "left_out.csv"}
     assert before.keys() - contents(out).keys() == gone
     assert (out / "report_events.csv").read_text() == "with my notes"
-    assert mentions(said, "beside", "held_out.csv, report_events.csv")
+    assert mentions(said, "made before", "held_out.csv, report_events.csv")
     assert mentions(said, "participants' data", "held_out.csv")
 
 

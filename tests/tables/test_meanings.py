@@ -96,7 +96,7 @@ def test_a_portable_file_says_that_it_takes_no_encoding(table, tmp_path):
 
 
 def test_an_unknown_encoding_is_named(csv):
-    with pytest.raises(rp.InputError, match=says("'western'", "no encoding")):
+    with pytest.raises(rp.InputError, match=says("'western'", "not a text encoding")):
         read(csv, encoding="western")
 
 
