@@ -290,7 +290,9 @@ def test_an_interrupt_cancels_the_pieces_not_yet_begun():
 
 
 @pytest.mark.parametrize("targets", [1, 7, 23])
-@pytest.mark.parametrize(("rows", "ntree", "nodesize"), [(40, 1, 30), (513, 19, 1), (1100, 6, 5)])
+@pytest.mark.parametrize(
+    ("rows", "ntree", "nodesize"), [(40, 1, 30), (513, 19, 1), (1100, 6, 5), (4700, 5, 3)]
+)
 def test_masks_give_the_same_bits_as_walking(rows, ntree, nodesize, targets, monkeypatch):
     rng = np.random.default_rng(rows)
     # Ranks of one digit and of two, with each count of levels at which that changes.

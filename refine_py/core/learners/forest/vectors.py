@@ -24,7 +24,6 @@ CACHE_LINE = 8  # floats
 WIDEST_STRIPE = 5 * LANES
 COUNT_LANES = 16  # integers in a vector
 WORDS = 8  # of 64 bits, in a mask of rows
-BIT_LANES = 32  # numbers of 16 bits in a vector
 
 
 def padded(width: int) -> int:
@@ -111,27 +110,6 @@ def no_rows(_: Any) -> Any:
     """A mask of WORDS words."""
     vector = Vector(types.int64, WORDS)
     return vector(), lambda *_: vector.llvm(None)
-
-
-@intrinsic
-def zero_numbers(_: Any) -> Any:
-    """A vector of BIT_LANES small integers."""
-    vector = Vector(types.uint16, BIT_LANES)
-    return vector(), lambda *_: vector.llvm(None)
-
-
-@intrinsic
-def with_next_bit(_: Any, numbers: Any, mask: Any, part: Any) -> Any:
-    """Twice each number, plus its own bit in that part of the mask."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        (register,), kind = numbers.registers(builder, args[0]), ir.IntType(BIT_LANES)
-        word = builder.load(builder.gep(builder.bitcast(args[1], kind.as_pointer()), [args[2]]))
-        bits = builder.bitcast(word, ir.VectorType(ir.IntType(1), BIT_LANES))
-        found = builder.sub(builder.add(register, register), builder.sext(bits, register.type))
-        return cgutils.pack_struct(builder, [found])
-
-    return numbers(numbers, mask, types.intp), emit
 
 
 @intrinsic
@@ -260,6 +238,8 @@ _define_operator(operator.truediv, "div")
 _define_operator(operator.and_, "and_")
 _define_operator(operator.or_, "or_")
 _define_operator(operator.xor, "xor")
+_define_operator(operator.lshift, "shl")
+_define_operator(operator.rshift, "lshr")
 
 
 @step
