@@ -73,7 +73,7 @@ def _left_out(study: Study) -> dict[str, str]:
 
 def _reference(study: Study, name: str) -> str:
     cohort, levels = study.cohort, np.array(study.recipe.levels[name])
-    columns = tuple(k for k in cohort.columns.z_idx if study.recipe.terms[k] == name)
+    columns = study.recipe.covariate_columns[name]
     if columns in cohort.factors:
         is_rare = indicators(cohort.baseline[:, columns]).sum(axis=0) < LEAST_IN_LEVEL
         if is_rare.any():

@@ -70,6 +70,15 @@ class Preprocessing:
         names = (*self.spec.items, *self.spec.covariates)
         return tuple(name for name in names for _ in range(widths.get(name, 1)))
 
+    @property
+    def covariate_columns(self) -> dict[str, tuple[int, ...]]:
+        """The places of each covariate's `columns`."""
+        places = dict.fromkeys(self.spec.covariates, tuple[int, ...]())
+        for place, name in enumerate(self.terms):
+            if name in places:
+                places[name] += (place,)
+        return places
+
     def reading(self, arguments: ReadingArguments) -> TableSpec:
         """How to read a further table: as this one was, except where the arguments say."""
         return describe(arguments, replace(self.spec, incomplete=self.incomplete))  # type: ignore[arg-type]

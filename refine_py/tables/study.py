@@ -173,8 +173,7 @@ def _gaps(answers: Floats, incomplete: str) -> Bools:
 def _factors(recipe: Preprocessing, baseline: Floats) -> tuple[tuple[int, ...], ...]:
     """The columns of each text covariate, and each covariate that has just two numbers."""
     found = []
-    for name in recipe.spec.covariates:
-        columns = tuple(k for k in recipe.columns.z_idx if recipe.terms[k] == name)
+    for name, columns in recipe.covariate_columns.items():
         values = baseline[:, columns]
         if columns and (name in recipe.levels or len(np.unique(values[~np.isnan(values)])) == 2):
             found.append(columns)
