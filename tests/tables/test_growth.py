@@ -8,7 +8,7 @@ import refine_py as rp
 
 
 def calls_to_read(items, covariates):
-    rng, subjects = np.random.default_rng(0), 200
+    rng, subjects = np.random.default_rng(0), 300
     table = {"id": np.tile(np.arange(subjects), 2), "week": np.repeat([0, 4], subjects)}
     table |= {f"item{k:03}": rng.integers(0, 4, 2 * subjects) for k in range(items)}
     for k in range(covariates):
